@@ -1,0 +1,64 @@
+/* Picks the command, runs it, and turns its error into an exit status. */
+#include <sys/resource.h>
+
+#include "cli/args.h"
+#include "cli/output.h"
+
+/* Each probe being read costs a descriptor, and `trace` one for each CPU too. */
+static void allow_many_descriptors(void)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_NOFILE, &limit)) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static struct error *run_command(const struct command *command, int argc, char **argv)
+{
+	_cleanup_(args_free) struct args args = {};
+
+	TRY(args_parse(command, argc, argv, &args));
+	if (args_flag(&args, "help")) {
+		command_print_help(command, stdout);
+		return NULL;
+	}
+	output_start(args_flag(&args, "verbose"));
+	allow_many_descriptors();
+	return command->run(&args);
+}
+
+static struct error *run(int argc, char **argv)
+{
+	bool wants_help = str_equal(argv[1], "--help") || str_equal(argv[1], "-h");
+	const struct command *command;
+	struct error *err;
+
+	if (str_equal(argv[1], "--version") || str_equal(argv[1], "version")) {
+		output_line("lprobe %s", LPROBE_VERSION);
+		return NULL;
+	}
+	err = command_find(wants_help ? "help" : argv[1], &command);
+	if (err)
+		return error_hint(err, "`lprobe --help` lists the commands");
+	err = run_command(command, argc, argv);
+	if (err && err->code == ERROR_USAGE && !err->hint)
+		return error_hint(err, "see `lprobe %s --help`", command->name);
+	return err;
+}
+
+int main(int argc, char **argv)
+{
+	_cleanup_(error_freep) struct error *err = NULL;
+
+	if (argc < 2) {
+		commands_print_help(stderr);
+		return 2;
+	}
+	err = run(argc, argv) ?: output_finish();
+	if (!err)
+		return 0;
+	output_error(err);
+	return err->code == ERROR_USAGE ? 2 : 1;
+}

@@ -1,0 +1,40 @@
+#include "util/array.h"
+
+#include <string.h>
+
+struct any_array {
+	ARRAY_OF(void);
+};
+
+void *array_grow(void *items, size_t count, size_t *capacity, size_t item_size)
+{
+	if (items && count < *capacity)
+		return items;
+	*capacity = count < 4 ? 8 : count * 2;
+	return xrealloc(items, *capacity, item_size);
+}
+
+void array_free(void *array)
+{
+	struct any_array any;
+
+	memcpy(&any, array, sizeof(any));
+	free(any.items);
+	memset(array, 0, sizeof(any));
+}
+
+size_t array_upper_bound(const void *key, const void *items, size_t count, size_t item_size,
+			 int (*compare)(const void *key, const void *item))
+{
+	size_t low = 0, high = count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (compare(key, (const char *)items + middle * item_size) < 0)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
+}
