@@ -1,0 +1,56 @@
+/* Describes the machine that a recording is being made on. */
+#include <elf.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "report/recording.h"
+#include "util/clock.h"
+#include "util/file.h"
+
+static const char *kernel_build_id(struct recording *recording)
+{
+	_text_ struct text notes = {}, hex = {};
+	Elf64_Nhdr note;
+
+	if (error_ignore(file_read("/sys/kernel/notes", &notes)))
+		return NULL;
+	for (size_t at = 0; at + sizeof(note) <= notes.length;) {
+		size_t name = at + sizeof(note), value;
+
+		memcpy(&note, notes.data + at, sizeof(note));
+		value = name + (((size_t)note.n_namesz + 3) & ~(size_t)3);
+		at = value + (((size_t)note.n_descsz + 3) & ~(size_t)3);
+		if (at > notes.length || note.n_type != NT_GNU_BUILD_ID ||
+		    !str_equal(notes.data + name, "GNU"))
+			continue;
+		for (size_t i = 0; i < note.n_descsz; i++)
+			text_printf(&hex, "%02x", (unsigned char)notes.data[value + i]);
+		break;
+	}
+	return recording_text(recording, hex.data);
+}
+
+void recording_set_origin(struct recording *recording, uint64_t duration_ns, char *const *argv)
+{
+	struct rec_origin *origin = &recording->origin;
+	time_t start = time(NULL) - (time_t)(duration_ns / NS_PER_S);
+	struct utsname system;
+	char started[32];
+	struct tm utc;
+
+	if (!uname(&system)) {
+		origin->host = recording_text(recording, system.nodename);
+		origin->release = recording_text(recording, system.release);
+		origin->arch = recording_text(recording, system.machine);
+	}
+	if (gmtime_r(&start, &utc) && strftime(started, sizeof(started), "%FT%TZ", &utc))
+		origin->started = recording_text(recording, started);
+	origin->build_id = kernel_build_id(recording);
+	origin->cpus = sysconf(_SC_NPROCESSORS_ONLN);
+	origin->duration_ns = duration_ns;
+	origin->tool_version = LPROBE_VERSION;
+	origin->command.count = 0;
+	for (; argv && *argv; argv++)
+		array_push(&origin->command, recording_text(recording, *argv));
+}

@@ -1,0 +1,47 @@
+/* A count of timed things (waits, calls, holds), with their total, maximum and spread. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "util/array.h"
+
+/* @count times were at least @low_ns and less than @high_ns. The measurer chooses the bounds. */
+struct bucket {
+	uint64_t low_ns, high_ns, count;
+};
+
+/* Zeroed, it is empty. One that has buckets must be freed. */
+struct tally {
+	uint64_t count;
+	uint64_t total_ns;
+	uint64_t spin_ns; /* the part of @total_ns spent on a CPU, not asleep */
+	uint64_t max_ns;  /* 0: not measured */
+	struct {
+		ARRAY_OF(struct bucket); /* ascending; none of them is empty */
+	} buckets;
+	uint64_t stated_p50_ns, stated_p99_ns; /* from a file that has no histogram */
+};
+
+/* Sums stop at the largest number, and differences at zero. */
+static inline uint64_t add_capped(uint64_t a, uint64_t b)
+{
+	return a + b < a ? UINT64_MAX : a + b;
+}
+
+static inline uint64_t subtract_capped(uint64_t a, uint64_t b)
+{
+	return a > b ? a - b : 0;
+}
+
+/* Changes only the histogram. A @count of 0 is ignored. */
+void tally_add_bucket(struct tally *tally, uint64_t low_ns, uint64_t high_ns, uint64_t count);
+void tally_add(struct tally *into, const struct tally *from);
+/* Likewise, without the histogram. */
+void tally_add_sums(struct tally *into, const struct tally *from);
+/* Takes an @earlier reading of the same counters away. */
+void tally_subtract(struct tally *tally, const struct tally *earlier);
+/* The time that @percent of the times did not exceed, or 0 when that is unknown. */
+uint64_t tally_percentile(const struct tally *tally, unsigned int percent);
+void tally_free(struct tally *tally);
+#define _tally_ _cleanup_(tally_free)
