@@ -1,0 +1,40 @@
+/*
+ * Probes that belong to one run of a command. They are in the group lprobe_PID; if the run is
+ * killed, the next command removes them.
+ */
+#pragma once
+
+#include "probe/probe.h"
+
+struct lease;
+
+/* First clears up after killed commands. @tracefs must outlive the lease. */
+struct error *lease_new(const struct tracefs *tracefs, struct lease **lease);
+/* Removes its probes. Close their perf descriptors first. */
+void lease_free(struct lease *lease);
+DEFINE_CLEANUP(struct lease *, lease_free)
+
+const char *lease_group(const struct lease *lease);
+/*
+ * Places @probe, after setting its group. It needs event, kind and location, and may have
+ * is_return, return_slots and arguments. A second probe with the same event name joins that event.
+ */
+struct error *lease_place(struct lease *lease, struct probe *probe);
+/* Says that this run reads a lasting probe, so that `list` shows it and `del` can name us. */
+void lease_note_reader(struct lease *lease, const struct probe *probe);
+
+/* Rolls back a half-done `add`, and removes the probes of runs that are dead. */
+struct error *lease_sweep(const struct tracefs *tracefs);
+
+struct reader {
+	int pid;
+	char *event; /* GROUP/EVENT */
+};
+
+struct reader_list {
+	ARRAY_OF(struct reader);
+};
+
+/* Adds what the living runs have said that they read. */
+void lease_readers(struct reader_list *readers);
+void reader_list_free(struct reader_list *readers);

@@ -1,0 +1,78 @@
+/* A probe as plain data: one place of one event, whether planned, placed or somebody else's. */
+#pragma once
+
+#include "symbols/address.h"
+#include "tracefs/dynamic.h"
+#include "util/json.h"
+
+/* The group that marks a probe as lprobe's. */
+#define PROBE_GROUP "lprobe"
+
+enum probe_state {
+	PROBE_PLANNED,
+	PROBE_DORMANT, /* placed; nobody reads it */
+	PROBE_ACTIVE,
+	PROBE_STALE, /* its code is gone or has changed: never read it */
+};
+
+/* The strings are its own. What is unknown is NULL or 0. */
+struct probe {
+	char *group;
+	char *event;
+	enum probe_kind kind;
+	bool is_return;
+	unsigned int return_slots; /* the kernel's maxactive */
+	char *location;		   /* as tracefs takes it */
+	char *arguments;	   /* likewise; NULL if none */
+	char *signed_fields; /* "NAME:BITS ...": bit fields, which the kernel reads without sign */
+
+	char *spec;	/* what the user typed */
+	char *function; /* the name in the source */
+	char *module;
+	char *binary;
+	uint64_t file_offset;
+	char *symbol; /* the compiled function that holds the place */
+	uint64_t offset;
+	char *section;
+	bool inlined;
+	/* The first instruction of a function on which a return probe is safe: it has time inside.
+	 */
+	bool call_entry;
+	char *file;
+	int line;
+	/* Of a kprobe's instruction: past the endbr64 that a function may start with. */
+	struct address address;
+
+	char *build_id;	      /* of the module or binary when the probe was placed */
+	uint64_t load_id;     /* module_load_id() then */
+	bool survives_reload; /* nothing in its definition is a run-time address */
+
+	/* A set of events that is listed and deleted as one, such as that of --locks; or NULL. */
+	char *set;
+	/* Further facts from the code that planned it: an object, kept in its notes; or NULL. */
+	struct json_object *extra;
+
+	bool own; /* lprobe placed it */
+	enum probe_state state;
+	char *stale_reason;
+	uint64_t hits;
+	uint64_t missed;
+};
+
+struct probe_list {
+	ARRAY_OF(struct probe);
+};
+
+/* The line for tracefs, or NULL if the location is not known. The caller frees it. */
+char *probe_definition(const struct probe *probe);
+bool probe_same_event(const struct probe *a, const struct probe *b);
+struct probe probe_copy(const struct probe *probe);
+void probe_free(struct probe *probe);
+void probe_list_free(struct probe_list *list);
+const char *probe_state_name(enum probe_state state);
+
+/* The entry that `add --json` and `list --json` print. */
+struct json_object *probe_to_json(const struct probe *probe);
+/* The same with what only the notes need, and back. */
+struct json_object *probe_to_note(const struct probe *probe);
+bool probe_from_note(const struct json_object *note, struct probe *probe);

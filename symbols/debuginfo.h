@@ -1,0 +1,71 @@
+/* An image's DWARF: from a site to its unit, its scopes and its source lines. Not thread-safe. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "symbols/image.h"
+
+#define die_for_each_child(child, parent)                                                      \
+	for (Dwarf_Die child, *more_##child = dwarf_child(parent, &(child)) ? NULL : &(child); \
+	     more_##child; more_##child = dwarf_siblingof(&(child), &(child)) ? NULL : &(child))
+
+/* DIEs nested deeper than this are not visited. */
+#define DIE_DEPTH_LIMIT 256
+
+struct die_list {
+	ARRAY_OF(Dwarf_Die);
+};
+
+/* One level of the inlining at a site. The strings live as long as the image. */
+struct source_frame {
+	const char *function; /* may be NULL */
+	const char *file;     /* relative to the source tree where possible; may be NULL */
+	int line;
+};
+
+struct source_frames {
+	ARRAY_OF(struct source_frame);
+};
+
+/* Addresses in it are link addresses: convert with site_link() and image_site_at(). */
+Dwarf *debuginfo_dwarf(struct debuginfo *info);
+struct image *debuginfo_image(struct debuginfo *info);
+/* The file that holds the DWARF. */
+struct elf_file *debuginfo_file(struct debuginfo *info);
+/* Adds every unit with code; for split DWARF, the unit in the .dwo file. */
+void debuginfo_units(struct debuginfo *info, struct die_list *units);
+bool debuginfo_unit_at(struct debuginfo *info, struct site site, Dwarf_Die *unit);
+/* Adds the function, inlined copies and blocks that cover @site, outermost first. */
+void debuginfo_scopes_at(struct debuginfo *info, struct site site, struct die_list *scopes);
+/*
+ * Adds the source position of @site, then that of each call it is inlined through. The last frame
+ * is the compiled function. For a return address, ask about the byte before it.
+ */
+void debuginfo_frames_at(struct debuginfo *info, struct site site, struct source_frames *frames);
+/* The DIE of the global or static variable that @symbol is. */
+bool debuginfo_variable_of(struct debuginfo *info, const struct symbol *symbol, Dwarf_Die *die);
+/* Where the stack frame is at @site: its canonical frame address is that register plus @offset. */
+bool debuginfo_frame_address(struct debuginfo *info, struct site site, int *dwarf_register,
+			     int64_t *offset);
+
+/* A path from @die's line table, tidied as in struct source_frame. */
+const char *debuginfo_path(struct debuginfo *info, Dwarf_Die *die, const char *raw);
+/* The file that DW_AT_decl_file or DW_AT_call_file names, tidied; or NULL. */
+const char *debuginfo_die_file(struct debuginfo *info, Dwarf_Die *die, unsigned int attribute);
+/* The source file that @die's unit was compiled from, tidied; or NULL. */
+const char *debuginfo_unit_file(struct debuginfo *info, Dwarf_Die *die);
+
+/* A constant attribute, also from the DIE's abstract origin; or @otherwise. */
+uint64_t die_number(Dwarf_Die *die, unsigned int attribute, uint64_t otherwise);
+/* Follows a reference attribute, also of the DIE's abstract origin. */
+bool die_follow(Dwarf_Die *die, unsigned int attribute, Dwarf_Die *target);
+/* The abstract DIE of which @die is a copy, or @die itself. */
+Dwarf_Die die_origin(Dwarf_Die *die);
+/* Whether it is a function or an inlined copy of one. */
+bool die_is_function(Dwarf_Die *die);
+/* Where a function or an inlined copy starts to run. */
+bool die_entry(Dwarf_Die *die, struct link_address *entry);
+
+/* For symbols/image.c. @file stays the caller's. */
+struct error *debuginfo_open(struct image *image, struct elf_file *file, struct debuginfo **info);
+void debuginfo_free(struct debuginfo *info);

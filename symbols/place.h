@@ -1,0 +1,44 @@
+/* From a source name or line to every compiled copy of it. */
+#pragma once
+
+#include "symbols/debuginfo.h"
+
+/* One compiled copy of a function's entry, or of a line. It lives as long as its image. */
+struct place {
+	struct image *image;
+	struct site site;
+	const struct symbol *symbol; /* the compiled function that holds it */
+	const char *function;	     /* the name in the source */
+	const char *file;	     /* NULL if unknown */
+	int line;		     /* 0 if unknown */
+	bool inlined;
+	bool entry;	      /* of the function, or of an inlined copy */
+	Dwarf_Die scope;      /* this copy of the function; .addr is NULL if unknown */
+	const char *unwanted; /* why a probe here would count a call twice or never; or NULL */
+};
+
+struct place_list {
+	ARRAY_OF(struct place);
+};
+
+struct function_query {
+	const char *name;  /* or a glob */
+	const char *file;  /* @FILE, or NULL */
+	bool symbols_only; /* leave inlined copies out */
+	bool plain_walk;   /* read every unit: slow, and a check on the fast search */
+};
+
+/*
+ * Adds the entry of every copy: twins, clones and inlined ones. A name with a compiler's suffix
+ * means that one symbol. Finding none is no error; a @file that cannot be checked is one.
+ */
+struct error *places_of_function(struct image *image, const struct function_query *query,
+				 struct place_list *places);
+/* Describes any site in a function. False if no function covers it. */
+bool place_at(struct image *image, struct site site, struct place *place);
+/* The entry of one symbol, with its source position. */
+void place_of_symbol(struct image *image, const struct symbol *symbol, struct place *place);
+/* Whether the place is the first instruction of a compiled function that is called. */
+bool place_is_call_entry(const struct place *place);
+/* Whether @file is what a user means by @wanted: its last components, or a glob for them. */
+bool source_file_matches(const char *file, const char *wanted);
