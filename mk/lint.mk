@@ -1,0 +1,26 @@
+# `make lint` checks every file; `make lint FILES='a.c b.sh'` only those.
+FILES ?= $(shell find . \( -name .git -o -name build -o -path ./$(BUILD) \) -prune -o -type f -printf '%P\n')
+LINT_C = $(filter %.c %.h %.cc,$(FILES))
+LINT_SHELL = $(sort $(filter %.sh %.bash %.bats,$(FILES)) \
+	$(shell awk '/^\#!.*sh$$/ { print FILENAME } { nextfile }' $(FILES)))
+# Modules compile only against a kernel's headers, and gcc checks them there.
+LINT_TIDY = $(filter-out tests/kmod/%,$(filter %.c,$(FILES)))
+BPF_TIDY_FLAGS ?= -target bpf -D__TARGET_ARCH_x86 -iquote . -idirafter /usr/include/$(shell $(CC) -dumpmachine)
+
+.PHONY: lint lint-format lint-shell lint-tidy
+
+lint: lint-format lint-shell lint-tidy
+
+lint-format:
+	$(if $(LINT_C),clang-format --dry-run -Werror $(LINT_C))
+
+lint-shell:
+	$(if $(LINT_SHELL),shellcheck -x $(LINT_SHELL))
+
+lint-tidy:
+	$(if $(LINT_TIDY),$(MAKE) --no-print-directory $(LINT_TIDY:%=tidy/%))
+
+.SECONDEXPANSION:
+tidy/%: % | libraries $$(GENERATED)
+	report=$$(clang-tidy --quiet $< -- $(if $(filter %.bpf.c,$<),$(BPF_TIDY_FLAGS),$(COMPILE_FLAGS)) \
+		-w 2>&1) || { echo "$$report"; exit 1; }

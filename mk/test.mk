@@ -1,0 +1,77 @@
+# `make test`, its parts, and `make demo`. docs/testing.md describes them.
+JOBS ?= $(shell nproc)
+KERNELS ?= k61 k612 k73 k510 krt
+RESULTS := $(BUILD)/results
+SUBMAKE = $(MAKE) --no-print-directory -j$(JOBS)
+export BUILD
+
+.PHONY: deps build-deps test test-unit test-cli test-guest test-long fixtures demo FORCE
+
+build-deps:
+	scripts/install-packages $(wildcard scripts/packages.d/build*.list)
+
+deps:
+	scripts/install-packages $(wildcard scripts/packages.d/*.list)
+
+# The other files in mk/ add to FIXTURES what the tests need built.
+FIXTURES += $(BUILD)/fixtures/load
+.SECONDEXPANSION:
+fixtures: $$(FIXTURES)
+
+$(BUILD)/fixtures/load: tests/fixtures/load.c
+	mkdir -p $(@D)
+	echo "  CC      $<"
+	$(CC) -O2 -g -pthread -Wall $(WERROR) -o $@ $<
+
+UNIT_NAMES := $(basename $(notdir $(wildcard tests/unit/*.c)))
+UNIT_RESULTS := $(UNIT_NAMES:%=$(RESULTS)/unit-%.tap)
+CLI_RESULTS := $(patsubst tests/cli/%.bats,$(RESULTS)/cli-%.tap,$(wildcard tests/cli/*.bats))
+GUEST_RESULTS := $(KERNELS:%=$(RESULTS)/guest-%.tap)
+LONG_RESULTS := $(KERNELS:%=$(RESULTS)/long-%.tap)
+LINT_RESULTS := $(addprefix $(RESULTS)/,lint-format.tap lint-shell.tap lint-tidy.tap)
+
+$(UNIT_NAMES:%=$(BUILD)/unit/%): $(BUILD)/unit/%: $(BUILD)/san/tests/unit/%.o $(BUILD)/san/liblprobe.a
+	mkdir -p $(@D)
+	$(CC) $(SANITIZE) $(LDFLAGS) -o $@ $^ $(LINK_LIBS) -lcmocka
+
+$(RESULTS)/unit-%.tap: $(BUILD)/unit/% fixtures FORCE
+	CMOCKA_MESSAGE_OUTPUT=TAP scripts/record-tap $@ tests/unit/$*.c $<
+
+$(RESULTS)/cli-%.tap: tests/cli/%.bats $(BUILD)/lprobe $(BUILD)/san/lprobe fixtures FORCE
+	scripts/record-tap $@ $< bats --tap --print-output-on-failure $<
+
+$(RESULTS)/guest-%.tap: $(BUILD)/lprobe fixtures FORCE
+	scripts/record-tap $@ "the tests on $*" tests/vm/run -k $*
+
+$(RESULTS)/long-%.tap: $(BUILD)/lprobe fixtures FORCE
+	GUEST_TIMEOUT=7200 scripts/record-tap $@ "the long tests on $*" \
+		tests/vm/run -k $* tests/vm/long/*.bats
+
+$(RESULTS)/lint-%.tap: FORCE | libraries $$(GENERATED)
+	scripts/record-tap -1 $@ lint-$* $(MAKE) --no-print-directory -k lint-$*
+
+# Makes as many of these results as it can, and ends on their totals.
+define run_tests
+	rm -f $(1)
+	+$(SUBMAKE) -k $(1) || true
+	scripts/count-tap $(1)
+endef
+
+# The downloads go on while the compilers and linters run. Whatever needs one waits for it.
+test: deps
+	tests/vm/fetch qemu $(KERNELS) $(KERNELS:%=headers-%) &
+	$(call run_tests,$(UNIT_RESULTS) $(LINT_RESULTS) $(GUEST_RESULTS) $(CLI_RESULTS))
+
+test-unit:
+	$(call run_tests,$(UNIT_RESULTS))
+
+test-cli:
+	$(call run_tests,$(CLI_RESULTS))
+
+test-guest:
+	$(call run_tests,$(GUEST_RESULTS))
+
+test-long: JOBS = 1
+test-long: deps
+	scripts/install-packages scripts/packages.d/bench.extra
+	$(call run_tests,$(LONG_RESULTS))
