@@ -1,0 +1,15 @@
+/* The options that `contention`, `top` and `export` share: what to measure, and how. */
+#pragma once
+
+#include "cli/args.h"
+#include "report/session/session.h"
+
+/* The filters, --probes, --source, --user, --max-rate and the like. */
+extern const struct option_info measure_options[];
+
+/*
+ * Reads those and search_options. Without --probes, @all_probes says whether every placed probe
+ * is counted, or none. Free @options with session_options_free(), also after a failure.
+ */
+struct error *measure_parse(const struct args *args, bool all_probes,
+			    struct session_options *options);
