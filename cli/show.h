@@ -18,3 +18,8 @@ struct error *show_prepare(struct show *show, const struct args *args);
 bool show_is_table(const struct show *show);
 /* Saves a finished recording to -o, and prints its view even if that fails. */
 struct error *show_recording(const struct show *show, const struct recording *recording);
+
+/* Only on a terminal, and not with NO_COLOR. */
+bool show_wants_colour(void);
+/* Fails if file_replace() is bound to. */
+struct error *show_check_writable(const char *path);

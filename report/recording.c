@@ -281,12 +281,14 @@ void recording_add_holder(struct recording *recording, struct rec_lock *lock, st
 	tally_add_sums(&holder->waits, waits);
 }
 
-static void add_task(struct recording *recording, struct rec_waiters *list, struct rec_task task,
-		     const struct tally *waits)
+void recording_add_task_to(struct recording *recording, struct rec_waiters *list,
+			   struct rec_task task, const struct tally *waits)
 {
-	struct rec_waiter *waiter = find_row(recording, list, ROW_TASK, WORD(list), WORD(task.comm),
-					     task.pid, task.tid);
+	struct rec_waiter *waiter;
 
+	task = recording_task(recording, task);
+	waiter = find_row(recording, list, ROW_TASK, WORD(list), WORD(task.comm), task.pid,
+			  task.tid);
 	waiter->task = task;
 	tally_add_sums(&waiter->waits, waits);
 }
@@ -294,17 +296,18 @@ static void add_task(struct recording *recording, struct rec_waiters *list, stru
 void recording_add_task(struct recording *recording, struct rec_lock *lock, struct rec_task task,
 			const struct tally *waits)
 {
-	task = recording_task(recording, task);
-	add_task(recording, &recording->tasks, task, waits);
+	recording_add_task_to(recording, &recording->tasks, task, waits);
 	if (lock)
-		add_task(recording, &lock->tasks, task, waits);
+		recording_add_task_to(recording, &lock->tasks, task, waits);
 }
 
-static void add_cgroup(struct recording *recording, struct rec_cgroups *list, const char *path,
-		       const struct tally *waits)
+void recording_add_cgroup_to(struct recording *recording, struct rec_cgroups *list,
+			     const char *path, const struct tally *waits)
 {
-	struct rec_cgroup *cgroup = find_row(recording, list, ROW_CGROUP, WORD(list), WORD(path));
+	struct rec_cgroup *cgroup;
 
+	path = recording_text(recording, path);
+	cgroup = find_row(recording, list, ROW_CGROUP, WORD(list), WORD(path));
 	cgroup->path = path;
 	tally_add_sums(&cgroup->waits, waits);
 }
@@ -312,10 +315,9 @@ static void add_cgroup(struct recording *recording, struct rec_cgroups *list, co
 void recording_add_cgroup(struct recording *recording, struct rec_lock *lock, const char *path,
 			  const struct tally *waits)
 {
-	path = recording_text(recording, path);
-	add_cgroup(recording, &recording->cgroups, path, waits);
+	recording_add_cgroup_to(recording, &recording->cgroups, path, waits);
 	if (lock)
-		add_cgroup(recording, &lock->cgroups, path, waits);
+		recording_add_cgroup_to(recording, &lock->cgroups, path, waits);
 }
 
 struct rec_probe *recording_probe(struct recording *recording, const char *event, const char *place)
@@ -329,6 +331,30 @@ struct rec_probe *recording_probe(struct recording *recording, const char *event
 	probe->place = place;
 	probe->is_site |= place != NULL;
 	return probe;
+}
+
+void recording_add_probe(struct recording *recording, const struct rec_probe *from)
+{
+	struct rec_probe *probe = recording_probe(recording, from->event, from->place);
+
+	if (!probe->where.function)
+		probe->where = recording_frame(recording, from->where);
+	if (from->hold.max_ns >= probe->hold.max_ns && rec_task_is_known(&from->longest_holder))
+		probe->longest_holder = recording_task(recording, from->longest_holder);
+	probe->is_site |= from->is_site;
+	probe->lock = probe->lock ?: recording_text(recording, from->lock);
+	probe->type = probe->type ?: recording_text(recording, from->type);
+	probe->note = probe->note ?: recording_text(recording, from->note);
+	probe->mode = probe->mode ?: from->mode;
+	probe->calls = add_capped(probe->calls, from->calls);
+	probe->missed = add_capped(probe->missed, from->missed);
+	probe->has_inside |= from->has_inside;
+	probe->has_hold |= from->has_hold;
+	probe->detached |= from->detached;
+	probe->cost_ns = probe->cost_ns ?: from->cost_ns;
+	tally_add(&probe->inside, &from->inside);
+	tally_add(&probe->waits, &from->waits);
+	tally_add(&probe->hold, &from->hold);
 }
 
 void recording_add_stuck(struct recording *recording, struct rec_stuck stuck)
@@ -368,18 +394,10 @@ void recording_add_program(struct recording *recording, struct rec_program progr
 	array_push(&recording->programs, program);
 }
 
-static bool is_new(struct recording *recording, const uint64_t *key, size_t size)
-{
-	if (map_find(&recording->index, key, size))
-		return false;
-	map_slot(&recording->index, key, size);
-	return true;
-}
-
 void recording_add_note(struct recording *recording, enum rec_note_kind kind, const char *text)
 {
 	text = recording_text(recording, text);
-	if (text && is_new(recording, KEY(ROW_NOTE, kind, WORD(text))))
+	if (text && map_add(&recording->index, KEY(ROW_NOTE, kind, WORD(text))))
 		array_push(&recording->notes, (struct rec_note){ kind, text });
 }
 
@@ -387,13 +405,13 @@ void recording_add_filter(struct recording *recording, const char *name, const c
 {
 	name = recording_text(recording, name);
 	value = recording_text(recording, value);
-	if (name && is_new(recording, KEY(ROW_FILTER, WORD(name), WORD(value))))
+	if (name && map_add(&recording->index, KEY(ROW_FILTER, WORD(name), WORD(value))))
 		array_push(&recording->filters, (struct rec_filter){ name, value });
 }
 
 void recording_add_type(struct recording *recording, const char *type)
 {
 	type = recording_text(recording, type);
-	if (type && is_new(recording, KEY(ROW_TYPE, WORD(type))))
+	if (type && map_add(&recording->index, KEY(ROW_TYPE, WORD(type))))
 		array_push(&recording->types, type);
 }

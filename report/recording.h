@@ -265,10 +265,17 @@ void recording_add_task(struct recording *recording, struct rec_lock *lock, stru
 			const struct tally *waits);
 void recording_add_cgroup(struct recording *recording, struct rec_lock *lock, const char *path,
 			  const struct tally *waits);
+/* These two add to one table alone. */
+void recording_add_task_to(struct recording *recording, struct rec_waiters *list,
+			   struct rec_task task, const struct tally *waits);
+void recording_add_cgroup_to(struct recording *recording, struct rec_cgroups *list,
+			     const char *path, const struct tally *waits);
 
 /* @place is NULL for a scope. The caller fills in the rest. */
 struct rec_probe *recording_probe(struct recording *recording, const char *event,
 				  const char *place);
+/* Adds the figures of @from, which may be another recording's, to the probe of its name. */
+void recording_add_probe(struct recording *recording, const struct rec_probe *from);
 void recording_add_stuck(struct recording *recording, struct rec_stuck stuck);
 /* Losses of one kind add up. A count of 0 is ignored. */
 void recording_add_loss(struct recording *recording, struct rec_loss loss);

@@ -1,0 +1,127 @@
+#include "cli/show.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "report/recording_file.h"
+#include "util/log.h"
+
+#define TABLE_ROWS 10
+
+const struct option_info show_options[] = {
+	{ "by", 0, "KEY", "lock, caller, holder, task, cgroup or probe" },
+	{ "sort", 0, "KEY", "wait, waits, max, avg, p50, p99 or name" },
+	{ "limit", 0, "N", "show N rows; 0 shows all (a table's default is 10)" },
+	{ "hist", 0, NULL, "show a histogram beneath each row" },
+	{ "stack", 0, NULL, "show whole stacks" },
+	{ "format", 0, "FORMAT", "table, json, csv, folded, html or prometheus" },
+	{ "output", 'o', "FILE", "also save the recording (compressed if FILE ends in .gz)" },
+	{},
+};
+
+struct error *show_check_writable(const char *path)
+{
+	_free_ char *copy = xstrdup(path);
+	struct stat status;
+	bool exists = !stat(path, &status);
+
+	if (!*path)
+		return error_usage("the name of the file to write is empty");
+	if ((exists && S_ISDIR(status.st_mode)) || str_ends(path, "/"))
+		return error_errno(EISDIR, "cannot write %s", path);
+	if (!exists && errno != ENOENT)
+		return error_errno(errno, "cannot write %s", path);
+	/* A regular file is replaced by a new one in its folder. */
+	if (faccessat(AT_FDCWD, exists && !S_ISREG(status.st_mode) ? path : dirname(copy), W_OK,
+		      AT_EACCESS))
+		return error_errno(errno, "cannot write %s", path);
+	return NULL;
+}
+
+bool show_wants_colour(void)
+{
+	const char *refusal = getenv("NO_COLOR");
+
+	return isatty(STDOUT_FILENO) && !(refusal && *refusal) &&
+	       !str_equal(getenv("TERM"), "dumb");
+}
+
+/* Other words for the same keys, perf's among them. */
+static struct error *read_sort(const struct args *args, int *sort)
+{
+	static const struct {
+		const char *word;
+		enum view_sort sort;
+	} synonyms[] = {
+		{ "total", VIEW_SORT_WAIT },	  { "wait_total", VIEW_SORT_WAIT },
+		{ "wait_ns", VIEW_SORT_WAIT },	  { "count", VIEW_SORT_WAITS },
+		{ "contended", VIEW_SORT_WAITS }, { "wait_max", VIEW_SORT_MAX },
+		{ "max_ns", VIEW_SORT_MAX },	  { "avg_wait", VIEW_SORT_AVG },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(synonyms); i++) {
+		if (str_equal(args_value(args, "sort"), synonyms[i].word)) {
+			*sort = synonyms[i].sort;
+			return NULL;
+		}
+	}
+	return args_choice(args, "sort", view_sort_names, sort);
+}
+
+struct error *show_prepare(struct show *show, const struct args *args)
+{
+	int format = args_flag(args, "json") ? VIEW_JSON : VIEW_TABLE, by = 0, sort = 0;
+	const char *output = args_value(args, "output");
+	uint64_t limit;
+
+	TRY(args_choice(args, "format", view_format_names, &format));
+	if (args_flag(args, "json") && format != VIEW_JSON)
+		return error_usage("--json and --format %s ask for different things",
+				   view_format_names[format]);
+	if (str_equal(output, "-")) {
+		if (args_flag(args, "format") && format != VIEW_JSON)
+			return error_usage("-o - and --format %s both want standard output",
+					   view_format_names[format]);
+		format = VIEW_JSON;
+		output = NULL;
+	}
+	limit = format == VIEW_TABLE ? TABLE_ROWS : 0;
+	TRY(args_choice(args, "by", view_by_names, &by));
+	TRY(read_sort(args, &sort));
+	TRY(args_number(args, "limit", &limit));
+	show->view = (struct view){
+		.format = format,
+		.by = by,
+		.sort = sort,
+		.limit = limit,
+		.histograms = args_flag(args, "hist"),
+		.stacks = args_flag(args, "stack"),
+		.colour = format == VIEW_TABLE && show_wants_colour(),
+	};
+	show->output = output;
+	return output ? show_check_writable(output) : NULL;
+}
+
+bool show_is_table(const struct show *show)
+{
+	return show->view.format == VIEW_TABLE;
+}
+
+struct error *show_recording(const struct show *show, const struct recording *recording)
+{
+	struct error *err = show->output ? recording_save(recording, show->output) : NULL;
+	_text_ struct text text = {};
+
+	view_render(recording, &show->view, &text);
+	fputs(text_string(&text), stdout);
+	/* These formats have no place to say it. */
+	if (show->view.format == VIEW_CSV || show->view.format == VIEW_FOLDED)
+		array_for_each(loss, &recording->losses)
+			log_warning("%llu %s%s%s", (unsigned long long)loss->count,
+				    loss->what ?: "were lost", loss->cure ? ": " : "",
+				    loss->cure ?: "");
+	return err;
+}

@@ -1,0 +1,23 @@
+#include "report/view.h"
+
+const char *const view_by_names[] = { "lock", "caller", "holder", "task", "cgroup", "probe", NULL };
+const char *const view_sort_names[] = { "wait", "waits", "max", "avg", "p50", "p99", "name", NULL };
+const char *const view_format_names[] = { "table", "json", "csv", "folded", NULL };
+
+void view_render(const struct recording *recording, const struct view *view, struct text *out)
+{
+	switch (view->format) {
+	case VIEW_TABLE:
+		format_table(recording, view, out);
+		break;
+	case VIEW_JSON:
+		format_json(recording, out);
+		break;
+	case VIEW_CSV:
+		format_csv(recording, view, out);
+		break;
+	default:
+		format_folded(recording, view, out);
+		break;
+	}
+}
