@@ -61,6 +61,10 @@ uint64_t die_number(Dwarf_Die *die, unsigned int attribute, uint64_t otherwise);
 bool die_follow(Dwarf_Die *die, unsigned int attribute, Dwarf_Die *target);
 /* The abstract DIE of which @die is a copy, or @die itself. */
 Dwarf_Die die_origin(Dwarf_Die *die);
+/* Adds @outermost, then the inlined copies and blocks in it that cover @site. */
+void die_scopes_at(const Dwarf_Die *outermost, struct site site, struct die_list *scopes);
+/* Where @die's unit was compiled, or NULL. */
+const char *die_build_folder(Dwarf_Die *die);
 /* Whether it is a function or an inlined copy of one. */
 bool die_is_function(Dwarf_Die *die);
 /* Where a function or an inlined copy starts to run. */

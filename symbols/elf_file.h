@@ -16,6 +16,7 @@ struct elf_file {
 	uint8_t *bytes;
 	size_t size;
 	bool mapped;
+	size_t inflated; /* bytes that compressed sections have unpacked to */
 	struct {
 		ARRAY_OF(void *);
 	} buffers; /* freed with the file */

@@ -75,6 +75,8 @@ const struct symbol *image_symbol_at(const struct image *image, struct site site
 
 /* The DWARF of this file or of its separate debug file. NULL if there is none. */
 struct debuginfo *image_debuginfo(struct image *image);
+/* The debug files that were found and not used, each with the reason. */
+const struct strings *image_refused_files(struct image *image);
 /* Why there is none, and what to install. */
 _error_ struct error *image_no_debuginfo(struct image *image);
 /* The BTF of vmlinux, or of a module on top of vmlinux's. NULL if there is none. */

@@ -32,6 +32,8 @@ void kallsyms_free(struct kallsyms *kallsyms);
 void kallsyms_named(struct kallsyms *kallsyms, const char *name, struct ksym_list *found);
 /* NULL unless @module, which is NULL for vmlinux, has exactly one of this name. */
 const struct ksym *kallsyms_unique(struct kallsyms *kallsyms, const char *module, const char *name);
+/* The symbol that has @position others before it, by address. */
+const struct ksym *kallsyms_in_order(struct kallsyms *kallsyms, size_t position);
 /*
  * The nearest symbol at or below @address, or NULL. Of several names, not a linker's marker.
  * kallsyms has no sizes: @gap, which may be NULL, gets the distance from it to the next, or 0.

@@ -37,6 +37,8 @@ const char *kernel_config(struct kernel *kernel, const char *option);
 const struct module_list *kernel_modules(struct kernel *kernel);
 /* By name, with - or _. NULL names vmlinux. Returns NULL if it is not loaded. */
 struct module *kernel_module(struct kernel *kernel, const char *name);
+/* Says why there is no such module, and what to do. */
+_error_ struct error *kernel_module_missing(struct kernel *kernel, const char *name);
 /* Opens an installed module's file, loaded or not. */
 struct error *kernel_open_installed(struct kernel *kernel, const char *name, struct image **image);
 

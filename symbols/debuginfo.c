@@ -1,0 +1,447 @@
+#include "symbols/debuginfo.h"
+
+#include <dwarf.h>
+#include <string.h>
+
+#include "symbols/image_private.h"
+#include "util/map.h"
+
+/* A range of code, and the unit or function that it belongs to. */
+struct span {
+	uint64_t start, end;
+	Dwarf_Die die;
+};
+
+struct span_list {
+	ARRAY_OF(struct span);
+};
+
+struct debuginfo {
+	struct image *image;
+	struct elf_file *file, *shared_file;
+	Dwarf *dwarf, *shared; /* dwz moves what several files have in common into a shared one */
+	struct span_list units;
+	bool units_read;
+	struct map functions; /* a unit's Dwarf_CU, to the span_list of its functions */
+	struct map paths;     /* the address of a raw path, to the tidy one */
+	struct map tidy_paths;
+	Dwarf_CFI *eh_frame;
+};
+
+static struct error *begin_dwarf(struct elf_file *file, Dwarf **dwarf)
+{
+	TRY(elf_prepare_dwarf(file));
+	*dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+	return *dwarf ? NULL : error_failed("%s", dwarf_errmsg(-1));
+}
+
+static struct error *open_shared(struct debuginfo *info)
+{
+	_cleanup_(search_free) struct search search = { .paths = &info->image->paths };
+	const Elf_Data *link = elf_file_data(info->file, ".gnu_debugaltlink");
+	const char *name = elf_data_string(link, 0), *own = info->file->path;
+	_free_ char *build_id = NULL, *real = NULL;
+
+	if (!name)
+		return NULL;
+	build_id = hex_string(name + strlen(name) + 1, link->d_size - strlen(name) - 1);
+	search.build_id = strlen(build_id) > 2 ? build_id : "missing";
+	real = realpath(own, NULL) ?: xstrdup(own);
+	if (name[0] == '/')
+		search_add(&search, "%s", name);
+	else
+		search_add(&search, "%.*s%s", (int)(path_base(real) - real), real, name);
+	search_add(&search, "%.*s%s", (int)(path_base(own) - own), own, path_base(name));
+	search_add_build_id(&search);
+	info->shared_file = search_run(&search) ?: search_ask_debuginfod(&search);
+	if (!info->shared_file)
+		return search.refused.count ? error_failed("%s", search.refused.items[0])
+					    : error_failed("its companion %s is missing", name);
+	TRY(begin_dwarf(info->shared_file, &info->shared));
+	dwarf_setalt(info->dwarf, info->shared);
+	return NULL;
+}
+
+struct error *debuginfo_open(struct image *image, struct elf_file *file, struct debuginfo **info)
+{
+	struct debuginfo *opened = xcalloc(1, sizeof(*opened));
+	struct error *err;
+
+	opened->image = image;
+	opened->file = file;
+	err = begin_dwarf(file, &opened->dwarf) ?: open_shared(opened);
+	if (err)
+		debuginfo_free(opened);
+	else
+		*info = opened;
+	return err;
+}
+
+void debuginfo_free(struct debuginfo *info)
+{
+	if (!info)
+		return;
+	map_for_each(entry, &info->functions)
+		array_free(entry->value);
+	map_free_values(&info->functions);
+	map_free(&info->paths);
+	map_free(&info->tidy_paths);
+	array_free(&info->units);
+	dwarf_cfi_end(info->eh_frame);
+	dwarf_end(info->dwarf);
+	dwarf_end(info->shared);
+	elf_file_close(info->shared_file);
+	free(info);
+}
+
+Dwarf *debuginfo_dwarf(struct debuginfo *info)
+{
+	return info->dwarf;
+}
+
+struct image *debuginfo_image(struct debuginfo *info)
+{
+	return info->image;
+}
+
+struct elf_file *debuginfo_file(struct debuginfo *info)
+{
+	return info->file;
+}
+
+/* Replaces a skeleton by its unit in the .dwo file, if libdw finds that. */
+static void follow_skeleton(Dwarf_Die *unit)
+{
+	Dwarf_Die split = {};
+	uint8_t type;
+
+	if (!dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, NULL, NULL, NULL) &&
+	    type == DW_UT_skeleton && split.addr)
+		*unit = split;
+}
+
+void debuginfo_units(struct debuginfo *info, struct die_list *units)
+{
+	Dwarf_CU *cu = NULL;
+	Dwarf_Die unit;
+	uint8_t type;
+
+	while (!dwarf_get_units(info->dwarf, cu, &cu, NULL, &type, &unit, NULL)) {
+		if (type != DW_UT_compile && type != DW_UT_skeleton)
+			continue;
+		follow_skeleton(&unit);
+		array_push(units, unit);
+	}
+}
+
+static int compare_spans(const void *a, const void *b)
+{
+	return compare_numbers(((const struct span *)a)->start, ((const struct span *)b)->start);
+}
+
+static void add_spans(struct span_list *spans, Dwarf_Die *die)
+{
+	Dwarf_Addr base, start, end;
+
+	/* The linker points what it discarded at 0. */
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
+		if (start && start < end)
+			array_push(spans, (struct span){ start, end, *die });
+}
+
+static bool find_span(const struct span_list *spans, struct site site, Dwarf_Die *die)
+{
+	struct span key = { .start = site_link(site).value };
+	size_t before =
+		array_upper_bound(&key, spans->items, spans->count, sizeof(key), compare_spans);
+
+	if (!before || key.start >= spans->items[before - 1].end)
+		return false;
+	*die = spans->items[before - 1].die;
+	return true;
+}
+
+/* The table of ranges is quick, but clang writes none, and it can leave units out. */
+static bool unit_by_table(struct debuginfo *info, struct site site, Dwarf_Die *unit)
+{
+	if (!dwarf_addrdie(info->dwarf, site_link(site).value, unit))
+		return false;
+	follow_skeleton(unit);
+	return true;
+}
+
+bool debuginfo_unit_at(struct debuginfo *info, struct site site, Dwarf_Die *unit)
+{
+	_array_ struct die_list units = {};
+
+	if (!info->units_read && unit_by_table(info, site, unit))
+		return true;
+	if (!info->units_read) {
+		info->units_read = true;
+		debuginfo_units(info, &units);
+		array_for_each(each, &units)
+			add_spans(&info->units, each);
+		array_sort(&info->units, compare_spans);
+	}
+	return find_span(&info->units, site, unit) || unit_by_table(info, site, unit);
+}
+
+/* C has its functions at the top of a unit. Other languages nest them in nearly anything. */
+static bool is_c(Dwarf_Die *unit)
+{
+	int language = dwarf_srclang(unit);
+
+	return language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
+	       language == DW_LANG_C11;
+}
+
+static void add_function_spans(struct span_list *spans, Dwarf_Die *parent, int levels)
+{
+	die_for_each_child(child, parent) {
+		int tag = dwarf_tag(&child);
+
+		if (tag == DW_TAG_subprogram)
+			add_spans(spans, &child);
+		if (levels > 1 && tag != DW_TAG_inlined_subroutine &&
+		    tag != DW_TAG_enumeration_type)
+			add_function_spans(spans, &child, levels - 1);
+	}
+}
+
+static bool function_at(struct debuginfo *info, struct site site, Dwarf_Die *function)
+{
+	struct span_list **spans;
+	Dwarf_Die unit;
+
+	if (!debuginfo_unit_at(info, site, &unit))
+		return false;
+	spans = (struct span_list **)map_slot(&info->functions, &unit.cu, sizeof(Dwarf_CU *));
+	if (!*spans) {
+		*spans = xcalloc(1, sizeof(**spans));
+		add_function_spans(*spans, &unit, is_c(&unit) ? 1 : DIE_DEPTH_LIMIT);
+		array_sort(*spans, compare_spans);
+	}
+	return find_span(*spans, site, function);
+}
+
+static bool inner_scope(Dwarf_Die *scope, uint64_t pc, int levels)
+{
+	die_for_each_child(child, scope) {
+		int tag = dwarf_tag(&child);
+
+		if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_lexical_block)
+			continue;
+		if (dwarf_haspc(&child, pc) > 0) {
+			*scope = child;
+			return true;
+		}
+		/* A block without addresses of its own can hold some that have. */
+		if (levels && !dwarf_hasattr(&child, DW_AT_ranges) &&
+		    !dwarf_hasattr(&child, DW_AT_low_pc)) {
+			Dwarf_Die inner = child;
+
+			if (inner_scope(&inner, pc, levels - 1)) {
+				*scope = inner;
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+void die_scopes_at(const Dwarf_Die *outermost, struct site site, struct die_list *scopes)
+{
+	Dwarf_Die scope = *outermost;
+	int depth = 0;
+
+	do
+		array_push(scopes, scope);
+	while (++depth < DIE_DEPTH_LIMIT &&
+	       inner_scope(&scope, site_link(site).value, DIE_DEPTH_LIMIT));
+}
+
+void debuginfo_scopes_at(struct debuginfo *info, struct site site, struct die_list *scopes)
+{
+	Dwarf_Die function;
+
+	if (function_at(info, site, &function))
+		die_scopes_at(&function, site, scopes);
+}
+
+void debuginfo_frames_at(struct debuginfo *info, struct site site, struct source_frames *frames)
+{
+	_array_ struct die_list scopes = {};
+	struct source_frame frame = {};
+	Dwarf_Line *row;
+	Dwarf_Die unit;
+
+	if (!debuginfo_unit_at(info, site, &unit))
+		return;
+	row = dwarf_getsrc_die(&unit, site_link(site).value);
+	if (row) {
+		frame.file = debuginfo_path(info, &unit, dwarf_linesrc(row, NULL, NULL));
+		dwarf_lineno(row, &frame.line);
+	}
+	debuginfo_scopes_at(info, site, &scopes);
+	if (!scopes.count && row) {
+		const struct symbol *symbol = image_symbol_at(info->image, site);
+
+		frame.function = symbol ? symbol->name : NULL;
+		array_push(frames, frame);
+	}
+	for (size_t i = scopes.count; i--;) {
+		Dwarf_Die *scope = &scopes.items[i];
+
+		if (!die_is_function(scope))
+			continue;
+		frame.function = dwarf_diename(scope);
+		array_push(frames, frame);
+		frame.file = debuginfo_die_file(info, scope, DW_AT_call_file);
+		frame.line = (int)die_number(scope, DW_AT_call_line, 0);
+	}
+}
+
+static bool frame_address_in(Dwarf_CFI *cfi, struct site site, int *dwarf_register, int64_t *offset)
+{
+	_free_ Dwarf_Frame *frame = NULL;
+	Dwarf_Op *ops;
+	size_t count;
+
+	if (!cfi || dwarf_cfi_addrframe(cfi, site_link(site).value, &frame) ||
+	    dwarf_frame_cfa(frame, &ops, &count) || count != 1 || ops->atom != DW_OP_bregx)
+		return false;
+	*dwarf_register = (int)ops->number;
+	*offset = (int64_t)ops->number2;
+	return true;
+}
+
+bool debuginfo_frame_address(struct debuginfo *info, struct site site, int *dwarf_register,
+			     int64_t *offset)
+{
+	if (frame_address_in(dwarf_getcfi(info->dwarf), site, dwarf_register, offset))
+		return true;
+	if (!info->eh_frame && info->image->kind == IMAGE_PROGRAM)
+		info->eh_frame = dwarf_getcfi_elf(info->image->file->elf);
+	return frame_address_in(info->eh_frame, site, dwarf_register, offset);
+}
+
+/* Without ".", doubled slashes, and each ".." that follows a name. */
+static char *normal_path(const char *path)
+{
+	_strings_ struct strings parts = {}, kept = {};
+	_free_ char *joined = NULL;
+
+	strings_split(&parts, path, "/");
+	array_for_each(part, &parts) {
+		if (str_equal(*part, "..") && kept.count &&
+		    !str_equal(kept.items[kept.count - 1], ".."))
+			free(kept.items[--kept.count]);
+		else if (!str_equal(*part, "."))
+			strings_add(&kept, *part);
+	}
+	joined = strings_join(&kept, "/");
+	return xasprintf("%s%s", path[0] == '/' ? "/" : "", joined);
+}
+
+const char *die_build_folder(Dwarf_Die *die)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Die unit;
+
+	return dwarf_formstring(dwarf_attr_integrate(dwarf_diecu(die, &unit, NULL, NULL),
+						     DW_AT_comp_dir, &attribute));
+}
+
+const char *debuginfo_path(struct debuginfo *info, Dwarf_Die *die, const char *raw)
+{
+	const char *folder, *inside;
+	_free_ char *normal = NULL;
+	void **tidy;
+
+	if (!raw)
+		return NULL;
+	/* libdw keeps each string for as long as the file is open, so its address is a key. */
+	tidy = map_slot(&info->paths, &raw, sizeof(raw));
+	if (*tidy)
+		return *tidy;
+	folder = die_build_folder(die);
+	inside = folder ? str_after(raw, folder) : NULL;
+	normal = normal_path(inside && inside[0] == '/' ? inside + 1 : raw);
+	*tidy = (void *)map_intern(&info->tidy_paths, normal);
+	return *tidy;
+}
+
+const char *debuginfo_die_file(struct debuginfo *info, Dwarf_Die *die, unsigned int attribute)
+{
+	Dwarf_Attribute value;
+	Dwarf_Files *files;
+	Dwarf_Word index;
+	Dwarf_Half version;
+	Dwarf_Die unit;
+	size_t count;
+
+	/* The number is one of the unit that holds the attribute, which need not be @die's. */
+	if (dwarf_formudata(dwarf_attr_integrate(die, attribute, &value), &index) ||
+	    !dwarf_cu_die(value.cu, &unit, &version, NULL, NULL, NULL, NULL, NULL) ||
+	    dwarf_getsrcfiles(&unit, &files, &count) || index >= count || (!index && version < 5))
+		return NULL;
+	return debuginfo_path(info, &unit, dwarf_filesrc(files, index, NULL, NULL));
+}
+
+const char *debuginfo_unit_file(struct debuginfo *info, Dwarf_Die *die)
+{
+	Dwarf_Die unit;
+
+	if (!dwarf_diecu(die, &unit, NULL, NULL))
+		return NULL;
+	return debuginfo_path(info, &unit, dwarf_diename(&unit));
+}
+
+uint64_t die_number(Dwarf_Die *die, unsigned int attribute, uint64_t otherwise)
+{
+	Dwarf_Attribute value;
+	Dwarf_Word number;
+
+	return dwarf_formudata(dwarf_attr_integrate(die, attribute, &value), &number) ? otherwise
+										      : number;
+}
+
+bool die_follow(Dwarf_Die *die, unsigned int attribute, Dwarf_Die *target)
+{
+	Dwarf_Attribute value;
+
+	return dwarf_formref_die(dwarf_attr_integrate(die, attribute, &value), target);
+}
+
+Dwarf_Die die_origin(Dwarf_Die *die)
+{
+	Dwarf_Die origin = *die, next;
+	Dwarf_Attribute value;
+
+	for (int depth = 0; depth < 16; depth++) {
+		if (!dwarf_formref_die(dwarf_attr(&origin, DW_AT_abstract_origin, &value), &next))
+			break;
+		origin = next;
+	}
+	return origin;
+}
+
+bool die_is_function(Dwarf_Die *die)
+{
+	return dwarf_tag(die) == DW_TAG_subprogram || dwarf_tag(die) == DW_TAG_inlined_subroutine;
+}
+
+bool die_entry(Dwarf_Die *die, struct link_address *entry)
+{
+	Dwarf_Addr base, start = 0, end;
+	Dwarf_Attribute value;
+	Dwarf_Word distance;
+
+	if (dwarf_lowpc(die, &start) && dwarf_ranges(die, 0, &base, &start, &end) <= 0)
+		start = 0;
+	entry->value = start;
+	if (dwarf_attr(die, DW_AT_entry_pc, &value) && dwarf_formaddr(&value, &entry->value) &&
+	    !dwarf_formudata(&value, &distance))
+		entry->value = start + distance;
+	return entry->value;
+}

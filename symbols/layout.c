@@ -1,0 +1,366 @@
+#include "symbols/layout.h"
+
+#include "symbols/kernel_private.h"
+
+#define START_UNKNOWN 1
+
+static struct kallsyms *kallsyms_of(const struct module *module)
+{
+	return kernel_kallsyms(module->kernel);
+}
+
+/* The kernel's entry for a symbol whose name occurs once on both sides. */
+static const struct ksym *sole_match(struct module *module, const struct symbol *symbol)
+{
+	const struct ksym *ksym = kallsyms_unique(kallsyms_of(module), module->name, symbol->name);
+
+	return ksym && image_unique_symbol(module->image, symbol->name) ? ksym : NULL;
+}
+
+static uint64_t slide_between(const struct symbol *symbol, const struct ksym *ksym)
+{
+	return ksym->address.value - site_link(symbol->site).value;
+}
+
+/*
+ * FGKASLR leaves the build id as it is, so only the distances can show it. Where addresses are
+ * hidden, the order of kallsyms does: functions that are out of the file's order have moved.
+ */
+static void measure(struct module *module)
+{
+	struct image *image = module_image(module);
+	bool hidden = kallsyms_of(module)->hidden;
+	const struct symbol *start, *previous = NULL;
+	const struct ksym *ksym, *previous_ksym = NULL;
+
+	if (module->measured)
+		return;
+	module->measured = true;
+	if (module->name || !image->file)
+		return;
+	start = image_unique_symbol(image, "_stext");
+	ksym = start ? sole_match(module, start) : NULL;
+	module->slide_known = ksym && !hidden;
+	module->slide = module->slide_known ? slide_between(start, ksym) : 0;
+	array_for_each(symbol, &image->symbols) {
+		ksym = symbol->kind == SYMBOL_FUNCTION ? sole_match(module, symbol) : NULL;
+		if (!ksym)
+			continue;
+		if (hidden ? previous && ksym < previous_ksym &&
+				     !site_equal(previous->site, symbol->site)
+			   : slide_between(symbol, ksym) != module->slide) {
+			module->shuffled = true;
+			return;
+		}
+		previous = symbol;
+		previous_ksym = ksym;
+	}
+}
+
+bool module_is_shuffled(struct module *module)
+{
+	measure(module);
+	return module->shuffled;
+}
+
+bool module_section_is_rigid(struct module *module, const struct section *section)
+{
+	if (!module_image(module)->file) /* the section is a guess, unless sysfs named it */
+		return !kallsyms_of(module)->hidden && *section->name;
+	return !section->executable || !module_is_shuffled(module);
+}
+
+/* Where a module's section was loaded. sysfs names only the first of two with one name. */
+static uint64_t section_start(struct module *module, const struct section *section)
+{
+	const struct image *image = module->image;
+	uint64_t *start;
+
+	if (!module->section_starts)
+		module->section_starts = xcalloc(image->sections.count, sizeof(uint64_t));
+	start = &module->section_starts[section - image->sections.items];
+	if (*start)
+		return *start;
+	*start = START_UNKNOWN;
+	if (str_starts(section->name, ".init"))
+		return *start;
+	array_for_each(other, &image->sections)
+		if (other != section && str_equal(other->name, section->name))
+			return *start;
+	*start = module_section_start(module, section->name).value ?: START_UNKNOWN;
+	return *start;
+}
+
+/* The address of a site whose section moved as one piece, to a known place. */
+static bool rigid_address(struct module *module, struct site site, struct address *address)
+{
+	struct image *image = module_image(module);
+
+	if (kallsyms_of(module)->hidden ||
+	    (image->file && !module_section_is_rigid(module, site.section)))
+		return false;
+	address->value = site_link(site).value;
+	if (!image->file)
+		return true;
+	if (module->name) {
+		address->value = section_start(module, site.section) + site.offset;
+		return section_start(module, site.section) != START_UNKNOWN;
+	}
+	measure(module);
+	if (site.section->link_start) /* per-CPU data that starts at 0 stays there */
+		address->value += module->slide;
+	return module->slide_known;
+}
+
+/* Symbols of one name: the file's, the kernel's, and which is which so far. */
+struct twins {
+	struct symbol_list symbols;
+	struct ksym_list ksyms;
+	const struct ksym **matches; /* one for each symbol */
+};
+
+static void twins_free(struct twins *twins)
+{
+	array_free(&twins->symbols);
+	array_free(&twins->ksyms);
+	free(twins->matches);
+}
+
+static bool is_taken(const struct twins *twins, const struct ksym *ksym)
+{
+	for (size_t i = 0; i < twins->symbols.count; i++)
+		if (twins->matches[i] == ksym)
+			return true;
+	return false;
+}
+
+/* How far the nearest unique function before (-1) or after (1) a symbol has moved. */
+static bool neighbour_slide(struct module *module, const struct symbol *symbol, int step,
+			    uint64_t *slide)
+{
+	const struct symbol_array *all = &module->image->symbols;
+
+	for (size_t at = symbol - all->items + step; at < all->count; at += step) {
+		const struct symbol *other = &all->items[at];
+		const struct ksym *ksym;
+
+		if (other->site.section != symbol->site.section)
+			return false;
+		ksym = other->kind == symbol->kind ? sole_match(module, other) : NULL;
+		if (ksym) {
+			*slide = slide_between(other, ksym);
+			return true;
+		}
+	}
+	return false;
+}
+
+/*
+ * One neighbour at the right distance can be chance when functions are sorted by name. Both, or
+ * one in a module's section, which is never split, cannot.
+ */
+static bool address_by_neighbours(struct module *module, const struct symbol *symbol,
+				  struct address *address)
+{
+	uint64_t before, after;
+	bool has_before = neighbour_slide(module, symbol, -1, &before);
+	bool has_after = neighbour_slide(module, symbol, 1, &after);
+
+	if (has_before && has_after ? before != after : !module->name || !(has_before || has_after))
+		return false;
+	address->value = site_link(symbol->site).value + (has_before ? before : after);
+	return true;
+}
+
+static void match_by_position(struct module *module, struct twins *twins)
+{
+	for (size_t i = 0; i < twins->symbols.count; i++) {
+		const struct symbol *symbol = twins->symbols.items[i];
+		struct address address;
+
+		if (!rigid_address(module, symbol->site, &address) &&
+		    !address_by_neighbours(module, symbol, &address))
+			continue;
+		array_for_each(ksym, &twins->ksyms)
+			if ((*ksym)->address.value == address.value && !is_taken(twins, *ksym))
+				twins->matches[i] = *ksym;
+	}
+}
+
+static bool could_be(struct module *module, const struct symbol *symbol, const struct ksym *ksym)
+{
+	uint64_t gap = 0;
+
+	kallsyms_at(kallsyms_of(module), ksym->address, &gap);
+	return ksym_is_code(ksym) == symbol_is_code(symbol) && (!gap || symbol->size <= gap);
+}
+
+/* A twin that fits into only one of the free places is there. Returns whether any was found. */
+static bool match_by_size(struct module *module, struct twins *twins)
+{
+	for (size_t i = 0; i < twins->symbols.count; i++) {
+		const struct ksym *only = NULL;
+		size_t fitting = 0;
+
+		array_for_each(ksym, &twins->ksyms) {
+			if (twins->matches[i] || is_taken(twins, *ksym) ||
+			    !could_be(module, twins->symbols.items[i], *ksym))
+				continue;
+			only = *ksym;
+			fitting++;
+		}
+		if (fitting == 1) {
+			twins->matches[i] = only;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void gather_twins(struct module *module, const char *name, struct twins *twins)
+{
+	_array_ struct symbol_list symbols = {};
+	_array_ struct ksym_list ksyms = {};
+
+	image_symbols_named(module->image, name, &symbols);
+	array_for_each(symbol, &symbols)
+		if (!module->name || !str_starts((*symbol)->site.section->name, ".init"))
+			array_push(&twins->symbols, *symbol);
+	kallsyms_named(kallsyms_of(module), name, &ksyms);
+	array_for_each(ksym, &ksyms)
+		if (str_equal((*ksym)->module, module->name))
+			array_push(&twins->ksyms, *ksym);
+	twins->matches = xcalloc(twins->symbols.count, sizeof(const struct ksym *));
+}
+
+static enum match match_twin(struct module *module, const struct symbol *symbol,
+			     struct address *address)
+{
+	_cleanup_(twins_free) struct twins twins = {};
+	bool complete;
+
+	gather_twins(module, symbol->name, &twins);
+	complete = twins.symbols.count == twins.ksyms.count;
+	match_by_position(module, &twins);
+	while (complete && match_by_size(module, &twins))
+		;
+	for (size_t i = 0; i < twins.symbols.count; i++) {
+		const struct symbol *twin = twins.symbols.items[i];
+		enum match match = twins.matches[i] ? MATCH_CERTAIN : MATCH_ONE_OF_TWINS;
+
+		array_for_each(ksym, &twins.ksyms)
+			if (complete && !twins.matches[i] && !is_taken(&twins, *ksym) &&
+			    ksym_is_code(*ksym) == symbol_is_code(twin))
+				twins.matches[i] = *ksym;
+		if (twin == symbol && twins.matches[i]) {
+			*address = twins.matches[i]->address;
+			return match;
+		}
+	}
+	return MATCH_NONE;
+}
+
+enum match module_match_symbol(struct module *module, const struct symbol *symbol,
+			       struct address *address)
+{
+	const struct ksym *ksym;
+
+	if (kallsyms_of(module)->hidden)
+		return MATCH_NONE;
+	if (!module_image(module)->file)
+		return rigid_address(module, symbol->site, address) ? MATCH_CERTAIN : MATCH_NONE;
+	ksym = sole_match(module, symbol);
+	if (!ksym)
+		return match_twin(module, symbol, address);
+	*address = ksym->address;
+	return MATCH_CERTAIN;
+}
+
+bool module_address_of(struct module *module, struct site site, struct address *address)
+{
+	const struct symbol *symbol;
+
+	if (rigid_address(module, site, address))
+		return true;
+	symbol = image_symbol_at(module->image, site);
+	if (!symbol || module_match_symbol(module, symbol, address) != MATCH_CERTAIN)
+		return false;
+	address->value += site.offset - symbol->site.offset;
+	return true;
+}
+
+static bool site_by_symbol(struct module *module, struct address address, struct site *site)
+{
+	const struct ksym *ksym = kallsyms_at(kallsyms_of(module), address, NULL);
+	_array_ struct symbol_list symbols = {};
+
+	if (!ksym || !str_equal(ksym->module, module->name))
+		return false;
+	image_symbols_named(module->image, ksym->name, &symbols);
+	array_for_each(symbol, &symbols) {
+		uint64_t offset = address.value - ksym->address.value;
+		struct address start;
+
+		/* One past the end is where a call that never returns would return to. */
+		if (offset <= (*symbol)->size &&
+		    module_match_symbol(module, *symbol, &start) == MATCH_CERTAIN &&
+		    start.value == ksym->address.value) {
+			*site = site_add((*symbol)->site, offset);
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool lies_at(struct module *module, uint64_t link, struct address address, struct site *site)
+{
+	struct address found;
+
+	return image_site_at(module->image, (struct link_address){ link }, site) &&
+	       rigid_address(module, *site, &found) && found.value == address.value;
+}
+
+bool module_site_of(struct module *module, struct address address, struct site *site)
+{
+	struct image *image = module_image(module);
+
+	measure(module);
+	if (!module->name || !image->file)
+		return lies_at(module, address.value - module->slide, address, site) ||
+		       lies_at(module, address.value, address, site) ||
+		       (image->file && site_by_symbol(module, address, site));
+	if (site_by_symbol(module, address, site))
+		return true;
+	/* Without CONFIG_KALLSYMS_ALL, data has no symbols in the kernel. */
+	array_for_each(section, &image->sections) {
+		struct address start;
+
+		*site = (struct site){ section, 0 };
+		if (!section->executable && rigid_address(module, *site, &start) &&
+		    address.value - start.value < section->size) {
+			site->offset = address.value - start.value;
+			return true;
+		}
+	}
+	return false;
+}
+
+bool kernel_site_of(struct kernel *kernel, struct address address, struct module **module,
+		    struct site *site)
+{
+	const struct ksym *ksym = kallsyms_at(kernel_kallsyms(kernel), address, NULL);
+
+	*module = ksym ? kernel_module(kernel, ksym->module) : NULL;
+	return *module && module_site_of(*module, address, site);
+}
+
+void kernel_frames_at(struct kernel *kernel, struct address address, struct source_frames *frames)
+{
+	const struct ksym *ksym = kallsyms_at(kernel_kallsyms(kernel), address, NULL);
+	struct module *module = ksym ? kernel_module(kernel, ksym->module) : NULL;
+	struct site site;
+
+	if (module && module_has_debug_file(module) && image_debuginfo(module_image(module)) &&
+	    module_site_of(module, address, &site))
+		debuginfo_frames_at(image_debuginfo(module->image), site, frames);
+}
