@@ -1,9 +1,8 @@
 /* The recording as a document. docs/recordings.md describes each key; none may ever change. */
 #include <inttypes.h>
-#include <string.h>
 
+#include "report/json_text.h"
 #include "report/rows.h"
-#include "util/json.h"
 
 struct writer {
 	const struct recording *recording;
@@ -368,17 +367,7 @@ void format_json(const struct recording *recording, struct text *out)
 	array_for_each(program, &recording->programs)
 		set_program(json_push_object(array), program);
 	json_object_object_add(document, "frames", writer.frames);
-	/* json-c leaves DEL and U+0080 to U+009F as they are, and a terminal obeys some of them. */
-	for (const char *rest = json_format(document, true); *rest;) {
-		size_t plain = strcspn(rest, "\x7f\xc2");
-		const unsigned char *next = (const unsigned char *)rest + plain;
-		size_t control = *next == 0x7f ? 1 : *next && next[1] < 0xa0 ? 2 : 0;
-
-		text_add_bytes(out, rest, plain + (*next && !control));
-		if (control)
-			text_printf(out, "\\u%04x", next[control - 1]);
-		rest += plain + (control ?: *next != 0);
-	}
+	text_add_json(out, document, true);
 	text_add(out, "\n");
 	map_free_values(&writer.frame_places);
 }

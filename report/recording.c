@@ -65,8 +65,6 @@ struct recording *recording_new(void)
 
 static void free_lock(struct rec_lock *lock)
 {
-	array_for_each(path, &lock->paths)
-		tally_free(&(*path)->waits);
 	tally_free(&lock->waits);
 	array_free(&lock->paths);
 	array_free(&lock->instances);
@@ -75,17 +73,24 @@ static void free_lock(struct rec_lock *lock)
 	array_free(&lock->cgroups);
 }
 
+static void free_probe(struct rec_probe *probe)
+{
+	tally_free(&probe->inside);
+	tally_free(&probe->waits);
+	tally_free(&probe->hold);
+}
+
 void recording_free(struct recording *recording)
 {
 	if (!recording)
 		return;
-	map_for_each(entry, &recording->index)
+	map_for_each(entry, &recording->index) {
 		if (*(const uint64_t *)entry->key == ROW_LOCK)
 			free_lock(entry->value);
-	array_for_each(probe, &recording->probes) {
-		tally_free(&(*probe)->inside);
-		tally_free(&(*probe)->waits);
-		tally_free(&(*probe)->hold);
+		else if (*(const uint64_t *)entry->key == ROW_PATH)
+			tally_free(&((struct rec_path *)entry->value)->waits);
+		else if (*(const uint64_t *)entry->key == ROW_PROBE)
+			free_probe(entry->value);
 	}
 	array_for_each(part, &recording->parts)
 		array_free(&part->command);

@@ -69,13 +69,26 @@ static int compare_stuck(const void *left, const void *right)
 	       order_texts(a->lock, b->lock);
 }
 
+/* Sorts a list of rows, and drops those without waits, which come last. */
+#define sort_rows(list, compare)                                                            \
+	do {                                                                                \
+		array_sort(list, compare);                                                  \
+		while ((list)->count && is_empty(&(list)->items[(list)->count - 1]->waits)) \
+			(list)->count--;                                                    \
+	} while (0)
+
+static bool is_empty(const struct tally *waits)
+{
+	return !waits->count && !waits->total_ns;
+}
+
 static void finish_lock(struct rec_lock *lock)
 {
-	array_sort(&lock->paths, compare_paths);
-	array_sort(&lock->instances, compare_instances);
-	array_sort(&lock->holders, compare_holders);
-	array_sort(&lock->tasks, compare_waiters);
-	array_sort(&lock->cgroups, compare_cgroups);
+	sort_rows(&lock->paths, compare_paths);
+	sort_rows(&lock->instances, compare_instances);
+	sort_rows(&lock->holders, compare_holders);
+	sort_rows(&lock->tasks, compare_waiters);
+	sort_rows(&lock->cgroups, compare_cgroups);
 	lock->instance_count = MAX(lock->instance_count, lock->instances.count);
 }
 
@@ -89,7 +102,7 @@ void recording_finish(struct recording *recording)
 	array_for_each(row, &recording->locks) {
 		struct rec_lock *lock = *row;
 
-		if (!lock->paths.count)
+		if (is_empty(&lock->waits))
 			continue;
 		finish_lock(lock);
 		tally_add(&recording->total, &lock->waits);
@@ -101,8 +114,8 @@ void recording_finish(struct recording *recording)
 	array_for_each(loss, &recording->losses)
 		recording->lost = add_capped(recording->lost, loss->count);
 	array_sort(&recording->locks, compare_locks);
-	array_sort(&recording->tasks, compare_waiters);
-	array_sort(&recording->cgroups, compare_cgroups);
+	sort_rows(&recording->tasks, compare_waiters);
+	sort_rows(&recording->cgroups, compare_cgroups);
 	array_sort(&recording->probes, compare_probes);
 	array_sort(&recording->stuck, compare_stuck);
 }

@@ -344,3 +344,21 @@ void rows_free(struct rows *rows)
 	}
 	array_free(rows);
 }
+
+char *lock_lasting_name(const struct rec_lock *lock)
+{
+	_free_ char *family = rec_name_without_indexes(lock->id.name);
+
+	if (str_equal(lock->id.named_by, "address"))
+		return xasprintf("unnamed %s", lock->id.type ?: "lock");
+	if (lock->id.user && lock->id.object)
+		return xasprintf("%s:%s", path_base(lock->id.object), family);
+	return take(family);
+}
+
+char *row_lasting_name(const struct row *row)
+{
+	if (row->lock)
+		return lock_lasting_name(row->lock);
+	return xstrdup(rec_stack_caller(row->stack)->function ?: row->task.comm ?: row->label);
+}

@@ -63,3 +63,6 @@ char *lock_kind_label(const struct rec_lock *lock);
 char *task_label(const struct rec_task *task);
 /* "fs/namei.c:4521", or NULL. */
 char *frame_source(const struct rec_frame *frame);
+/* What to call a lock or a row so that the name holds after a reboot: no index, pid or address. */
+char *lock_lasting_name(const struct rec_lock *lock);
+char *row_lasting_name(const struct row *row);

@@ -29,17 +29,13 @@ void table_put_stack(struct page *page, const struct rec_stack *stack, size_t fi
 /* One line for each power of two. */
 void table_put_histogram(struct page *page, const char *title, const struct tally *tally)
 {
-	uint64_t counts[64] = {}, most = 1;
-	int first = 63, last = -1;
+	uint64_t counts[64], most = tally_by_power(tally, counts);
+	int first = 0, last = 63;
 
-	array_for_each(bucket, &tally->buckets) {
-		int power = 63 - __builtin_clzll(subtract_capped(bucket->high_ns, 1) | 1);
-
-		counts[power] = add_capped(counts[power], bucket->count);
-		most = MAX(most, counts[power]);
-		first = MIN(first, power);
-		last = MAX(last, power);
-	}
+	while (last >= 0 && !counts[last])
+		last--;
+	while (first < last && !counts[first])
+		first++;
 	for (int power = first; power <= last; power++) {
 		int length = (int)((double)counts[power] / (double)most * (BAR_WIDTH - 1)) +
 			     !!counts[power];

@@ -4,7 +4,9 @@
 #include "report/page.h"
 #include "report/rows.h"
 
-/* The machine, the filters, and the time lost sleeping and spinning. */
+/* The machine, the duration and the filters. */
+void table_put_origin(struct page *page, const struct recording *recording, enum style style);
+/* Those, and the time lost sleeping and spinning. */
 void table_put_summary(struct page *page, const struct recording *recording);
 void table_put_stuck(struct page *page, const struct recording *recording, const struct view *view);
 /* The scopes, then the sites of `add --locks`. */

@@ -19,7 +19,7 @@ double recording_cpu_ns(const struct recording *recording)
 		       : (double)recording->origin.duration_ns * recording->origin.cpus;
 }
 
-static void put_origin(struct page *page, const struct recording *recording)
+void table_put_origin(struct page *page, const struct recording *recording, enum style style)
 {
 	const struct rec_origin *origin = &recording->origin;
 	_text_ struct text line = {};
@@ -30,7 +30,7 @@ static void put_origin(struct page *page, const struct recording *recording)
 		text_printf(&line, "Linux %s, ", origin->release);
 	if (origin->cpus)
 		text_printf(&line, "%u CPU%s, ", origin->cpus, origin->cpus == 1 ? "" : "s");
-	page_words(page, STYLE_HEADING, 2, "%s%s%s", text_string(&line),
+	page_words(page, style, 2, "%s%s%s", text_string(&line),
 		   figure_time(origin->duration_ns).text, recording->parts.count ? " in all" : "");
 	page_end_line(page);
 	array_for_each(filter, &recording->filters)
@@ -53,7 +53,7 @@ void table_put_summary(struct page *page, const struct recording *recording)
 	uint64_t sleep = recording->total.total_ns - spin;
 	double duration = (double)recording->origin.duration_ns, cpu = recording_cpu_ns(recording);
 
-	put_origin(page, recording);
+	table_put_origin(page, recording, STYLE_HEADING);
 	if (!recording->total.count)
 		return;
 	page_put(page, STYLE_PLAIN, "Sleeping on locks %7s", figure_time(sleep).text);

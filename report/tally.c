@@ -38,27 +38,7 @@ void tally_add_bucket(struct tally *tally, uint64_t low_ns, uint64_t high_ns, ui
 	tally->buckets.items[at] = bucket;
 }
 
-void tally_add_sums(struct tally *into, const struct tally *from)
-{
-	into->count = add_capped(into->count, from->count);
-	into->total_ns = add_capped(into->total_ns, from->total_ns);
-	into->spin_ns = add_capped(into->spin_ns, from->spin_ns);
-	into->max_ns = MAX(into->max_ns, from->max_ns);
-}
-
-void tally_add(struct tally *into, const struct tally *from)
-{
-	/* Two stated percentiles do not give that of the whole. */
-	if (from->count) {
-		into->stated_p50_ns = into->count ? 0 : from->stated_p50_ns;
-		into->stated_p99_ns = into->count ? 0 : from->stated_p99_ns;
-	}
-	tally_add_sums(into, from);
-	array_for_each(bucket, &from->buckets)
-		tally_add_bucket(into, bucket->low_ns, bucket->high_ns, bucket->count);
-}
-
-void tally_subtract(struct tally *tally, const struct tally *earlier)
+static void subtract(struct tally *tally, const struct tally *earlier)
 {
 	size_t kept = 0, at;
 
@@ -73,11 +53,49 @@ void tally_subtract(struct tally *tally, const struct tally *earlier)
 			tally->buckets.items[kept++] = *bucket;
 	}
 	tally->buckets.count = kept;
+	if (!earlier->count)
+		return;
 	/* A maximum that did not grow belongs to the earlier time: only a bound on it is left. */
 	if (tally->max_ns <= earlier->max_ns)
 		tally->max_ns =
 			kept ? MIN(tally->max_ns, tally->buckets.items[kept - 1].high_ns) : 0;
 	tally->max_ns = MIN(tally->max_ns, tally->total_ns);
+}
+
+void tally_add_sums(struct tally *into, const struct tally *from)
+{
+	if (from->negative) {
+		subtract(into, from);
+		return;
+	}
+	into->count = add_capped(into->count, from->count);
+	into->total_ns = add_capped(into->total_ns, from->total_ns);
+	into->spin_ns = add_capped(into->spin_ns, from->spin_ns);
+	into->max_ns = MAX(into->max_ns, from->max_ns);
+}
+
+void tally_add(struct tally *into, const struct tally *from)
+{
+	if (from->negative) {
+		subtract(into, from);
+		return;
+	}
+	/* Two stated percentiles do not give that of the whole. */
+	if (from->count) {
+		into->stated_p50_ns = into->count ? 0 : from->stated_p50_ns;
+		into->stated_p99_ns = into->count ? 0 : from->stated_p99_ns;
+	}
+	tally_add_sums(into, from);
+	array_for_each(bucket, &from->buckets)
+		tally_add_bucket(into, bucket->low_ns, bucket->high_ns, bucket->count);
+}
+
+struct tally tally_signed(const struct tally *tally, bool negate)
+{
+	struct tally view = *tally;
+
+	view.negative ^= negate;
+	return view;
 }
 
 uint64_t tally_percentile(const struct tally *tally, unsigned int percent)
@@ -107,6 +125,20 @@ uint64_t tally_percentile(const struct tally *tally, unsigned int percent)
 		rank -= bucket->count;
 	}
 	return 0;
+}
+
+uint64_t tally_by_power(const struct tally *tally, uint64_t counts[64])
+{
+	uint64_t most = 0;
+
+	memset(counts, 0, 64 * sizeof(*counts));
+	array_for_each(bucket, &tally->buckets) {
+		int power = 63 - __builtin_clzll(subtract_capped(bucket->high_ns, 1) | 1);
+
+		counts[power] = add_capped(counts[power], bucket->count);
+		most = MAX(most, counts[power]);
+	}
+	return most;
 }
 
 void tally_free(struct tally *tally)

@@ -21,6 +21,7 @@ struct tally {
 		ARRAY_OF(struct bucket); /* ascending; none of them is empty */
 	} buckets;
 	uint64_t stated_p50_ns, stated_p99_ns; /* from a file that has no histogram */
+	bool negative;			       /* an earlier reading: adding it takes it away */
 };
 
 /* Sums stop at the largest number, and differences at zero. */
@@ -39,9 +40,11 @@ void tally_add_bucket(struct tally *tally, uint64_t low_ns, uint64_t high_ns, ui
 void tally_add(struct tally *into, const struct tally *from);
 /* Likewise, without the histogram. */
 void tally_add_sums(struct tally *into, const struct tally *from);
-/* Takes an @earlier reading of the same counters away. */
-void tally_subtract(struct tally *tally, const struct tally *earlier);
+/* A view of @tally, not to be freed, with the other sign if @negate. */
+struct tally tally_signed(const struct tally *tally, bool negate);
 /* The time that @percent of the times did not exceed, or 0 when that is unknown. */
 uint64_t tally_percentile(const struct tally *tally, unsigned int percent);
+/* Sets counts[N] to how many times were under 2^(N+1) ns but not under 2^N. Returns the most. */
+uint64_t tally_by_power(const struct tally *tally, uint64_t counts[64]);
 void tally_free(struct tally *tally);
 #define _tally_ _cleanup_(tally_free)

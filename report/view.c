@@ -2,7 +2,8 @@
 
 const char *const view_by_names[] = { "lock", "caller", "holder", "task", "cgroup", "probe", NULL };
 const char *const view_sort_names[] = { "wait", "waits", "max", "avg", "p50", "p99", "name", NULL };
-const char *const view_format_names[] = { "table", "json", "csv", "folded", NULL };
+const char *const view_format_names[] = { "table", "json",	 "csv", "folded",
+					  "html",  "prometheus", NULL };
 
 void view_render(const struct recording *recording, const struct view *view, struct text *out)
 {
@@ -16,8 +17,14 @@ void view_render(const struct recording *recording, const struct view *view, str
 	case VIEW_CSV:
 		format_csv(recording, view, out);
 		break;
-	default:
+	case VIEW_FOLDED:
 		format_folded(recording, view, out);
+		break;
+	case VIEW_HTML:
+		format_html(recording, view, out);
+		break;
+	case VIEW_PROMETHEUS:
+		format_prometheus(recording, view, out);
 		break;
 	}
 }

@@ -1,0 +1,94 @@
+/* lprobe diff */
+#include "report/diff.h"
+
+#include <math.h>
+
+#include "cli/saved.h"
+#include "cli/show.h"
+
+static const struct option_info diff_options[] = {
+	{ "fail-over", 0, "PERCENT", "exit with status 1 if waiting grew by more than this" },
+	{ "noise", 0, "TIME", "let growth of less than this a second pass: 1ms" },
+	{ "by", 0, "KEY", "lock, caller, holder, task, cgroup or probe" },
+	{ "limit", 0, "N", "show N rows each way; 0 shows all (a table's default is 10)" },
+	{ "format", 0, "FORMAT", "table, json or csv" },
+	{},
+};
+
+static struct error *read_percent(const char *given, double *percent)
+{
+	char *end;
+
+	*percent = strtod(given, &end);
+	if (end == given || (*end && !str_equal(end, "%")) || !isfinite(*percent) || *percent < 0)
+		return error_usage("--fail-over takes a percentage from 0 up, not '%s'", given);
+	return NULL;
+}
+
+static struct error *load_side(const struct args *args, size_t index, enum view_by by,
+			       struct recording **recording)
+{
+	TRY(saved_load(args, args->words.items[index], by, recording));
+	if (!(*recording)->origin.duration_ns)
+		return error_failed("%s lasted no time, so it has no figures per second",
+				    args->words.items[index]);
+	return NULL;
+}
+
+static struct error *regression(const struct diff *diff)
+{
+	const char *worst = "all locks";
+
+	for (size_t i = diff->rows.count; i--;)
+		if (diff->rows.items[i].regressed)
+			worst = diff->rows.items[i].name;
+	return error_failed(
+		"regression: waiting per second grew by more than %g%%, most of all for %s",
+		diff->fail_over, worst);
+}
+
+static struct error *run_diff(const struct args *args)
+{
+	_recording_ struct recording *before = NULL, *after = NULL;
+	const char *limit = args_value(args, "fail-over");
+	_cleanup_(diff_free) struct diff diff = {};
+	_text_ struct text text = {};
+	uint64_t noise_ns = 0;
+	double percent = 0;
+	struct show show;
+
+	TRY(args_expect_words(args, 2, 2, args->words.count ? "AFTER" : "BEFORE"));
+	TRY(saved_check_words(args));
+	TRY(show_prepare(&show, args));
+	if (show.view.format > VIEW_CSV)
+		return error_usage("diff prints a table, json or csv, not %s",
+				   view_format_names[show.view.format]);
+	if (limit)
+		TRY(read_percent(limit, &percent));
+	TRY(args_duration(args, "noise", &noise_ns));
+	TRY(load_side(args, 0, show.view.by, &before));
+	TRY(load_side(args, 1, show.view.by, &after));
+	diff_compute(&diff, before, after, show.view.by);
+	if (limit)
+		diff_judge(&diff, percent, noise_ns);
+	diff_render(&diff, &show.view, &text);
+	fputs(text_string(&text), stdout);
+	return diff.failed ? regression(&diff) : NULL;
+}
+
+COMMAND(diff) = {
+	.name = "diff",
+	.rank = 100,
+	.summary = "Compare two recordings: what got better and worse",
+	.usage = "[OPTION...] BEFORE AFTER",
+	.description =
+		"Compares wait time per second, so the recordings may differ in length. Locks are\n"
+		"matched by name, so they may come from different boots and kernels. --fail-over\n"
+		"fails when the total grew by more than PERCENT, or when one row did and its\n"
+		"growth is at least a hundredth of all waiting.",
+	.examples = "lprobe diff old.json new.json\n"
+		    "lprobe diff --by caller old.json new.json\n"
+		    "lprobe diff --fail-over 20 --noise 1ms base.json patched.json",
+	.options = { diff_options, saved_options },
+	.run = run_diff,
+};
