@@ -6,11 +6,7 @@
 #include "report/json_text.h"
 #include "report/table.h"
 #include "report/units.h"
-
-/* Makes a file of the source tree a string. mk/views.mk names these files too. */
-#define EMBED(name, path)                                                                       \
-	__asm__(".pushsection .rodata\n" #name ": .incbin \"" path "\"\n.byte 0\n.popsection"); \
-	extern const char name[] __attribute__((visibility("hidden"))) /* NOLINT(*-parentheses) */
+#include "util/embed.h"
 
 EMBED(html_style, "report/html.css");
 EMBED(html_script, "report/html.js");
