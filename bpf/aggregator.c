@@ -1,0 +1,349 @@
+#include "bpf/aggregator.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "aggregator_path.h"
+#include "bpf/refusal.h"
+#include "util/file.h"
+#include "util/log.h"
+
+__asm__(".pushsection .rodata\n"
+	".balign 8\n"
+	"aggregator_object:\n"
+	".incbin \"" AGGREGATOR_PATH "\"\n"
+	"aggregator_object_end:\n"
+	".popsection");
+extern const char aggregator_object[], aggregator_object_end[];
+
+#define CONTEXTS 4096
+#define QUEUES 8192
+
+static const uint32_t table_sizes[TABLE_COUNT] = {
+	[TABLE_ROWS] = 4096,	    [TABLE_STACKS] = 4096,     [TABLE_CACHES] = 1024,
+	[TABLE_SCOPE_PATHS] = 2048, [TABLE_INSTANCES] = 16384, [TABLE_TASKS] = 16384,
+	[TABLE_CGROUPS] = 2048,	    [TABLE_HOLDERS] = 8192,
+};
+
+struct mapping {
+	void *start;
+	size_t size;
+};
+
+struct aggregator {
+	struct bpf_object *object;
+	uint32_t scale, scope_count;
+	struct settings settings;
+	struct aggregator_memory memory;
+	char *variables;
+	struct {
+		ARRAY_OF(struct mapping);
+	} mappings;
+	struct descriptor_list copies;
+};
+
+static _printf_(2, 0) int log_libbpf(enum libbpf_print_level level, const char *format,
+				     va_list args)
+{
+	_free_ char *text = NULL;
+
+	if (level == LIBBPF_DEBUG)
+		return 0;
+	text = xvasprintf(format, args);
+	for (char *rest = text, *line; (line = next_line(&rest));)
+		log_text(LOG_DEBUG, line);
+	return 0;
+}
+
+static _Noreturn void missing(const char *name)
+{
+	log_warning("bug: the BPF object has no %s", name);
+	abort();
+}
+
+static struct bpf_map *find_map(const struct aggregator *aggregator, const char *name)
+{
+	struct bpf_map *map = bpf_object__find_map_by_name(aggregator->object, name);
+
+	if (!map)
+		missing(name);
+	return map;
+}
+
+struct bpf_program *aggregator_program(const struct aggregator *aggregator, const char *name)
+{
+	struct bpf_program *program = bpf_object__find_program_by_name(aggregator->object, name);
+
+	if (!program)
+		missing(name);
+	return program;
+}
+
+static const struct btf_var_secinfo *find_variable(const struct aggregator *aggregator,
+						   const char *section_name, const char *name)
+{
+	const struct btf *btf = bpf_object__btf(aggregator->object);
+	const struct btf_type *section =
+		btf__type_by_id(btf, btf__find_by_name_kind(btf, section_name, BTF_KIND_DATASEC));
+
+	for (int i = 0; section && i < btf_vlen(section); i++) {
+		const struct btf_var_secinfo *variable = &btf_var_secinfos(section)[i];
+
+		if (str_equal(btf__name_by_offset(btf,
+						  btf__type_by_id(btf, variable->type)->name_off),
+			      name))
+			return variable;
+	}
+	missing(name);
+}
+
+void aggregator_set_constant(struct aggregator *aggregator, const char *name, const void *value,
+			     size_t size)
+{
+	const struct btf_var_secinfo *variable = find_variable(aggregator, ".rodata", name);
+	size_t total;
+	char *constants = (char *)bpf_map__initial_value(find_map(aggregator, ".rodata"), &total);
+
+	if (variable->size != size)
+		missing(name);
+	memcpy(constants + variable->offset, value, size);
+}
+
+void *aggregator_variable(const struct aggregator *aggregator, const char *name)
+{
+	return aggregator->variables + find_variable(aggregator, ".bss", name)->offset;
+}
+
+void aggregator_use_program(struct aggregator *aggregator, const char *name)
+{
+	bpf_program__set_autoload(aggregator_program(aggregator, name), true);
+}
+
+void aggregator_use_map(struct aggregator *aggregator, const char *name, uint32_t entries)
+{
+	struct bpf_map *map = find_map(aggregator, name);
+
+	bpf_map__set_autocreate(map, true);
+	if (entries)
+		bpf_map__set_max_entries(map, entries);
+}
+
+struct settings *aggregator_settings(struct aggregator *aggregator)
+{
+	return &aggregator->settings;
+}
+
+uint32_t aggregator_add_scope(struct aggregator *aggregator)
+{
+	aggregator->settings.scopes = true;
+	return aggregator->scope_count++;
+}
+
+uint32_t aggregator_scope_count(const struct aggregator *aggregator)
+{
+	return aggregator->scope_count;
+}
+
+struct error *aggregator_open(uint32_t scale, struct aggregator **aggregator)
+{
+	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "lprobe");
+	int cpus = libbpf_num_possible_cpus();
+	struct bpf_program *program;
+	struct bpf_object *object;
+	struct bpf_map *map;
+
+	if (cpus < 0)
+		return error_hint(error_errno(-cpus, "cannot count the CPUs"), "is /sys mounted?");
+	libbpf_set_print(log_libbpf);
+	object = bpf_object__open_mem(
+		aggregator_object, (uintptr_t)aggregator_object_end - (uintptr_t)aggregator_object,
+		&options);
+	if (!object)
+		return error_errno(errno, "cannot open the built-in BPF object");
+	bpf_object__for_each_program(program, object)
+		bpf_program__set_autoload(program, false);
+	bpf_object__for_each_map(map, object)
+		bpf_map__set_autocreate(map, bpf_map__is_internal(map));
+	*aggregator = xcalloc(1, sizeof(**aggregator));
+	**aggregator = (struct aggregator){
+		.object = object,
+		.scale = scale,
+		.settings = { .cpu_count = cpus, .types = UINT32_MAX },
+	};
+	aggregator_use_program(*aggregator, "lp_peek");
+	return NULL;
+}
+
+/* Every thread that is there now may come to wait. */
+static uint32_t context_count(uint32_t scale)
+{
+	_free_ char *load = file_read_line("/proc/loadavg");
+	const char *threads = load ? strchr(load, '/') : NULL;
+
+	return CONTEXTS * scale + (threads ? strtoul(threads + 1, NULL, 10) : 0);
+}
+
+static void size_maps(struct aggregator *aggregator)
+{
+	static const char *const own_maps[] = { "rows", "stacks", "caches", "scope_paths" };
+	struct settings *settings = &aggregator->settings;
+	uint32_t slots = 0, shares = 1;
+
+	for (size_t table = 0; table < TABLE_COUNT; table++) {
+		uint32_t size = table_sizes[table] * aggregator->scale;
+		bool own = table < ARRAY_SIZE(own_maps);
+
+		/* Each scope is a path by itself, and may be one within a few others. */
+		while (table == TABLE_SCOPE_PATHS && size < 4 * aggregator->scope_count)
+			size *= 2;
+		settings->tables[table] = (struct table_layout){ slots, own ? 1 : shares, size };
+		slots += size;
+		if (own)
+			aggregator_use_map(aggregator, own_maps[table], 1 + size);
+		else
+			shares += size;
+	}
+	settings->queue_count = QUEUES * aggregator->scale;
+	aggregator_use_map(aggregator, "slots", slots);
+	aggregator_use_map(aggregator, "shares", shares);
+	aggregator_use_map(aggregator, "queues", 1 + settings->queue_count);
+	aggregator_use_map(aggregator, "cpus", settings->cpu_count);
+	aggregator_use_map(aggregator, "scope_states",
+			   1 + aggregator->scope_count * settings->cpu_count);
+	aggregator_use_map(aggregator, "contexts",
+			   context_count(aggregator->scale) + LEVEL_NMI * settings->cpu_count);
+}
+
+struct error *aggregator_map_array(struct aggregator *aggregator, const char *name, void **items)
+{
+	const struct bpf_map *map = find_map(aggregator, name);
+	size_t size = (((size_t)bpf_map__value_size(map) + 7) & ~7UL) * bpf_map__max_entries(map);
+	void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+
+	if (start == MAP_FAILED)
+		return error_errno(errno, "cannot map the BPF map %s", name);
+	array_push(&aggregator->mappings, (struct mapping){ start, size });
+	*items = start;
+	return NULL;
+}
+
+struct error *aggregator_load(struct aggregator *aggregator)
+{
+	struct aggregator_memory *memory = &aggregator->memory;
+	int result;
+
+	size_maps(aggregator);
+	aggregator_set_constant(aggregator, "settings", &aggregator->settings,
+				sizeof(aggregator->settings));
+	result = bpf_object__load(aggregator->object);
+	if (result)
+		return explain_load_failure(-result);
+	TRY(aggregator_map_array(aggregator, ".bss", (void **)&aggregator->variables));
+	memory->globals = aggregator_variable(aggregator, "globals");
+	TRY(aggregator_map_array(aggregator, "rows", (void **)&memory->rows));
+	TRY(aggregator_map_array(aggregator, "stacks", (void **)&memory->stacks));
+	TRY(aggregator_map_array(aggregator, "caches", (void **)&memory->caches));
+	TRY(aggregator_map_array(aggregator, "scope_paths", (void **)&memory->scope_paths));
+	TRY(aggregator_map_array(aggregator, "shares", (void **)&memory->shares));
+	TRY(aggregator_map_array(aggregator, "slots", (void **)&memory->slots));
+	TRY(aggregator_map_array(aggregator, "cpus", (void **)&memory->cpus));
+	return aggregator_map_array(aggregator, "scope_states", (void **)&memory->scope_states);
+}
+
+const struct aggregator_memory *aggregator_memory(const struct aggregator *aggregator)
+{
+	return &aggregator->memory;
+}
+
+int aggregator_map_fd(const struct aggregator *aggregator, const char *name)
+{
+	return bpf_map__fd(find_map(aggregator, name));
+}
+
+struct error *aggregator_attach(struct aggregator *aggregator, const char *name,
+				struct bpf_link **link)
+{
+	const struct bpf_program *program = aggregator_program(aggregator, name);
+
+	*link = bpf_program__attach(program);
+	if (!*link)
+		return error_errno(errno, "cannot attach to %s",
+				   bpf_program__section_name(program));
+	return NULL;
+}
+
+bool aggregator_run(struct aggregator *aggregator, const char *name, uint64_t first,
+		    uint64_t second)
+{
+	uint64_t arguments[] = { first, second };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
+
+	return !bpf_prog_test_run_opts(bpf_program__fd(aggregator_program(aggregator, name)),
+				       &run) &&
+	       !run.retval;
+}
+
+bool aggregator_peek(struct aggregator *aggregator, uint64_t address, void *into, size_t size)
+{
+	if (!aggregator_run(aggregator, "lp_peek", address, size))
+		return false;
+	memcpy(into, aggregator_variable(aggregator, "peeked"), size);
+	return true;
+}
+
+struct error *aggregator_copy_program(struct aggregator *aggregator,
+				      const struct program_copy *copy, int *fd)
+{
+	const struct bpf_program *program = aggregator_program(aggregator, copy->template_name);
+	size_t count = bpf_program__insn_cnt(program);
+	_free_ struct bpf_insn *code = xmemdup(bpf_program__insns(program), count * sizeof(*code));
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .attach_btf_id = copy->fexit_id,
+		    .attach_btf_obj_fd = copy->fexit_btf_fd,
+		    .expected_attach_type = copy->fexit_id ? BPF_TRACE_FEXIT : 0);
+
+	for (size_t i = 0; i < count; i++) {
+		if (code[i].code != (BPF_ALU64 | BPF_MOV | BPF_K))
+			continue;
+		if (code[i].imm == PATCH_SCOPE)
+			code[i].imm = (int32_t)copy->scope;
+		else if (code[i].imm == PATCH_ACTION)
+			code[i].imm = (int32_t)copy->action;
+		else if (code[i].imm == PATCH_RESULT)
+			code[i].imm = !copy->fexit_id;
+	}
+	*fd = bpf_prog_load(copy->fexit_id ? BPF_PROG_TYPE_TRACING : BPF_PROG_TYPE_KPROBE,
+			    copy->template_name, "Dual MIT/GPL", code, count, &options);
+	if (*fd < 0)
+		return error_errno(-*fd, "cannot load a copy of %s", copy->template_name);
+	array_push(&aggregator->copies, *fd);
+	return NULL;
+}
+
+void aggregator_program_fds(const struct aggregator *aggregator, struct descriptor_list *fds)
+{
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, aggregator->object)
+		if (bpf_program__fd(program) >= 0)
+			array_push(fds, bpf_program__fd(program));
+	array_for_each(fd, &aggregator->copies)
+		array_push(fds, *fd);
+}
+
+void aggregator_close(struct aggregator *aggregator)
+{
+	if (!aggregator)
+		return;
+	array_for_each(mapping, &aggregator->mappings)
+		munmap(mapping->start, mapping->size);
+	array_for_each(fd, &aggregator->copies)
+		close(*fd);
+	array_free(&aggregator->mappings);
+	array_free(&aggregator->copies);
+	bpf_object__close(aggregator->object);
+	free(aggregator);
+}

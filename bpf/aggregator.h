@@ -1,0 +1,86 @@
+/*
+ * The BPF object in user space. Open it, say which programs and maps are wanted, load it, then
+ * attach. Only what was asked for is loaded, and all of it goes when the descriptors close.
+ */
+#pragma once
+
+#include <bpf/libbpf.h>
+#include <stdint.h>
+
+#include "bpf/shared.h"
+#include "util/array.h"
+#include "util/error.h"
+
+struct aggregator;
+
+/* The aggregator's own maps, mapped into this process. The arrays are indexed by id. */
+struct aggregator_memory {
+	struct globals *globals;
+	struct row *rows;
+	const struct stack *stacks;
+	const struct cache *caches;
+	const struct scope_path *scope_paths;
+	const struct share *shares;
+	const struct slot *slots;
+	struct cpu_state *cpus;
+	const struct scope_state *scope_states; /* by scope, then by CPU */
+};
+
+/* @scale, a power of two, multiplies the size of every table. */
+struct error *aggregator_open(uint32_t scale, struct aggregator **aggregator);
+void aggregator_close(struct aggregator *aggregator);
+
+/* Before loading. A name that the object lacks is a bug, and aborts. */
+
+/* May be changed until the load. */
+struct settings *aggregator_settings(struct aggregator *aggregator);
+void aggregator_use_program(struct aggregator *aggregator, const char *name);
+/* Asks for a map that a source declares. With 0 @entries it keeps its declared size. */
+void aggregator_use_map(struct aggregator *aggregator, const char *name, uint32_t entries);
+/* Sets a `const volatile` variable. */
+void aggregator_set_constant(struct aggregator *aggregator, const char *name, const void *value,
+			     size_t size);
+/* Returns a number for scope_enter() and scope_exit(). */
+uint32_t aggregator_add_scope(struct aggregator *aggregator);
+
+struct error *aggregator_load(struct aggregator *aggregator);
+
+/* After loading. */
+
+const struct aggregator_memory *aggregator_memory(const struct aggregator *aggregator);
+uint32_t aggregator_scope_count(const struct aggregator *aggregator);
+struct bpf_program *aggregator_program(const struct aggregator *aggregator, const char *name);
+int aggregator_map_fd(const struct aggregator *aggregator, const char *name);
+/* Maps a SHARED_ARRAY() into this process, for as long as the aggregator lives. */
+struct error *aggregator_map_array(struct aggregator *aggregator, const char *name, void **items);
+/* Where a global variable that has no initialiser is. */
+void *aggregator_variable(const struct aggregator *aggregator, const char *name);
+
+/* Attaches a program to what its SEC() names. The caller destroys the link. */
+struct error *aggregator_attach(struct aggregator *aggregator, const char *name,
+				struct bpf_link **link);
+/* Runs a SEC("raw_tp") program once, here and now. False if that fails or it returns non-zero. */
+bool aggregator_run(struct aggregator *aggregator, const char *name, uint64_t first,
+		    uint64_t second);
+/* Reads up to PEEK_SIZE bytes of the kernel's memory. */
+bool aggregator_peek(struct aggregator *aggregator, uint64_t address, void *into, size_t size);
+
+/* A copy of a loaded program, with the constants of PATCH_SCOPE and its like replaced. */
+struct program_copy {
+	const char *template_name;
+	uint32_t scope, action;
+	/* To make it an fexit program: the function's BTF id and, for a module, that BTF. */
+	uint32_t fexit_id;
+	int fexit_btf_fd;
+};
+
+/* The aggregator keeps @fd open, and closes it. */
+struct error *aggregator_copy_program(struct aggregator *aggregator,
+				      const struct program_copy *copy, int *fd);
+
+struct descriptor_list {
+	ARRAY_OF(int);
+};
+
+/* Adds the descriptor of every loaded program and copy. They stay the aggregator's. */
+void aggregator_program_fds(const struct aggregator *aggregator, struct descriptor_list *fds);

@@ -1,0 +1,16 @@
+/* Running a program when a kernel function returns, with no limit on the calls in progress. */
+#pragma once
+
+#include "bpf/aggregator.h"
+
+/* A function, as BTF knows it. */
+struct fexit_target {
+	const struct btf *vmlinux;
+	const char *module; /* NULL for vmlinux */
+	const char *function;
+};
+
+/* Attaches a copy of a program until the caller closes @link_fd. Fails if BTF lacks the function.
+ */
+struct error *fexit_attach(struct aggregator *aggregator, struct program_copy copy,
+			   struct fexit_target target, int *link_fd);

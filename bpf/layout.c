@@ -1,0 +1,144 @@
+#include "bpf/layout.h"
+
+#include <bpf/btf.h>
+#include <unistd.h>
+
+#define KFENCE_DEFAULT_OBJECTS 255
+
+struct reader {
+	struct aggregator *aggregator;
+	struct kernel *kernel;
+};
+
+static long offset_within(const struct btf *btf, const struct btf_type *type, const char *name)
+{
+	for (int i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
+		const struct btf_member *member = &btf_members(type)[i];
+		long inner = -1;
+
+		if (!member->name_off)
+			inner = offset_within(btf, btf__type_by_id(btf, member->type), name);
+		else if (str_equal(btf__name_by_offset(btf, member->name_off), name))
+			inner = 0;
+		if (inner >= 0)
+			return btf_member_bit_offset(type, i) / 8 + inner;
+	}
+	return -1;
+}
+
+static const struct btf_type *find_struct(const struct btf *btf, const char *name)
+{
+	int id = btf ? btf__find_by_name_kind(btf, name, BTF_KIND_STRUCT) : -1;
+
+	return id > 0 ? btf__type_by_id(btf, id) : NULL;
+}
+
+long btf_member_offset(const struct btf *btf, const char *struct_name, const char *member)
+{
+	return offset_within(btf, find_struct(btf, struct_name), member);
+}
+
+void layout_choose_functions(struct aggregator *aggregator, const struct btf *btf)
+{
+	uint8_t found = btf && btf__find_by_name_kind(btf, "bpf_get_kmem_cache", BTF_KIND_FUNC) > 0;
+
+	aggregator_set_constant(aggregator, "has_get_kmem_cache", &found, sizeof(found));
+}
+
+static const struct ksym *find(const struct reader *reader, const char *name)
+{
+	return kallsyms_unique(kernel_kallsyms(reader->kernel), NULL, name);
+}
+
+/* One word of a variable, or 0. */
+static uint64_t read_variable(const struct reader *reader, const char *name, size_t index)
+{
+	const struct ksym *symbol = find(reader, name);
+	uint64_t word;
+
+	if (!symbol || !symbol->address.value ||
+	    !aggregator_peek(reader->aggregator, symbol->address.value + index * sizeof(word),
+			     &word, sizeof(word)))
+		return 0;
+	return word;
+}
+
+/* These variables are x86's. Elsewhere, slabs are found only with bpf_get_kmem_cache(). */
+static void describe_pages(const struct reader *reader, struct memory_layout *memory)
+{
+	uint64_t start = read_variable(reader, "page_offset_base", 0);
+	uint64_t end = read_variable(reader, "vmalloc_base", 0);
+	uint64_t pages = read_variable(reader, "vmemmap_base", 0);
+	const struct btf_type *page = find_struct(kernel_btf(reader->kernel), "page");
+
+	if (!start || end <= start || !pages || !page)
+		return;
+	memory->direct_map = (struct address_range){ start, end - start };
+	memory->page_array =
+		(struct address_range){ pages, ((end - start) >> memory->page_shift) * page->size };
+}
+
+static void describe_kfence(const struct reader *reader, struct memory_layout *memory)
+{
+	uint64_t pool = read_variable(reader, "__kfence_pool", 0), objects = KFENCE_DEFAULT_OBJECTS;
+	const char *option =
+		pool ? kernel_config(reader->kernel, "CONFIG_KFENCE_NUM_OBJECTS") : NULL;
+
+	if (option)
+		parse_u64(option, 10, &objects);
+	if (pool)
+		memory->kfence_pool =
+			(struct address_range){ pool, (objects + 1) * 2 << memory->page_shift };
+}
+
+static void describe_nodes(const struct reader *reader, struct memory_layout *memory)
+{
+	const struct ksym *only = find(reader, "contig_page_data");
+	uint32_t count = read_variable(reader, "nr_node_ids", 0);
+
+	if (only && only->address.value)
+		memory->nodes[memory->node_count++] = only->address.value;
+	for (uint32_t i = 0; i < count && memory->node_count < NODES_MAX; i++) {
+		uint64_t node = read_variable(reader, "node_data", i);
+
+		if (node)
+			memory->nodes[memory->node_count++] = node;
+	}
+}
+
+/* x86 keeps preempt_count for each CPU: by itself, or from Linux 6.2 to 6.14 in pcpu_hot. */
+static void describe_preemption(const struct reader *reader, struct memory_layout *memory)
+{
+	const struct ksym *symbol = find(reader, "__preempt_count");
+	struct cpu_state *cpus = aggregator_memory(reader->aggregator)->cpus;
+	/* The change that took NMI nesting out of the count also moved its bits up. */
+	bool moved = find(reader, "nmi_nesting");
+	long offset = 0;
+
+	if (!symbol) {
+		symbol = find(reader, "pcpu_hot");
+		offset = btf_member_offset(kernel_btf(reader->kernel), "pcpu_hot", "preempt_count");
+	}
+	if (!symbol || offset < 0)
+		return;
+	memory->hardirq_mask = moved ? 0x0f000000 : 0x000f0000;
+	memory->nmi_mask = moved ? 0x70000000 : 0x00f00000;
+	for (uint32_t cpu = 0; cpu < aggregator_settings(reader->aggregator)->cpu_count; cpu++) {
+		uint64_t base = read_variable(reader, "__per_cpu_offset", cpu);
+
+		if (base)
+			cpus[cpu].preempt_count_address = base + symbol->address.value + offset;
+	}
+}
+
+void layout_describe(struct aggregator *aggregator, struct kernel *kernel)
+{
+	struct memory_layout *memory = &aggregator_memory(aggregator)->globals->memory;
+	struct reader reader = { aggregator, kernel };
+
+	memory->page_shift = __builtin_ctzl(sysconf(_SC_PAGESIZE));
+	describe_pages(&reader, memory);
+	describe_kfence(&reader, memory);
+	describe_nodes(&reader, memory);
+	describe_preemption(&reader, memory);
+}

@@ -1,0 +1,31 @@
+/* What the kernel says of loaded BPF programs, and attaching one to a probe's event. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdint.h>
+
+#include "util/array.h"
+#include "util/error.h"
+
+/* One function of a program, as compiled by the kernel. */
+struct program_code {
+	uint64_t start, size;
+	char *name; /* as kallsyms has it: bpf_prog_TAG_NAME */
+};
+
+struct program_code_list {
+	ARRAY_OF(struct program_code);
+};
+
+bool program_info(int fd, struct bpf_prog_info *info);
+/* The tag in hex. The caller frees it. */
+char *program_tag(const uint8_t *tag);
+/* Adds the functions of every program that is loaded, anybody's. */
+void program_code_list(struct program_code_list *list);
+void program_code_list_free(struct program_code_list *list);
+
+/*
+ * Runs a program on every hit of a tracefs event, on all CPUs, until the caller closes @perf_fd.
+ * Closing takes a grace period.
+ */
+struct error *program_attach_event(int program_fd, uint64_t event_id, int *perf_fd);

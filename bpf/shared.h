@@ -1,0 +1,296 @@
+/* The data that the BPF programs and user space share. */
+#pragma once
+
+#include <linux/types.h>
+
+#define COMM_SIZE 16
+#define CACHE_NAME_SIZE 40
+#define MODULE_NAME_SIZE 56
+#define STACK_DEPTH 48
+#define SPIN_DEPTH 6
+#define SLEEP_DEPTH 3
+#define SCOPE_DEPTH 8
+#define FILTER_VALUES 32
+#define NODES_MAX 64
+#define MODULE_LOG_SIZE 256
+
+enum wait_type {
+	WAIT_SPINLOCK,
+	WAIT_RWLOCK,
+	WAIT_MUTEX,
+	WAIT_RWSEM,
+	WAIT_RTMUTEX,
+	WAIT_PERCPU_RWSEM,
+	WAIT_SEMAPHORE,
+	/* From here on, the lock is in a process. */
+	WAIT_PTHREAD_MUTEX,
+	WAIT_PTHREAD_RWLOCK,
+	WAIT_FUTEX,
+	WAIT_TYPE_COUNT,
+};
+
+enum wait_mode {
+	WAIT_EXCLUSIVE, /* the lock has no other mode */
+	WAIT_READ,
+	WAIT_WRITE,
+};
+
+/* What the CPU is running. Only a higher level interrupts a lower one. */
+enum run_level {
+	LEVEL_TASK,
+	LEVEL_SOFTIRQ,
+	LEVEL_HARDIRQ,
+	LEVEL_NMI,
+};
+
+/* The tables that give keys small ids. Id 0 is never given: it stands for "no room". */
+enum table {
+	TABLE_ROWS,
+	TABLE_STACKS,
+	TABLE_CACHES,
+	TABLE_SCOPE_PATHS,
+	/* These share the `shares` map, and so one range of ids. */
+	TABLE_INSTANCES,
+	TABLE_TASKS,
+	TABLE_CGROUPS,
+	TABLE_HOLDERS,
+	TABLE_COUNT,
+};
+
+struct table_layout {
+	__u32 first_slot; /* in the `slots` map */
+	__u32 first_id;
+	__u32 size; /* a power of two */
+};
+
+struct slot {
+	__u64 hash; /* 0 until it is published */
+	__u64 claims;
+};
+
+/* What a row's locks have in common. */
+enum lock_class {
+	CLASS_ADDRESS, /* @where is the one lock's address */
+	CLASS_ANY,     /* only the stack: the table had too many single addresses */
+	CLASS_SLAB,    /* @where is an offset in the objects of the cache with the id @origin */
+	CLASS_KNOWN,   /* @where is an offset in the struct that @origin names */
+};
+
+enum known_struct {
+	KNOWN_TASK,
+	KNOWN_MM,
+	KNOWN_SIGHAND,
+	KNOWN_SIGNAL,
+	KNOWN_FILES,
+	KNOWN_FS,
+	KNOWN_NODE,
+	KNOWN_LRUVEC,
+	KNOWN_PAGE,
+	KNOWN_COUNT,
+};
+
+struct row_key {
+	__u64 where;
+	__u32 stack;
+	__u32 space; /* 0 for the kernel; else the source's id for an address space */
+	__u32 epoch; /* of the modules: see struct module_event */
+	__u32 scope_path;
+	__u32 origin;
+	__u8 class, type, mode;
+	__u8 unused;
+};
+
+/* Bucket 0 is below 2^HISTOGRAM_FIRST_POWER ns; then four for each power of two. */
+#define HISTOGRAM_FIRST_POWER 7
+#define HISTOGRAM_BUCKETS 125
+
+/* The count is the sum of the buckets, which saves one atomic addition with the lock held. */
+struct timing {
+	__u64 total_ns, spin_ns, max_ns;
+	__u64 buckets[HISTOGRAM_BUCKETS];
+};
+
+struct row {
+	struct row_key key;
+	__u64 first_lock; /* the address of the first lock that it counted */
+	__u32 ready;	  /* the key is complete */
+	__u32 rejected;	  /* set by user space: its name or stack fails a filter */
+	__u64 unused[2];
+	struct timing waits;
+};
+
+struct stack {
+	__u32 count; /* 0 until it is complete */
+	__u32 epoch;
+	__u64 frames[STACK_DEPTH];
+};
+
+struct cache {
+	__u32 size, object_size; /* with and without the allocator's own data */
+	char name[CACHE_NAME_SIZE];
+};
+
+/* A set of nested scopes: @scope, inside the path @outer. */
+struct scope_path {
+	__u32 outer, scope;
+};
+
+struct task_id {
+	__u32 pid, tid;
+	char comm[COMM_SIZE];
+};
+
+/* One instance's, task's, cgroup's or holder's part of a row. */
+struct share {
+	__u64 waits, wait_ns, spin_ns, max_ns;
+	__u64 caused_waits, caused_ns; /* as a holder */
+	__u64 id;		       /* an instance's address, or a cgroup's id */
+	struct task_id task;
+	__u32 row;
+	__u32 stack; /* where a holder released the lock */
+	__u32 ready;
+	__u32 unused;
+};
+
+enum wait_flags {
+	WAIT_IGNORED = 1, /* kept only so that its end is not taken for another wait's */
+	WAIT_NESTED = 2,  /* within another wait, which must not count this time again */
+};
+
+/* A wait that has not ended. */
+struct wait {
+	__u64 lock;
+	__u64 start_ns;
+	__u64 stack_pointer;
+	__u64 nested_ns;
+	__u64 spin_ns;
+	__u64 spin_start_ns; /* 0 while it sleeps */
+	__u32 row, instance, task, queue;
+	__u8 type, mode, level, flags;
+	__u32 unused;
+};
+
+/* A call of a probed function that has not returned. */
+struct activation {
+	__u64 start_ns;
+	__u64 stack_pointer;
+	__u32 scope, path;
+	__u64 recursion; /* calls of the same function within it, whose time it includes */
+};
+
+/* What a task, or one level of interrupts on one CPU, is in the middle of. */
+struct context {
+	__u32 wait_count, activation_count;
+	struct task_id task;
+	struct wait waits[SLEEP_DEPTH];
+	struct activation activations[SCOPE_DEPTH];
+};
+
+enum counter {
+	LOST_CONTEXT, /* waits that found no room for their task */
+	LOST_DEPTH,   /* waits that nested too deep */
+	LOST_END,     /* waits whose end was not seen */
+	LOST_USER_ROW,
+	LOST_STACK,
+	LOST_CACHE,
+	LOST_INSTANCE,
+	LOST_TASK,
+	LOST_CGROUP,
+	LOST_HOLDER,
+	LOST_SCOPE_PATH,
+	COUNTER_COUNT,
+};
+
+struct cpu_state {
+	__u64 preempt_count_address; /* set by user space; 0 if unknown */
+	__u32 selected;		     /* set by user space: it passes --cpu */
+	__u32 spin_count;
+	struct wait spins[SPIN_DEPTH];
+	__u64 counters[COUNTER_COUNT];
+	__u64 frames[STACK_DEPTH]; /* room to take a stack in */
+} __attribute__((aligned(64)));
+
+/* One for each scope and CPU. */
+struct scope_state {
+	__u64 hits;  /* whether or not they count */
+	__u64 calls; /* those within the run and the filters */
+	__u64 timed_calls, inside_ns, max_ns;
+	__u64 untimed_calls; /* their entry found no room, or their exit was not seen */
+	__u64 unused[2];     /* fills the cache line */
+};
+
+/* Each load or unload of a module starts a new epoch, in which addresses may mean other things. */
+struct module_event {
+	__u32 epoch; /* the one that it started */
+	char name[MODULE_NAME_SIZE];
+};
+
+struct address_range {
+	__u64 start, size;
+};
+
+struct number_filter {
+	__u64 count; /* 0: everything passes */
+	__u64 values[FILTER_VALUES];
+};
+
+/* Fixed before loading, so that the verifier drops the code that is not needed. */
+struct settings {
+	struct table_layout tables[TABLE_COUNT];
+	__u32 cpu_count;
+	__u32 queue_count; /* a power of two */
+	__u32 types;	   /* a bit for each enum wait_type that counts */
+	__u8 holders, spin_holders, scopes;
+	struct number_filter pids, tids, cgroups, locks;
+};
+
+/* Where the kernel keeps its memory. User space reads it once the programs are loaded. */
+struct memory_layout {
+	struct address_range direct_map, page_array, kfence_pool;
+	__u32 hardirq_mask, nmi_mask; /* in preempt_count */
+	__u32 page_shift;
+	__u32 node_count;
+	__u64 nodes[NODES_MAX];
+};
+
+struct globals {
+	__u32 counting;
+	__u32 epoch;
+	struct memory_layout memory;
+	struct module_event modules[MODULE_LOG_SIZE];
+	__u64 address_rows;
+};
+
+/* A task that sleeps, as the task iterator gives it. */
+#define SLEEPER_DEPTH 24
+
+struct sleeper {
+	__u64 address; /* of its task_struct */
+	__u64 stack_pointer;
+	__u64 switches;
+	__u64 blocked_on; /* the lock, where the kernel records it */
+	struct task_id task;
+	__u32 frame_count, epoch;
+	__u64 frames[SLEEPER_DEPTH];
+};
+
+struct inspection {
+	struct row_key key;
+	struct task_id owner;
+};
+
+#define PEEK_SIZE 4096
+
+/*
+ * The loader makes a copy of a scope's program for each probe, with these constants replaced: that
+ * needs neither cookies (Linux 5.15) nor addresses, and tells apart two events on one instruction.
+ */
+#define PATCH_SCOPE 0x5c09e001
+#define PATCH_ACTION 0x5c09e002
+#define PATCH_RESULT 0x5c09e003
+
+/* What a hit of a probe does for its scope. */
+enum scope_action {
+	SCOPE_COUNT = 1,
+	SCOPE_TIME = 2, /* an exit will follow */
+};

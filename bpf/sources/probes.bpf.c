@@ -1,0 +1,26 @@
+/* The probes placed with `add`. These are templates: see PATCH_SCOPE. */
+#include "bpf/kernel/registers.h"
+#include "bpf/kernel/waits.h"
+
+/* A load of the constant that the compiler cannot see through. */
+#define patched(constant)                                               \
+	({                                                              \
+		__u64 value_;                                           \
+		asm volatile("%0 = %1" : "=r"(value_) : "i"(constant)); \
+		value_;                                                 \
+	})
+
+/* The result is 1 for a probe event, or its other readers would lose the hit; 0 for fexit. */
+SEC("kprobe")
+int lp_scope_enter(struct pt_regs *registers)
+{
+	scope_enter(patched(PATCH_SCOPE), PT_REGS_SP(registers), patched(PATCH_ACTION));
+	return 1;
+}
+
+SEC("kprobe")
+int lp_scope_exit(void *ctx __attribute__((unused)))
+{
+	scope_exit(patched(PATCH_SCOPE));
+	return (int)patched(PATCH_RESULT);
+}

@@ -1,0 +1,29 @@
+# The BPF object, which bpf/aggregator.c embeds. The build never reads this machine's BTF.
+CLANG ?= $(firstword $(shell command -v clang clang-19 clang-14) clang)
+BPFTOOL ?= $(firstword $(shell command -v bpftool /usr/sbin/bpftool) bpftool)
+BPF_MACHINE = $(shell $(CC) -dumpmachine)
+BPF_ARCH = $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(firstword $(subst -, ,$(BPF_MACHINE)))))
+# Linux 5.10 has none of the later instructions.
+BPF_FLAGS = -target bpf -mcpu=v2 -std=gnu11 -D__TARGET_ARCH_$(BPF_ARCH) -iquote . \
+	-idirafter /usr/include/$(BPF_MACHINE) -idirafter /usr/include \
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I libbpf))
+BPF_TIDY_FLAGS = $(BPF_FLAGS)
+BPF_SOURCES := $(sort $(wildcard bpf/sources/*.bpf.c))
+BPF_OBJECT := $(BUILD)/generated/aggregator.bpf.o
+GENERATED += $(BUILD)/generated/aggregator_path.h
+
+$(BPF_OBJECT): bpf/aggregator.bpf.c $(BPF_SOURCES) bpf/sources | libraries
+	for tool in $(CLANG) $(BPFTOOL); do command -v $$tool >/dev/null || { \
+		echo "make: $$tool is needed to build the BPF programs. On Debian, run: make deps" >&2; \
+		exit 1; }; done
+	mkdir -p $(@D)
+	echo "  BPF     $<"
+	$(CLANG) $(BPF_FLAGS) -O2 -g -Wall -Wextra $(WERROR) -fdebug-prefix-map=$(CURDIR)=. \
+		-MMD -MP -MT $@ -MF $@.d $(BPF_SOURCES:%=-include %) -c -o $@.debug $<
+	$(BPFTOOL) gen object $@ $@.debug
+
+$(BUILD)/generated/aggregator_path.h:
+	mkdir -p $(@D)
+	echo '#define AGGREGATOR_PATH "$(BPF_OBJECT)"' >$@
+
+$(BUILD)/bpf/aggregator.o $(BUILD)/san/bpf/aggregator.o: $(BPF_OBJECT)
