@@ -50,6 +50,8 @@ struct session_options {
 struct session;
 
 void session_options_free(struct session_options *options);
+/* Refuses the filters that are wrong on any machine, such as an unknown type. */
+struct error *session_check_filters(const struct session_filters *filters);
 
 /* Loads the programs. @options must outlive the session. */
 struct error *session_open(const struct session_options *options, struct session **session);

@@ -1,0 +1,147 @@
+#include "report/session/facts.h"
+
+#include "report/session/filters.h"
+#include "report/session/frame_roles.h"
+
+struct known_row {
+	struct row_facts facts;
+	bool wanted;
+	uint64_t waits; /* when it was last described */
+};
+
+static struct lock_sighting sighting_of(const struct session *session, const struct row *row)
+{
+	return (struct lock_sighting){ row->key, row->first_lock,
+				       symbolizer_stack(session->symbolizer, row->key.stack) };
+}
+
+static bool is_named(const struct row_facts *facts)
+{
+	return rec_lock_is_named(&(struct rec_lock){ .id = facts->lock });
+}
+
+/* On PREEMPT_RT the tracepoint's flags do not tell an rwlock from an rwsem. */
+static enum wait_type true_type(enum wait_type type, const char *primitive)
+{
+	enum wait_type called;
+	enum wait_mode mode;
+
+	if (type == WAIT_RWSEM && primitive && function_sleeps_for(primitive, &called, &mode) &&
+	    called == WAIT_RWLOCK)
+		return called;
+	return type;
+}
+
+static const char *holder_hint(struct session *session, const struct row_facts *facts)
+{
+	const struct rec_frame *caller = facts->frames.items;
+	_free_ char *hint = NULL;
+
+	if (!str_equal(facts->lock.type, "spinlock") && !str_equal(facts->lock.type, "rwlock"))
+		return NULL;
+	if (!session->options->spin_holders && session_has_tracepoint(session, "contended_release"))
+		return "try: --spin-holders";
+	while (caller && caller->inlined)
+		caller++;
+	if (!caller || str_starts(caller->function, "0x") || str_equal(caller->object, "bpf"))
+		return NULL;
+	hint = caller->object ? xasprintf("try: lprobe add -m %s --locks", caller->object)
+			      : xasprintf("try: lprobe add --locks %s", caller->function);
+	return symbolizer_text(session->symbolizer, hint);
+}
+
+void facts_describe(struct session *session, const struct lock_sighting *lock,
+		    struct callers *callers, struct row_facts *facts)
+{
+	struct lock_sighting typed = *lock;
+	struct lock_name name;
+
+	typed.key.type = true_type(lock->key.type, callers->primitive);
+	name = symbolizer_name_lock(session->symbolizer, &typed);
+	*facts = (struct row_facts){
+		.lock = { name.name, name.named_by,
+			  name.outer_type ?: wait_type_name(typed.key.type), name.object, false },
+		.frames = callers->frames,
+	};
+	callers->frames = (struct frame_list){};
+	facts->final = is_named(facts);
+	facts->holder_hint = holder_hint(session, facts);
+}
+
+static void describe_row(struct session *session, const struct row *row, struct row_facts *facts)
+{
+	_cleanup_(callers_free) struct callers callers = {};
+	struct lock_sighting lock;
+
+	array_free(&facts->frames);
+	*facts = (struct row_facts){};
+	if (row->key.space) {
+		array_for_each(source, &session->sources)
+			if (source->ops->describe_row)
+				source->ops->describe_row(session, source->state, row, facts);
+		return;
+	}
+	lock = sighting_of(session, row);
+	callers_of_event(session->symbolizer, lock.stack, &callers);
+	facts_describe(session, &lock, &callers, facts);
+}
+
+static struct known_row *find_row(const struct session *session, uint32_t id)
+{
+	return map_get(&session->row_facts, &id, sizeof(id));
+}
+
+/* A name can improve through what other rows teach. Trying whenever the count doubles is enough. */
+static bool needs_describing(const struct session *session, const struct snapshot_row *row)
+{
+	const struct known_row *known = find_row(session, row->id);
+
+	if (!known)
+		return true;
+	if (known->facts.final || row->row.rejected)
+		return false;
+	return row->row.key.space || session->stop_ns ||
+	       timing_count(&row->row.waits) > 2 * known->waits;
+}
+
+void facts_update(struct session *session, const struct snapshot *snapshot)
+{
+	array_for_each(row, &snapshot->rows) {
+		struct lock_sighting lock;
+
+		if (row->row.key.space || find_row(session, row->id))
+			continue;
+		lock = sighting_of(session, &row->row);
+		symbolizer_study_lock(session->symbolizer, &lock);
+	}
+	array_for_each(row, &snapshot->rows) {
+		struct known_row *known = find_row(session, row->id);
+
+		if (!needs_describing(session, row))
+			continue;
+		if (!known)
+			*map_slot(&session->row_facts, &row->id, sizeof(row->id)) = known =
+				xcalloc(1, sizeof(*known));
+		describe_row(session, &row->row, &known->facts);
+		known->waits = timing_count(&row->row.waits);
+		known->wanted = known->facts.lock.name && !known->facts.idle &&
+				filters_pass_facts(&session->options->filters, &known->facts);
+		if (!known->wanted && (known->facts.final || known->facts.idle))
+			aggregator_memory(session->aggregator)->rows[row->id].rejected = true;
+	}
+}
+
+const struct row_facts *facts_of(const struct session *session, uint32_t row)
+{
+	const struct known_row *known = find_row(session, row);
+
+	return known && known->wanted ? &known->facts : NULL;
+}
+
+void facts_free(struct session *session)
+{
+	map_for_each(entry, &session->row_facts)
+		array_free(&((struct known_row *)entry->value)->facts.frames);
+	map_free_values(&session->row_facts);
+	session->row_facts = (struct map){};
+}

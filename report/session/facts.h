@@ -1,0 +1,15 @@
+/* What each row means: its lock's name and its callers. Worked out once, and remembered. */
+#pragma once
+
+#include "report/session/callers.h"
+#include "report/session/source.h"
+
+/* Describes the rows that have none yet, or whose name may improve, and applies the filters. */
+void facts_update(struct session *session, const struct snapshot *snapshot);
+/* NULL for a row that has not been described, is idle or fails a filter. */
+const struct row_facts *facts_of(const struct session *session, uint32_t row);
+void facts_free(struct session *session);
+
+/* Describes one sighting of a kernel lock whose @callers are known. It takes their frames. */
+void facts_describe(struct session *session, const struct lock_sighting *lock,
+		    struct callers *callers, struct row_facts *facts);

@@ -1,0 +1,13 @@
+#include "report/session/source.h"
+
+extern const struct source_ops tracepoint_source;
+extern const struct source_ops holder_source;
+extern const struct source_ops scope_source;
+
+/* In the order in which they are prepared and attached. */
+const struct source_ops *const session_sources[] = {
+	&tracepoint_source, /* sets wait_source if it can serve */
+	&holder_source,
+	&scope_source,
+	NULL,
+};
