@@ -120,18 +120,22 @@ static void follow_skeleton(Dwarf_Die *unit)
 		*unit = split;
 }
 
+void die_list_add_unit(struct die_list *units, Dwarf_Die unit)
+{
+	if (dwarf_tag(&unit) != DW_TAG_compile_unit && dwarf_tag(&unit) != DW_TAG_skeleton_unit)
+		return;
+	follow_skeleton(&unit);
+	array_push(units, unit);
+}
+
 void debuginfo_units(struct debuginfo *info, struct die_list *units)
 {
 	Dwarf_CU *cu = NULL;
 	Dwarf_Die unit;
-	uint8_t type;
 
-	while (!dwarf_get_units(info->dwarf, cu, &cu, NULL, &type, &unit, NULL)) {
-		if (type != DW_UT_compile && type != DW_UT_skeleton)
-			continue;
-		follow_skeleton(&unit);
-		array_push(units, unit);
-	}
+	while (!dwarf_get_units(info->dwarf, cu, &cu, NULL, NULL, &unit, NULL))
+		if (unit.addr)
+			die_list_add_unit(units, unit);
 }
 
 static int compare_spans(const void *a, const void *b)
@@ -186,13 +190,15 @@ bool debuginfo_unit_at(struct debuginfo *info, struct site site, Dwarf_Die *unit
 	return find_span(&info->units, site, unit) || unit_by_table(info, site, unit);
 }
 
-/* C has its functions at the top of a unit. Other languages nest them in nearly anything. */
-static bool is_c(Dwarf_Die *unit)
+bool language_is_c(uint64_t language)
 {
-	int language = dwarf_srclang(unit);
-
 	return language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
 	       language == DW_LANG_C11;
+}
+
+int unit_nesting(Dwarf_Die *unit)
+{
+	return language_is_c(dwarf_srclang(unit)) ? 1 : DIE_DEPTH_LIMIT;
 }
 
 static void add_function_spans(struct span_list *spans, Dwarf_Die *parent, int levels)
@@ -218,7 +224,7 @@ static bool function_at(struct debuginfo *info, struct site site, Dwarf_Die *fun
 	spans = (struct span_list **)map_slot(&info->functions, &unit.cu, sizeof(Dwarf_CU *));
 	if (!*spans) {
 		*spans = xcalloc(1, sizeof(**spans));
-		add_function_spans(*spans, &unit, is_c(&unit) ? 1 : DIE_DEPTH_LIMIT);
+		add_function_spans(*spans, &unit, unit_nesting(&unit));
 		array_sort(*spans, compare_spans);
 	}
 	return find_span(*spans, site, function);

@@ -63,10 +63,17 @@ bool die_follow(Dwarf_Die *die, unsigned int attribute, Dwarf_Die *target);
 Dwarf_Die die_origin(Dwarf_Die *die);
 /* Adds @outermost, then the inlined copies and blocks in it that cover @site. */
 void die_scopes_at(const Dwarf_Die *outermost, struct site site, struct die_list *scopes);
+/* Adds @unit, or its split half, if it can have code. */
+void die_list_add_unit(struct die_list *units, Dwarf_Die unit);
+/* How deep functions can be: C has them at the top; other languages, in nearly anything. */
+int unit_nesting(Dwarf_Die *unit);
+bool language_is_c(uint64_t language);
 /* Where @die's unit was compiled, or NULL. */
 const char *die_build_folder(Dwarf_Die *die);
 /* Whether it is a function or an inlined copy of one. */
 bool die_is_function(Dwarf_Die *die);
+/* The address of a variable that has a fixed one. */
+bool die_static_address(Dwarf_Die *die, struct link_address *address);
 /* Where a function or an inlined copy starts to run. */
 bool die_entry(Dwarf_Die *die, struct link_address *entry);
 

@@ -22,10 +22,11 @@ struct place_list {
 };
 
 struct function_query {
-	const char *name;  /* or a glob */
-	const char *file;  /* @FILE, or NULL */
-	bool symbols_only; /* leave inlined copies out */
-	bool plain_walk;   /* read every unit: slow, and a check on the fast search */
+	const char *name;    /* or a glob */
+	const char *file;    /* @FILE, or NULL */
+	bool symbols_only;   /* leave inlined copies out */
+	bool without_source; /* do not read debug data at all */
+	bool plain_walk;     /* read every unit: slow, and a check on the fast search */
 };
 
 /*
@@ -38,6 +39,8 @@ struct error *places_of_function(struct image *image, const struct function_quer
 bool place_at(struct image *image, struct site site, struct place *place);
 /* The entry of one symbol, with its source position. */
 void place_of_symbol(struct image *image, const struct symbol *symbol, struct place *place);
+/* Makes it the place of another site in the same compiled function. */
+void place_move(struct place *place, struct site site);
 /* Whether the place is the first instruction of a compiled function that is called. */
 bool place_is_call_entry(const struct place *place);
 /* Whether @file is what a user means by @wanted: its last components, or a glob for them. */

@@ -1,0 +1,380 @@
+#include "symbols/place.h"
+
+#include <dwarf.h>
+#include <string.h>
+
+#include "symbols/image_private.h"
+#include "symbols/insn.h"
+#include "symbols/skim.h"
+#include "util/map.h"
+
+bool source_file_matches(const char *file, const char *wanted)
+{
+	wanted = str_after(wanted, "./") ?: wanted;
+	if (!file)
+		return false;
+	if (wanted[0] == '/' && file[0] != '/' && strchr(file, '/') && path_ends(wanted, file))
+		return true;
+	for (const char *tail = file; tail; tail = strchr(tail, '/'), tail += tail != NULL)
+		if (str_equal(tail, wanted) || (is_glob(wanted) && glob_match(wanted, tail)))
+			return true;
+	return false;
+}
+
+static const char *base_name_of(struct image *image, const struct symbol *symbol)
+{
+	size_t length = symbol_base_length(symbol->name);
+
+	return symbol->name[length] ? *array_push(&image->strings, xstrndup(symbol->name, length))
+				    : symbol->name;
+}
+
+static struct place bare_place(struct image *image, const struct symbol *symbol)
+{
+	return (struct place){ .image = image,
+			       .site = symbol->site,
+			       .symbol = symbol,
+			       .function = base_name_of(image, symbol),
+			       .entry = symbol_role(symbol->name) != ROLE_COLD };
+}
+
+static void describe_declaration(struct place *place, Dwarf_Die *scope)
+{
+	place->scope = *scope;
+	place->file = debuginfo_die_file(image_debuginfo(place->image), scope, DW_AT_decl_file);
+	place->line = (int)die_number(scope, DW_AT_decl_line, 0);
+}
+
+/* For code that has a line table and no DIEs, as assembly has. */
+static void describe_by_line(struct debuginfo *info, struct place *place)
+{
+	_array_ struct source_frames frames = {};
+
+	debuginfo_frames_at(info, place->site, &frames);
+	if (frames.count) {
+		place->file = frames.items[0].file;
+		place->line = frames.items[0].line;
+	}
+}
+
+static void describe_entry(struct place *place)
+{
+	struct debuginfo *info = image_debuginfo(place->image);
+	_array_ struct die_list scopes = {};
+
+	if (info)
+		debuginfo_scopes_at(info, place->site, &scopes);
+	if (scopes.count)
+		describe_declaration(place, &scopes.items[0]);
+	if (info && !place->file)
+		describe_by_line(info, place);
+}
+
+void place_of_symbol(struct image *image, const struct symbol *symbol, struct place *place)
+{
+	*place = bare_place(image, symbol);
+	describe_entry(place);
+}
+
+void place_move(struct place *place, struct site site)
+{
+	struct debuginfo *info = image_debuginfo(place->image);
+	_array_ struct die_list scopes = {};
+
+	if (site_equal(place->site, site))
+		return;
+	*place = (struct place){ .image = place->image,
+				 .site = site,
+				 .symbol = place->symbol,
+				 .function = place->function };
+	if (!info)
+		return;
+	describe_by_line(info, place);
+	debuginfo_scopes_at(info, site, &scopes);
+	if (scopes.count)
+		place->scope = scopes.items[0];
+}
+
+bool place_at(struct image *image, struct site site, struct place *place)
+{
+	const struct symbol *symbol = image_symbol_at(image, site);
+
+	if (!symbol || !symbol_is_code(symbol))
+		return false;
+	place_of_symbol(image, symbol, place);
+	place_move(place, site);
+	return true;
+}
+
+bool place_is_call_entry(const struct place *place)
+{
+	return place->entry && !place->inlined && site_equal(place->site, place->symbol->site);
+}
+
+struct finder {
+	struct image *image;
+	struct debuginfo *info;
+	const struct function_query *query;
+	bool is_glob;
+	struct place_list found;
+	bool nested; /* in the unit being read, types can hold functions */
+};
+
+static void finder_free(struct finder *finder)
+{
+	array_free(&finder->found);
+}
+
+static bool name_matches(const struct finder *finder, const char *name)
+{
+	return name && (finder->is_glob ? glob_match(finder->query->name, name)
+					: !strcmp(finder->query->name, name));
+}
+
+static bool is_function_symbol(const struct symbol *symbol)
+{
+	return symbol_is_code(symbol) && symbol->kind != SYMBOL_LABEL;
+}
+
+static void find_symbols_by_glob(struct finder *finder)
+{
+	const char *pattern = finder->query->name;
+	bool literal = strchr(pattern, '.') && finder->image->kind != IMAGE_PROGRAM;
+	size_t prefix = strcspn(pattern, "*?[\\");
+
+	array_for_each(symbol, &finder->image->symbols) {
+		struct place place;
+
+		if (!is_function_symbol(symbol) || strncmp(symbol->name, pattern, prefix) != 0 ||
+		    symbol_role(symbol->name) == ROLE_COLD)
+			continue;
+		place = bare_place(finder->image, symbol);
+		if (literal)
+			place.function = symbol->name;
+		if (name_matches(finder, place.function))
+			array_push(&finder->found, place);
+	}
+}
+
+static void find_symbols_by_name(struct finder *finder)
+{
+	const char *name = finder->query->name;
+	_array_ struct symbol_list family = {};
+	bool has_function = false;
+
+	image_symbols_of_family(finder->image, name, &family);
+	array_for_each(symbol, &family)
+		has_function |= is_function_symbol(*symbol);
+	array_for_each(member, &family) {
+		const struct symbol *symbol = *member;
+		bool exact = str_equal(symbol->name, name);
+		struct place *place;
+
+		if (!(has_function ? is_function_symbol(symbol) : symbol_is_code(symbol)) ||
+		    (!exact && (symbol_base_length(symbol->name) != strlen(name) ||
+				symbol_role(symbol->name) == ROLE_COLD)))
+			continue;
+		place = array_push(&finder->found, bare_place(finder->image, symbol));
+		if (exact)
+			place->function = symbol->name;
+	}
+}
+
+/*
+ * gcc splits a function into a head and a .part, and may inline the part again. That copy is no
+ * call: it is said to be called from the function's own declaration.
+ */
+static bool is_inlined_part(Dwarf_Die *copy, Dwarf_Die *enclosing)
+{
+	uint64_t column = die_number(copy, DW_AT_call_column, 0);
+
+	return enclosing && die_origin(enclosing).addr == die_origin(copy).addr &&
+	       die_number(copy, DW_AT_call_line, 0) == die_number(copy, DW_AT_decl_line, 1) &&
+	       column == die_number(copy, DW_AT_decl_column, column);
+}
+
+static void add_inlined_copy(struct finder *finder, Dwarf_Die *copy)
+{
+	struct place place = { .image = finder->image, .inlined = true, .entry = true };
+	struct link_address entry;
+
+	if (!die_entry(copy, &entry) || !image_site_at(finder->image, entry, &place.site))
+		return;
+	/* Without a symbol it is dead code, such as a weak function that was overridden. */
+	place.symbol = image_symbol_at(finder->image, place.site);
+	if (!place.symbol || !symbol_is_code(place.symbol))
+		return;
+	place.function = dwarf_diename(copy);
+	describe_declaration(&place, copy);
+	array_push(&finder->found, place);
+}
+
+static void find_inlined(struct finder *finder, Dwarf_Die *parent, Dwarf_Die *function, int depth)
+{
+	if (depth > DIE_DEPTH_LIMIT)
+		return;
+	die_for_each_child(child, parent) {
+		int tag = dwarf_tag(&child);
+
+		if (tag == DW_TAG_inlined_subroutine &&
+		    name_matches(finder, dwarf_diename(&child)) &&
+		    !is_inlined_part(&child, function))
+			add_inlined_copy(finder, &child);
+		if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine)
+			find_inlined(finder, &child, &child, depth + 1);
+		else if (tag == DW_TAG_lexical_block || tag == DW_TAG_namespace ||
+			 (finder->nested && tag != DW_TAG_enumeration_type))
+			find_inlined(finder, &child, function, depth + 1);
+	}
+}
+
+static void find_inlined_copies(struct finder *finder)
+{
+	_array_ struct die_list units = {};
+
+	if (finder->query->plain_walk)
+		debuginfo_units(finder->info, &units);
+	else
+		skim_for_function(finder->info, finder->query->name, &units);
+	array_for_each(unit, &units) {
+		finder->nested = unit_nesting(unit) > 1;
+		find_inlined(finder, unit, NULL, 0);
+	}
+}
+
+static bool branches_to(struct decoder *decoder, const struct symbol *from, const struct symbol *to)
+{
+	struct insn insn;
+
+	for (uint64_t at = 0; at < from->size; at += insn.size) {
+		if (!decoder_read(decoder, site_add(from->site, at), &insn))
+			return true;
+		if (insn.flow != FLOW_NEXT && site_equal(insn.target, to->site))
+			return true;
+	}
+	return !from->size; /* when the code cannot be read, the usual case is assumed */
+}
+
+/* Whether a call that reaches @part has already passed @head. */
+static bool leads_to(struct decoder *decoder, const struct place *head, const struct place *part)
+{
+	_array_ struct symbol_list cold = {};
+	_free_ char *cold_name = NULL;
+	Dwarf_Die a = head->scope, b = part->scope;
+
+	if (a.addr && b.addr)
+		return die_origin(&a).addr == die_origin(&b).addr;
+	if (head->inlined || !decoder || branches_to(decoder, head->symbol, part->symbol))
+		return true;
+	cold_name = xasprintf("%s.cold", head->symbol->name);
+	image_symbols_of_family(head->image, cold_name, &cold);
+	array_for_each(piece, &cold)
+		if (branches_to(decoder, *piece, part->symbol))
+			return true;
+	return false;
+}
+
+static bool is_part(const struct place *place)
+{
+	return !place->inlined && place->function != place->symbol->name &&
+	       symbol_role(place->symbol->name) == ROLE_PART;
+}
+
+/* The places of one name are adjacent. */
+static void mark_parts(struct finder *finder)
+{
+	_cleanup_(decoder_freep) struct decoder *decoder = NULL;
+	const struct place *first = finder->found.items, *end = first + finder->found.count;
+
+	array_for_each(part, &finder->found) {
+		if (!str_equal(first->function, part->function))
+			first = part;
+		if (!is_part(part))
+			continue;
+		if (!decoder && !part->scope.addr)
+			error_ignore(decoder_new(finder->image, &decoder));
+		for (const struct place *head = first;
+		     head < end && !part->unwanted && str_equal(head->function, part->function);
+		     head++)
+			if (!is_part(head) && leads_to(decoder, head, part))
+				part->unwanted =
+					"it continues a call that is counted where it starts";
+	}
+}
+
+static int compare_places(const void *left, const void *right)
+{
+	const struct place *a = left, *b = right;
+
+	return strcmp(a->function, b->function)
+		       ?: compare_numbers(a->inlined, b->inlined)
+				  ?: compare_numbers(site_link(a->site).value,
+						     site_link(b->site).value);
+}
+
+static struct error *check_file_is_known(const struct finder *finder, const struct place *place)
+{
+	const char *wanted = finder->query->file;
+	bool certain = place->symbol->unit && !str_ends(wanted, ".h");
+
+	if (finder->info)
+		return NULL;
+	/* The symbol table has only a base name, so a folder cannot tell two such twins apart. */
+	array_for_each(other, &finder->found)
+		certain &= other == place || !strchr(wanted, '/') ||
+			   !str_equal(other->function, place->function) ||
+			   !str_equal(other->symbol->unit, place->symbol->unit) ||
+			   !str_equal(other->symbol->name, place->symbol->name);
+	if (certain)
+		return NULL;
+	return error_hint(error_wrap(image_no_debuginfo(finder->image),
+				     "cannot tell whether this %s is the one in %s",
+				     place->function, wanted),
+			  "without @%s, every function of that name is probed", wanted);
+}
+
+/* A function is in the file that declares it, and in the one whose compilation made it. */
+static bool is_in_file(const struct finder *finder, struct place *place)
+{
+	const char *wanted = finder->query->file;
+
+	if (source_file_matches(place->file, wanted))
+		return true;
+	if (place->scope.addr)
+		return source_file_matches(debuginfo_unit_file(finder->info, &place->scope),
+					   wanted);
+	return !place->file && source_file_matches(place->symbol->unit, path_base(wanted));
+}
+
+struct error *places_of_function(struct image *image, const struct function_query *query,
+				 struct place_list *places)
+{
+	_cleanup_(finder_free) struct finder finder = { .image = image,
+							.query = query,
+							.is_glob = is_glob(query->name) };
+	_cleanup_(map_free) struct map seen = {};
+
+	if (finder.is_glob)
+		find_symbols_by_glob(&finder);
+	else
+		find_symbols_by_name(&finder);
+	finder.info = query->without_source ? NULL : image_debuginfo(image);
+	if (finder.info && !query->symbols_only)
+		find_inlined_copies(&finder);
+	array_for_each(place, &finder.found)
+		if (finder.info && !place->inlined)
+			describe_entry(place);
+	array_sort(&finder.found, compare_places);
+	mark_parts(&finder);
+	array_for_each(place, &finder.found) {
+		uint64_t key[] = { site_link(place->site).value,
+				   hash_bytes(place->function, strlen(place->function)) };
+
+		if (query->file)
+			TRY(check_file_is_known(&finder, place));
+		if ((!query->file || is_in_file(&finder, place)) &&
+		    map_add(&seen, key, sizeof(key)))
+			array_push(places, *place);
+	}
+	return NULL;
+}

@@ -1,0 +1,27 @@
+/* The raw reading of one DWARF unit, for symbols/skim.c. Thread-safe, unlike libdw. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "util/array.h"
+
+struct bytes {
+	const uint8_t *start;
+	size_t size;
+};
+
+struct skim_search {
+	struct bytes info, abbreviations, strings, string_offsets, lines, line_strings;
+	int tag; /* of the DIEs whose names are compared; 0 to look for a file */
+	const char *name;
+	size_t literal_length; /* how much of @name comes before any wildcard */
+	bool is_glob;
+	const bool
+		*names_file; /* for each offset in @line_strings: the string there ends in @name */
+};
+
+/* The size of the unit at @offset, and where its first DIE is. 0 if there is no sound unit. */
+size_t skim_unit_size(const struct skim_search *search, size_t offset, size_t *first_die);
+/* False only if the unit certainly has no match. */
+bool skim_unit_may_match(const struct skim_search *search, size_t offset);
