@@ -10,10 +10,10 @@
 struct lock_evidence {
 	struct address address; /* of any one instance */
 	const char *type;	/* as a recording has it: "spinlock", "mutex", "rwsem", ... */
-	const char *known;	/* its name, if it was reached from the task, a node or a page */
-	const char *cache;	/* the slab cache that held it during the wait */
-	uint32_t object_size;	/* that cache's object_size */
-	uint32_t offset;	/* of the lock in its object */
+	const char *known; /* the struct that held it, if reached from the task, a node or a page */
+	const char *cache; /* the slab cache that held it during the wait */
+	uint32_t object_size; /* that cache's object_size */
+	uint32_t offset;      /* of the lock in that struct, or in its object */
 	/* The waiter's whole stack, innermost first. Tracing and locking frames stay in. */
 	const uint64_t *stack;
 	size_t depth;
@@ -65,5 +65,6 @@ const char *lock_namer_name_call(struct lock_namer *namer, struct lock_call call
 const char *lock_namer_name_returns(struct lock_namer *namer, const struct lock_call *returns,
 				    size_t count);
 
-/* The lock at @site in a global variable, to the member ("cache.shards[3].lock"), or NULL. */
+/* The lock at @site in a global variable, to the member: "cache.shards[3].lock". NULL without
+ * DWARF. */
 const char *lock_namer_name_global(struct lock_namer *namer, struct image *image, struct site site);

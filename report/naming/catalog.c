@@ -1,0 +1,304 @@
+#include "report/naming/catalog.h"
+
+#include <bpf/btf.h>
+#include <string.h>
+
+#include "report/naming/layout.h"
+#include "util/map.h"
+
+#define WORD 8
+/* Larger structs are passed and returned in memory. */
+#define LARGEST_IN_REGISTERS 16
+
+struct named_id {
+	uint32_t hash, id;
+};
+
+/* The named types that one BTF adds to its base. */
+struct btf_index {
+	struct named_id *slots;
+	size_t slot_count;
+	struct index_list structs;
+};
+
+struct known_variable {
+	bool typed;
+	struct type type;
+	const char *name;
+};
+
+struct catalog {
+	struct kernel *kernel;
+	struct map indexes;   /* by BTF */
+	struct map variables; /* by symbol */
+};
+
+struct catalog *catalog_new(struct kernel *kernel)
+{
+	struct catalog *catalog = xcalloc(1, sizeof(*catalog));
+
+	catalog->kernel = kernel;
+	return catalog;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+	map_for_each(entry, &catalog->indexes) {
+		struct btf_index *index = entry->value;
+
+		free(index->slots);
+		array_free(&index->structs);
+	}
+	map_free_values(&catalog->indexes);
+	map_free_values(&catalog->variables);
+	free(catalog);
+}
+
+static const char *name_of(const struct btf *btf, const struct btf_type *type)
+{
+	return btf__name_by_offset(btf, type->name_off) ?: "";
+}
+
+static uint32_t hash_name(const char *name)
+{
+	return hash_bytes(name, strlen(name));
+}
+
+static const struct btf_index *index_of(struct catalog *catalog, const struct btf *btf)
+{
+	void **known = map_slot(&catalog->indexes, &btf, sizeof(btf));
+	const struct btf *base = btf__base_btf(btf);
+	uint32_t first = base ? btf__type_cnt(base) : 1, end = btf__type_cnt(btf);
+	struct btf_index *index = *known;
+
+	if (index)
+		return index;
+	*known = index = xcalloc(1, sizeof(*index));
+	for (index->slot_count = 16; index->slot_count <= end - first;)
+		index->slot_count *= 2;
+	index->slots = xcalloc(index->slot_count, sizeof(*index->slots));
+	for (uint32_t id = first; id < end; id++) {
+		const struct btf_type *type = btf__type_by_id(btf, id);
+		uint32_t hash, at;
+
+		if (!type->name_off ||
+		    !(btf_is_func(type) || btf_is_var(type) || btf_is_struct(type)))
+			continue;
+		if (btf_is_struct(type))
+			array_push(&index->structs, id);
+		hash = hash_name(name_of(btf, type));
+		for (at = hash; index->slots[at & (index->slot_count - 1)].id;)
+			at++;
+		index->slots[at & (index->slot_count - 1)] = (struct named_id){ hash, id };
+	}
+	return index;
+}
+
+/* Counts the types of this kind and name that @btf adds, and gives the last. */
+static size_t look_up(struct catalog *catalog, const struct btf *btf, int kind, const char *name,
+		      uint32_t *found)
+{
+	const struct btf_index *index = index_of(catalog, btf);
+	uint32_t hash = hash_name(name);
+	size_t count = 0;
+
+	for (uint32_t at = hash; index->slots[at & (index->slot_count - 1)].id; at++) {
+		struct named_id slot = index->slots[at & (index->slot_count - 1)];
+		const struct btf_type *type = btf__type_by_id(btf, slot.id);
+
+		if (slot.hash == hash && btf_kind(type) == kind &&
+		    str_equal(name_of(btf, type), name)) {
+			*found = slot.id;
+			count++;
+		}
+	}
+	return count;
+}
+
+const struct btf *catalog_own_btf(struct image *image)
+{
+	const struct btf *btf = image_btf(image);
+
+	return btf && (image_kind(image) != IMAGE_MODULE || btf__base_btf(btf)) ? btf : NULL;
+}
+
+struct global catalog_resolve(struct catalog *catalog, struct global global)
+{
+	_array_ struct ksym_list found = {};
+	const struct symbol *symbol;
+	struct module *module;
+	struct site site;
+
+	if (global.symbol || !global.name || !catalog->kernel)
+		return global;
+	kallsyms_named(kernel_kallsyms(catalog->kernel), global.name, &found);
+	if (found.count != 1 ||
+	    !kernel_site_of(catalog->kernel, found.items[0]->address, &module, &site))
+		return global;
+	symbol = image_symbol_at(module_image(module), site);
+	if (!symbol || !site_equal(symbol->site, site))
+		return global;
+	return (struct global){ symbol->name, module_image(module), symbol };
+}
+
+/* BTF knows things only by name, so it cannot say which of two statics it means. */
+static bool type_in_btf(struct catalog *catalog, struct global global, int kind, struct type *type)
+{
+	const struct btf *btf = catalog_own_btf(global.image);
+	uint32_t id;
+
+	if (!btf || look_up(catalog, btf, kind, global.name, &id) != 1 ||
+	    !image_unique_symbol(global.image, global.name))
+		return false;
+	*type = type_from_btf(btf, btf__type_by_id(btf, id)->type);
+	return true;
+}
+
+bool catalog_function(struct catalog *catalog, struct global function, struct type *type)
+{
+	_array_ struct die_list scopes = {};
+	Dwarf_Die origin;
+
+	function = catalog_resolve(catalog, function);
+	if (!function.symbol || symbol_role(function.name) != ROLE_PLAIN)
+		return false;
+	if (catalog_own_btf(function.image))
+		return type_in_btf(catalog, function, BTF_KIND_FUNC, type);
+	if (!image_debuginfo(function.image))
+		return false;
+	debuginfo_scopes_at(image_debuginfo(function.image), function.symbol->site, &scopes);
+	if (!scopes.count)
+		return false;
+	origin = die_origin(scopes.items);
+	*type = type_from_die(&origin);
+	return true;
+}
+
+bool catalog_variable(struct catalog *catalog, struct global variable, struct type *type,
+		      const char **name)
+{
+	struct known_variable *known;
+	Dwarf_Die die;
+
+	variable = catalog_resolve(catalog, variable);
+	if (name)
+		*name = NULL;
+	if (!variable.symbol || symbol_is_code(variable.symbol))
+		return false;
+	known = map_get(&catalog->variables, &variable.symbol, sizeof(variable.symbol));
+	if (!known) {
+		known = xcalloc(1, sizeof(*known));
+		*map_slot(&catalog->variables, &variable.symbol, sizeof(variable.symbol)) = known;
+		known->typed = type_in_btf(catalog, variable, BTF_KIND_VAR, &known->type);
+		if (!known->typed && image_debuginfo(variable.image) &&
+		    debuginfo_variable_of(image_debuginfo(variable.image), variable.symbol, &die))
+			*known = (struct known_variable){ true, type_of_die(&die),
+							  dwarf_diename(&die) };
+	}
+	*type = known->type;
+	if (name)
+		*name = known->name;
+	return known->typed;
+}
+
+bool catalog_struct(struct catalog *catalog, const struct btf *btf, const char *name,
+		    struct type *type)
+{
+	for (; btf; btf = btf__base_btf(btf)) {
+		uint32_t id;
+		size_t count = look_up(catalog, btf, BTF_KIND_STRUCT, name, &id);
+
+		if (count) {
+			*type = type_from_btf(btf, id);
+			return count == 1;
+		}
+	}
+	return false;
+}
+
+void catalog_structs(struct catalog *catalog, const struct btf *btf, uint64_t max_size,
+		     struct type_list *structs)
+{
+	for (; btf; btf = btf__base_btf(btf))
+		array_for_each(id, &index_of(catalog, btf)->structs)
+			if (btf__type_by_id(btf, *id)->size <= max_size)
+				array_push(structs, type_from_btf(btf, *id));
+}
+
+bool catalog_structs_of(struct catalog *catalog, struct global function, uint64_t max_size,
+			struct type_list *structs)
+{
+	const struct btf *btf = catalog_own_btf(function.image);
+	Dwarf_Die unit;
+
+	if (btf) {
+		catalog_structs(catalog, btf, max_size, structs);
+		return true;
+	}
+	/* Only in C are they all at the top of the unit. */
+	if (image_kind(function.image) == IMAGE_PROGRAM || !image_debuginfo(function.image) ||
+	    !debuginfo_unit_at(image_debuginfo(function.image), function.symbol->site, &unit))
+		return false;
+	die_for_each_child(child, &unit) {
+		struct type type = type_from_die(&child);
+
+		if (type_kind(type) == TYPE_STRUCT && type_name(type) && type_size(type) &&
+		    type_size(type) <= max_size)
+			array_push(structs, type);
+	}
+	return true;
+}
+
+struct type catalog_complete(struct catalog *catalog, struct image *image, struct type type)
+{
+	struct type whole;
+
+	if (type_is_incomplete(type) && type_tag(type) &&
+	    catalog_struct(catalog, catalog_own_btf(image), type_tag(type), &whole))
+		return whole;
+	return type;
+}
+
+static bool is_passed_in_memory(struct type type)
+{
+	return type_size(type) > LARGEST_IN_REGISTERS;
+}
+
+/* C++ and Rust have rules of their own for passing structs, so nothing after one is certain. */
+static bool follows_c_rules(struct type function, struct type passed)
+{
+	return function.btf || !type_is_aggregate(passed);
+}
+
+bool function_argument_pointee(struct type function, size_t word, struct type *pointee)
+{
+	_array_ struct member_list parameters = {};
+	size_t first = is_passed_in_memory(type_target(function));
+
+	if (!follows_c_rules(function, type_target(function)))
+		return false;
+	type_members(function, &parameters);
+	array_for_each(parameter, &parameters) {
+		size_t words = (type_size(parameter->type) + WORD - 1) / WORD;
+
+		if (word < first || !follows_c_rules(function, parameter->type))
+			return false;
+		if (is_passed_in_memory(parameter->type) ||
+		    type_kind(type_strip(parameter->type)) == TYPE_FLOAT)
+			continue;
+		if (word < first + words)
+			return layout_find_pointee(parameter->type, (int64_t)(word - first) * WORD,
+						   (struct strides){}, pointee);
+		first += words;
+	}
+	return false;
+}
+
+bool function_result_pointee(struct type function, size_t word, struct type *pointee)
+{
+	struct type result = type_target(function);
+
+	return !is_passed_in_memory(result) && follows_c_rules(function, result) &&
+	       word * WORD < type_size(result) &&
+	       layout_find_pointee(result, (int64_t)word * WORD, (struct strides){}, pointee);
+}

@@ -1,0 +1,43 @@
+/* The types of functions, variables and structs, by name, from whichever of BTF and DWARF has them.
+ */
+#pragma once
+
+#include "report/naming/code.h"
+#include "symbols/kernel.h"
+#include "symbols/type.h"
+
+struct catalog;
+
+struct type_list {
+	ARRAY_OF(struct type);
+};
+
+/* @kernel may be NULL. */
+struct catalog *catalog_new(struct kernel *kernel);
+void catalog_free(struct catalog *catalog);
+
+/* Finds what a module imports in the running kernel, if it can. */
+struct global catalog_resolve(struct catalog *catalog, struct global global);
+/* The BTF that describes all the types which @image uses, or NULL. */
+const struct btf *catalog_own_btf(struct image *image);
+
+/* False also for a clone, whose arguments may have moved. */
+bool catalog_function(struct catalog *catalog, struct global function, struct type *type);
+/* @name, which may be NULL, gets the variable's name in the source, or NULL. */
+bool catalog_variable(struct catalog *catalog, struct global variable, struct type *type,
+		      const char **name);
+/* False unless @btf, or what it is built on, has exactly one struct of this name. */
+bool catalog_struct(struct catalog *catalog, const struct btf *btf, const char *name,
+		    struct type *type);
+/* Adds the structs of @btf, and of what it is built on, that have at most @max_size bytes. */
+void catalog_structs(struct catalog *catalog, const struct btf *btf, uint64_t max_size,
+		     struct type_list *structs);
+/* Likewise all the structs that @function can have used. False if they are not known. */
+bool catalog_structs_of(struct catalog *catalog, struct global function, uint64_t max_size,
+			struct type_list *structs);
+/* The definition of a struct that @image's unit only declares; otherwise @type itself. */
+struct type catalog_complete(struct catalog *catalog, struct image *image, struct type type);
+
+/* What the pointer in a function's argument register, or result register, points to. */
+bool function_argument_pointee(struct type function, size_t word, struct type *pointee);
+bool function_result_pointee(struct type function, size_t word, struct type *pointee);

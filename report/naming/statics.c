@@ -1,0 +1,266 @@
+#include "report/naming/statics.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define MAX_CPUS 8192
+/* PERCPU_MODULE_RESERVE: the modules' per-CPU variables follow vmlinux's. */
+#define MODULE_PERCPU_SIZE 8192
+#define CACHE_LINE 64
+
+/* A variable is one @type; or, with a @stride, an array whose elements may be of a known type. */
+struct learnt_layout {
+	uint32_t stride;
+	bool is_array_of_locks;
+	bool typed;
+	struct type type;
+};
+
+struct statics {
+	struct kernel *kernel;
+	struct catalog *catalog;
+	struct map layouts; /* by symbol */
+	bool percpu_read;
+	uint64_t percpu_start, percpu_size;
+	struct {
+		ARRAY_OF(uint64_t);
+	} percpu_offsets;
+};
+
+struct statics *statics_new(struct kernel *kernel, struct catalog *catalog)
+{
+	struct statics *statics = xcalloc(1, sizeof(*statics));
+
+	statics->kernel = kernel;
+	statics->catalog = catalog;
+	return statics;
+}
+
+void statics_free(struct statics *statics)
+{
+	map_free_values(&statics->layouts);
+	array_free(&statics->percpu_offsets);
+	free(statics);
+}
+
+bool statics_find_site(struct image *image, struct site site, struct static_place *place)
+{
+	const struct symbol *symbol = image_symbol_at(image, site);
+
+	if (!symbol || symbol->kind != SYMBOL_OBJECT)
+		return false;
+	*place = (struct static_place){ { symbol->name, image, symbol },
+					site.offset - symbol->site.offset };
+	return true;
+}
+
+static bool find_in_kernel(struct statics *statics, uint64_t address, struct static_place *place)
+{
+	struct module *module;
+	struct site site;
+
+	return kernel_site_of(statics->kernel, (struct address){ address }, &module, &site) &&
+	       statics_find_site(module_image(module), site, place);
+}
+
+static bool read_variable(struct kernel *kernel, const char *name, void *into, size_t size)
+{
+	const struct ksym *ksym = kallsyms_unique(kernel_kallsyms(kernel), NULL, name);
+
+	return ksym && kernel_read(kernel, ksym->address, into, size) == size;
+}
+
+static void read_percpu_areas(struct statics *statics)
+{
+	struct kallsyms *kallsyms = kernel_kallsyms(statics->kernel);
+	const struct ksym *start = kallsyms_unique(kallsyms, NULL, "__per_cpu_start");
+	const struct ksym *end = kallsyms_unique(kallsyms, NULL, "__per_cpu_end");
+	uint32_t cpus;
+
+	statics->percpu_read = true;
+	if (!start || !end || !read_variable(statics->kernel, "nr_cpu_ids", &cpus, sizeof(cpus)) ||
+	    cpus > MAX_CPUS)
+		return;
+	statics->percpu_start = start->address.value;
+	statics->percpu_size = end->address.value - start->address.value + MODULE_PERCPU_SIZE;
+	statics->percpu_offsets.items = xcalloc(cpus, sizeof(uint64_t));
+	if (read_variable(statics->kernel, "__per_cpu_offset", statics->percpu_offsets.items,
+			  cpus * sizeof(uint64_t)))
+		statics->percpu_offsets.count = cpus;
+}
+
+bool statics_find_address(struct statics *statics, struct address address,
+			  struct static_place *place)
+{
+	if (!address.value)
+		return false;
+	if (!statics->percpu_read)
+		read_percpu_areas(statics);
+	array_for_each(offset, &statics->percpu_offsets)
+		if (address.value - *offset - statics->percpu_start < statics->percpu_size)
+			return find_in_kernel(statics, address.value - *offset, place);
+	return find_in_kernel(statics, address.value, place);
+}
+
+/* Without the suffix that gcc gives a function's statics (lock.3), or that LTO gives any. */
+static char *source_name(const char *symbol)
+{
+	size_t length = strcspn(symbol, ".");
+	const char *suffix = symbol + length;
+
+	if (*suffix && (strspn(suffix, ".0123456789") == strlen(suffix) ||
+			str_starts(suffix, ".llvm.") || str_starts(suffix, ".lto_priv.")))
+		return xstrndup(symbol, length);
+	return xstrdup(symbol);
+}
+
+static char *name_with_type(struct statics *statics, struct global variable, int64_t offset,
+			    struct strides strides, enum lock_kind kinds, struct lock_path *path)
+{
+	_free_ char *fallback = source_name(variable.name);
+	const char *name;
+	struct type type;
+
+	if (!catalog_variable(statics->catalog, variable, &type, &name) ||
+	    !layout_find_lock(type, offset, strides, kinds, path))
+		return NULL;
+	return lock_path_in_variable(path, name ?: fallback);
+}
+
+char *statics_name_by_type(struct statics *statics, const struct static_place *place,
+			   enum lock_kind kinds, struct lock_path *path)
+{
+	return name_with_type(statics, place->variable, (int64_t)place->offset, (struct strides){},
+			      kinds, path);
+}
+
+/* kallsyms gives only the distance to the next symbol, which includes the padding before that. */
+static bool has_size(struct global variable, uint64_t size)
+{
+	uint64_t extent = variable.symbol->size;
+
+	if (image_file(variable.image) || size < OBJECT_MIN_SIZE)
+		return extent == size;
+	return extent >= size && extent - size < CACHE_LINE;
+}
+
+/* The size of the lock itself, as the locking function's prototype gives it; or 0. */
+static uint64_t lock_size(const struct clues *clues)
+{
+	uint64_t size = 0;
+
+	array_for_each(fact, &clues->facts)
+		if (fact->kind == FACT_TYPE && !fact->offset &&
+		    lock_kind_of_type(fact->type) & clues->kinds && type_size(fact->type) > size)
+			size = type_size(fact->type);
+	return size;
+}
+
+/* The code indexes the variable itself, not an array somewhere in it. */
+static uint32_t stride_of(const struct fact *fact)
+{
+	uint32_t stride = fact->strides.bytes[0];
+	const struct symbol *symbol = fact->variable.symbol;
+
+	if (fact->kind != FACT_VARIABLE || !stride || fact->strides.bytes[1] || fact->offset > 0 ||
+	    -fact->offset >= stride)
+		return 0;
+	return !symbol || symbol->size % stride == 0 ? stride : 0;
+}
+
+void statics_learn(struct statics *statics, const struct static_place *place,
+		   const struct clues *clues)
+{
+	const struct symbol *symbol = place->variable.symbol;
+	void **slot = map_slot(&statics->layouts, &symbol, sizeof(symbol));
+	struct learnt_layout *layout = *slot = *slot ?: xcalloc(1, sizeof(*layout));
+
+	array_for_each(fact, &clues->facts) {
+		uint32_t stride = stride_of(fact);
+
+		if (stride && fact->variable.symbol == symbol &&
+		    place->offset % stride == (uint64_t)-fact->offset &&
+		    (!layout->stride || stride < layout->stride))
+			*layout = (struct learnt_layout){ stride,
+							  .is_array_of_locks =
+								  stride == lock_size(clues) };
+	}
+	array_for_each(fact, &clues->facts) {
+		int64_t start = (int64_t)place->offset + fact->offset;
+		uint64_t size = type_size(fact->type);
+
+		if (fact->kind != FACT_TYPE || !type_is_aggregate(fact->type) || start < 0 ||
+		    (layout->typed && !layout_contains(fact->type, 0, layout->type)))
+			continue;
+		if (layout->stride ? size == layout->stride && start % layout->stride == 0
+				   : !start && has_size(place->variable, size)) {
+			layout->typed = true;
+			layout->type = fact->type;
+		}
+	}
+}
+
+/* Like rcu_state, many a variable is the only one of a struct of its own name. */
+static bool type_by_namesake(struct statics *statics, struct global variable, struct type *type)
+{
+	return catalog_struct(statics->catalog, catalog_own_btf(variable.image), variable.name,
+			      type) &&
+	       has_size(variable, type_size(*type));
+}
+
+char *statics_name_by_layout(struct statics *statics, const struct static_place *place,
+			     enum lock_kind kinds, struct lock_path *path)
+{
+	const struct learnt_layout *learnt =
+		map_get(&statics->layouts, &place->variable.symbol, sizeof(place->variable.symbol));
+	struct learnt_layout layout = learnt ? *learnt : (struct learnt_layout){};
+	_free_ char *name = source_name(place->variable.name), *element = NULL;
+	uint64_t offset = place->offset;
+
+	if (layout.stride) {
+		element = xasprintf("%s[%" PRIu64 "]", name, offset / layout.stride);
+		offset %= layout.stride;
+	} else if (!layout.typed) {
+		layout.typed = type_by_namesake(statics, place->variable, &layout.type);
+	}
+	if (layout.typed &&
+	    layout_find_lock(layout.type, (int64_t)offset, (struct strides){}, kinds, path))
+		return lock_path_in_variable(path, element ?: name);
+	path->count = 0;
+	if (element && offset && !layout.is_array_of_locks)
+		return xasprintf("%s+0x%" PRIx64, element, offset);
+	return take(element);
+}
+
+char *statics_name_by_clues(struct statics *statics, const struct clues *clues,
+			    struct static_place *place, struct lock_path *path)
+{
+	array_for_each(fact, &clues->facts) {
+		_free_ char *variable = NULL;
+		struct type type;
+		char *name;
+
+		if (fact->kind != FACT_VARIABLE || fact->offset > 0)
+			continue;
+		*place = (struct static_place){ fact->variable, -fact->offset };
+		name = name_with_type(statics, fact->variable, -fact->offset, fact->strides,
+				      clues->kinds, path);
+		if (name || catalog_variable(statics->catalog, fact->variable, &type, NULL))
+			return name;
+		path->count = 0;
+		if (!fact->strides.bytes[0])
+			return statics_name_by_offset(place);
+		variable = source_name(fact->variable.name);
+		if (stride_of(fact))
+			return fact->offset ? xasprintf("%s[*]+0x%" PRIx64, variable, place->offset)
+					    : xasprintf("%s[*]", variable);
+	}
+	return NULL;
+}
+
+char *statics_name_by_offset(const struct static_place *place)
+{
+	_free_ char *name = source_name(place->variable.name);
+
+	return place->offset ? xasprintf("%s+0x%" PRIx64, name, place->offset) : take(name);
+}
