@@ -75,3 +75,11 @@ test-long: JOBS = 1
 test-long: deps
 	scripts/install-packages scripts/packages.d/bench.extra
 	$(call run_tests,$(LONG_RESULTS))
+
+DEMO_KERNEL ?= k61
+demo:
+	scripts/install-packages $(wildcard scripts/packages.d/build*.list) scripts/packages.d/guest.list
+	tests/vm/fetch qemu $(DEMO_KERNEL) &
+	+$(SUBMAKE) all $(BUILD)/fixtures/load
+	echo "Booting a throwaway guest..."
+	tests/vm/guest $(DEMO_KERNEL) -c 4 -- '"$$PROJECT/scripts/demo"'
