@@ -2,15 +2,15 @@
 #pragma once
 
 #include "cli/args.h"
-#include "symbols/search.h"
+#include "probe/kernel_target.h"
 
 /* -k, --symfs and --source-dir */
 extern const struct option_info search_options[];
 /* -m, -x and -p */
 extern const struct option_info target_options[];
 
-struct target;
-
 struct search_paths search_paths_from_args(const struct args *args);
-/* With @placing, the target must be what runs on this machine. */
-struct error *target_from_args(const struct args *args, bool placing, struct target **target);
+struct error *target_from_args(const struct args *args, enum kernel_need need,
+			       struct target **target);
+/* The kind that the target would take, known before it is opened. */
+enum probe_kind probe_kind_from_args(const struct args *args);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "probe/probe.h"
+#include "probe/notes.h"
 
 struct lease;
 
@@ -25,6 +25,11 @@ void lease_note_reader(struct lease *lease, const struct probe *probe);
 
 /* Rolls back a half-done `add`, and removes the probes of runs that are dead. */
 struct error *lease_sweep(const struct tracefs *tracefs);
+/* The same, and its first half, for a caller that holds the notes' lock. */
+struct error *lease_sweep_locked(const struct tracefs *tracefs, const struct notes *notes);
+struct error *journal_roll_back(const struct tracefs *tracefs, const struct notes *notes);
+/* The process id in the name of a run's group; 0 for any other group. */
+int lease_group_pid(const char *group);
 
 struct reader {
 	int pid;

@@ -19,6 +19,7 @@ enum probe_state {
 struct probe {
 	char *group;
 	char *event;
+	char *family; /* for EVENT_1 and so on, which hold more copies of one SPEC: EVENT */
 	enum probe_kind kind;
 	bool is_return;
 	unsigned int return_slots; /* the kernel's maxactive */
@@ -27,6 +28,7 @@ struct probe {
 	char *signed_fields; /* "NAME:BITS ...": bit fields, which the kernel reads without sign */
 
 	char *spec;	/* what the user typed */
+	char *target;	/* and for what, such as "-m xfs"; NULL for the whole kernel */
 	char *function; /* the name in the source */
 	char *module;
 	char *binary;
@@ -49,7 +51,10 @@ struct probe {
 
 	/* A set of events that is listed and deleted as one, such as that of --locks; or NULL. */
 	char *set;
-	/* Further facts from the code that planned it: an object, kept in its notes; or NULL. */
+	/*
+	 * Further facts from the code that planned it, or NULL: an object that is kept in the
+	 * notes. Its keys join the probe's JSON entry, unless they start with an underscore.
+	 */
 	struct json_object *extra;
 
 	bool own; /* lprobe placed it */
@@ -66,6 +71,10 @@ struct probe_list {
 /* The line for tracefs, or NULL if the location is not known. The caller frees it. */
 char *probe_definition(const struct probe *probe);
 bool probe_same_event(const struct probe *a, const struct probe *b);
+/* Replaces one of a probe's strings by a copy of @value. */
+void probe_set_text(char **field, const char *value);
+/* Moves a probe out of a guarded variable. */
+struct probe probe_take(struct probe *probe);
 struct probe probe_copy(const struct probe *probe);
 void probe_free(struct probe *probe);
 void probe_list_free(struct probe_list *list);

@@ -394,6 +394,20 @@ const char *debuginfo_die_file(struct debuginfo *info, Dwarf_Die *die, unsigned 
 	return debuginfo_path(info, &unit, dwarf_filesrc(files, index, NULL, NULL));
 }
 
+void debuginfo_unit_paths(struct debuginfo *info, Dwarf_Die *unit, struct path_list *paths)
+{
+	_cleanup_(map_free) struct map seen = {};
+	Dwarf_Files *files;
+	size_t count;
+
+	for (size_t i = 0; !dwarf_getsrcfiles(unit, &files, &count) && i < count; i++) {
+		const char *path = debuginfo_path(info, unit, dwarf_filesrc(files, i, NULL, NULL));
+
+		if (path && map_add(&seen, &path, sizeof(path)))
+			array_push(paths, path);
+	}
+}
+
 const char *debuginfo_unit_file(struct debuginfo *info, Dwarf_Die *die)
 {
 	Dwarf_Die unit;

@@ -16,6 +16,10 @@ struct die_list {
 	ARRAY_OF(Dwarf_Die);
 };
 
+struct path_list {
+	ARRAY_OF(const char *);
+};
+
 /* One level of the inlining at a site. The strings live as long as the image. */
 struct source_frame {
 	const char *function; /* may be NULL */
@@ -52,6 +56,8 @@ bool debuginfo_frame_address(struct debuginfo *info, struct site site, int *dwar
 const char *debuginfo_path(struct debuginfo *info, Dwarf_Die *die, const char *raw);
 /* The file that DW_AT_decl_file or DW_AT_call_file names, tidied; or NULL. */
 const char *debuginfo_die_file(struct debuginfo *info, Dwarf_Die *die, unsigned int attribute);
+/* Adds each file in @unit's line table once, tidied. */
+void debuginfo_unit_paths(struct debuginfo *info, Dwarf_Die *unit, struct path_list *paths);
 /* The source file that @die's unit was compiled from, tidied; or NULL. */
 const char *debuginfo_unit_file(struct debuginfo *info, Dwarf_Die *die);
 

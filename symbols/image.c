@@ -78,6 +78,11 @@ const struct search_paths *image_search_paths(const struct image *image)
 	return &image->paths;
 }
 
+const char *image_keep_text(struct image *image, const char *text)
+{
+	return *array_push(&image->strings, xstrdup(text));
+}
+
 static int compare_sections(const void *a, const void *b)
 {
 	return compare_numbers(((const struct section *)a)->link_start,

@@ -52,6 +52,9 @@ struct elf_file *image_file(const struct image *image);
 const char *image_build_id(const struct image *image);
 const struct search_paths *image_search_paths(const struct image *image);
 
+/* A copy of @text that lives as long as the image. */
+const char *image_keep_text(struct image *image, const char *text);
+
 const struct section *image_sections(const struct image *image, size_t *count);
 const struct section *image_section_named(const struct image *image, const char *name);
 const struct section *image_section_by_index(const struct image *image, size_t elf_index);

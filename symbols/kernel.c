@@ -41,6 +41,7 @@ void kernel_free(struct kernel *kernel)
 	array_for_each(module, &kernel->modules)
 		module_free(*module);
 	array_free(&kernel->modules);
+	array_free(&kernel->patches);
 	kallsyms_free(&kernel->kallsyms);
 	map_free_values(&kernel->installed);
 	map_free_values(&kernel->config);

@@ -18,6 +18,8 @@ struct kernel {
 	bool config_read;
 	struct kcore *kcore;
 	bool kcore_tried;
+	struct module_list patches;
+	bool patches_read;
 };
 
 struct module {

@@ -127,6 +127,11 @@ static void seek_debug_file(struct module *module)
 	module->debug_file = finish_search(module, &search);
 }
 
+bool module_has_image(const struct module *module)
+{
+	return module->image;
+}
+
 bool module_has_debug_file(struct module *module)
 {
 	if (module->image)

@@ -21,6 +21,18 @@ bool source_file_matches(const char *file, const char *wanted)
 	return false;
 }
 
+bool unit_file_matches(Dwarf_Die *die, const char *file, const char *wanted)
+{
+	_free_ char *whole = NULL;
+
+	if (source_file_matches(file, wanted))
+		return true;
+	if (!file || file[0] == '/' || !strchr(wanted, '/') || !die->addr || !die_build_folder(die))
+		return false;
+	whole = xasprintf("%s/%s", die_build_folder(die), file);
+	return source_file_matches(whole, wanted);
+}
+
 static const char *base_name_of(struct image *image, const struct symbol *symbol)
 {
 	size_t length = symbol_base_length(symbol->name);
@@ -123,6 +135,12 @@ struct finder {
 static void finder_free(struct finder *finder)
 {
 	array_free(&finder->found);
+}
+
+static bool is_over_limit(const struct finder *finder)
+{
+	return finder->query->limit && !finder->query->file &&
+	       finder->found.count > finder->query->limit;
 }
 
 static bool name_matches(const struct finder *finder, const char *name)
@@ -237,6 +255,8 @@ static void find_inlined_copies(struct finder *finder)
 	else
 		skim_for_function(finder->info, finder->query->name, &units);
 	array_for_each(unit, &units) {
+		if (is_over_limit(finder))
+			return;
 		finder->nested = unit_nesting(unit) > 1;
 		find_inlined(finder, unit, NULL, 0);
 	}
@@ -338,12 +358,18 @@ static bool is_in_file(const struct finder *finder, struct place *place)
 {
 	const char *wanted = finder->query->file;
 
-	if (source_file_matches(place->file, wanted))
+	if (unit_file_matches(&place->scope, place->file, wanted))
 		return true;
 	if (place->scope.addr)
 		return source_file_matches(debuginfo_unit_file(finder->info, &place->scope),
 					   wanted);
 	return !place->file && source_file_matches(place->symbol->unit, path_base(wanted));
+}
+
+struct error *too_many_places(size_t limit)
+{
+	return error_hint(error_failed("it has more places than the limit of %zu", limit),
+			  "narrow it with -m or @FILE, or raise the limit with --max-probes");
 }
 
 struct error *places_of_function(struct image *image, const struct function_query *query,
@@ -361,6 +387,8 @@ struct error *places_of_function(struct image *image, const struct function_quer
 	finder.info = query->without_source ? NULL : image_debuginfo(image);
 	if (finder.info && !query->symbols_only)
 		find_inlined_copies(&finder);
+	if (is_over_limit(&finder))
+		return too_many_places(query->limit);
 	array_for_each(place, &finder.found)
 		if (finder.info && !place->inlined)
 			describe_entry(place);

@@ -11,6 +11,7 @@ struct place {
 	const char *function;	     /* the name in the source */
 	const char *file;	     /* NULL if unknown */
 	int line;		     /* 0 if unknown */
+	int function_line;	     /* for the place of a line: where its function starts */
 	bool inlined;
 	bool entry;	      /* of the function, or of an inlined copy */
 	Dwarf_Die scope;      /* this copy of the function; .addr is NULL if unknown */
@@ -26,6 +27,7 @@ struct function_query {
 	const char *file;    /* @FILE, or NULL */
 	bool symbols_only;   /* leave inlined copies out */
 	bool without_source; /* do not read debug data at all */
+	size_t limit;	     /* fail beyond this many places; 0 for no limit */
 	bool plain_walk;     /* read every unit: slow, and a check on the fast search */
 };
 
@@ -35,6 +37,7 @@ struct function_query {
  */
 struct error *places_of_function(struct image *image, const struct function_query *query,
 				 struct place_list *places);
+_error_ struct error *too_many_places(size_t limit);
 /* Describes any site in a function. False if no function covers it. */
 bool place_at(struct image *image, struct site site, struct place *place);
 /* The entry of one symbol, with its source position. */
@@ -45,3 +48,5 @@ void place_move(struct place *place, struct site site);
 bool place_is_call_entry(const struct place *place);
 /* Whether @file is what a user means by @wanted: its last components, or a glob for them. */
 bool source_file_matches(const char *file, const char *wanted);
+/* The same for a file of @die's unit, which may also be meant by its path where it was compiled. */
+bool unit_file_matches(Dwarf_Die *die, const char *file, const char *wanted);

@@ -177,6 +177,11 @@ void skim_for_variable(struct debuginfo *info, const char *name, struct die_list
 	skim_units(info, DW_TAG_variable, name, false, units);
 }
 
+void skim_for_type(struct debuginfo *info, int tag, const char *name, struct die_list *units)
+{
+	skim_units(info, tag, name, false, units);
+}
+
 void skim_for_file(struct debuginfo *info, const char *base_name, struct die_list *units)
 {
 	skim_units(info, 0, base_name, false, units);

@@ -10,5 +10,7 @@
 void skim_for_function(struct debuginfo *info, const char *pattern, struct die_list *units);
 /* Adds the units that may define a variable of this name. */
 void skim_for_variable(struct debuginfo *info, const char *name, struct die_list *units);
+/* Adds the units that may define a struct or union, as @tag says, of this name. */
+void skim_for_type(struct debuginfo *info, int tag, const char *name, struct die_list *units);
 /* Adds the units whose line tables may list a file with this base name, which is no glob. */
 void skim_for_file(struct debuginfo *info, const char *base_name, struct die_list *units);

@@ -23,7 +23,7 @@ struct abbreviation {
 	bool quick; /* nothing need be read but the sibling, or else there are no children */
 	bool has_children;
 	bool wanted;
-	bool defines; /* false for a function's declaration */
+	bool defines; /* false for a declaration that no definition takes its name from */
 };
 
 struct unit {
@@ -205,7 +205,7 @@ static bool read_abbreviation(struct cursor *cursor, int wanted_tag, struct abbr
 		fixed &= form_size(form) != VARIABLE_SIZE && size < QUICK_REACH - 8;
 	}
 	made->wanted = (int)tag == wanted_tag && named;
-	made->defines = !declared || wanted_tag != DW_TAG_subprogram;
+	made->defines = !declared || wanted_tag == DW_TAG_variable;
 	made->size = size;
 	made->quick = made->sibling_at || (fixed && !made->has_children);
 	return local;
@@ -339,7 +339,6 @@ static bool dies_may_match(struct unit *unit)
 
 		if (code >= unit->table_size)
 			*each = (struct abbreviation){};
-		/* A definition may take its name from a declaration, but for a function's in C. */
 		each->wanted &= each->defines || !unit->is_c;
 		each->quick &= !each->wanted && (unit->is_c || !each->has_children);
 	}

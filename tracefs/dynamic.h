@@ -49,3 +49,5 @@ bool definitions_add_counts(char *profile, struct definition_list *list, size_t 
 void definitions_free(struct definition_list *list);
 /* Whether the kernel takes @name for a group or an event. */
 bool event_name_is_valid(const char *name);
+/* Whether it is the one that was defined at @location, which the kernel spells in its own way. */
+bool definition_is_at(const struct definition *definition, const char *location);

@@ -25,3 +25,5 @@ void tracefs_event_instances(const struct tracefs *tracefs, const char *group, c
 
 /* The lockdown mode in force ("integrity", "confidentiality"), or NULL. The caller frees it. */
 char *kernel_lockdown(void);
+/* If @err is a refusal of permission, adds its likely cause and cure. Returns @err. */
+_error_ struct error *tracefs_explain_denial(struct error *err);

@@ -1,0 +1,20 @@
+/* Turns a SPEC's arguments into what tracefs fetches at one place. */
+#pragma once
+
+#include "probe/target.h"
+
+/* Set the first four members, add each argument, then finish. */
+struct fetcher {
+	struct target *target;
+	const struct place *place;
+	const struct reach *reach;
+	struct probe *probe;
+	struct strings names;
+	struct text arguments, signed_fields;
+	struct strings omitted; /* what $params and $vars had to leave out, and why */
+};
+
+struct error *fetcher_add(struct fetcher *fetcher, const struct argument *argument);
+/* Adds the arguments to the probe's own. */
+struct error *fetcher_finish(struct fetcher *fetcher);
+void fetcher_free(struct fetcher *fetcher);

@@ -1,0 +1,117 @@
+/* The places where the kernel allows no kprobe, each with its reason. */
+#include <string.h>
+
+#include "probe/describe.h"
+#include "probe/kernel_target.h"
+#include "symbols/layout.h"
+
+static bool is_freed_after_start(const struct place *place)
+{
+	const char *section = place->site.section->name;
+
+	return str_starts(section, ".init") || str_starts(section, ".altinstr") ||
+	       (image_kind(place->image) == IMAGE_VMLINUX && str_starts(section, ".exit"));
+}
+
+/* These are sections in a module, and marked regions in vmlinux. */
+static bool is_in_forbidden_region(const struct place *place)
+{
+	static const char *const regions[][3] = {
+		{ ".noinstr.text", "__noinstr_text_start", "__noinstr_text_end" },
+		{ ".kprobes.text", "__kprobes_text_start", "__kprobes_text_end" },
+		{ ".entry.text", "__entry_text_start", "__entry_text_end" },
+	};
+	uint64_t at = site_link(place->site).value;
+
+	for (size_t i = 0; i < ARRAY_SIZE(regions); i++) {
+		const struct symbol *start = image_unique_symbol(place->image, regions[i][1]);
+		const struct symbol *end = image_unique_symbol(place->image, regions[i][2]);
+
+		if (str_equal(place->site.section->name, regions[i][0]) ||
+		    (start && end && at >= site_link(start->site).value &&
+		     at < site_link(end->site).value))
+			return true;
+	}
+	return false;
+}
+
+static bool lists_name(const struct map *names, struct module *module, const char *name,
+		       size_t length)
+{
+	_free_ char *key = module_name(module)
+				   ? xasprintf("%.*s [%s]", (int)length, name, module_name(module))
+				   : xstrndup(name, length);
+
+	return map_find(names, key, strlen(key));
+}
+
+/* The kernel lists one of a function's names. It also judges a clone or .cold piece by its parent.
+ */
+static bool lists_function(const struct map *names, struct module *module,
+			   const struct place *place)
+{
+	size_t count;
+	const struct symbol *all = image_symbols(place->image, &count), *alias = place->symbol;
+
+	while (alias > all && site_equal(alias[-1].site, place->symbol->site))
+		alias--;
+	for (; alias < all + count && site_equal(alias->site, place->symbol->site); alias++)
+		if (lists_name(names, module, alias->name, strlen(alias->name)))
+			return true;
+	return lists_name(names, module, place->symbol->name, strcspn(place->symbol->name, "."));
+}
+
+static bool is_blacklisted(const struct kprobe_limits *limits, struct module *module,
+			   const struct place *place)
+{
+	const char *name = place->symbol->name;
+	struct address start;
+
+	if (strchr(name, '.') &&
+	    lists_name(&limits->forbidden_names, module, name, strcspn(name, ".")))
+		return true;
+	/* By address where that can be done, since a twin may be allowed. */
+	if (limits->forbidden_starts.count &&
+	    module_match_symbol(module, place->symbol, &start) == MATCH_CERTAIN)
+		return map_find(&limits->forbidden_starts, &start.value, sizeof(start.value));
+	return lists_function(&limits->forbidden_names, module, place);
+}
+
+static bool is_notrace(struct kernel_target *target, struct module *module,
+		       const struct place *place)
+{
+	/* Without sizes, aliases are not known either: the kernel must judge. */
+	return target->limits.traceable.count && place->symbol->size &&
+	       !lists_function(&target->limits.traceable, module, place) &&
+	       !str_equal(kernel_config(target->kernel, "KPROBE_EVENTS_ON_NOTRACE"), "y");
+}
+
+struct error *kernel_refusal(struct target *base, const struct place *place, bool is_return)
+{
+	struct kernel_target *target = (struct kernel_target *)base;
+	struct module *module = image_module(place->image);
+	const char *name = place->symbol->name;
+
+	if (is_freed_after_start(place))
+		return error_hint(
+			error_failed("%s is init code (%s), which the kernel frees once it has run",
+				     name, place->site.section->name),
+			"probe a function that it calls");
+	if (target->tracefs && !target->limits_read)
+		kprobe_limits_read(target->tracefs, &target->limits);
+	target->limits_read = true;
+	if (is_in_forbidden_region(place) ||
+	    (module && is_blacklisted(&target->limits, module, place)))
+		return error_hint(error_failed("%s is on the kernel's kprobe blacklist", name),
+				  "a probe there could recurse or crash; probe one of its callers");
+	if (module && is_notrace(target, module, place))
+		return error_hint(
+			error_failed(
+				"%s is a notrace function, where this kernel allows no kprobe events",
+				name),
+			"probe one of its callers, or build with CONFIG_KPROBE_EVENTS_ON_NOTRACE");
+	if (is_return && return_probe_can_deadlock(name))
+		return error_hint(error_failed("a return probe on %s can deadlock", name),
+				  "`lprobe contention` measures the time spent there");
+	return NULL;
+}

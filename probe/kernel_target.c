@@ -1,0 +1,171 @@
+#include "probe/kernel_target.h"
+
+#include <string.h>
+
+#include "symbols/livepatch.h"
+#include "util/log.h"
+
+/* Opening a module's file means unpacking it, so ask kallsyms first. */
+static bool lists_function(struct module *module, const char *pattern)
+{
+	size_t prefix = strcspn(pattern, "*?[\\");
+	const char *current = NULL;
+	bool inside = false;
+
+	array_for_each(ksym, kernel_kallsyms(module_kernel(module))) {
+		if (ksym->module != current)
+			inside = str_equal(ksym->module, module_name(module));
+		current = ksym->module;
+		if (inside && !strncmp(ksym->name, pattern, prefix))
+			return true;
+	}
+	return false;
+}
+
+static void list_images(struct target *base, const struct spec *spec, struct image_list *images)
+{
+	struct kernel_target *target = (struct kernel_target *)base;
+
+	if (target->offline || target->only) {
+		array_push(images, target->offline ?: module_image(target->only));
+		return;
+	}
+	array_for_each(module, kernel_modules(target->kernel))
+		if (!spec || !module_name(*module) || module_has_image(*module) ||
+		    module_has_debug_file(*module) ||
+		    (spec->function && lists_function(*module, spec->function)))
+			array_push(images, module_image(*module));
+}
+
+static bool has_place(const struct place_list *places, const struct place *place)
+{
+	array_for_each(other, places)
+		if (other->image == place->image && site_equal(other->site, place->site))
+			return true;
+	return false;
+}
+
+/* A live patch sends each call elsewhere from the first instruction, so the old body never runs. */
+static void follow_patch(const struct spec *spec, struct place_list *places, size_t index)
+{
+	struct place *old = &places->items[index], body;
+	struct module *module = image_module(old->image);
+	_free_ char *reason = NULL;
+	struct livepatch patch;
+
+	if (!module || old->unwanted || !livepatch_find(module, old->symbol, &patch))
+		return;
+	reason =
+		patch.body
+			? xasprintf("%s is live-patched: %s:%s runs in its place",
+				    old->symbol->name, module_name(patch.module), patch.body->name)
+			: xasprintf("%s is live-patched by %s, in which its new body was not found",
+				    old->symbol->name, module_name(patch.module));
+	if (!patch.in_transition)
+		old->unwanted = image_keep_text(old->image, reason);
+	if (!patch.body || !place_is_call_entry(old) || spec->has_offset)
+		return;
+	log_note("%s, and is what is probed.%s", reason,
+		 patch.in_transition ? " Some tasks still run the old body, which is probed too."
+				     : "");
+	place_of_symbol(module_image(patch.module), patch.body, &body);
+	body.function = old->function;
+	if (!patch.in_transition && !has_place(places, &body))
+		*old = body;
+	else if (!has_place(places, &body))
+		array_push(places, body);
+}
+
+static struct error *find(struct target *base, const struct lookup *lookup,
+			  struct place_list *places)
+{
+	size_t first = places->count;
+
+	TRY(target_find_in_images(base, lookup, places));
+	for (size_t i = first, end = places->count; !lookup->symbols_only && i < end; i++)
+		follow_patch(lookup->spec, places, i);
+	return NULL;
+}
+
+static void free_target(struct target *base)
+{
+	struct kernel_target *target = (struct kernel_target *)base;
+
+	kprobe_limits_free(&target->limits);
+	tracefs_close(target->tracefs);
+	image_free(target->offline);
+	kernel_free(target->kernel);
+	free(target);
+}
+
+/* Uses a file as what is loaded if it is of that build, and otherwise on its own. */
+static struct error *use_file(struct kernel_target *target, const char *path,
+			      const struct search_paths *paths, enum image_kind kind,
+			      enum kernel_need need)
+{
+	_cleanup_(image_freep) struct image *image = NULL;
+	struct module *module;
+
+	TRY(image_open(path, paths, &image));
+	if (image_kind(image) != kind)
+		return error_hint(
+			error_failed("%s is not %s", path,
+				     kind == IMAGE_MODULE ? "a kernel module" : "a vmlinux"),
+			"-k takes a vmlinux, -m a module, and -x a program or library");
+	module = kernel_module(target->kernel, kind == IMAGE_MODULE ? image_name(image) : NULL);
+	if (need == NEED_RUNNING && !module)
+		return error_hint(error_failed("module %s is not loaded", image_name(image)),
+				  "load it with: insmod %s", path);
+	if (need != NEED_RUNNING && (!module || !image_build_id(image) ||
+				     !str_equal(image_build_id(image), module_build_id(module)))) {
+		target->offline = take(image);
+		return NULL;
+	}
+	target->only = kind == IMAGE_MODULE ? module : NULL;
+	return module_use_image(module, take(image));
+}
+
+static struct error *use_module(struct kernel_target *target, const char *name,
+				const struct search_paths *paths, enum kernel_need need)
+{
+	_free_ char *real = NULL;
+
+	if (strchr(name, '/') || str_ends(name, ".ko") || strstr(name, ".ko.")) {
+		real = realpath(name, NULL);
+		target_add_option(&target->target, "-m", real ?: name);
+		return use_file(target, name, paths, IMAGE_MODULE, need);
+	}
+	target_add_option(&target->target, "-m", name);
+	target->only = kernel_module(target->kernel, str_equal(name, "vmlinux") ? NULL : name);
+	if (target->only)
+		return NULL;
+	return need == NEED_FILE ? kernel_open_installed(target->kernel, name, &target->offline)
+				 : kernel_module_missing(target->kernel, name);
+}
+
+struct error *kernel_target_new(const char *module, const struct search_paths *paths,
+				enum kernel_need need, struct target **made)
+{
+	static const struct target_ops ops = {
+		list_images, find, kernel_refusal, kernel_locate, kernel_fetch_static, free_target,
+	};
+	struct kernel_target *target = xcalloc(1, sizeof(*target));
+	_cleanup_(target_freep) struct target *base = &target->target;
+
+	base->ops = &ops;
+	base->kind = KPROBE;
+	target->kernel = kernel_new(paths);
+	target->arguments_at_return = -1;
+	if (module)
+		TRY(use_module(target, module, paths, need));
+	else if (paths->vmlinux)
+		TRY(use_file(target, paths->vmlinux, paths, IMAGE_VMLINUX, need));
+	base->elsewhere = target->offline;
+	if (!target->offline)
+		error_ignore(tracefs_open(&target->tracefs));
+	base->name = xstrdup(target->offline ? image_name(target->offline)
+			     : target->only  ? module_name(target->only) ?: "vmlinux"
+					     : "the kernel");
+	*made = take(base);
+	return NULL;
+}

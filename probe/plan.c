@@ -1,0 +1,324 @@
+#include "probe/plan.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "probe/describe.h"
+#include "probe/fetch.h"
+
+/* A return probe misses calls beyond its slots. They cost memory, so many probes get fewer each. */
+#define RETURN_SLOTS_IN_ALL (1U << 20)
+#define RETURN_SLOTS_MIN 256U
+
+void plan_free(struct plan *plan)
+{
+	array_for_each(bundle, &plan->bundles) {
+		probe_list_free(&bundle->probes);
+		free(bundle->group);
+		free(bundle->name);
+		free(bundle->fields);
+	}
+	array_for_each(skip, &plan->skipped) {
+		free(skip->symbol);
+		free(skip->module);
+		free(skip->reason);
+	}
+	array_free(&plan->bundles);
+	array_free(&plan->skipped);
+	probe_list_free(&plan->replaced);
+	strings_free(&plan->remarks);
+	map_free_values(&plan->first_bundles);
+}
+
+char *event_name_from(const char *text, const char *suffix)
+{
+	size_t room = EVENT_NAME_MAX - MIN(strlen(suffix), 32);
+	struct text name = {};
+
+	if (!*text || isdigit((unsigned char)*text))
+		text_add(&name, "_");
+	for (const char *at = text; *at; at++) {
+		if (isalnum((unsigned char)*at) || *at == '_')
+			text_add_bytes(&name, at, 1);
+		else if (at[1] && (isalnum((unsigned char)at[1]) || at[1] == '_' || !name.length))
+			text_add(&name, "_");
+	}
+	if (name.length > room || !name.length) {
+		/* Names that start alike stay distinct. */
+		name.length = MIN(name.length, room - 9);
+		text_printf(&name, "_%08x", (uint32_t)hash_bytes(text, strlen(text)));
+	}
+	text_add(&name, suffix);
+	return text_take(&name);
+}
+
+void plan_begin_request(struct plan *plan)
+{
+	plan->requests++;
+	map_free_values(&plan->first_bundles);
+}
+
+struct skip *plan_skip(struct plan *plan, const struct place *place, const char *reason)
+{
+	return array_push(&plan->skipped,
+			  (struct skip){
+				  .symbol = xstrdup(place->symbol->name),
+				  .offset = place->site.offset - place->symbol->site.offset,
+				  .module = image_kind(place->image) == IMAGE_MODULE
+						    ? xstrdup(image_name(place->image))
+						    : NULL,
+				  .reason = xstrdup(reason),
+			  });
+}
+
+/* "a=%di:u32 b=%si:x64" gives "a:u32 b:x64 ". */
+static char *fields_of(const struct probe *probe)
+{
+	_strings_ struct strings words = {};
+	struct text fields = {};
+
+	strings_split(&words, probe->arguments ?: "", " ");
+	array_for_each(word, &words)
+		text_printf(&fields, "%.*s%s ", (int)strcspn(*word, "="), *word,
+			    strchr(*word, ':') ?: "");
+	text_add(&fields, probe->signed_fields ?: "");
+	return text_take(&fields);
+}
+
+/* The kernel takes any two raw addresses for the same place, and refuses the second. */
+static bool must_be_alone(const struct probe *probe)
+{
+	return !probe->location || str_starts(probe->location, "0x");
+}
+
+void plan_add_probe(struct plan *plan, const char *group, const char *name, bool named_by_user,
+		    struct probe *probe)
+{
+	size_t **first = (size_t **)map_slot_string(&plan->first_bundles, name);
+	_free_ char *fields = fields_of(probe), *valid = event_name_from(name, "");
+	struct bundle *bundle = NULL;
+
+	for (size_t i = *first ? **first : SIZE_MAX; !bundle && i < plan->bundles.count; i++) {
+		struct bundle *other = &plan->bundles.items[i];
+
+		if (str_equal(other->name, valid) && str_equal(other->fields, fields) &&
+		    other->probes.items[0].is_return == probe->is_return && !must_be_alone(probe) &&
+		    !must_be_alone(&other->probes.items[0]))
+			bundle = other;
+	}
+	if (!bundle)
+		bundle = array_push(&plan->bundles, (struct bundle){
+							    .group = xstrdup(group ?: PROBE_GROUP),
+							    .name = take(valid),
+							    .fields = take(fields),
+							    .named_by_user = named_by_user,
+							    .overflow = *first,
+							    .request = plan->requests,
+						    });
+	if (!*first)
+		*first = xmemdup(&(size_t){ plan->bundles.count - 1 }, sizeof(size_t));
+	array_push(&bundle->probes, probe_take(probe));
+}
+
+struct error *probe_for_place(struct target *target, const struct place *place, bool is_return,
+			      struct probe *probe, struct reach *reach)
+{
+	*probe = (struct probe){ .is_return = is_return, .own = true };
+	*reach = (struct reach){};
+	if (place->unwanted)
+		return error_failed("%s", place->unwanted);
+	if (is_return && place->inlined)
+		return error_hint(
+			error_failed("%s is inlined there, so it has no return", place->function),
+			"probe the line of its return statement; `lprobe lines` shows them");
+	if (is_return && !place_is_call_entry(place))
+		return error_failed("%s is not called, so it has no return", place->symbol->name);
+	TRY(target->ops->refusal(target, place, is_return));
+	probe_describe_place(probe, place);
+	probe->call_entry = !is_return && place_is_call_entry(place);
+	probe->return_slots = is_return ? RETURN_SLOTS_MAX : 0;
+	TRY(target->ops->locate(target, place, probe, reach));
+	if (reach->uncertain && !place_is_call_entry(place))
+		return error_failed(
+			"functions were shuffled at boot, and this %s cannot be told from its twins",
+			place->symbol->name);
+	if (reach->uncertain) {
+		probe_set_text(&probe->file, NULL);
+		probe->line = 0;
+	}
+	return NULL;
+}
+
+/* One SPEC while it is being planned. */
+struct request {
+	struct plan *plan;
+	struct target *target;
+	const struct spec *spec;
+	struct place_list places;
+	struct error *first_refusal;
+	struct error **missing; /* for each argument: why the first copy that lacks it does */
+	bool *available;	/* for each argument: some copy has it */
+	size_t planned;
+};
+
+static void request_free(struct request *request)
+{
+	for (size_t i = 0; i < request->spec->arguments.count; i++)
+		error_free(request->missing[i]);
+	error_free(request->first_refusal);
+	array_free(&request->places);
+	free(request->missing);
+	free(request->available);
+}
+
+static void keep_first(struct error **first, struct error *err)
+{
+	if (*first)
+		error_free(err);
+	else
+		*first = err;
+}
+
+/* A copy that lacks an argument is still probed, in an event without it, so that no call is lost.
+ */
+static struct error *add_arguments(struct request *request, const struct place *place,
+				   const struct reach *reach, struct probe *probe)
+{
+	_cleanup_(fetcher_free) struct fetcher fetcher = {
+		.target = request->target, .place = place, .reach = reach, .probe = probe
+	};
+
+	for (size_t i = 0; i < request->spec->arguments.count; i++) {
+		const struct argument *argument = &request->spec->arguments.items[i];
+		struct error *err = fetcher_add(&fetcher, argument);
+
+		request->available[i] |= !err;
+		if (err) {
+			array_push(&fetcher.omitted,
+				   xasprintf("%s: %s", argument->text, err->message));
+			keep_first(&request->missing[i], err);
+		}
+	}
+	array_for_each(reason, &fetcher.omitted) {
+		_free_ char *text = xasprintf("probed without %s", *reason);
+
+		plan_skip(request->plan, place, text)->partly = true;
+	}
+	return fetcher_finish(&fetcher);
+}
+
+static char *default_name(const struct spec *spec, const struct place *place)
+{
+	_free_ char *suffix = NULL;
+
+	if (spec->has_line && !place->entry)
+		suffix = xasprintf("_L%d", place->line - place->function_line);
+	return event_name_from(place->function, spec->is_return ? "__return" : suffix ?: "");
+}
+
+static struct error *plan_place(struct request *request, const struct place *place)
+{
+	const struct spec *spec = request->spec;
+	_cleanup_(probe_free) struct probe probe = {};
+	_free_ char *name = NULL;
+	struct reach reach;
+	struct error *err =
+		probe_for_place(request->target, place, spec->is_return, &probe, &reach);
+
+	if (err) {
+		plan_skip(request->plan, place, err->message);
+		keep_first(&request->first_refusal, err);
+		return NULL;
+	}
+	if (reach.uncertain && spec->file)
+		return error_hint(
+			error_failed(
+				"functions were shuffled at boot, and the %s in %s cannot be told from its twins",
+				place->symbol->name, spec->file),
+			"without @%s, all of them are probed", spec->file);
+	TRY(add_arguments(request, place, &reach, &probe));
+	probe.spec = xstrdup(spec->text);
+	if (request->target->options)
+		probe.target = xstrdup(request->target->options);
+	if (probe.is_return)
+		probe.return_slots =
+			MAX(RETURN_SLOTS_MIN,
+			    MIN(RETURN_SLOTS_IN_ALL / request->places.count, RETURN_SLOTS_MAX));
+	name = spec->event ? xstrdup(spec->event) : default_name(spec, place);
+	plan_add_probe(request->plan, spec->group, name, spec->event, &probe);
+	request->planned++;
+	return NULL;
+}
+
+static void remark_on_images(struct plan *plan, const struct request *request)
+{
+	const struct spec *spec = request->spec;
+	struct image *previous = NULL;
+
+	array_for_each(place, &request->places) {
+		_free_ char *remark = NULL;
+
+		if (place->image == previous || image_debuginfo(place->image))
+			continue;
+		previous = place->image;
+		array_for_each(reason, image_refused_files(place->image))
+			strings_add_once(&plan->remarks, *reason);
+		remark =
+			xasprintf("%s has no debug data here, so inlined copies were not searched.",
+				  image_name(place->image));
+		if (!spec->has_offset && !spec->provider)
+			strings_add_once(&plan->remarks, remark);
+	}
+}
+
+/* With every head inlined, the .part is all that returns. */
+static void keep_returning_parts(struct plan *plan, struct place_list *places)
+{
+	array_for_each(place, places)
+		if (!place->inlined && !place->unwanted)
+			return;
+	array_for_each(place, places) {
+		if (place->inlined || symbol_role(place->symbol->name) != ROLE_PART)
+			continue;
+		place->unwanted = NULL;
+		array_push(&plan->remarks,
+			   xasprintf("Only the calls that get as far as %s return from it.",
+				     place->symbol->name));
+	}
+}
+
+static struct error *plan_request(struct request *request)
+{
+	struct plan *plan = request->plan;
+	const struct spec *spec = request->spec;
+	const struct lookup lookup = { spec, false, plan->limit ?: PLACE_LIMIT };
+
+	TRY(target_find(request->target, &lookup, &request->places));
+	if (spec->is_return)
+		keep_returning_parts(plan, &request->places);
+	plan_begin_request(plan);
+	array_for_each(place, &request->places)
+		TRY(plan_place(request, place));
+	if (!request->planned)
+		return take(request->first_refusal);
+	for (size_t i = 0; i < spec->arguments.count; i++)
+		if (!request->available[i])
+			return take(request->missing[i]);
+	remark_on_images(plan, request);
+	return NULL;
+}
+
+struct error *plan_add_spec(struct plan *plan, struct target *target, const struct spec *spec)
+{
+	_cleanup_(request_free) struct request request = {
+		.plan = plan,
+		.target = target,
+		.spec = spec,
+		.missing = xcalloc(spec->arguments.count, sizeof(struct error *)),
+		.available = xcalloc(spec->arguments.count, sizeof(bool)),
+	};
+	struct error *err = plan_request(&request);
+
+	return err ? error_wrap(err, "cannot probe %s", spec->text) : NULL;
+}

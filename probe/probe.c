@@ -1,0 +1,190 @@
+#include "probe/probe.h"
+
+#include <stddef.h>
+#include <string.h>
+
+/* Every string that a probe owns, and its key in the notes. */
+static const struct text_field {
+	const char *key;
+	size_t offset;
+} text_fields[] = {
+#define FIELD(name)                                 \
+	{                                           \
+#name, offsetof(struct probe, name) \
+	}
+	FIELD(group),	FIELD(event),	 FIELD(location), FIELD(arguments), FIELD(signed_fields),
+	FIELD(spec),	FIELD(function), FIELD(module),	  FIELD(binary),    FIELD(symbol),
+	FIELD(section), FIELD(file),	 FIELD(build_id), FIELD(set),	    FIELD(stale_reason),
+	FIELD(family),	FIELD(target),
+#undef FIELD
+};
+
+static char **text_of(const struct probe *probe, size_t field)
+{
+	return (char **)((const char *)probe + text_fields[field].offset);
+}
+
+char *probe_definition(const struct probe *probe)
+{
+	struct text line = {};
+
+	if (!probe->location)
+		return NULL;
+	text_add(&line, probe->is_return ? "r" : "p");
+	if (probe->is_return && probe->kind == KPROBE && probe->return_slots)
+		text_printf(&line, "%u", probe->return_slots);
+	text_printf(&line, ":%s/%s %s", probe->group, probe->event, probe->location);
+	if (probe->arguments && *probe->arguments)
+		text_printf(&line, " %s", probe->arguments);
+	return text_take(&line);
+}
+
+bool probe_same_event(const struct probe *a, const struct probe *b)
+{
+	return str_equal(a->event, b->event) && str_equal(a->group, b->group);
+}
+
+void probe_set_text(char **field, const char *value)
+{
+	char *copy = xstrdup(value);
+
+	free(*field);
+	*field = copy;
+}
+
+struct probe probe_copy(const struct probe *probe)
+{
+	struct probe copy = *probe;
+
+	for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
+		*text_of(&copy, i) = xstrdup(*text_of(probe, i));
+	json_object_get(copy.extra);
+	return copy;
+}
+
+struct probe probe_take(struct probe *probe)
+{
+	struct probe taken = *probe;
+
+	*probe = (struct probe){};
+	return taken;
+}
+
+void probe_free(struct probe *probe)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
+		free(*text_of(probe, i));
+	json_object_put(probe->extra);
+	*probe = (struct probe){};
+}
+
+void probe_list_free(struct probe_list *list)
+{
+	array_for_each(probe, list)
+		probe_free(probe);
+	array_free(list);
+}
+
+const char *probe_state_name(enum probe_state state)
+{
+	static const char *const names[] = {
+		[PROBE_PLANNED] = "planned",
+		[PROBE_DORMANT] = "dormant",
+		[PROBE_ACTIVE] = "active",
+		[PROBE_STALE] = "stale",
+	};
+
+	return names[state];
+}
+
+struct json_object *probe_to_json(const struct probe *probe)
+{
+	_free_ char *event = xasprintf("%s/%s", probe->group, probe->event);
+	_free_ char *definition = probe_definition(probe);
+	struct json_object *entry = json_object_new_object();
+
+	json_set_string(entry, "event", event);
+	json_set_string(entry, "kind", probe->kind == KPROBE ? "kprobe" : "uprobe");
+	json_set_bool(entry, "return", probe->is_return);
+	json_set_string(entry, "module", probe->module);
+	json_set_string(entry, "binary", probe->binary);
+	json_set_number_if(entry, "file_offset", probe->kind == UPROBE, probe->file_offset);
+	json_set_string(entry, "symbol", probe->symbol);
+	json_set_number_if(entry, "offset", probe->symbol, probe->offset);
+	json_set_string(entry, "section", probe->section);
+	json_set_bool(entry, "inlined", probe->inlined);
+	json_set_string(entry, "file", probe->file);
+	json_set_number_if(entry, "line", probe->line, probe->line);
+	json_set_string(entry, "definition", definition);
+	json_set_number(entry, "hits", probe->hits);
+	json_set_number(entry, "missed", probe->missed);
+	json_set_string(entry, "function", probe->function);
+	if (probe->address.value)
+		json_set_address(entry, "address", probe->address.value);
+	else
+		json_set_string(entry, "address", NULL);
+	json_set_string(entry, "state", probe_state_name(probe->state));
+	json_set_string(entry, "stale_reason", probe->stale_reason);
+	json_set_string(entry, "spec", probe->spec);
+	json_set_string(entry, "set", probe->set);
+	if (probe->extra) {
+		json_object_object_foreach(probe->extra, key, value)
+		{
+			if (key[0] != '_')
+				json_object_object_add(entry, key, json_object_get(value));
+		}
+	}
+	return entry;
+}
+
+struct json_object *probe_to_note(const struct probe *probe)
+{
+	struct json_object *note = json_object_new_object();
+
+	/* Not json_set_string(): a path must come back byte for byte. */
+	for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
+		if (*text_of(probe, i))
+			json_object_object_add(note, text_fields[i].key,
+					       json_object_new_string(*text_of(probe, i)));
+	json_set_bool(note, "uprobe", probe->kind == UPROBE);
+	json_set_bool(note, "return", probe->is_return);
+	json_set_bool(note, "inlined", probe->inlined);
+	json_set_bool(note, "call_entry", probe->call_entry);
+	json_set_bool(note, "survives_reload", probe->survives_reload);
+	json_set_number(note, "return_slots", probe->return_slots);
+	json_set_number(note, "file_offset", probe->file_offset);
+	json_set_number(note, "offset", probe->offset);
+	json_set_number(note, "line", probe->line);
+	json_set_number(note, "address", probe->address.value);
+	json_set_number(note, "load_id", probe->load_id);
+	json_object_object_add(note, "extra", json_object_get(probe->extra));
+	return note;
+}
+
+bool probe_from_note(const struct json_object *note, struct probe *probe)
+{
+	struct json_object *extra = json_object_object_get(note, "extra");
+
+	if (!json_get_string(note, "group") || !json_get_string(note, "event") ||
+	    !json_get_string(note, "location"))
+		return false;
+	*probe = (struct probe){
+		.kind = json_get_bool(note, "uprobe") ? UPROBE : KPROBE,
+		.is_return = json_get_bool(note, "return"),
+		.inlined = json_get_bool(note, "inlined"),
+		.call_entry = json_get_bool(note, "call_entry"),
+		.survives_reload = json_get_bool(note, "survives_reload"),
+		.return_slots = json_get_number(note, "return_slots"),
+		.file_offset = json_get_number(note, "file_offset"),
+		.offset = json_get_number(note, "offset"),
+		.line = (int)json_get_number(note, "line"),
+		.address = { json_get_number(note, "address") },
+		.load_id = json_get_number(note, "load_id"),
+		.extra = json_object_is_type(extra, json_type_object) ? json_object_get(extra)
+								      : NULL,
+		.own = true,
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
+		*text_of(probe, i) = xstrdup(json_get_string(note, text_fields[i].key));
+	return true;
+}
