@@ -244,10 +244,14 @@ static __always_inline void lock_released_at(__u64 key, __u32 stack)
 static __always_inline void lock_released(void *ctx, __u64 lock)
 {
 	__s64 accrued = lock_accrued(lock);
-	__u64 frames[RELEASE_DEPTH];
+	__u32 stack = 0;
 
-	if (accrued >= 0)
-		lock_released_at(lock, accrued < RELEASE_STACK_NS
-					       ? 0
-					       : stack_take(ctx, frames, RELEASE_DEPTH));
+	if (accrued < 0)
+		return;
+	if (accrued >= RELEASE_STACK_NS) {
+		__u64 frames[RELEASE_DEPTH] = {};
+
+		stack = stack_take(ctx, frames, RELEASE_DEPTH);
+	}
+	lock_released_at(lock, stack);
 }

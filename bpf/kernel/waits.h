@@ -108,8 +108,8 @@ static __always_inline bool mutex_wait_goes_on(struct wait *wait, bool spinning,
 	if (wait->type != WAIT_MUTEX || spinning == !!wait->spin_start_ns)
 		return false;
 	if (spinning) {
-		if (!bpf_core_field_exists(struct mutex, owner) ||
-		    !(read_member(wait->lock, struct mutex, owner) & MUTEX_HAS_WAITERS))
+		/* If nobody is queued, this is a new wait. The owner is a mutex's first member. */
+		if (!(read_word(wait->lock) & MUTEX_HAS_WAITERS))
 			return false;
 		wait->spin_start_ns = now;
 	} else {
