@@ -1,0 +1,119 @@
+#include "cli/measure.h"
+
+#include <string.h>
+
+#include "cli/target.h"
+
+/* More than any machine has CPUs. */
+#define RANGE_MAX 65536
+
+const struct option_info measure_options[] = {
+	{ "pid", 'p', "PID,...", "count only the waits of these processes" },
+	{ "tid", 0, "TID,...", "count only the waits of these threads" },
+	{ "cpu", 'C', "CPU,...", "count only the waits that begin on these CPUs, such as 0,4-7" },
+	{ "cgroup", 0, "PATH,...", "count only the waits in these cgroups and below them" },
+	{ "type", 0, "TYPE,...",
+	  "count only these types of lock: spinlock, rwlock, mutex, rwsem, rtmutex, percpu-rwsem, semaphore, pthread-mutex, pthread-rwlock, futex" },
+	{ "lock", 0, "NAME,...", "count only these locks: names, globs or addresses" },
+	{ "caller", 0, "FUNC,...",
+	  "count only the waits with one of these functions, or globs, in their stack" },
+	{ "user", 0, NULL, "measure the locks of programs too" },
+	{ "probes", 0, "PATTERN", "which placed probes to count: globs, all or none" },
+	{ "max-rate", 0, "HITS",
+	  "detach a probe that is hit more often in a second (1000000; 0: never)" },
+	{ "source", 0, "SOURCE", "what sees the kernel's waits: auto, tracepoint or kprobe" },
+	{ "spin-holders", 0, NULL,
+	  "find the holders of spinlocks too (Linux 7.3); it slows every release" },
+	{ "no-holders", 0, NULL, "do not look for holders" },
+	{ "map-scale", 0, "N", "make the tables N times as large, when waits were lost (1 to 64)" },
+	{},
+};
+
+static struct error *parse_numbers(const struct args *args, const char *name, bool ranges,
+				   struct session_numbers *numbers)
+{
+	_strings_ struct strings values = {};
+
+	args_values(args, name, ",", &values);
+	array_for_each(value, &values) {
+		const char *dash = ranges ? strchr(*value, '-') : NULL;
+		_free_ char *head = dash ? xstrndup(*value, dash - *value) : xstrdup(*value);
+		uint64_t first, last;
+
+		if (!parse_u64(head, 10, &first) || !parse_u64(dash ? dash + 1 : head, 10, &last) ||
+		    last < first || last - first > RANGE_MAX || last > INT32_MAX)
+			return error_usage("--%s takes numbers%s, not %s", name,
+					   ranges ? " and ranges" : "", *value);
+		while (first <= last)
+			array_push(numbers, first++);
+	}
+	if (args_value(args, name) && !numbers->count)
+		return error_usage("--%s needs a value", name);
+	return NULL;
+}
+
+static struct error *parse_words(const struct args *args, const char *name, struct strings *words)
+{
+	args_values(args, name, ",", words);
+	if (args_value(args, name) && !words->count)
+		return error_usage("--%s needs a value", name);
+	return NULL;
+}
+
+static struct error *parse_filters(const struct args *args, struct session_filters *filters)
+{
+	TRY(parse_numbers(args, "pid", false, &filters->pids));
+	TRY(parse_numbers(args, "tid", false, &filters->tids));
+	TRY(parse_numbers(args, "cpu", true, &filters->cpus));
+	TRY(parse_words(args, "cgroup", &filters->cgroups));
+	TRY(parse_words(args, "type", &filters->types));
+	TRY(parse_words(args, "lock", &filters->locks));
+	TRY(parse_words(args, "caller", &filters->callers));
+	return session_check_filters(filters);
+}
+
+static struct error *parse_probes(const struct args *args, bool all,
+				  struct session_options *options)
+{
+	_strings_ struct strings patterns = {};
+
+	TRY(parse_words(args, "probes", &patterns));
+	if (strings_contain(&patterns, "none"))
+		return patterns.count > 1 ? error_usage("--probes none takes no other pattern")
+					  : NULL;
+	if (patterns.count ? strings_contain(&patterns, "all") : all) {
+		strings_add(&options->probes, "*");
+		return NULL;
+	}
+	array_for_each(pattern, &patterns)
+		strings_add(&options->probes, *pattern);
+	options->probes_required = patterns.count;
+	return NULL;
+}
+
+struct error *measure_parse(const struct args *args, bool all_probes,
+			    struct session_options *options)
+{
+	static const char *const sources[] = { "auto", "tracepoint", "kprobe", NULL };
+	int source = SESSION_SOURCE_AUTO;
+
+	*options = (struct session_options){
+		.user = args_flag(args, "user"),
+		.no_holders = args_flag(args, "no-holders"),
+		.spin_holders = args_flag(args, "spin-holders"),
+		.max_rate = SESSION_DEFAULT_MAX_RATE,
+		.paths = search_paths_from_args(args),
+		.argv = args->argv,
+	};
+	if (options->no_holders && options->spin_holders)
+		return error_usage("--no-holders and --spin-holders contradict each other");
+	TRY(args_choice(args, "source", sources, &source));
+	options->source = source;
+	TRY(args_number(args, "max-rate", &options->max_rate));
+	TRY(args_number(args, "map-scale", &options->map_scale));
+	if (args_value(args, "map-scale") &&
+	    (!options->map_scale || options->map_scale > SESSION_MAP_SCALE_MAX))
+		return error_usage("--map-scale is from 1 to %d", SESSION_MAP_SCALE_MAX);
+	TRY(parse_probes(args, all_probes, options));
+	return parse_filters(args, &options->filters);
+}
