@@ -1,0 +1,182 @@
+/* lprobe export */
+
+#include <malloc.h>
+#include <sys/param.h>
+
+#include "cli/measure.h"
+#include "cli/output.h"
+#include "cli/run.h"
+#include "cli/show.h"
+#include "cli/target.h"
+#include "report/merge.h"
+#include "report/metrics.h"
+#include "util/clock.h"
+#include "util/file.h"
+#include "util/log.h"
+
+#define DEFAULT_INTERVAL_NS (5 * NS_PER_S)
+#define DEFAULT_LIMIT 50
+#define DEFAULT_RENEW_NS (600 * NS_PER_S)
+
+static const struct option_info export_options[] = {
+	{ "textfile", 0, "FILE", "the file to keep up to date; node_exporter reads *.prom" },
+	{ "interval", 'i', "TIME", "how often to write it (default 5s)" },
+	{ "limit", 0, "N", "how many locks get series of their own (default 50)" },
+	{ "by", 0, "KEY", "also count by caller, holder, task or cgroup" },
+	{ "renew", 0, "TIME", "empty full tables at most this often (default 10m)" },
+	{},
+};
+
+struct exporter {
+	const char *path;
+	uint64_t interval_ns, renew_ns;
+	struct session_options options;
+	struct session *session;
+	struct recording *last; /* this session's previous reading */
+	struct metrics *metrics;
+	bool overflowing, failing;
+};
+
+static void exporter_free(struct exporter *exporter)
+{
+	session_closep(&exporter->session);
+	metrics_freep(&exporter->metrics);
+	recording_free(exporter->last);
+	session_options_free(&exporter->options);
+}
+
+static struct error *read_options(struct exporter *exporter, const struct args *args)
+{
+	uint64_t limit = DEFAULT_LIMIT;
+	int by = VIEW_BY_LOCK;
+
+	TRY(args_expect_words(args, 0, 0, NULL));
+	exporter->path = args_value(args, "textfile");
+	if (!exporter->path)
+		return error_usage("--textfile FILE is missing");
+	TRY(args_duration(args, "interval", &exporter->interval_ns));
+	TRY(args_duration(args, "renew", &exporter->renew_ns));
+	TRY(args_number(args, "limit", &limit));
+	if (!limit)
+		return error_usage("--limit must be 1 or more: it bounds the number of series");
+	TRY(args_choice(args, "by", view_by_names, &by));
+	TRY(measure_parse(args, false, &exporter->options));
+	/* Holders cost a probe on every contended release, and are in no series unless asked for.
+	 */
+	exporter->options.no_holders |= by != VIEW_BY_HOLDER && !exporter->options.spin_holders;
+	exporter->metrics = metrics_new(limit, by);
+	return show_check_writable(exporter->path);
+}
+
+static struct error *take_reading(struct exporter *exporter)
+{
+	_recording_ struct recording *now = NULL, *interval = NULL;
+
+	TRY(session_record(exporter->session, &now));
+	interval = recording_since(now, exporter->last);
+	metrics_add(exporter->metrics, interval);
+	exporter->overflowing = false;
+	array_for_each(loss, &interval->losses)
+		exporter->overflowing |= loss->cure != NULL;
+	recording_free(exporter->last);
+	exporter->last = take(now);
+	return NULL;
+}
+
+static struct error *write_file(const struct exporter *exporter)
+{
+	_text_ struct text text = {};
+
+	metrics_render(exporter->metrics, &text);
+	return file_replace(exporter->path, text.data, text.length);
+}
+
+/* Tables that filled up over days would hide whatever comes later, so a new session takes over. */
+static struct error *renew_session(struct exporter *exporter)
+{
+	_cleanup_(session_closep) struct session *fresh = NULL;
+
+	TRY(session_open(&exporter->options, &fresh));
+	session_stop(exporter->session);
+	TRY(session_start(fresh));
+	TRY(take_reading(exporter));
+	session_close(exporter->session);
+	exporter->session = take(fresh);
+	recording_free(take(exporter->last));
+	malloc_trim(0);
+	log_debug("the tables were full, and have been emptied");
+	return NULL;
+}
+
+/* A full disk may pass, and the counters are safe meanwhile: say so once, and go on. */
+static struct error *update(struct exporter *exporter)
+{
+	_cleanup_(error_freep) struct error *err = NULL;
+
+	TRY(take_reading(exporter));
+	err = write_file(exporter);
+	if (err && !exporter->failing)
+		log_warning("%s; trying again at each interval", err->message);
+	exporter->failing = err;
+	if (exporter->overflowing && exporter->last->origin.duration_ns >= exporter->renew_ns)
+		return renew_session(exporter);
+	return NULL;
+}
+
+static struct error *keep_exporting(struct exporter *exporter, struct run *run)
+{
+	uint64_t due = exporter->interval_ns, now = 0;
+
+	TRY(take_reading(exporter));
+	TRY(write_file(exporter));
+	if (!str_ends(exporter->path, ".prom"))
+		log_note("node_exporter reads only files whose names end in .prom.");
+	while (run_wait(run, NULL, 0, (int)MIN(SESSION_TICK_MS, (due - now) / NS_PER_MS + 1))) {
+		session_tick(exporter->session);
+		now = run_elapsed_ns(run);
+		if (now < due)
+			continue;
+		TRY(update(exporter));
+		due = now + exporter->interval_ns;
+	}
+	session_stop(exporter->session);
+	TRY(take_reading(exporter));
+	return write_file(exporter);
+}
+
+static struct error *run_export(const struct args *args)
+{
+	_cleanup_(run_finish) struct run run = {};
+	_cleanup_(exporter_free) struct exporter exporter = { .interval_ns = DEFAULT_INTERVAL_NS,
+							      .renew_ns = DEFAULT_RENEW_NS };
+	_json_ struct json_object *result = json_object_new_object();
+
+	TRY(read_options(&exporter, args));
+	TRY(run_prepare(&run, args));
+	TRY(session_open(&exporter.options, &exporter.session));
+	TRY(session_start(exporter.session));
+	TRY(run_start(&run, args_flag(args, "json")));
+	TRY(keep_exporting(&exporter, &run));
+	json_set_string(result, "textfile", exporter.path);
+	json_set_number(result, "duration_ns", run_elapsed_ns(&run));
+	if (args_flag(args, "json"))
+		output_json(result);
+	return NULL;
+}
+
+COMMAND(export) = {
+	.name = "export",
+	.rank = 110,
+	.summary = "Keep measuring, and keep a Prometheus text file up to date",
+	.usage = "--textfile FILE [OPTION...]",
+	.description =
+		"Measures lock waits until it is stopped, and keeps counters and histograms in\n"
+		"FILE for node_exporter's textfile collector. The busiest locks have series of\n"
+		"their own, and the rest share lock=\"other\". It counts no placed probes unless\n"
+		"--probes names them. lprobe-export.service runs it under systemd.",
+	.examples = "lprobe export --textfile /var/lib/prometheus/node-exporter/lprobe.prom\n"
+		    "lprobe export --textfile lprobe.prom --by cgroup --probes 'xfs_*'",
+	.options = { export_options, run_options, measure_options, search_options },
+	.takes_command = true,
+	.run = run_export,
+};
