@@ -1,6 +1,7 @@
 #include "cli/output.h"
 
 #include <errno.h>
+#include <poll.h>
 
 #include "util/log.h"
 #include "util/text.h"
@@ -64,9 +65,17 @@ void output_error(const struct error *err)
 		print_message("  ", err->hint);
 }
 
+/* As in `lprobe trace | head`, which is no failure. */
+static bool reader_has_left(void)
+{
+	struct pollfd output = { .fd = fileno(stdout) };
+
+	return poll(&output, 1, 0) > 0 && output.revents & POLLERR;
+}
+
 struct error *output_finish(void)
 {
-	if (fflush(stdout) || ferror(stdout))
+	if ((fflush(stdout) || ferror(stdout)) && !reader_has_left())
 		return error_errno(errno ?: EIO, "cannot write the result");
 	return NULL;
 }

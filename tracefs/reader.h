@@ -1,0 +1,43 @@
+/*
+ * Reads events through perf descriptors, so that nothing stays armed if the reader is killed, and
+ * ftrace's own buffers and settings are left alone.
+ */
+#pragma once
+
+#include <poll.h>
+
+#include "tracefs/tracefs.h"
+
+struct event_reader;
+
+/* Valid during the callback. */
+struct hit {
+	void *event;	  /* as given to event_reader_add() */
+	uint64_t time_ns; /* CLOCK_MONOTONIC */
+	uint32_t cpu, pid, tid;
+	const char *comm; /* NULL if unknown */
+	const void *record;
+	size_t record_size;
+	const uint64_t *stack; /* with perf's PERF_CONTEXT_* marks */
+	size_t stack_depth;
+};
+
+typedef void hit_handler(const struct hit *hit, void *context);
+
+/* @buffer_size is for each CPU, in bytes, and is rounded up to a power of two. */
+struct error *event_reader_new(size_t buffer_size, bool with_stacks, struct event_reader **reader);
+void event_reader_free(struct event_reader *reader);
+DEFINE_CLEANUP(struct event_reader *, event_reader_free)
+
+/* @filter, which may be NULL, is in ftrace's syntax. One that the kernel rejects is ERROR_USAGE. */
+struct error *event_reader_add(struct event_reader *reader, uint64_t id, const char *filter,
+			       void *event);
+void event_reader_start(struct event_reader *reader);
+void event_reader_stop(struct event_reader *reader);
+/* These are readable when a buffer is filling up. */
+struct pollfd *event_reader_descriptors(struct event_reader *reader, size_t *count);
+/* Hands over the hits so far, in order of time. Until it is stopped, the very newest are held back.
+ */
+void event_reader_drain(struct event_reader *reader, hit_handler *handle, void *context);
+/* After the last drain: how many hits the kernel counted and found no room for. */
+uint64_t event_reader_lost(const struct event_reader *reader);

@@ -1,0 +1,174 @@
+#include "tracefs/record.h"
+
+#include <event-parse.h>
+#include <inttypes.h>
+#include <string.h>
+
+struct field {
+	struct tep_format_field *layout;
+	char *type;		  /* as it was defined: "s32", "string", "x8[4]" */
+	unsigned int signed_bits; /* of a signed bit field */
+};
+
+struct record_format {
+	struct tep_handle *tep;
+	struct tep_event *event;
+	ARRAY_OF(struct field);
+};
+
+/* In a list of "NAME<sign>...:VALUE" words, the VALUE for @name; or NULL. */
+static char *value_for(const char *list, const char *name, char sign)
+{
+	_strings_ struct strings words = {};
+
+	strings_split(&words, list ?: "", " ");
+	array_for_each(word, &words) {
+		const char *rest = str_after(*word, name);
+
+		if (rest && *rest == sign && strrchr(rest, ':'))
+			return xstrdup(strrchr(rest, ':') + 1);
+	}
+	return NULL;
+}
+
+struct error *record_format_read(const struct tracefs *tracefs, const char *group, const char *name,
+				 const char *arguments, const char *signed_fields,
+				 struct record_format **made)
+{
+	_text_ struct text text = {};
+	struct record_format *format;
+	char *print_format;
+
+	TRY(tracefs_read(tracefs, &text, "events/%s/%s/format", group, name));
+	/* Only the fields are needed, and libtraceevent complains of some types in the rest. */
+	print_format = strstr(text.data, "\nprint fmt:");
+	text.length = print_format ? (size_t)(print_format - text.data) : text.length;
+	text_add(&text, "\nprint fmt: \"\"\n");
+	format = xcalloc(1, sizeof(*format));
+	format->tep = tep_alloc();
+	if (!format->tep ||
+	    tep_parse_format(format->tep, &format->event, text.data, text.length, group)) {
+		record_format_free(format);
+		return error_failed("the format of %s/%s cannot be parsed", group, name);
+	}
+	for (struct tep_format_field *layout = format->event->format.fields; layout;
+	     layout = layout->next) {
+		_free_ char *bits = value_for(signed_fields, layout->name, ':');
+		bool is_text = layout->flags & TEP_FIELD_IS_DYNAMIC;
+
+		if (!str_starts(layout->name, "__probe_"))
+			array_push(format,
+				   (struct field){ layout,
+						   value_for(arguments, layout->name, '=')
+							   ?: xstrdup(is_text ? "string" : "x"),
+						   bits ? strtoul(bits, NULL, 10) : 0 });
+	}
+	*made = format;
+	return NULL;
+}
+
+void record_format_free(struct record_format *format)
+{
+	if (!format)
+		return;
+	array_for_each(field, format)
+		free(field->type);
+	free(format->items);
+	tep_free(format->tep);
+	free(format);
+}
+
+uint64_t record_format_id(const struct record_format *format)
+{
+	return format->event->id;
+}
+
+void record_format_names(const struct record_format *format, struct strings *names)
+{
+	array_for_each(field, format)
+		strings_add(names, field->layout->name);
+}
+
+static bool is_text(const struct field *field)
+{
+	return strstr(field->type, "str");
+}
+
+bool record_argument_is_text(const struct record_format *format, const char *name)
+{
+	array_for_each(field, format)
+		if (str_equal(field->layout->name, name))
+			return is_text(field) || str_starts(field->type, "char");
+	return false;
+}
+
+struct decoding {
+	const char *record;
+	size_t size;
+	address_namer *name;
+	void *context;
+};
+
+/* The field holds the text's length and its offset in the record. A failed read has length 0. */
+static struct json_object *decode_text(const struct decoding *decoding, uint64_t where)
+{
+	size_t offset = where & 0xffff, length = where >> 16;
+	_free_ char *text = NULL;
+
+	if (length && offset + length <= decoding->size)
+		text = xstrndup(decoding->record + offset, length);
+	return json_string(text);
+}
+
+static struct json_object *decode_element(const struct decoding *decoding,
+					  const struct field *field, size_t offset, size_t size)
+{
+	unsigned int bits = field->signed_bits ?: size * 8;
+	_free_ char *text = NULL;
+	uint64_t value = 0;
+
+	if (!size || size > sizeof(value) || bits > 64 || offset + size > decoding->size)
+		return NULL;
+	memcpy(&value, decoding->record + offset, size); /* a record is not aligned */
+	if (is_text(field))
+		return decode_text(decoding, value);
+	if (str_starts(field->type, "char"))
+		text = xasprintf("%c", (int)value);
+	else if (str_starts(field->type, "symbol"))
+		text = decoding->name(value, decoding->context);
+	else if (field->type[0] == 's' || field->signed_bits)
+		return json_object_new_int64((int64_t)(value << (64 - bits)) >> (64 - bits));
+	else if (field->type[0] != 'x')
+		return json_object_new_uint64(value);
+	text = text ?: xasprintf("0x%" PRIx64, value);
+	return json_string(text);
+}
+
+static struct json_object *decode_field(const struct decoding *decoding, const struct field *field)
+{
+	const char *bracket = strchr(field->type, '[');
+	size_t count = bracket ? strtoul(bracket + 1, NULL, 10) : 0, size = field->layout->size;
+	struct json_object *array;
+
+	if (!count)
+		return decode_element(decoding, field, field->layout->offset, size);
+	array = json_object_new_array();
+	for (size_t i = 0; i < count; i++)
+		json_object_array_add(array,
+				      decode_element(decoding, field,
+						     field->layout->offset + i * (size / count),
+						     size / count));
+	return array;
+}
+
+struct json_object *record_arguments(const struct record_format *format, const void *record,
+				     size_t size, address_namer *name, void *context)
+{
+	const struct decoding decoding = { record, size, name, context };
+	struct json_object *arguments = json_object_new_object();
+
+	array_for_each(field, format)
+		json_object_object_add(arguments, field->layout->name,
+				       decode_field(&decoding, field));
+	return arguments;
+}
