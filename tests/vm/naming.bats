@@ -1,0 +1,98 @@
+#!/usr/bin/env bats
+# Locks get the names that the source gives them, and never another.
+# modules: naming
+# kernels: all
+
+KEY=$PROJECT/tests/kmod/naming/naming.key
+
+teardown() {
+	[ ! -d /sys/module/naming ] || rmmod naming
+}
+
+# Sets names[FUNCTION] and rungs[FUNCTION] for the lock that each of the module's visitors waited on.
+measure_module() {
+	local function name rung
+
+	lprobe contention --json "$@" -- bash -c 'echo 1 >/sys/module/naming/parameters/contend' >report.json
+	declare -gA names=() rungs=()
+	while read -r function name rung; do
+		[[ ${names[$function]:-$name} == "$name" ]] || fail "$function: ${names[$function]} and $name"
+		names[$function]=$name rungs[$function]=$rung
+	done < <(jq -r '.locks[] | select(.type != "spinlock") | . as $lock | .callers[] |
+		select(.function // "" | startswith("visit_")) | "\(.function) \($lock.name) \($lock.named_by)"' report.json)
+	declare -p names rungs
+}
+
+is_unnamed() {
+	[[ ${rungs[$1]} == hint || ${rungs[$1]} == address ]]
+}
+
+# assert_no_wrong_name UNNAMED_ALLOWED: a name is the source's, or one of the key's weaker ones.
+assert_no_wrong_name() {
+	local function name weaker
+
+	while read -r function name _ weaker; do
+		[ "$function" != '#' ] || continue
+		[ -n "${names[$function]}" ] || fail "no wait was seen in $function"
+		if is_unnamed "$function"; then
+			[[ $name == '?' || $function == $1 ]] || fail "$function: ${names[$function]}, not $name"
+		else
+			assert_contains " $name $weaker " " ${names[$function]} "
+		fi
+	done <"$KEY"
+}
+
+@test "with DWARF, each of a module's locks has its name in the source" {
+	load_module naming
+	measure_module --symfs "$KMOD/naming"
+	assert_no_wrong_name none
+	while read -r function name rung _; do
+		[[ $function == '#' || $name == '?' ]] && continue
+		assert_equal "${names[$function]}" "$name"
+		assert_equal "$function ${rungs[$function]}" "$function $rung"
+	done <"$KEY"
+}
+
+# kernels: k61 k73
+@test "with BTF and the code in memory alone, every lock is still named, and none wrongly" {
+	hide_debug_files
+	load_module naming
+	measure_module
+	assert_no_wrong_name none
+}
+
+# kernels: k612
+@test "a module without types gets symbols and hints, not the names of the kernel's structs" {
+	hide_debug_files
+	objcopy -R .BTF "$KMOD/naming/naming.ko" bare.ko
+	insmod bare.ko
+	measure_module
+	assert_no_wrong_name '*'
+	assert_equal "${names[visit_element]}" 'lock_table[5]'
+	assert_matches "${names[visit_disk_state]}" '^kmalloc-.*192\+0x0$'
+	assert_equal "${names[visit_session]}" session_cache+0x28
+}
+
+# assert_workloads_named MODE...: all at once, since a recording tells their locks apart.
+assert_workloads_named() {
+	local mode known
+
+	use_cpus 4
+	# shellcheck disable=SC2016 # the inner shell expands it
+	lprobe contention --json -- bash -c 'for mode; do load "$mode" 2 8; done' - "$@" >report.json
+	while read -r mode known; do
+		# shellcheck disable=SC2016 # jq's variable
+		[[ " $* " != *" $mode "* ]] ||
+			assert_json report.json --arg known "$known" 'any(.locks[]; .name | test($known))'
+	done <"$PROJECT/tests/fixtures/load.key"
+}
+
+# kernels: k612
+@test "the kernel's own locks are named with debug files" {
+	assert_workloads_named mmap dir pipe epoll socket
+}
+
+@test "the kernel's own locks are named without debug files" {
+	hide_debug_files
+	assert_workloads_named mmap dir pipe epoll socket
+}
