@@ -1,6 +1,7 @@
 #include "report/naming/catalog.h"
 
 #include <bpf/btf.h>
+#include <dwarf.h>
 #include <string.h>
 
 #include "report/naming/layout.h"
@@ -23,6 +24,7 @@ struct btf_index {
 
 struct known_variable {
 	bool typed;
+	bool searched;
 	struct type type;
 	const char *name;
 };
@@ -31,6 +33,7 @@ struct catalog {
 	struct kernel *kernel;
 	struct map indexes;   /* by BTF */
 	struct map variables; /* by symbol */
+	struct map units;     /* by DIE: a map of its variables' DIEs, by name */
 };
 
 struct catalog *catalog_new(struct kernel *kernel)
@@ -51,6 +54,9 @@ void catalog_free(struct catalog *catalog)
 	}
 	map_free_values(&catalog->indexes);
 	map_free_values(&catalog->variables);
+	map_for_each(entry, &catalog->units)
+		map_free_values(entry->value);
+	map_free_values(&catalog->units);
 	free(catalog);
 }
 
@@ -174,6 +180,62 @@ bool catalog_function(struct catalog *catalog, struct global function, struct ty
 	return true;
 }
 
+/* NULL for a function. */
+static struct known_variable *known_variable(struct catalog *catalog, struct global variable)
+{
+	const void *key = variable.symbol ? (const void *)variable.symbol : variable.name;
+	struct known_variable *known = map_get(&catalog->variables, &key, sizeof(key));
+
+	if (known || (variable.symbol && symbol_is_code(variable.symbol)))
+		return known;
+	*map_slot(&catalog->variables, &key, sizeof(key)) = known = xcalloc(1, sizeof(*known));
+	known->typed =
+		variable.symbol && type_in_btf(catalog, variable, BTF_KIND_VAR, &known->type);
+	return known;
+}
+
+static void describe_variable(struct known_variable *known, Dwarf_Die *die)
+{
+	known->type = type_of_die(die);
+	known->name = dwarf_diename(die);
+	known->typed = !type_is_incomplete(known->type);
+}
+
+static const struct map *variables_of_unit(struct catalog *catalog, Dwarf_Die *unit)
+{
+	struct map *variables = map_get(&catalog->units, &unit->addr, sizeof(unit->addr));
+
+	if (variables)
+		return variables;
+	*map_slot(&catalog->units, &unit->addr, sizeof(unit->addr)) = variables =
+		xcalloc(1, sizeof(*variables));
+	die_for_each_child(child, unit) {
+		const char *name =
+			dwarf_tag(&child) == DW_TAG_variable ? dwarf_diename(&child) : NULL;
+		void **slot = name ? map_slot_string(variables, name) : NULL;
+
+		if (slot) { /* a definition comes after its declaration, and may have a length */
+			free(*slot);
+			*slot = xmemdup(&child, sizeof(child));
+		}
+	}
+	return variables;
+}
+
+void catalog_note_use(struct catalog *catalog, struct global variable, struct global function)
+{
+	struct known_variable *known = known_variable(catalog, catalog_resolve(catalog, variable));
+	struct debuginfo *info = image_debuginfo(function.image);
+	Dwarf_Die unit, *die;
+
+	if (!known || known->typed || !info ||
+	    !debuginfo_unit_at(info, function.symbol->site, &unit))
+		return;
+	die = map_get_string(variables_of_unit(catalog, &unit), variable.name);
+	if (die)
+		describe_variable(known, die);
+}
+
 bool catalog_variable(struct catalog *catalog, struct global variable, struct type *type,
 		      const char **name)
 {
@@ -181,24 +243,29 @@ bool catalog_variable(struct catalog *catalog, struct global variable, struct ty
 	Dwarf_Die die;
 
 	variable = catalog_resolve(catalog, variable);
-	if (name)
-		*name = NULL;
-	if (!variable.symbol || symbol_is_code(variable.symbol))
+	known = known_variable(catalog, variable);
+	if (!known)
 		return false;
-	known = map_get(&catalog->variables, &variable.symbol, sizeof(variable.symbol));
-	if (!known) {
-		known = xcalloc(1, sizeof(*known));
-		*map_slot(&catalog->variables, &variable.symbol, sizeof(variable.symbol)) = known;
-		known->typed = type_in_btf(catalog, variable, BTF_KIND_VAR, &known->type);
-		if (!known->typed && image_debuginfo(variable.image) &&
-		    debuginfo_variable_of(image_debuginfo(variable.image), variable.symbol, &die))
-			*known = (struct known_variable){ true, type_of_die(&die),
-							  dwarf_diename(&die) };
-	}
+	if (!known->typed && !known->searched && variable.symbol &&
+	    image_debuginfo(variable.image) &&
+	    debuginfo_variable_of(image_debuginfo(variable.image), variable.symbol, &die))
+		describe_variable(known, &die);
+	known->searched = true;
 	*type = known->type;
 	if (name)
 		*name = known->name;
 	return known->typed;
+}
+
+bool catalog_variable_at_hand(struct catalog *catalog, struct global variable, struct type *type)
+{
+	const struct known_variable *known;
+
+	variable = catalog_resolve(catalog, variable);
+	known = known_variable(catalog, variable);
+	if (known && !known->typed && variable.image && image_kind(variable.image) == IMAGE_VMLINUX)
+		return false;
+	return catalog_variable(catalog, variable, type, NULL);
 }
 
 bool catalog_struct(struct catalog *catalog, const struct btf *btf, const char *name,

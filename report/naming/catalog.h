@@ -26,6 +26,10 @@ bool catalog_function(struct catalog *catalog, struct global function, struct ty
 /* @name, which may be NULL, gets the variable's name in the source, or NULL. */
 bool catalog_variable(struct catalog *catalog, struct global variable, struct type *type,
 		      const char **name);
+/* Likewise, but only if that needs no search through all of vmlinux's DWARF. */
+bool catalog_variable_at_hand(struct catalog *catalog, struct global variable, struct type *type);
+/* Puts at hand the type of a variable that @function refers to, from that function's unit. */
+void catalog_note_use(struct catalog *catalog, struct global variable, struct global function);
 /* False unless @btf, or what it is built on, has exactly one struct of this name. */
 bool catalog_struct(struct catalog *catalog, const struct btf *btf, const char *name,
 		    struct type *type);

@@ -3,6 +3,9 @@
 
 #include "symbols/insn.h"
 
+/* PERCPU_MODULE_RESERVE: the modules' per-CPU variables follow vmlinux's. */
+#define MODULE_PERCPU_SIZE 8192
+
 /* Numbered as DWARF does. */
 enum reg {
 	REG_NONE = -1,

@@ -200,7 +200,8 @@ static void add_from_global(struct frame *frame, struct global global, struct fa
 
 	global = catalog_resolve(frame->catalog, global);
 	add_fact(facts, (struct fact){ FACT_VARIABLE, .variable = global });
-	if (catalog_variable(frame->catalog, global, &type, NULL))
+	catalog_note_use(frame->catalog, global, own_function(frame));
+	if (catalog_variable_at_hand(frame->catalog, global, &type))
 		add_type(frame, facts, 0, type);
 }
 

@@ -283,11 +283,16 @@ static void widen_to_outer_lock(const struct clues *clues, struct static_place *
 static struct lock_name name_static(struct lock_namer *namer, const struct lock_evidence *evidence,
 				    struct static_place place)
 {
-	struct lock_path path, outer;
-	char *name = statics_name_by_type(namer->statics, &place, kinds_of(evidence), &path);
 	const struct clues *clues;
+	struct lock_path path, outer;
 	enum lock_kind kinds;
+	struct type type;
+	char *name;
 
+	/* Following the stack finds the variable's declaration sooner than a search would. */
+	if (!catalog_variable_at_hand(namer->catalog, place.variable, &type))
+		clues_of(namer, evidence);
+	name = statics_name_by_type(namer->statics, &place, kinds_of(evidence), &path);
 	if (name)
 		return symbol_name(namer, evidence, &place, name, &path);
 	clues = clues_of(namer, evidence);

@@ -4,8 +4,6 @@
 #include <string.h>
 
 #define MAX_CPUS 8192
-/* PERCPU_MODULE_RESERVE: the modules' per-CPU variables follow vmlinux's. */
-#define MODULE_PERCPU_SIZE 8192
 #define CACHE_LINE 64
 
 /* A variable is one @type; or, with a @stride, an array whose elements may be of a known type. */
@@ -21,7 +19,8 @@ struct statics {
 	struct catalog *catalog;
 	struct map layouts; /* by symbol */
 	bool percpu_read;
-	uint64_t percpu_start, percpu_size;
+	uint64_t percpu_start, percpu_end;
+	struct ksym_list module_percpu;
 	struct {
 		ARRAY_OF(uint64_t);
 	} percpu_offsets;
@@ -40,6 +39,7 @@ void statics_free(struct statics *statics)
 {
 	map_free_values(&statics->layouts);
 	array_free(&statics->percpu_offsets);
+	array_free(&statics->module_percpu);
 	free(statics);
 }
 
@@ -82,11 +82,35 @@ static void read_percpu_areas(struct statics *statics)
 	    cpus > MAX_CPUS)
 		return;
 	statics->percpu_start = start->address.value;
-	statics->percpu_size = end->address.value - start->address.value + MODULE_PERCPU_SIZE;
+	statics->percpu_end = end->address.value;
+	array_for_each(ksym, kallsyms)
+		if (ksym->module && ksym->address.value - statics->percpu_end < MODULE_PERCPU_SIZE)
+			array_push(&statics->module_percpu, ksym);
 	statics->percpu_offsets.items = xcalloc(cpus, sizeof(uint64_t));
 	if (read_variable(statics->kernel, "__per_cpu_offset", statics->percpu_offsets.items,
 			  cpus * sizeof(uint64_t)))
 		statics->percpu_offsets.count = cpus;
+}
+
+/* Where per-CPU symbols are not zero-based, those of modules lie among vmlinux's own. */
+static bool find_module_percpu(struct statics *statics, uint64_t address,
+			       struct static_place *place)
+{
+	const struct ksym *nearest = NULL;
+	const struct symbol *symbol;
+	struct module *module;
+
+	array_for_each(ksym, &statics->module_percpu)
+		if ((*ksym)->address.value <= address &&
+		    (!nearest || (*ksym)->address.value > nearest->address.value))
+			nearest = *ksym;
+	module = nearest ? kernel_module(statics->kernel, nearest->module) : NULL;
+	symbol = module ? image_unique_symbol(module_image(module), nearest->name) : NULL;
+	if (!symbol)
+		return false;
+	*place = (struct static_place){ { symbol->name, module_image(module), symbol },
+					address - nearest->address.value };
+	return place->offset < symbol->size || !image_file(place->variable.image);
 }
 
 bool statics_find_address(struct statics *statics, struct address address,
@@ -96,9 +120,14 @@ bool statics_find_address(struct statics *statics, struct address address,
 		return false;
 	if (!statics->percpu_read)
 		read_percpu_areas(statics);
-	array_for_each(offset, &statics->percpu_offsets)
-		if (address.value - *offset - statics->percpu_start < statics->percpu_size)
-			return find_in_kernel(statics, address.value - *offset, place);
+	array_for_each(offset, &statics->percpu_offsets) {
+		uint64_t at = address.value - *offset;
+
+		if (at >= statics->percpu_start && at < statics->percpu_end)
+			return find_in_kernel(statics, at, place);
+		if (at - statics->percpu_end < MODULE_PERCPU_SIZE)
+			return find_module_percpu(statics, at, place);
+	}
 	return find_in_kernel(statics, address.value, place);
 }
 

@@ -34,11 +34,21 @@ static enum reg reg_of(unsigned int name)
 	return REG_NONE;
 }
 
+static bool is_after_percpu(struct image *image, struct site site)
+{
+	const struct section *percpu = image_section_named(image, ".data..percpu");
+
+	return percpu &&
+	       site_link(site).value - percpu->link_start - percpu->size < MODULE_PERCPU_SIZE;
+}
+
 static bool refer_to_site(struct operand *operand, struct image *image, struct site site)
 {
 	const struct symbol *symbol = image_symbol_at(image, site);
 
-	if (!symbol)
+	/* vmlinux's symbols just after its per-CPU data are stale: modules have theirs there. */
+	if (!symbol || (!image_file(image) && !site.section->executable &&
+			image_kind(image) == IMAGE_VMLINUX && is_after_percpu(image, site)))
 		return false;
 	operand->global = (struct global){ symbol->name, image, symbol };
 	operand->displacement = (int64_t)(site.offset - symbol->site.offset);

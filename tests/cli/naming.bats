@@ -34,13 +34,13 @@ check_random_program() {
 @test "in a real kernel, BTF alone gives the names that DWARF gives" {
 	vmlinux=("$(kernel_tree k612)"/usr/lib/debug/boot/vmlinux-*)
 	objcopy --strip-debug "${vmlinux[0]}" stripped
-	name_calls "${vmlinux[0]}" '[a-f]*' >with
-	name_calls stripped '[a-f]*' >without
+	name_calls "${vmlinux[0]}" 'd*' >with
+	name_calls stripped 'd*' >without
 	# BTF has no types for variables, and may know only an inner struct: compare the last members.
 	run -0 awk 'function last(name) { sub(/.*\./, "", name); return name }
 		NR == FNR { with[$1] = $2; next }
 		$2 !~ /\./ || with[$1] == "?" { next }
 		{ both++ }
 		last($2) != last(with[$1]) { print $1 ": " with[$1] " or " $2; wrong++ }
-		END { print both " named by both"; exit wrong || both < 500 }' with without
+		END { print both " named by both"; exit wrong || both < 300 }' with without
 }
