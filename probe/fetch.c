@@ -158,32 +158,21 @@ static struct error *take_step(const struct fetcher *fetcher, struct value *valu
 
 /* Writes a location whose loads include the final read. */
 static struct error *render(struct fetcher *fetcher, const struct value *value, bool user,
-			    bool is_text, char **fetch)
+			    char **fetch)
 {
 	const struct location *location = &value->location;
 	size_t done = 0;
 
 	if (location->base == BASE_STATIC) {
-		/* The kernel takes "@name:string" for a pointer to the text. */
-		bool address_only = !location->load_count || (is_text && location->load_count == 1);
-
-		done = !address_only;
+		done = location->load_count > 0;
 		TRY(fetcher->target->ops->fetch_static(
 			fetcher->target, fetcher->place,
-			site_add(location->site, !location->load_count ? location->addend
-						 : done		       ? location->loads[0]
-								       : 0),
-			address_only, fetcher->probe, fetch));
+			site_add(location->site, done ? location->loads[0] : location->addend),
+			!done, fetcher->probe, fetch));
 	} else if (location->base == BASE_CONSTANT) {
 		done = location->load_count > 0;
-		*fetch = xasprintf("\\0x%" PRIx64,
+		*fetch = xasprintf("%c0x%" PRIx64, done ? '@' : '\\',
 				   (uint64_t)(done ? location->loads[0] : location->addend));
-		if (done) {
-			_free_ char *address = *fetch;
-
-			*fetch = xasprintf("+%s0(%s)", user && location->load_count == 1 ? "u" : "",
-					   address);
-		}
 	} else {
 		*fetch = value->word ? xstrdup(value->word)
 				     : xasprintf("%%%s", register_name(location->dwarf_register));
@@ -326,7 +315,7 @@ static struct error *add_value(struct fetcher *fetcher, const struct argument *a
 {
 	_free_ char *name = argument_name(fetcher, argument), *type = NULL, *fetch = NULL;
 	struct location *location = &value->location;
-	bool is_text, has_contents;
+	bool has_contents;
 
 	array_for_each(step, &argument->steps)
 		TRY(take_step(fetcher, value, step));
@@ -334,8 +323,7 @@ static struct error *add_value(struct fetcher *fetcher, const struct argument *a
 		type = xstrdup(argument->type);
 	else
 		TRY(choose_type(value->type, argument->type, &type));
-	is_text = str_ends(type, "string");
-	has_contents = is_text || strchr(type, '[');
+	has_contents = str_ends(type, "string") || strchr(type, '[');
 	if (has_contents)
 		TRY(reach_contents(fetcher, value, type));
 	TRY(locate(fetcher, value,
@@ -353,7 +341,7 @@ static struct error *add_value(struct fetcher *fetcher, const struct argument *a
 		type = bit_field_type(fetcher, value, name,
 				      value->bit_size ?: type_size(value->type) * 8);
 	}
-	TRY(render(fetcher, value, argument->user, is_text, &fetch));
+	TRY(render(fetcher, value, argument->user, &fetch));
 	return append(fetcher, name, fetch, type);
 }
 

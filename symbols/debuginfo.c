@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <string.h>
 
+#include "symbols/file_table.h"
 #include "symbols/image_private.h"
 #include "util/map.h"
 
@@ -25,6 +26,8 @@ struct debuginfo {
 	struct map functions; /* a unit's Dwarf_CU, to the span_list of its functions */
 	struct map paths;     /* the address of a raw path, to the tidy one */
 	struct map tidy_paths;
+	struct bytes lines, line_strings;
+	struct map file_tables; /* by Dwarf_CU */
 	Dwarf_CFI *eh_frame;
 };
 
@@ -70,11 +73,14 @@ struct error *debuginfo_open(struct image *image, struct elf_file *file, struct 
 	opened->image = image;
 	opened->file = file;
 	err = begin_dwarf(file, &opened->dwarf) ?: open_shared(opened);
-	if (err)
+	if (err) {
 		debuginfo_free(opened);
-	else
-		*info = opened;
-	return err;
+		return err;
+	}
+	opened->lines = section_bytes(file, ".debug_line");
+	opened->line_strings = section_bytes(file, ".debug_line_str");
+	*info = opened;
+	return NULL;
 }
 
 void debuginfo_free(struct debuginfo *info)
@@ -84,6 +90,9 @@ void debuginfo_free(struct debuginfo *info)
 	map_for_each(entry, &info->functions)
 		array_free(entry->value);
 	map_free_values(&info->functions);
+	map_for_each(entry, &info->file_tables)
+		array_free(entry->value);
+	map_free_values(&info->file_tables);
 	map_free(&info->paths);
 	map_free(&info->tidy_paths);
 	array_free(&info->units);
@@ -358,54 +367,91 @@ const char *die_build_folder(Dwarf_Die *die)
 						     DW_AT_comp_dir, &attribute));
 }
 
+static const char *tidy_path(struct debuginfo *info, Dwarf_Die *die, const char *raw)
+{
+	const char *folder = die_build_folder(die),
+		   *inside = folder ? str_after(raw, folder) : NULL;
+	_free_ char *normal = normal_path(inside && inside[0] == '/' ? inside + 1 : raw);
+
+	return map_intern(&info->tidy_paths, normal);
+}
+
 const char *debuginfo_path(struct debuginfo *info, Dwarf_Die *die, const char *raw)
 {
-	const char *folder, *inside;
-	_free_ char *normal = NULL;
 	void **tidy;
 
 	if (!raw)
 		return NULL;
 	/* libdw keeps each string for as long as the file is open, so its address is a key. */
 	tidy = map_slot(&info->paths, &raw, sizeof(raw));
-	if (*tidy)
-		return *tidy;
-	folder = die_build_folder(die);
-	inside = folder ? str_after(raw, folder) : NULL;
-	normal = normal_path(inside && inside[0] == '/' ? inside + 1 : raw);
-	*tidy = (void *)map_intern(&info->tidy_paths, normal);
+	*tidy = *tidy ?: (void *)tidy_path(info, die, raw);
 	return *tidy;
+}
+
+/* The table of @unit's files; empty if libdw must read it. */
+static struct file_table *file_table_of(struct debuginfo *info, Dwarf_Die *unit)
+{
+	struct file_table **table =
+		(struct file_table **)map_slot(&info->file_tables, &unit->cu, sizeof(Dwarf_CU *));
+	uint64_t offset;
+
+	if (*table)
+		return *table;
+	*table = xcalloc(1, sizeof(**table));
+	offset = die_number(unit, DW_AT_stmt_list, UINT64_MAX);
+	if (dwarf_cu_getdwarf(unit->cu) == info->dwarf &&
+	    !file_table_read(info->lines, info->line_strings, offset, die_build_folder(unit),
+			     *table))
+		array_free(*table);
+	return *table;
+}
+
+/* The number of files, and the one at @index if there is one. */
+static size_t unit_file(struct debuginfo *info, Dwarf_Die *unit, size_t index, const char **path)
+{
+	struct file_table *table = file_table_of(info, unit);
+	struct file_entry *entry = index < table->count ? &table->items[index] : NULL;
+	Dwarf_Files *files;
+	size_t count = 0;
+
+	if (entry && !entry->path && entry->name) {
+		_free_ char *raw = entry->folder && entry->name[0] != '/'
+					   ? xasprintf("%s/%s", entry->folder, entry->name)
+					   : NULL;
+
+		entry->path = tidy_path(info, unit, raw ?: entry->name);
+	}
+	*path = entry ? entry->path : NULL;
+	if (table->count || dwarf_getsrcfiles(unit, &files, &count))
+		return table->count;
+	*path = debuginfo_path(info, unit, dwarf_filesrc(files, index, NULL, NULL));
+	if (str_equal(*path, "???"))
+		*path = NULL;
+	return count;
 }
 
 const char *debuginfo_die_file(struct debuginfo *info, Dwarf_Die *die, unsigned int attribute)
 {
+	const char *path = NULL;
 	Dwarf_Attribute value;
-	Dwarf_Files *files;
 	Dwarf_Word index;
-	Dwarf_Half version;
 	Dwarf_Die unit;
-	size_t count;
 
 	/* The number is one of the unit that holds the attribute, which need not be @die's. */
-	if (dwarf_formudata(dwarf_attr_integrate(die, attribute, &value), &index) ||
-	    !dwarf_cu_die(value.cu, &unit, &version, NULL, NULL, NULL, NULL, NULL) ||
-	    dwarf_getsrcfiles(&unit, &files, &count) || index >= count || (!index && version < 5))
-		return NULL;
-	return debuginfo_path(info, &unit, dwarf_filesrc(files, index, NULL, NULL));
+	if (!dwarf_formudata(dwarf_attr_integrate(die, attribute, &value), &index) &&
+	    dwarf_cu_die(value.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL))
+		unit_file(info, &unit, index, &path);
+	return path;
 }
 
 void debuginfo_unit_paths(struct debuginfo *info, Dwarf_Die *unit, struct path_list *paths)
 {
 	_cleanup_(map_free) struct map seen = {};
-	Dwarf_Files *files;
-	size_t count;
+	const char *path;
 
-	for (size_t i = 0; !dwarf_getsrcfiles(unit, &files, &count) && i < count; i++) {
-		const char *path = debuginfo_path(info, unit, dwarf_filesrc(files, i, NULL, NULL));
-
+	for (size_t i = 0; i < unit_file(info, unit, i, &path); i++)
 		if (path && map_add(&seen, &path, sizeof(path)))
 			array_push(paths, path);
-	}
 }
 
 const char *debuginfo_unit_file(struct debuginfo *info, Dwarf_Die *die)

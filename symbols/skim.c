@@ -102,11 +102,35 @@ static void work_on_all_cores(struct skim *skim)
 		pthread_join(threads[--started], NULL);
 }
 
-static struct bytes section_bytes(struct elf_file *file, const char *name)
+/* After dwz, a unit's DIEs are partly in others, which come first in the file. */
+static bool units_share_dies(struct debuginfo *info)
 {
-	const Elf_Data *data = elf_file_data(file, name);
+	Dwarf_CU *cu;
+	Dwarf_Die first;
 
-	return data ? (struct bytes){ data->d_buf, data->d_size } : (struct bytes){};
+	return elf_file_section(debuginfo_file(info), ".gnu_debugaltlink") ||
+	       dwarf_get_units(debuginfo_dwarf(info), NULL, &cu, NULL, NULL, &first, NULL) ||
+	       !first.addr || dwarf_tag(&first) != DW_TAG_compile_unit;
+}
+
+static void find_name_offsets(struct debuginfo *info, struct skim_search *search)
+{
+	const uint8_t *start = search->strings.start, *at = start;
+	size_t size = strlen(search->name) + 1;
+
+	search->offset_count = -1;
+	if (!search->tag || search->is_glob || size <= 4 || !start || units_share_dies(info))
+		return;
+	for (int count = 0; count <= NAME_OFFSETS_MAX; count++) {
+		at = memmem(at, search->strings.size - (at - start), search->name, size);
+		if (!at) {
+			search->offset_count = count;
+			return;
+		}
+		if (count < NAME_OFFSETS_MAX)
+			search->offsets[count] = at - start;
+		at++;
+	}
 }
 
 /* A string can start anywhere in another, since the linker merges tails. */
@@ -155,6 +179,7 @@ static void skim_units(struct debuginfo *info, int tag, const char *name, bool m
 	skim.search.names_file = marks;
 	skim.search.literal_length = skim.search.is_glob ? strcspn(name, "*?[\\") : strlen(name);
 	skim.can_unmap = file->mapped && file->header.e_type != ET_REL && !file->inflated;
+	find_name_offsets(info, &skim.search);
 	work_on_all_cores(&skim);
 	array_sort(&skim.matches, compare_offsets);
 	if (skim.broken || !skim.search.info.size) {

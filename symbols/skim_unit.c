@@ -1,20 +1,12 @@
 #include "symbols/skim_unit.h"
 
-#include <dwarf.h>
-#include <string.h>
-#include <sys/param.h>
+#include <ctype.h>
 
 #include "symbols/debuginfo.h"
 
 #define ABBREVIATION_LIMIT 2048
 /* The end of a unit is read by the careful path, so that the quick one needs no bounds checks. */
 #define QUICK_REACH 256
-#define VARIABLE_SIZE (-1)
-
-struct cursor {
-	const uint8_t *at, *end;
-	bool failed;
-};
 
 struct abbreviation {
 	const uint8_t *attributes; /* NULL if the code is not in use */
@@ -38,105 +30,6 @@ struct unit {
 	struct abbreviation *table;
 	size_t table_size;
 };
-
-static const uint8_t *skip(struct cursor *cursor, uint64_t size)
-{
-	const uint8_t *start = cursor->at;
-
-	if (size > (uint64_t)(cursor->end - start)) {
-		cursor->failed = true;
-		cursor->at = cursor->end;
-		return NULL;
-	}
-	cursor->at += size;
-	return start;
-}
-
-static uint64_t read_fixed(struct cursor *cursor, size_t size)
-{
-	const uint8_t *bytes = skip(cursor, size);
-	uint64_t value = 0;
-
-	for (size_t i = MIN(size, sizeof(value)); bytes && i--;)
-		value = value << 8 | bytes[i];
-	return value;
-}
-
-static inline uint64_t read_leb(struct cursor *cursor)
-{
-	uint64_t value = 0;
-
-	for (unsigned int shift = 0; cursor->at < cursor->end; shift += 7) {
-		uint8_t byte = *cursor->at++;
-
-		value |= (uint64_t)(byte & 0x7f) << (shift & 63);
-		if (!(byte & 0x80))
-			return value;
-	}
-	cursor->failed = true;
-	return 0;
-}
-
-static struct cursor cursor_at(struct bytes section, uint64_t offset)
-{
-	if (!section.start || offset > section.size)
-		return (struct cursor){ .failed = true };
-	return (struct cursor){ section.start + offset, section.start + section.size, false };
-}
-
-static int form_size(uint64_t form)
-{
-	/* Each size plus 1. */
-	static const uint8_t sizes[] = {
-		[DW_FORM_flag_present] = 1, [DW_FORM_implicit_const] = 1, [DW_FORM_data1] = 2,
-		[DW_FORM_ref1] = 2,	    [DW_FORM_flag] = 2,		  [DW_FORM_strx1] = 2,
-		[DW_FORM_addrx1] = 2,	    [DW_FORM_data2] = 3,	  [DW_FORM_ref2] = 3,
-		[DW_FORM_strx2] = 3,	    [DW_FORM_addrx2] = 3,	  [DW_FORM_strx3] = 4,
-		[DW_FORM_addrx3] = 4,	    [DW_FORM_data4] = 5,	  [DW_FORM_ref4] = 5,
-		[DW_FORM_strp] = 5,	    [DW_FORM_line_strp] = 5,	  [DW_FORM_sec_offset] = 5,
-		[DW_FORM_ref_addr] = 5,	    [DW_FORM_strx4] = 5,	  [DW_FORM_addrx4] = 5,
-		[DW_FORM_data8] = 9,	    [DW_FORM_ref8] = 9,		  [DW_FORM_addr] = 9,
-		[DW_FORM_ref_sig8] = 9,	    [DW_FORM_data16] = 17,
-	};
-
-	return form < sizeof(sizes) ? sizes[form] - 1 : VARIABLE_SIZE;
-}
-
-/* Passes a value, and returns it if it is a number. An unknown form fails the cursor. */
-static uint64_t read_value(struct cursor *cursor, uint64_t form)
-{
-	int size = form_size(form);
-
-	if (size != VARIABLE_SIZE)
-		return read_fixed(cursor, size);
-	switch (form) {
-	case DW_FORM_string:
-		skip(cursor, strnlen((const char *)cursor->at, cursor->end - cursor->at) + 1);
-		return 0;
-	case DW_FORM_exprloc:
-	case DW_FORM_block:
-		skip(cursor, read_leb(cursor));
-		return 0;
-	case DW_FORM_block1:
-	case DW_FORM_block2:
-	case DW_FORM_block4:
-		skip(cursor, read_fixed(cursor, form == DW_FORM_block1	 ? 1
-						: form == DW_FORM_block2 ? 2
-									 : 4));
-		return 0;
-	case DW_FORM_sdata:
-	case DW_FORM_udata:
-	case DW_FORM_ref_udata:
-	case DW_FORM_strx:
-	case DW_FORM_addrx:
-	case DW_FORM_loclistx:
-	case DW_FORM_rnglistx:
-		return read_leb(cursor);
-	default:
-		cursor->failed = true;
-		return 0;
-	}
-}
 
 static inline bool next_attribute(struct cursor *cursor, uint64_t *name, uint64_t *form)
 {
@@ -231,13 +124,6 @@ static bool read_abbreviations(struct unit *unit, bool only_first_die)
 			break;
 	}
 	return !cursor.failed;
-}
-
-static const char *string_in(struct bytes section, uint64_t offset)
-{
-	return offset < section.size && !section.start[section.size - 1]
-		       ? (const char *)section.start + offset
-		       : NULL;
 }
 
 static bool name_may_match(const struct unit *unit, uint64_t form, uint64_t value,
@@ -374,6 +260,53 @@ static bool header_may_match(const struct unit *unit)
 	return false;
 }
 
+/* Whether the four bytes of @value occur anywhere. The first two are looked for in bulk. */
+__attribute__((target_clones("avx2", "default"))) static bool
+holds_word(const uint8_t *at, const uint8_t *end, uint32_t value)
+{
+	typedef uint8_t block __attribute__((vector_size(32), aligned(1), may_alias));
+	typedef uint64_t words __attribute__((vector_size(32)));
+	const size_t stride = 8 * sizeof(block);
+
+	for (; (size_t)(end - at) >= stride + sizeof(value); at += stride) {
+		words found = {};
+
+		for (size_t i = 0; i < stride; i += sizeof(block)) {
+			__builtin_prefetch(at + i + 4096);
+			found |= (words)((*(const block *)(at + i) == (uint8_t)value) &
+					 (*(const block *)(at + i + 1) == (uint8_t)(value >> 8)) &
+					 (*(const block *)(at + i + 2) == (uint8_t)(value >> 16)));
+		}
+		if ((found[0] | found[1] | found[2] | found[3]) &&
+		    memmem(at, stride + sizeof(value) - 1, &value, sizeof(value)))
+			return true;
+	}
+	return memmem(at, end - at, &value, sizeof(value));
+}
+
+/*
+ * In a unit from gcc's C compiler, a name of four letters or more is an offset into the strings,
+ * and a copy's origin is in the same unit. Its first attribute is the compiler's name.
+ */
+static bool lacks_name(const struct unit *unit)
+{
+	const struct skim_search *search = unit->search;
+	struct cursor first = unit->dies;
+	const char *producer;
+
+	if (search->offset_count < 0)
+		return false;
+	read_leb(&first);
+	producer = string_in(search->strings, read_fixed(&first, 4));
+	if (!producer || !str_starts(producer, "GNU C") || !isdigit((unsigned char)producer[5]) ||
+	    strstr(producer, "-fno-merge-debug-strings") || strstr(producer, "-gsplit-dwarf"))
+		return false;
+	for (int i = 0; i < search->offset_count; i++)
+		if (holds_word(unit->dies.at, unit->dies.end, search->offsets[i]))
+			return false;
+	return true;
+}
+
 bool skim_unit_may_match(const struct skim_search *search, size_t offset)
 {
 	struct abbreviation table[ABBREVIATION_LIMIT];
@@ -381,6 +314,8 @@ bool skim_unit_may_match(const struct skim_search *search, size_t offset)
 
 	if (!read_header(search, offset, &unit) || unit.dies.failed)
 		return true;
+	if (lacks_name(&unit))
+		return false;
 	unit.table = table;
 	if (!read_abbreviations(&unit, !search->tag) || read_die(&unit, true))
 		return true;

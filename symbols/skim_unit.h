@@ -1,15 +1,9 @@
 /* The raw reading of one DWARF unit, for symbols/skim.c. Thread-safe, unlike libdw. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "symbols/cursor.h"
 
-#include "util/array.h"
-
-struct bytes {
-	const uint8_t *start;
-	size_t size;
-};
+#define NAME_OFFSETS_MAX 3
 
 struct skim_search {
 	struct bytes info, abbreviations, strings, string_offsets, lines, line_strings;
@@ -17,6 +11,8 @@ struct skim_search {
 	const char *name;
 	size_t literal_length; /* how much of @name comes before any wildcard */
 	bool is_glob;
+	uint32_t offsets[NAME_OFFSETS_MAX]; /* where @name is in @strings */
+	int offset_count;		    /* -1 if they are of no use */
 	const bool
 		*names_file; /* for each offset in @line_strings: the string there ends in @name */
 };
