@@ -12,6 +12,9 @@ static bool lists_function(struct module *module, const char *pattern)
 	const char *current = NULL;
 	bool inside = false;
 
+	if (!is_glob(pattern))
+		return kallsyms_has_family(kernel_kallsyms(module_kernel(module)),
+					   module_name(module), pattern);
 	array_for_each(ksym, kernel_kallsyms(module_kernel(module))) {
 		if (ksym->module != current)
 			inside = str_equal(ksym->module, module_name(module));

@@ -5,6 +5,7 @@
 
 #include "symbols/file_table.h"
 #include "symbols/image_private.h"
+#include "symbols/inlined.h"
 #include "util/map.h"
 
 /* A range of code, and the unit or function that it belongs to. */
@@ -28,6 +29,7 @@ struct debuginfo {
 	struct map tidy_paths;
 	struct bytes lines, line_strings;
 	struct map file_tables; /* by Dwarf_CU */
+	struct inlined_index inlined;
 	Dwarf_CFI *eh_frame;
 };
 
@@ -96,6 +98,7 @@ void debuginfo_free(struct debuginfo *info)
 	map_free(&info->paths);
 	map_free(&info->tidy_paths);
 	array_free(&info->units);
+	inlined_index_free(&info->inlined);
 	dwarf_cfi_end(info->eh_frame);
 	dwarf_end(info->dwarf);
 	dwarf_end(info->shared);
@@ -116,6 +119,11 @@ struct image *debuginfo_image(struct debuginfo *info)
 struct elf_file *debuginfo_file(struct debuginfo *info)
 {
 	return info->file;
+}
+
+struct inlined_index *debuginfo_inlined_index(struct debuginfo *info)
+{
+	return &info->inlined;
 }
 
 /* Replaces a skeleton by its unit in the .dwo file, if libdw finds that. */

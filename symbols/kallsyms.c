@@ -68,20 +68,40 @@ void kallsyms_free(struct kallsyms *kallsyms)
 	*kallsyms = (struct kallsyms){};
 }
 
-/* The next one of this name after @previous, which is NULL at first. */
-static const struct ksym *next_named(struct kallsyms *kallsyms, const char *name,
-				     const struct ksym *previous)
+/* The next one after @previous, which is NULL at first, that is called @name or @name.ANYTHING. */
+static const struct ksym *next_of_family(struct kallsyms *kallsyms, const char *name,
+					 const struct ksym *previous)
 {
 	struct name_index *index = &kallsyms->names;
-	uint32_t at;
 
 	if (!index->heads)
 		name_index_build(index, kallsyms->items, kallsyms->count, sizeof(struct ksym));
-	at = previous ? name_index_next(index, previous - kallsyms->items + 1)
-		      : name_index_first(index, name);
-	while (at && strcmp(kallsyms->items[at - 1].name, name) != 0)
-		at = name_index_next(index, at);
-	return at ? &kallsyms->items[at - 1] : NULL;
+	for (uint32_t at = previous ? name_index_next(index, previous - kallsyms->items + 1)
+				    : name_index_first(index, name);
+	     at; at = name_index_next(index, at)) {
+		const char *rest = str_after(kallsyms->items[at - 1].name, name);
+
+		if (rest && (!*rest || *rest == '.'))
+			return &kallsyms->items[at - 1];
+	}
+	return NULL;
+}
+
+static const struct ksym *next_named(struct kallsyms *kallsyms, const char *name,
+				     const struct ksym *ksym)
+{
+	do
+		ksym = next_of_family(kallsyms, name, ksym);
+	while (ksym && ksym->name[strlen(name)]);
+	return ksym;
+}
+
+bool kallsyms_has_family(struct kallsyms *kallsyms, const char *module, const char *name)
+{
+	for (const struct ksym *ksym = NULL; (ksym = next_of_family(kallsyms, name, ksym));)
+		if (str_equal(ksym->module, module))
+			return true;
+	return false;
 }
 
 void kallsyms_named(struct kallsyms *kallsyms, const char *name, struct ksym_list *found)

@@ -30,6 +30,8 @@ void kallsyms_free(struct kallsyms *kallsyms);
 
 /* Adds every symbol of this name, in vmlinux and all modules, in the file's order. */
 void kallsyms_named(struct kallsyms *kallsyms, const char *name, struct ksym_list *found);
+/* Whether @module has a symbol called @name or @name.ANYTHING. */
+bool kallsyms_has_family(struct kallsyms *kallsyms, const char *module, const char *name);
 /* NULL unless @module, which is NULL for vmlinux, has exactly one of this name. */
 const struct ksym *kallsyms_unique(struct kallsyms *kallsyms, const char *module, const char *name);
 /* The symbol that has @position others before it, by address. */

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "symbols/image_private.h"
+#include "symbols/inlined.h"
 #include "symbols/insn.h"
-#include "symbols/skim.h"
 #include "util/map.h"
 
 bool source_file_matches(const char *file, const char *wanted)
@@ -129,7 +129,6 @@ struct finder {
 	const struct function_query *query;
 	bool is_glob;
 	struct place_list found;
-	bool nested; /* in the unit being read, types can hold functions */
 };
 
 static void finder_free(struct finder *finder)
@@ -198,68 +197,22 @@ static void find_symbols_by_name(struct finder *finder)
 	}
 }
 
-/*
- * gcc splits a function into a head and a .part, and may inline the part again. That copy is no
- * call: it is said to be called from the function's own declaration.
- */
-static bool is_inlined_part(Dwarf_Die *copy, Dwarf_Die *enclosing)
+static bool add_inlined_copy(Dwarf_Die *copy, void *context)
 {
-	uint64_t column = die_number(copy, DW_AT_call_column, 0);
-
-	return enclosing && die_origin(enclosing).addr == die_origin(copy).addr &&
-	       die_number(copy, DW_AT_call_line, 0) == die_number(copy, DW_AT_decl_line, 1) &&
-	       column == die_number(copy, DW_AT_decl_column, column);
-}
-
-static void add_inlined_copy(struct finder *finder, Dwarf_Die *copy)
-{
+	struct finder *finder = context;
 	struct place place = { .image = finder->image, .inlined = true, .entry = true };
 	struct link_address entry;
 
 	if (!die_entry(copy, &entry) || !image_site_at(finder->image, entry, &place.site))
-		return;
+		return true;
 	/* Without a symbol it is dead code, such as a weak function that was overridden. */
 	place.symbol = image_symbol_at(finder->image, place.site);
 	if (!place.symbol || !symbol_is_code(place.symbol))
-		return;
+		return true;
 	place.function = dwarf_diename(copy);
 	describe_declaration(&place, copy);
 	array_push(&finder->found, place);
-}
-
-static void find_inlined(struct finder *finder, Dwarf_Die *parent, Dwarf_Die *function, int depth)
-{
-	if (depth > DIE_DEPTH_LIMIT)
-		return;
-	die_for_each_child(child, parent) {
-		int tag = dwarf_tag(&child);
-
-		if (tag == DW_TAG_inlined_subroutine &&
-		    name_matches(finder, dwarf_diename(&child)) &&
-		    !is_inlined_part(&child, function))
-			add_inlined_copy(finder, &child);
-		if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine)
-			find_inlined(finder, &child, &child, depth + 1);
-		else if (tag == DW_TAG_lexical_block || tag == DW_TAG_namespace ||
-			 (finder->nested && tag != DW_TAG_enumeration_type))
-			find_inlined(finder, &child, function, depth + 1);
-	}
-}
-
-static void find_inlined_copies(struct finder *finder)
-{
-	_array_ struct die_list units = {};
-
-	if (finder->query->plain_walk)
-		debuginfo_units(finder->info, &units);
-	else
-		skim_for_function(finder->info, finder->query->name, &units);
-	array_for_each(unit, &units) {
-		if (is_over_limit(finder))
-			return;
-		finder->nested = unit_nesting(unit) > 1;
-		find_inlined(finder, unit, NULL, 0);
-	}
+	return !is_over_limit(finder);
 }
 
 static bool branches_to(struct decoder *decoder, const struct symbol *from, const struct symbol *to)
@@ -384,9 +337,10 @@ struct error *places_of_function(struct image *image, const struct function_quer
 		find_symbols_by_glob(&finder);
 	else
 		find_symbols_by_name(&finder);
-	finder.info = query->without_source ? NULL : image_debuginfo(image);
-	if (finder.info && !query->symbols_only)
-		find_inlined_copies(&finder);
+	finder.info = image_debuginfo(image);
+	if (finder.info && !query->symbols_only && !is_over_limit(&finder))
+		inlined_find(finder.info, query->name, query->plain_walk, add_inlined_copy,
+			     &finder);
 	if (is_over_limit(&finder))
 		return too_many_places(query->limit);
 	array_for_each(place, &finder.found)

@@ -23,12 +23,11 @@ struct place_list {
 };
 
 struct function_query {
-	const char *name;    /* or a glob */
-	const char *file;    /* @FILE, or NULL */
-	bool symbols_only;   /* leave inlined copies out */
-	bool without_source; /* do not read debug data at all */
-	size_t limit;	     /* fail beyond this many places; 0 for no limit */
-	bool plain_walk;     /* read every unit: slow, and a check on the fast search */
+	const char *name;  /* or a glob */
+	const char *file;  /* @FILE, or NULL */
+	bool symbols_only; /* leave inlined copies out */
+	size_t limit;	   /* fail beyond this many places; 0 for no limit */
+	bool plain_walk;   /* read every unit: slow, and a check on the fast search */
 };
 
 /*

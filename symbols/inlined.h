@@ -1,0 +1,23 @@
+/* The inlined copies in an image's DWARF, by name: skimmed for, or after many searches indexed. */
+#pragma once
+
+#include "symbols/debuginfo.h"
+#include "util/map.h"
+
+struct inlined_index {
+	struct map copies; /* a function's name, to its struct die_list */
+	size_t searches;
+	bool complete;
+	bool skim_only; /* for the check of the one way against the other */
+};
+
+/* Returns whether to go on. */
+typedef bool inlined_visitor(Dwarf_Die *copy, void *context);
+
+/* Visits the copies of each function that matches the glob. With @plain_walk, nothing is skimmed.
+ */
+void inlined_find(struct debuginfo *info, const char *pattern, bool plain_walk,
+		  inlined_visitor *visit, void *context);
+
+struct inlined_index *debuginfo_inlined_index(struct debuginfo *info);
+void inlined_index_free(struct inlined_index *index);
