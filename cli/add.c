@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/add_locks.h"
 #include "cli/output.h"
 #include "cli/planning.h"
 #include "cli/spec_file.h"
@@ -49,14 +50,21 @@ static void print_probe(const struct probe *probe, bool dry_run)
 
 static void print_plan(const struct plan *plan, bool dry_run)
 {
+	size_t printed_set = 0;
+
 	array_for_each(bundle, &plan->bundles) {
 		const struct probe *first = bundle->probes.items;
 		bool is_new = bundle->added;
 
 		array_for_each(probe, &bundle->probes)
 			is_new |= probe->state == PROBE_PLANNED;
-		if (!bundle->probes.count)
+		if (!bundle->probes.count || bundle->request == printed_set)
 			continue;
+		if (first->set) {
+			print_lock_set(plan, bundle, dry_run);
+			printed_set = bundle->request;
+			continue;
+		}
 		output_line("%s %s/%s, %zu place%s:",
 			    !is_new   ? "Already there:"
 			    : dry_run ? "Would add"
@@ -107,13 +115,16 @@ static struct error *plan_batch(struct adding *adding, const struct args *args,
 	_cleanup_(specs_free) struct spec_list specs = {};
 	struct target *target;
 
-	TRY(specs_parse(texts, &specs));
+	if (!args_flag(args, "locks"))
+		TRY(specs_parse(texts, &specs));
 	if (!adding->dry_run && !adding->tracefs)
 		TRY(tracefs_open(&adding->tracefs));
 	if (!adding->dry_run)
 		TRY(dynamic_check(adding->tracefs, probe_kind_from_args(args)));
 	TRY(target_from_args(args, adding->dry_run ? NEED_PLAN : NEED_RUNNING, &target));
 	array_push(&adding->targets, target);
+	if (args_flag(args, "locks"))
+		return plan_locks(&adding->plan, args, target, texts);
 	return plan_specs(&adding->plan, args, target, &specs);
 }
 
@@ -147,13 +158,14 @@ static struct error *run_add(const struct args *args)
 {
 	_cleanup_(adding_free) struct adding adding = { .dry_run = args_flag(args, "dry-run") };
 	const char *from = args_value(args, "from");
+	bool whole_module = !from && args_flag(args, "locks") && args_value(args, "module");
 	bool force = args_flag(args, "force");
 
 	if (from)
 		TRY(plan_file(&adding, args, from));
-	else
+	else if (!whole_module)
 		TRY(args_expect_words(args, 1, SIZE_MAX, "SPEC"));
-	if (args->words.count)
+	if (args->words.count || whole_module)
 		TRY(plan_batch(&adding, args, &args->words));
 	if (adding.dry_run) {
 		TRY(rehearse(&adding, force));
@@ -181,7 +193,8 @@ COMMAND(add) = {
 	.examples = "lprobe add -m nf_conntrack nf_ct_resolve_clash\n"
 		    "lprobe add 'vfs_read count file->f_inode->i_ino'\n"
 		    "lprobe add 'vfs_read%return $retval' fs/namei.c:4521\n"
+		    "lprobe add -m nf_conntrack --locks\n"
 		    "lprobe add -n -k vmlinux 'tcp_send*'",
-	.options = { add_options, plan_options, target_options, search_options },
+	.options = { add_options, locks_options, plan_options, target_options, search_options },
 	.run = run_add,
 };

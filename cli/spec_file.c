@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/add_locks.h"
 #include "cli/target.h"
 #include "probe/spec.h"
 #include "util/file.h"
@@ -59,7 +60,7 @@ static const struct option_info *line_option(const char *word)
 		if ((info->letter && word[1] == info->letter && !word[2]) ||
 		    str_equal(str_after(word, "--"), info->name))
 			return info;
-	return NULL;
+	return str_equal(word, "--locks") ? locks_options : NULL;
 }
 
 static bool same_options(const struct args *a, const struct args *b)

@@ -1,0 +1,494 @@
+#include "probe/lock_plan.h"
+
+#include <string.h>
+
+#include "probe/lock_calls.h"
+#include "symbols/kernel.h"
+
+/* In vmlinux, an unlock in another function is looked for this near: about one source file. */
+#define NEIGHBOURHOOD (64U << 10)
+
+struct use_list {
+	ARRAY_OF(const struct lock_use *);
+};
+
+/* One set while it is being planned. */
+struct request {
+	struct plan *plan;
+	struct target *target;
+	const struct spec *spec;
+	const struct lock_labels *labels;
+	const char *text;
+	char *stem; /* of the names of the set and its events */
+	struct probe_list probes;
+	struct strings unmeasured;
+	struct error *first_refusal;
+	size_t sites;
+};
+
+/* The part of it that is in one image. */
+struct part {
+	struct request *request;
+	struct image *image;
+	struct lock_finder *finder;
+	struct use_list wanted;
+	struct map chosen;    /* the uses that were considered, by their pointers */
+	struct map locations; /* of the probes, by struct probe_key */
+};
+
+struct probe_key {
+	uint64_t link_address, is_return;
+};
+
+static void request_free(struct request *request)
+{
+	probe_list_free(&request->probes);
+	strings_free(&request->unmeasured);
+	error_free(request->first_refusal);
+	free(request->stem);
+}
+
+static void part_free(struct part *part)
+{
+	if (part->finder)
+		lock_finder_free(part->finder);
+	array_free(&part->wanted);
+	map_free(&part->chosen);
+	map_free(&part->locations);
+}
+
+static bool choose(struct part *part, const struct lock_use *use)
+{
+	uintptr_t key = (uintptr_t)use;
+
+	return map_add(&part->chosen, &key, sizeof(key));
+}
+
+/* A lock call belongs to the line that says spin_lock(), not to the header that defines it. */
+static void place_of_call(const struct part *part, struct site site, struct place *place)
+{
+	struct debuginfo *info = image_debuginfo(part->image);
+	_array_ struct source_frames frames = {};
+
+	place_at(part->image, site, place);
+	place->unwanted = NULL;
+	if (info)
+		debuginfo_frames_at(info, site, &frames);
+	array_for_each(frame, &frames) {
+		place->inlined = frame + 1 < frames.items + frames.count;
+		place->function = frame->function ?: place->function;
+		place->file = frame->file;
+		place->line = frame->line;
+		if (!part->request->labels->is_wrapper(frame->function, frame->file))
+			break;
+	}
+}
+
+static const char *lock_name(const struct part *part, const struct lock_use *use)
+{
+	const struct lock_labels *labels = part->request->labels;
+
+	return use->callee ? labels->name(labels->context, part->image, use->site) : NULL;
+}
+
+static void refuse(struct part *part, const struct place *place, struct error *err)
+{
+	struct request *request = part->request;
+
+	plan_skip(request->plan, place, err->message);
+	if (request->first_refusal)
+		error_free(err);
+	else
+		request->first_refusal = err;
+}
+
+/* The probe stays where it is until the next one is made. */
+static struct error *make_probe(struct part *part, const struct place *place, const char *role,
+				struct probe **made)
+{
+	struct probe_key key = { site_link(place->site).value, str_equal(role, "return") };
+	_cleanup_(probe_free) struct probe probe = {};
+	struct reach reach;
+
+	TRY(probe_for_place(part->request->target, place, key.is_return, &probe, &reach));
+	if (reach.uncertain)
+		return error_failed("%s cannot be told from its twins", place->symbol->name);
+	probe.call_entry = false;
+	probe.extra = json_object_new_object();
+	json_set_string(probe.extra, "role", role);
+	*map_slot(&part->locations, &key, sizeof(key)) = probe.location;
+	*made = array_push(&part->request->probes, probe_take(&probe));
+	return NULL;
+}
+
+static struct error *check_use(const struct part *part, const struct lock_use *use)
+{
+	struct place function;
+
+	place_of_symbol(part->image, use->function, &function);
+	if (image_kind(part->image) == IMAGE_VMLINUX &&
+	    is_probe_machinery(use->function->name, function.file))
+		return error_hint(
+			error_failed(
+				"%s is part of locking or probing itself, where a probe could recurse or deadlock",
+				use->function->name),
+			"probe the code that calls it; `lprobe contention` shows every lock's waits");
+	return use->conditional ? error_failed("it reaches %s by a conditional jump", use->callee)
+				: NULL;
+}
+
+static void describe_use(const struct part *part, const struct lock_use *use, struct probe *probe)
+{
+	struct module *module = image_module(part->image);
+	struct address address = { use->displacement };
+
+	if (!use->base) {
+		if (!module || !module_address_of(module, use->variable, &address))
+			address.value = 0;
+		probe->survives_reload = false;
+	}
+	json_set_string(probe->extra, "call", use->callee);
+	json_set_string(probe->extra, "lock", lock_name(part, use));
+	json_set_string(probe->extra, "type", use->what->type);
+	json_set_string(probe->extra, "mode", use->what->mode);
+	json_set_number(probe->extra, "_action", use->what->action);
+	json_set_bool(probe->extra, "_tail", use->tail);
+	json_set_bool(probe->extra, "_escapes", use->escapes);
+	json_set_string(probe->extra, "_base", use->base);
+	json_set_address(probe->extra, "_offset", address.value);
+}
+
+/* Returns the probe's `extra`, or NULL if the place was refused. */
+static struct json_object *add_use(struct part *part, const struct lock_use *use, bool followed)
+{
+	const char *role = use->what->action == ACTION_RELEASE ? "unlock"
+			   : followed			       ? "relock"
+							       : "lock";
+	struct probe *probe = NULL;
+	struct place place;
+	struct error *err = check_use(part, use);
+
+	place_of_call(part, use->site, &place);
+	err = err ?: make_probe(part, &place, role, &probe);
+	if (err) {
+		if (followed)
+			error_ignore(err);
+		else
+			refuse(part, &place, err);
+		return NULL;
+	}
+	describe_use(part, use, probe);
+	json_set_bool(probe->extra, "followed", followed);
+	return probe->extra;
+}
+
+static struct error *add_end(struct part *part, const struct place *place, bool is_return,
+			     struct json_object *ends)
+{
+	struct probe_key key = { site_link(place->site).value, is_return };
+	struct probe *probe;
+
+	if (!map_find(&part->locations, &key, sizeof(key)))
+		TRY(make_probe(part, place, is_return ? "return" : "locked", &probe));
+	json_object_array_add(ends, json_string(map_get(&part->locations, &key, sizeof(key))));
+	return NULL;
+}
+
+static struct error *add_ends(struct part *part, const struct lock_use *use,
+			      struct json_object *ends)
+{
+	struct place call, end;
+
+	place_of_call(part, use->site, &call);
+	if (use->tail) {
+		place_of_symbol(part->image, use->function, &end);
+		end.unwanted = NULL;
+		return add_end(part, &end, true, ends);
+	}
+	if (!use->landing_count)
+		return error_failed("the instruction after it can have no probe");
+	for (size_t i = 0; i < use->landing_count; i++) {
+		place_at(part->image, use->landings[i], &end);
+		end.unwanted = NULL;
+		end.function = call.function;
+		end.file = call.file;
+		end.line = call.line;
+		end.inlined = call.inlined;
+		TRY(add_end(part, &end, false, ends));
+	}
+	return NULL;
+}
+
+static void finish_site(struct part *part, const struct lock_use *use, struct json_object *extra)
+{
+	struct error *err = add_ends(part, use, json_set_array(extra, "_ends"));
+	_free_ char *reason = NULL;
+	struct place place;
+
+	part->request->sites++;
+	if (!err)
+		return;
+	json_set_array(extra, "_ends");
+	reason = xasprintf("its waits and holds cannot be timed: %s", err->message);
+	error_free(err);
+	place_of_call(part, use->site, &place);
+	plan_skip(part->request->plan, &place, reason)->partly = true;
+}
+
+/* "inode.i_rwsem" may be "xfs_inode.i_vnode.i_rwsem" elsewhere, so only the last parts count. */
+static bool may_be_same_lock(const char *a, const char *b)
+{
+	if (!a || !b)
+		return true;
+	a = strrchr(a, '.') ? strrchr(a, '.') + 1 : a;
+	b = strrchr(b, '.') ? strrchr(b, '.') + 1 : b;
+	return strcspn(a, "[") == strcspn(b, "[") && !strncmp(a, b, strcspn(a, "["));
+}
+
+static bool is_function(const struct symbol *symbol)
+{
+	return symbol->kind == SYMBOL_FUNCTION && symbol->site.section->executable;
+}
+
+/* The lock is still held when its function returns, so other functions' calls must be seen too. */
+static void follow_elsewhere(struct part *part, const struct lock_use *taken)
+{
+	uint64_t at = site_link(taken->function->site).value;
+	const char *name = lock_name(part, taken);
+	size_t count;
+	const struct symbol *symbols = image_symbols(part->image, &count);
+
+	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+		if ((image_kind(part->image) == IMAGE_VMLINUX &&
+		     site_link(symbol->site).value - at + NEIGHBOURHOOD > 2ULL * NEIGHBOURHOOD) ||
+		    !is_function(symbol) || symbol_role(symbol->name) == ROLE_COLD)
+			continue;
+		array_for_each(use, &lock_finder_read(part->finder, symbol)->uses)
+			if (use->what->action != ACTION_UNMEASURED &&
+			    lock_function_pairs(taken->what, use->what) &&
+			    may_be_same_lock(name, lock_name(part, use)) && choose(part, use))
+				add_use(part, use, true);
+	}
+}
+
+/* An inlined copy's unlock may be in the function around it. */
+static void follow_nearby(struct part *part, const struct lock_use *taken)
+{
+	array_for_each(use, &lock_finder_read(part->finder, taken->function)->uses)
+		array_for_each(release, &taken->releases)
+			if (site_equal(use->site, *release) && choose(part, use))
+				add_use(part, use, true);
+}
+
+static void plan_wanted(struct part *part, bool whole)
+{
+	_free_ struct json_object **extras =
+		xcalloc(part->wanted.count, sizeof(struct json_object *));
+
+	for (size_t i = 0; i < part->wanted.count; i++) {
+		extras[i] = add_use(part, part->wanted.items[i], false);
+		if (part->wanted.items[i]->what->action == ACTION_RELEASE)
+			extras[i] = NULL;
+	}
+	for (size_t i = 0; !whole && i < part->wanted.count; i++) {
+		if (extras[i])
+			follow_nearby(part, part->wanted.items[i]);
+		if (extras[i] && part->wanted.items[i]->escapes)
+			follow_elsewhere(part, part->wanted.items[i]);
+	}
+	/* Last, since a call's probe also serves as the end of the call before it. */
+	for (size_t i = 0; i < part->wanted.count; i++)
+		if (extras[i])
+			finish_site(part, part->wanted.items[i], extras[i]);
+}
+
+/* With @copy, only the calls in that inlined copy. */
+static const struct lock_findings *want_function(struct part *part, const struct symbol *function,
+						 Dwarf_Die *copy)
+{
+	const struct lock_findings *findings = lock_finder_read(part->finder, function);
+	struct place place;
+
+	if (!findings->complete && map_add(&part->chosen, &function->site, sizeof(struct site))) {
+		place_of_symbol(part->image, function, &place);
+		refuse(part, &place,
+		       error_hint(error_failed("not all of the code of %s can be read",
+					       function->name),
+				  "name the module's file with -m, or install its debug file"));
+	}
+	array_for_each(use, &findings->uses) {
+		if (copy && dwarf_haspc(copy, site_link(use->site).value) != 1)
+			continue;
+		if (use->what->action == ACTION_UNMEASURED)
+			strings_add_once(&part->request->unmeasured, use->callee);
+		else if (choose(part, use))
+			array_push(&part->wanted, use);
+	}
+	return findings;
+}
+
+static void want_everything(struct part *part)
+{
+	_cleanup_(map_free) struct map covered = {};
+	size_t count;
+	const struct symbol *symbols = image_symbols(part->image, &count);
+
+	/* Pieces that no function claims come second. */
+	for (int cold = 0; cold <= 1; cold++) {
+		for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+			const struct lock_findings *findings;
+
+			if (!is_function(symbol) ||
+			    (symbol_role(symbol->name) == ROLE_COLD) != cold ||
+			    map_find(&covered, &symbol->site, sizeof(struct site)))
+				continue;
+			findings = want_function(part, symbol, NULL);
+			array_for_each(piece, &findings->pieces)
+				map_add(&covered, &(*piece)->site, sizeof(struct site));
+		}
+	}
+}
+
+/* The function that a .cold piece was split from, or @symbol itself. */
+static const struct symbol *whole_function(struct part *part, const struct symbol *symbol)
+{
+	const char *suffix = strstr(symbol->name, ".cold");
+	_free_ char *name = suffix ? xstrndup(symbol->name, suffix - symbol->name) : NULL;
+	_array_ struct symbol_list namesakes = {};
+
+	if (name)
+		image_symbols_named(part->image, name, &namesakes);
+	array_for_each(function, &namesakes)
+		array_for_each(piece, &lock_finder_read(part->finder, *function)->pieces)
+			if (site_equal((*piece)->site, symbol->site))
+				return *function;
+	return symbol;
+}
+
+/* With no @places, all of the image. */
+static struct error *plan_image(struct request *request, struct image *image,
+				const struct place_list *places)
+{
+	_cleanup_(part_free) struct part part = { request, image, .finder = NULL };
+
+	TRY(lock_finder_new(image, &part.finder));
+	if (!places)
+		want_everything(&part);
+	for (size_t i = 0; places && i < places->count; i++) {
+		struct place *place = &places->items[i];
+
+		if (place->image == image)
+			want_function(&part, whole_function(&part, place->symbol),
+				      place->inlined && place->scope.addr ? &place->scope : NULL);
+	}
+	plan_wanted(&part, !places);
+	return NULL;
+}
+
+static struct error *plan_images(struct request *request)
+{
+	const struct spec *spec = request->spec;
+	_array_ struct image_list images = {};
+	_array_ struct place_list places = {};
+	_cleanup_(map_free) struct map done = {};
+
+	if (str_equal(spec->function, "*") && !spec->file) {
+		request->target->ops->images(request->target, spec, &images);
+		if (images.count != 1 || image_kind(images.items[0]) != IMAGE_MODULE)
+			return error_hint(error_usage("the whole kernel has too many"),
+					  "name a function or a source file, or a module with -m");
+		request->stem = xstrdup(spec->event ?: image_name(images.items[0]));
+		return plan_image(request, images.items[0], NULL);
+	}
+	TRY(target_find(request->target, &(struct lookup){ spec, false, 0 }, &places));
+	request->stem = spec->event			 ? xstrdup(spec->event)
+			: str_equal(spec->function, "*") ? xstrdup(path_base(spec->file))
+			: is_glob(spec->function)	 ? xasprintf("%sall", spec->function)
+							 : xstrdup(spec->function);
+	array_for_each(place, &places)
+		if (map_add(&done, &(uintptr_t){ (uintptr_t)place->image }, sizeof(uintptr_t)))
+			TRY(plan_image(request, place->image, &places));
+	return NULL;
+}
+
+static void add_to_plan(struct request *request)
+{
+	static const char *const events[][2] = {
+		{ "lock", "__lock" },	  { "locked", "__locked" }, { "return", "__locked_return" },
+		{ "unlock", "__unlock" }, { "relock", "__relock" },
+	};
+	const struct spec *spec = request->spec;
+	const char *options = request->target->options;
+
+	plan_begin_request(request->plan);
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
+		_free_ char *name = event_name_from(request->stem, events[i][1]);
+
+		array_for_each(probe, &request->probes) {
+			if (!probe->extra ||
+			    !str_equal(json_get_string(probe->extra, "role"), events[i][0]))
+				continue;
+			probe->set = event_name_from(request->stem, spec->event ? "" : "__locks");
+			probe->spec = xstrdup(request->text);
+			probe->target = xasprintf("%s%s--locks", options ?: "", options ? " " : "");
+			plan_add_probe(request->plan, spec->group, name, spec->event, probe);
+		}
+	}
+}
+
+static struct error *plan_request(struct request *request)
+{
+	const struct spec *spec = request->spec;
+	size_t limit = request->plan->limit ?: PLACE_LIMIT;
+	_free_ char *unmeasured = NULL;
+
+	if (request->target->kind != KPROBE)
+		return error_hint(error_usage("--locks is for the kernel and its modules"),
+				  "`lprobe contention --user` measures the locks of programs");
+	if (!spec->function || spec->has_line || spec->has_offset || spec->is_return ||
+	    spec->provider || spec->arguments.count)
+		return error_usage(
+			"--locks takes a function, a glob or a source file, and no more");
+	TRY(plan_images(request));
+	if (request->unmeasured.count) {
+		unmeasured = strings_join(&request->unmeasured, ", ");
+		array_push(&request->plan->remarks,
+			   xasprintf("These calls get no hold times: %s.", unmeasured));
+	}
+	if (!request->sites)
+		return take(request->first_refusal)
+			       ?: error_hint(
+					  error_new(ERROR_NOT_FOUND,
+						    "it takes no spinlock, rwlock, mutex or rwsem"),
+					  "the functions that it calls are not searched: name them too");
+	if (request->probes.count > limit)
+		return too_many_places(limit);
+	add_to_plan(request);
+	return NULL;
+}
+
+/* NAME=FILE is short for NAME=*@FILE. */
+static char *spec_text(const char *text)
+{
+	const char *name = strchr(text, '=') ? strchr(text, '=') + 1 : text;
+
+	if (strchr(name, '@') || !looks_like_source_file(name))
+		return xstrdup(text);
+	return xasprintf("%.*s*@%s", (int)(name - text), text, name);
+}
+
+struct error *plan_add_locks(struct plan *plan, struct target *target, const char *text,
+			     const struct lock_labels *labels)
+{
+	_free_ char *full = spec_text(text);
+	_spec_ struct spec spec = {};
+	_cleanup_(request_free) struct request request = { plan,   target, &spec,
+							   labels, text,   .stem = NULL };
+	struct error *err;
+
+	TRY(spec_parse(full, &spec));
+	err = plan_request(&request);
+	return err ? error_wrap(err, "cannot probe the locks of %s",
+				str_equal(text, "*") ? target->name : text)
+		   : NULL;
+}
