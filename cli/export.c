@@ -16,14 +16,16 @@
 
 #define DEFAULT_INTERVAL_NS (5 * NS_PER_S)
 #define DEFAULT_LIMIT 50
-#define DEFAULT_RENEW_NS (600 * NS_PER_S)
+#define DEFAULT_RENEW_NS (3600 * NS_PER_S)
+/* Tables that overflow are emptied sooner, but not again and again. */
+#define RENEW_FULL_NS (300 * NS_PER_S)
 
 static const struct option_info export_options[] = {
 	{ "textfile", 0, "FILE", "the file to keep up to date; node_exporter reads *.prom" },
 	{ "interval", 'i', "TIME", "how often to write it (default 5s)" },
 	{ "limit", 0, "N", "how many locks get series of their own (default 50)" },
 	{ "by", 0, "KEY", "also count by caller, holder, task or cgroup" },
-	{ "renew", 0, "TIME", "empty full tables at most this often (default 10m)" },
+	{ "renew", 0, "TIME", "how often to empty the BPF tables (default 1h)" },
 	{},
 };
 
@@ -104,7 +106,7 @@ static struct error *renew_session(struct exporter *exporter)
 	exporter->session = take(fresh);
 	recording_free(take(exporter->last));
 	malloc_trim(0);
-	log_debug("the tables were full, and have been emptied");
+	log_debug("the tables have been emptied");
 	return NULL;
 }
 
@@ -112,13 +114,15 @@ static struct error *renew_session(struct exporter *exporter)
 static struct error *update(struct exporter *exporter)
 {
 	_cleanup_(error_freep) struct error *err = NULL;
+	uint64_t age;
 
 	TRY(take_reading(exporter));
 	err = write_file(exporter);
 	if (err && !exporter->failing)
 		log_warning("%s; trying again at each interval", err->message);
 	exporter->failing = err;
-	if (exporter->overflowing && exporter->last->origin.duration_ns >= exporter->renew_ns)
+	age = exporter->last->origin.duration_ns;
+	if (age >= exporter->renew_ns || (exporter->overflowing && age >= RENEW_FULL_NS))
 		return renew_session(exporter);
 	return NULL;
 }

@@ -8,10 +8,12 @@ FUZZ := $(BUILD)/fuzz
 .PHONY: fuzz
 .SECONDEXPANSION:
 
+# clang's pointer-overflow check takes the end of an empty array, NULL + 0, for a fault.
 $(FUZZ)/objects/%.o: %.c | libraries $$(GENERATED)
 	mkdir -p $(@D)
 	echo "  CC fuzz $<"
-	$(FUZZ_CC) $(COMPILE_FLAGS) -w $(SANITIZE) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
+	$(FUZZ_CC) $(COMPILE_FLAGS) -w $(SANITIZE) -fno-sanitize=pointer-overflow \
+		-fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
 
 $(FUZZ)/objects/report/html.o: report/html.css report/html.js
 

@@ -57,7 +57,8 @@ char *lock_kind_label(const struct rec_lock *lock)
 				    rec_mode_name(mode));
 	}
 	if (lock->id.object)
-		text_printf(&label, ", in %s", path_base(lock->id.object));
+		text_printf(&label, ", %s %s", lock->id.user ? "in" : "module",
+			    path_base(lock->id.object));
 	return text_take(&label);
 }
 
