@@ -27,7 +27,7 @@ job_in_guest() {
 	insmod waits.ko
 	start_conntrack
 	lprobe add -m nf_conntrack nf_ct_resolve_clash
-	lprobe list >list
+	lprobe list >list.txt
 	lprobe export --textfile /out/lprobe.prom --by task --interval 1 &
 	until [ -e lprobe.prom ]; do
 		kill -0 $!
@@ -45,7 +45,7 @@ job_in_guest() {
 # assert_main_job FOLDER PATH: the lprobe at PATH did it.
 assert_main_job() {
 	assert_equal "$(cat "$1/where")" "$2"
-	assert_contains "$(cat "$1/list")" nf_ct_resolve_clash
+	assert_contains "$(cat "$1/list.txt")" nf_ct_resolve_clash
 	assert_json "$1/recording.json" '.probes[0].event == "lprobe/nf_ct_resolve_clash" and
 		any(.locks[]; .name == "plain_mutex" and .waits > 0) and
 		(.host.build_id | test("^[0-9a-f]{40}$")) and .command[1] == "contention" and

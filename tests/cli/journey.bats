@@ -64,18 +64,18 @@ query() {
 }
 
 @test "a task's hostile name stays text in tables, JSON, CSV, folded stacks and metrics" {
-	show() { lprobe report --by task --limit 0 --format "$1" "$GUEST/recording.json" >"$1"; }
+	show() { lprobe report --by task --limit 0 --format "$1" "$GUEST/recording.json"; }
 	for format in table json csv folded html prometheus; do
-		show $format
-		assert_lacks "$(cat $format)" $'\e'
+		show $format >"$format.txt"
+		assert_lacks "$(cat "$format.txt")" $'\e'
 	done
-	grep -qF '  <script>,"=1+1\x1b (' table
-	assert_json json --arg name "$HOSTILE" 'any(.tasks[]; .comm == $name)'
-	grep -qE '^"<script>,""=1\+1\\x1b",[0-9]+,' csv
-	grep -qE '^<script>,"=1\+1\\x1b;plain_mutex [0-9]+$' folded
-	grep -qF '{task="<script>,\"=1+1\\x1b"}' prometheus
-	"$TOOLS/promtool" check metrics <prometheus
-	jq '.tasks[0].comm = "=1+1"' json | lprobe report --by task --format csv - | grep -q "^\"'=1+1\","
+	grep -qF '  <script>,"=1+1\x1b (' table.txt
+	assert_json json.txt --arg name "$HOSTILE" 'any(.tasks[]; .comm == $name)'
+	grep -qE '^"<script>,""=1\+1\\x1b",[0-9]+,' csv.txt
+	grep -qE '^<script>,"=1\+1\\x1b;plain_mutex [0-9]+$' folded.txt
+	grep -qF '{task="<script>,\"=1+1\\x1b"}' prometheus.txt
+	"$TOOLS/promtool" check metrics <prometheus.txt
+	jq '.tasks[0].comm = "=1+1"' json.txt | lprobe report --by task --format csv - | grep -q "^\"'=1+1\","
 }
 
 @test "in Chromium the page shows that name as text, and its flame graph zooms" {

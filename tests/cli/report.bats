@@ -68,8 +68,8 @@ STUCK for 8.4 s: jbd2/sda1-8 (412) on journal_s.j_checkpoint_mutex,
 	iconv -t UTF-16 crlf >wide
 	(head -c 100 bom | gzip && tail -c +101 bom | gzip) >members
 	sed 's/: 32800000000,/: 3.28e+10,/' saved.json >exponent
-	jq 'walk(if type == "object" then .from_the_future = {a: [1, null]} else . end)' saved.json >more
-	for file in saved.json.gz sorted crlf bom wide members exponent more; do
+	jq 'walk(if type == "object" then .from_the_future = {a: [1, null]} else . end)' saved.json >extra
+	for file in saved.json.gz sorted crlf bom wide members exponent extra; do
 		lprobe report --hist --stack $file | cmp - expected
 	done
 	gzip <bom | lprobe report --hist --stack - | cmp - expected
