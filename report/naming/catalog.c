@@ -33,6 +33,7 @@ struct catalog {
 	struct kernel *kernel;
 	struct map indexes;   /* by BTF */
 	struct map variables; /* by symbol */
+	struct map shapes;    /* by BTF or unit */
 	struct map units;     /* by DIE: a map of its variables' DIEs, by name */
 };
 
@@ -57,6 +58,9 @@ void catalog_free(struct catalog *catalog)
 	map_for_each(entry, &catalog->units)
 		map_free_values(entry->value);
 	map_free_values(&catalog->units);
+	map_for_each(entry, &catalog->shapes)
+		array_free(entry->value);
+	map_free_values(&catalog->shapes);
 	free(catalog);
 }
 
@@ -283,37 +287,55 @@ bool catalog_struct(struct catalog *catalog, const struct btf *btf, const char *
 	return false;
 }
 
-void catalog_structs(struct catalog *catalog, const struct btf *btf, uint64_t max_size,
-		     struct type_list *structs)
+/* Returns whether the list is new, and so still empty. */
+static bool find_shapes(struct catalog *catalog, const void *source, struct shape_list **shapes)
 {
-	for (; btf; btf = btf__base_btf(btf))
-		array_for_each(id, &index_of(catalog, btf)->structs)
-			if (btf__type_by_id(btf, *id)->size <= max_size)
-				array_push(structs, type_from_btf(btf, *id));
+	void **slot = map_slot(&catalog->shapes, &source, sizeof(source));
+	bool is_new = !*slot;
+
+	*shapes = *slot = *slot ?: xcalloc(1, sizeof(**shapes));
+	return is_new;
 }
 
-bool catalog_structs_of(struct catalog *catalog, struct global function, uint64_t max_size,
-			struct type_list *structs)
+static void add_shape(struct shape_list *shapes, struct type type)
+{
+	array_push(shapes, (struct shape){ type, type_size(type), layout_is_flexible(type) });
+}
+
+const struct shape_list *catalog_shapes(struct catalog *catalog, const struct btf *btf)
+{
+	struct shape_list *shapes;
+
+	if (!find_shapes(catalog, btf, &shapes) || !btf)
+		return shapes;
+	array_for_each(id, &index_of(catalog, btf)->structs)
+		add_shape(shapes, type_from_btf(btf, *id));
+	array_for_each(inherited, catalog_shapes(catalog, btf__base_btf(btf)))
+		array_push(shapes, *inherited);
+	return shapes;
+}
+
+const struct shape_list *catalog_shapes_of(struct catalog *catalog, struct global function)
 {
 	const struct btf *btf = catalog_own_btf(function.image);
+	struct shape_list *shapes;
 	Dwarf_Die unit;
 
-	if (btf) {
-		catalog_structs(catalog, btf, max_size, structs);
-		return true;
-	}
+	if (btf)
+		return catalog_shapes(catalog, btf);
 	/* Only in C are they all at the top of the unit. */
 	if (image_kind(function.image) == IMAGE_PROGRAM || !image_debuginfo(function.image) ||
 	    !debuginfo_unit_at(image_debuginfo(function.image), function.symbol->site, &unit))
-		return false;
+		return NULL;
+	if (!find_shapes(catalog, unit.addr, &shapes))
+		return shapes;
 	die_for_each_child(child, &unit) {
 		struct type type = type_from_die(&child);
 
-		if (type_kind(type) == TYPE_STRUCT && type_name(type) && type_size(type) &&
-		    type_size(type) <= max_size)
-			array_push(structs, type);
+		if (type_kind(type) == TYPE_STRUCT && type_name(type) && type_size(type))
+			add_shape(shapes, type);
 	}
-	return true;
+	return shapes;
 }
 
 struct type catalog_complete(struct catalog *catalog, struct image *image, struct type type)

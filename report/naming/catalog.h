@@ -12,6 +12,17 @@ struct type_list {
 	ARRAY_OF(struct type);
 };
 
+/* A struct, with what every search asks about it first. */
+struct shape {
+	struct type type;
+	uint64_t size;
+	bool flexible;
+};
+
+struct shape_list {
+	ARRAY_OF(struct shape);
+};
+
 /* @kernel may be NULL. */
 struct catalog *catalog_new(struct kernel *kernel);
 void catalog_free(struct catalog *catalog);
@@ -33,12 +44,10 @@ void catalog_note_use(struct catalog *catalog, struct global variable, struct gl
 /* False unless @btf, or what it is built on, has exactly one struct of this name. */
 bool catalog_struct(struct catalog *catalog, const struct btf *btf, const char *name,
 		    struct type *type);
-/* Adds the structs of @btf, and of what it is built on, that have at most @max_size bytes. */
-void catalog_structs(struct catalog *catalog, const struct btf *btf, uint64_t max_size,
-		     struct type_list *structs);
-/* Likewise all the structs that @function can have used. False if they are not known. */
-bool catalog_structs_of(struct catalog *catalog, struct global function, uint64_t max_size,
-			struct type_list *structs);
+/* The structs of @btf, which may be NULL, and of what it is built on. */
+const struct shape_list *catalog_shapes(struct catalog *catalog, const struct btf *btf);
+/* All the structs that @function can have used, or NULL if they are not known. */
+const struct shape_list *catalog_shapes_of(struct catalog *catalog, struct global function);
 /* The definition of a struct that @image's unit only declares; otherwise @type itself. */
 struct type catalog_complete(struct catalog *catalog, struct image *image, struct type type);
 

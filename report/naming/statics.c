@@ -9,7 +9,9 @@
 /* A variable is one @type; or, with a @stride, an array whose elements may be of a known type. */
 struct learnt_layout {
 	uint32_t stride;
-	bool is_array_of_locks;
+	struct {
+		ARRAY_OF(uint64_t);
+	} lock_offsets; /* in an element */
 	bool typed;
 	struct type type;
 };
@@ -37,6 +39,8 @@ struct statics *statics_new(struct kernel *kernel, struct catalog *catalog)
 
 void statics_free(struct statics *statics)
 {
+	map_for_each(entry, &statics->layouts)
+		array_free(&((struct learnt_layout *)entry->value)->lock_offsets);
 	map_free_values(&statics->layouts);
 	array_free(&statics->percpu_offsets);
 	array_free(&statics->module_percpu);
@@ -173,18 +177,6 @@ static bool has_size(struct global variable, uint64_t size)
 	return extent >= size && extent - size < CACHE_LINE;
 }
 
-/* The size of the lock itself, as the locking function's prototype gives it; or 0. */
-static uint64_t lock_size(const struct clues *clues)
-{
-	uint64_t size = 0;
-
-	array_for_each(fact, &clues->facts)
-		if (fact->kind == FACT_TYPE && !fact->offset &&
-		    lock_kind_of_type(fact->type) & clues->kinds && type_size(fact->type) > size)
-			size = type_size(fact->type);
-	return size;
-}
-
 /* The code indexes the variable itself, not an array somewhere in it. */
 static uint32_t stride_of(const struct fact *fact)
 {
@@ -197,6 +189,15 @@ static uint32_t stride_of(const struct fact *fact)
 	return !symbol || symbol->size % stride == 0 ? stride : 0;
 }
 
+/* A struct that starts with an array looks like one, but its other members are no elements. */
+static bool is_in_element(const struct learnt_layout *layout, uint64_t offset)
+{
+	array_for_each(seen, &layout->lock_offsets)
+		if (*seen == offset % layout->stride)
+			return true;
+	return false;
+}
+
 void statics_learn(struct statics *statics, const struct static_place *place,
 		   const struct clues *clues)
 {
@@ -207,12 +208,16 @@ void statics_learn(struct statics *statics, const struct static_place *place,
 	array_for_each(fact, &clues->facts) {
 		uint32_t stride = stride_of(fact);
 
-		if (stride && fact->variable.symbol == symbol &&
-		    place->offset % stride == (uint64_t)-fact->offset &&
-		    (!layout->stride || stride < layout->stride))
-			*layout = (struct learnt_layout){ stride,
-							  .is_array_of_locks =
-								  stride == lock_size(clues) };
+		if (!stride || fact->variable.symbol != symbol ||
+		    place->offset % stride != (uint64_t)-fact->offset)
+			continue;
+		if (!layout->stride || stride < layout->stride) {
+			layout->stride = stride;
+			layout->typed = false;
+			layout->lock_offsets.count = 0;
+		}
+		if (!is_in_element(layout, place->offset))
+			array_push(&layout->lock_offsets, place->offset % layout->stride);
 	}
 	array_for_each(fact, &clues->facts) {
 		int64_t start = (int64_t)place->offset + fact->offset;
@@ -245,18 +250,21 @@ char *statics_name_by_layout(struct statics *statics, const struct static_place 
 	struct learnt_layout layout = learnt ? *learnt : (struct learnt_layout){};
 	_free_ char *name = source_name(place->variable.name), *element = NULL;
 	uint64_t offset = place->offset;
+	struct type namesake;
 
-	if (layout.stride) {
+	if (type_by_namesake(statics, place->variable, &namesake)) {
+		layout = (struct learnt_layout){ .typed = true, .type = namesake };
+	} else if (layout.stride) {
+		if (!is_in_element(&layout, offset))
+			return NULL;
 		element = xasprintf("%s[%" PRIu64 "]", name, offset / layout.stride);
 		offset %= layout.stride;
-	} else if (!layout.typed) {
-		layout.typed = type_by_namesake(statics, place->variable, &layout.type);
 	}
 	if (layout.typed &&
 	    layout_find_lock(layout.type, (int64_t)offset, (struct strides){}, kinds, path))
 		return lock_path_in_variable(path, element ?: name);
 	path->count = 0;
-	if (element && offset && !layout.is_array_of_locks)
+	if (element && offset)
 		return xasprintf("%s+0x%" PRIx64, element, offset);
 	return take(element);
 }
@@ -276,6 +284,9 @@ char *statics_name_by_clues(struct statics *statics, const struct clues *clues,
 				      clues->kinds, path);
 		if (name || catalog_variable(statics->catalog, fact->variable, &type, NULL))
 			return name;
+		if (fact->variable.symbol && type_by_namesake(statics, fact->variable, &type) &&
+		    layout_find_lock(type, -fact->offset, fact->strides, clues->kinds, path))
+			return lock_path_in_variable(path, fact->variable.name);
 		path->count = 0;
 		if (!fact->strides.bytes[0])
 			return statics_name_by_offset(place);

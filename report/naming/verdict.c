@@ -69,7 +69,8 @@ static bool fits_in_slab(const struct fact *fact, const struct slab_place *slab)
 {
 	int64_t start = slab->offset + fact->offset;
 
-	return !slab->size || is_indexed(fact) ||
+	/* The end of a task_struct is allocated only as far as the processor needs it. */
+	return !slab->size || is_indexed(fact) || (!start && !slab->general) ||
 	       (start >= 0 && start + type_size(fact->type) <= slab->size);
 }
 
@@ -151,14 +152,12 @@ static uint32_t next_smaller_general_size(uint32_t size)
 	}
 }
 
-static bool could_fill(struct type type, const struct slab_place *slab)
+static bool could_fill(struct shape shape, const struct slab_place *slab)
 {
-	uint64_t size = type_size(type);
-
-	if (slab->general ? size > next_smaller_general_size(slab->size)
-			  : size + SIZE_SLACK > slab->size)
-		return true;
-	return layout_is_flexible(type);
+	if (shape.size > slab->size)
+		return false;
+	return shape.flexible || (slab->general ? shape.size > next_smaller_general_size(slab->size)
+						: shape.size + SIZE_SLACK > slab->size);
 }
 
 static void split_into_words(const char *name, struct strings *words)
@@ -199,8 +198,7 @@ static void try_shape(struct shape_search *search, struct type type, int64_t loc
 	struct lock_path path;
 	int support;
 
-	if (search->verdict->ambiguous || lock_offset < 0 ||
-	    (type_size(type) <= (uint64_t)lock_offset && !layout_is_flexible(type)) ||
+	if (search->verdict->ambiguous ||
 	    !layout_find_lock(type, lock_offset, (struct strides){}, search->clues->kinds, &path))
 		return;
 	support = support_for(&path, search->clues);
@@ -210,15 +208,16 @@ static void try_shape(struct shape_search *search, struct type type, int64_t loc
 }
 
 /* The struct starts @offset bytes before the lock and, unless @slab is NULL, fills its object. */
-static void judge_by_start(const struct type_list *structs, int64_t offset,
+static void judge_by_start(const struct shape_list *shapes, int64_t offset,
 			   const struct clues *clues, const struct slab_place *slab,
 			   struct verdict *verdict)
 {
 	struct shape_search search = { clues, .verdict = verdict, .support = slab != NULL };
 
-	array_for_each(type, structs)
-		if (!slab || could_fill(*type, slab))
-			try_shape(&search, *type, offset);
+	array_for_each(shape, shapes)
+		if (((uint64_t)offset < shape->size || shape->flexible) &&
+		    (!slab || could_fill(*shape, slab)))
+			try_shape(&search, shape->type, offset);
 	if (!search.confirmed)
 		verdict_free(verdict);
 }
@@ -237,17 +236,21 @@ static void judge_by_candidates(const struct clues *clues, const struct fact *or
 }
 
 /* The struct embeds @part, from which container_of() or a cast led to the lock. */
-static void judge_by_part(const struct type_list *structs, const struct fact *part,
-			  const struct clues *clues, struct verdict *verdict)
+static void judge_by_part(const struct shape_list *shapes, const struct fact *part,
+			  const struct clues *clues, const struct slab_place *slab,
+			  struct verdict *verdict)
 {
 	struct shape_search search = { clues, .verdict = verdict };
+	uint64_t least = type_size(part->type);
 
-	array_for_each(type, structs) {
+	array_for_each(shape, shapes) {
 		_array_ struct offset_list offsets = {};
 
-		layout_find_parts(*type, part->type, &offsets);
+		if (shape->size > least && (!slab->size || shape->size <= slab->size) &&
+		    !verdict->ambiguous)
+			layout_find_parts(shape->type, part->type, &offsets);
 		array_for_each(offset, &offsets)
-			try_shape(&search, *type, *offset - part->offset);
+			try_shape(&search, shape->type, *offset - part->offset);
 	}
 	if (!search.confirmed)
 		verdict_free(verdict);
@@ -290,32 +293,31 @@ static void judge_by_pointer(const struct clues *clues, struct verdict *verdict)
 }
 
 /* A cache that one type has to itself is named after it, and has its size. */
-static void judge_by_cache(const struct type_list *structs, const struct clues *clues,
+static void judge_by_cache(const struct shape_list *shapes, const struct clues *clues,
 			   const struct slab_place *slab, struct verdict *verdict)
 {
 	struct lock_path path;
 
-	array_for_each(type, structs)
-		if (type_size(*type) + SIZE_SLACK > slab->size &&
-		    cache_resembles(slab->cache, *type) &&
-		    layout_find_lock(*type, slab->offset, (struct strides){}, clues->kinds,
+	array_for_each(shape, shapes)
+		if (could_fill(*shape, slab) && cache_resembles(slab->cache, shape->type) &&
+		    layout_find_lock(shape->type, slab->offset, (struct strides){}, clues->kinds,
 				     &path) &&
 		    support_for(&path, clues) >= 0)
 			offer(verdict, &path, false);
 }
 
-static bool some_struct_agrees(const struct type_list *structs, const struct clues *clues,
+static bool some_struct_agrees(const struct shape_list *shapes, const struct clues *clues,
 			       const struct slab_place *slab, const struct verdict *verdict)
 {
 	const struct step *head = verdict->path.steps;
 	struct lock_path path;
 
-	if (head->start == -(int64_t)slab->offset && type_size(head->type) <= slab->size &&
-	    could_fill(head->type, slab))
+	if (head->start == -(int64_t)slab->offset &&
+	    type_size(head->type) + SIZE_SLACK > slab->size)
 		return true;
-	array_for_each(type, structs)
-		if (type_size(*type) + SIZE_SLACK > slab->size &&
-		    layout_find_lock(*type, slab->offset, (struct strides){}, clues->kinds,
+	array_for_each(shape, shapes)
+		if (could_fill(*shape, slab) &&
+		    layout_find_lock(shape->type, slab->offset, (struct strides){}, clues->kinds,
 				     &path) &&
 		    encloses(&path, &verdict->path))
 			return true;
@@ -356,18 +358,18 @@ static void judge_by_shape(struct catalog *catalog, const struct clues *clues,
 			   const struct slab_place *slab, struct verdict *verdict)
 {
 	const struct fact *origin = find_origin(clues), *neighbour = find_neighbour(clues);
-	_array_ struct type_list structs = {};
+	const struct shape_list *shapes =
+		origin ? catalog_shapes_of(catalog, origin->in_function) : NULL;
 	struct verdict other = {};
 
-	if (!origin ||
-	    !catalog_structs_of(catalog, origin->in_function, slab->size ?: UINT64_MAX, &structs))
+	if (!shapes)
 		return;
 	if (slab->size) {
-		judge_by_start(&structs, slab->offset, clues, slab, &other);
+		judge_by_start(shapes, slab->offset, clues, slab, &other);
 		improve(verdict, &other);
 	}
 	if (!verdict_is_final(verdict) && starts_a_struct(clues, origin)) {
-		judge_by_start(&structs, -origin->offset, clues, NULL, &other);
+		judge_by_start(shapes, -origin->offset, clues, NULL, &other);
 		improve(verdict, &other);
 	}
 	if (!verdict->name && starts_a_struct(clues, origin)) {
@@ -375,7 +377,7 @@ static void judge_by_shape(struct catalog *catalog, const struct clues *clues,
 		improve(verdict, &other);
 	}
 	if (!verdict->name && neighbour) {
-		judge_by_part(&structs, neighbour, clues, &other);
+		judge_by_part(shapes, neighbour, clues, slab, &other);
 		improve(verdict, &other);
 	}
 }
@@ -385,18 +387,18 @@ static void judge_in_cache(struct catalog *catalog, const struct btf *btf,
 			   struct verdict *verdict)
 {
 	const struct fact *origin = find_origin(clues);
-	_array_ struct type_list structs = {};
+	const struct shape_list *shapes =
+		origin ? catalog_shapes_of(catalog, origin->in_function) : NULL;
 	struct verdict other = {};
 
-	if (!origin || !catalog_structs_of(catalog, origin->in_function, slab->size, &structs))
-		catalog_structs(catalog, btf, slab->size, &structs);
+	shapes = shapes ?: catalog_shapes(catalog, btf);
 	if (!verdict_is_final(verdict) && slab->dedicated) {
-		judge_by_cache(&structs, clues, slab, &other);
+		judge_by_cache(shapes, clues, slab, &other);
 		improve(verdict, &other);
 	}
 	if (!verdict_is_final(verdict) && !verdict->ambiguous)
 		judge_by_shape(catalog, clues, slab, verdict);
-	verdict->fills_slab = verdict->name && some_struct_agrees(&structs, clues, slab, verdict);
+	verdict->fills_slab = verdict->name && some_struct_agrees(shapes, clues, slab, verdict);
 }
 
 void verdict_reach(struct catalog *catalog, const struct btf *btf, const struct clues *clues,
