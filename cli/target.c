@@ -1,6 +1,7 @@
 #include "cli/target.h"
 
 #include "probe/kernel_target.h"
+#include "probe/user_target.h"
 #include "util/file.h"
 
 const struct option_info search_options[] = {
@@ -12,6 +13,8 @@ const struct option_info search_options[] = {
 
 const struct option_info target_options[] = {
 	{ "module", 'm', "NAME|FILE", "only this kernel module" },
+	{ "exec", 'x', "NAME|FILE", "a program or library, in place of the kernel" },
+	{ "pid", 'p', "PID", "the files of this process, as it sees them" },
 	{},
 };
 
@@ -22,6 +25,19 @@ struct search_paths search_paths_from_args(const struct args *args)
 				      .source_dir = args_value(args, "source-dir") };
 }
 
+static struct error *program_from_args(const struct args *args, const struct search_paths *paths,
+				       struct target **target)
+{
+	uint64_t pid = 0;
+
+	if (args_value(args, "module") || paths->vmlinux)
+		return error_usage("-x and -p are for programs, and cannot be given with -m or -k");
+	TRY(args_number(args, "pid", &pid));
+	if (args_value(args, "pid") && (!pid || pid > INT32_MAX))
+		return error_usage("-p: %s is no process id", args_value(args, "pid"));
+	return user_target_new(args_value(args, "exec"), (pid_t)pid, paths, target);
+}
+
 struct error *target_from_args(const struct args *args, enum kernel_need need,
 			       struct target **target)
 {
@@ -29,10 +45,12 @@ struct error *target_from_args(const struct args *args, enum kernel_need need,
 
 	if (paths.symfs && !file_exists("%s/.", paths.symfs))
 		return error_failed("--symfs: %s is not a folder", paths.symfs);
+	if (probe_kind_from_args(args) == UPROBE)
+		return program_from_args(args, &paths, target);
 	return kernel_target_new(args_value(args, "module"), &paths, need, target);
 }
 
-enum probe_kind probe_kind_from_args(const struct args *args _unused_)
+enum probe_kind probe_kind_from_args(const struct args *args)
 {
-	return KPROBE;
+	return args_value(args, "exec") || args_value(args, "pid") ? UPROBE : KPROBE;
 }

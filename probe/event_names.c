@@ -160,6 +160,15 @@ static struct error *name_is_taken(const struct bundle *bundle, const struct slo
 			  bundle->group, bundle->name);
 }
 
+/* Many programs have a function of one name. */
+static bool is_in_another_file(const struct slot *slot, const struct bundle *bundle)
+{
+	const struct probe *planned = bundle->probes.items;
+
+	return slot->count && (slot->probes->kind == UPROBE || planned->kind == UPROBE) &&
+	       slot->probes->load_id != planned->load_id;
+}
+
 static struct error *number_bundle(struct plan *plan, struct map *slots, struct bundle *bundle,
 				   bool force)
 {
@@ -168,7 +177,8 @@ static struct error *number_bundle(struct plan *plan, struct map *slots, struct 
 	if (find_placed(plan, slots, bundle))
 		return NULL;
 	/* Two SPECs of one command may well come to one default name. */
-	if (!force && !bundle->overflow && (!wanted->bundle || bundle->named_by_user))
+	if (!force && !bundle->overflow &&
+	    (bundle->named_by_user || !(wanted->bundle || is_in_another_file(wanted, bundle))))
 		return name_is_taken(bundle, wanted);
 	for (size_t number = 1;; number++) {
 		_free_ char *name = numbered(bundle, number);

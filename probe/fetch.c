@@ -458,8 +458,56 @@ static struct error *add_raw(struct fetcher *fetcher, const struct argument *arg
 	return append(fetcher, name, text_string(&fetch), type);
 }
 
+static struct error *add_marker_argument(struct fetcher *fetcher, const struct argument *argument,
+					 uint64_t number)
+{
+	const struct marker_arguments *all = fetcher->reach->marker;
+	const struct marker_argument *passed =
+		number - 1 < all->count ? &all->items[number - 1] : NULL;
+	_free_ char *name =
+		argument->name ? xstrdup(argument->name) : xasprintf("arg%" PRIu64, number);
+	_free_ char *text = NULL;
+
+	if (!passed)
+		return error_failed("the marker has no argument %" PRIu64 ": it passes %zu", number,
+				    all->count);
+	if (!passed->fetch)
+		return error_failed("the marker keeps it where a probe cannot read it");
+	if (!argument->type)
+		return append(fetcher, name, passed->fetch, passed->type);
+	if (!argument->type[1]) {
+		text = xasprintf("%s%s", argument->type, passed->type + 1);
+		return append(fetcher, name, passed->fetch,
+			      passed->type[0] == 'b' ? passed->type : text);
+	}
+	if (strstr(argument->type, "string") || strchr(argument->type, '['))
+		text = xasprintf("+0(%s)", passed->fetch);
+	return append(fetcher, name, text ?: passed->fetch, argument->type);
+}
+
+void fetcher_add_marker(struct fetcher *fetcher)
+{
+	for (size_t number = 1; number <= fetcher->reach->marker->count; number++) {
+		struct error *err = add_marker_argument(fetcher, &(struct argument){}, number);
+
+		if (err)
+			array_push(&fetcher->omitted,
+				   xasprintf("arg%zu: %s", number, err->message));
+		error_free(err);
+	}
+}
+
 struct error *fetcher_add(struct fetcher *fetcher, const struct argument *argument)
 {
+	const char *digits = str_after(argument->text + (argument->text[0] == '$'), "arg");
+	uint64_t number;
+
+	if (fetcher->reach->marker && digits && parse_u64(digits, 10, &number))
+		return add_marker_argument(fetcher, argument, number);
+	if (fetcher->reach->marker && argument->kind == ARGUMENT_PARAMETERS) {
+		fetcher_add_marker(fetcher);
+		return NULL;
+	}
 	if (argument->kind == ARGUMENT_RAW)
 		return add_raw(fetcher, argument);
 	if (argument->kind == ARGUMENT_RESULT)

@@ -15,6 +15,8 @@ struct fetcher {
 };
 
 struct error *fetcher_add(struct fetcher *fetcher, const struct argument *argument);
+/* Adds all that a USDT marker passes, as arg1, arg2 and so on. */
+void fetcher_add_marker(struct fetcher *fetcher);
 /* Adds the arguments to the probe's own. */
 struct error *fetcher_finish(struct fetcher *fetcher);
 void fetcher_free(struct fetcher *fetcher);

@@ -44,8 +44,8 @@ char *event_name_from(const char *text, const char *suffix)
 		else if (at[1] && (isalnum((unsigned char)at[1]) || at[1] == '_' || !name.length))
 			text_add(&name, "_");
 	}
-	if (name.length > room || !name.length) {
-		/* Names that start alike stay distinct. */
+	if (name.length > room || !name.length || strpbrk(text, "+-*%^&|~!=<>[]")) {
+		/* Names that start alike, or differ only in their signs, stay distinct. */
 		name.length = MIN(name.length, room - 9);
 		text_printf(&name, "_%08x", (uint32_t)hash_bytes(text, strlen(text)));
 	}
@@ -200,6 +200,8 @@ static struct error *add_arguments(struct request *request, const struct place *
 			keep_first(&request->missing[i], err);
 		}
 	}
+	if (reach->marker && !request->spec->arguments.count)
+		fetcher_add_marker(&fetcher);
 	array_for_each(reason, &fetcher.omitted) {
 		_free_ char *text = xasprintf("probed without %s", *reason);
 
@@ -214,7 +216,7 @@ static char *default_name(const struct spec *spec, const struct place *place)
 
 	if (spec->has_line && !place->entry)
 		suffix = xasprintf("_L%d", place->line - place->function_line);
-	return event_name_from(place->function, spec->is_return ? "__return" : suffix ?: "");
+	return event_name_from(place->function + (place->function[0] == '%'), spec->is_return ? "__return" : suffix ?: "");
 }
 
 static struct error *plan_place(struct request *request, const struct place *place)

@@ -4,6 +4,7 @@
 
 #include "probe/describe.h"
 #include "probe/lease.h"
+#include "probe/user_file.h"
 #include "tracefs/kprobes.h"
 
 /* The definitions of each event, under "GROUP/EVENT", in the order of their first appearance. */
@@ -110,8 +111,10 @@ struct error *registry_list(const struct tracefs *tracefs, struct kernel *kernel
 	error_ignore(notes_open(&notes, false));
 	map_for_each(entry, &table.events)
 		add_event(entry->value, &notes, kernel, everyones, probes);
-	if (kernel)
+	if (kernel) {
+		uprobes_describe(probes);
 		registry_check_stale(kernel, probes);
+	}
 	return NULL;
 }
 
@@ -167,6 +170,7 @@ void registry_check_stale(struct kernel *kernel, struct probe_list *probes)
 		if (probe->stale_reason)
 			probe->state = PROBE_STALE;
 	}
+	uprobes_check_stale(probes);
 }
 
 void registry_check_active(const struct tracefs *tracefs, struct probe_list *probes)

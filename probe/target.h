@@ -21,11 +21,22 @@ struct lookup {
 	size_t limit;	   /* of places; 0 for none */
 };
 
+/* What a USDT marker passes, in tracefs's syntax. */
+struct marker_argument {
+	char *fetch; /* NULL if a probe cannot read it */
+	char *type;
+};
+
+struct marker_arguments {
+	ARRAY_OF(struct marker_argument);
+};
+
 /* What a probe's arguments may use, given the way its place was handed to the kernel. */
 struct reach {
 	bool by_own_name; /* $retval and $argN mean this function's */
 	bool arguments_at_return;
 	bool uncertain; /* one of several twins: nothing from the debug data can be trusted */
+	const struct marker_arguments *marker; /* at a USDT marker: what $argN means */
 };
 
 struct target_ops {

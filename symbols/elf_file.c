@@ -142,8 +142,13 @@ static struct error *adopt(const struct elf_file *content, const char *name, str
 
 struct error *elf_file_open(const char *path, struct elf_file **file)
 {
+	return elf_file_open_as(path, path, file);
+}
+
+struct error *elf_file_open_as(const char *access_path, const char *path, struct elf_file **file)
+{
 	/* Without O_NONBLOCK, opening a named pipe would hang. */
-	_close_ int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	_close_ int fd = open(access_path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	struct elf_file content = { .mapped = true };
 	struct stat status;
 

@@ -24,6 +24,8 @@ struct elf_file {
 
 /* Takes plain files and .xz, .zst and .gz ones, told apart by their content. x86-64 only. */
 struct error *elf_file_open(const char *path, struct elf_file **file);
+/* The same for a file that is known as @path, but is reached in another way. */
+struct error *elf_file_open_as(const char *access_path, const char *path, struct elf_file **file);
 /* The same for bytes in memory, which are copied. @name is for messages. */
 struct error *elf_file_from_memory(const char *name, const void *bytes, size_t size,
 				   struct elf_file **file);

@@ -173,6 +173,24 @@ static void find_symbols_by_glob(struct finder *finder)
 	}
 }
 
+/* Labels, which assembly may have for functions, count only if no function matches. */
+static void find_symbols_by_rule(struct finder *finder, bool labels)
+{
+	const struct name_rule *rule = finder->query->rule;
+
+	array_for_each(symbol, &finder->image->symbols) {
+		const char *name = symbol_is_code(symbol) && is_function_symbol(symbol) != labels
+					   ? rule->symbol(rule->context, symbol)
+					   : NULL;
+
+		if (name)
+			array_push(&finder->found, bare_place(finder->image, symbol))->function =
+				name;
+	}
+	if (!labels && !finder->found.count)
+		find_symbols_by_rule(finder, true);
+}
+
 static void find_symbols_by_name(struct finder *finder)
 {
 	const char *name = finder->query->name;
@@ -201,6 +219,7 @@ static bool add_inlined_copy(Dwarf_Die *copy, void *context)
 {
 	struct finder *finder = context;
 	struct place place = { .image = finder->image, .inlined = true, .entry = true };
+	const struct name_rule *rule = finder->query->rule;
 	struct link_address entry;
 
 	if (!die_entry(copy, &entry) || !image_site_at(finder->image, entry, &place.site))
@@ -209,7 +228,9 @@ static bool add_inlined_copy(Dwarf_Die *copy, void *context)
 	place.symbol = image_symbol_at(finder->image, place.site);
 	if (!place.symbol || !symbol_is_code(place.symbol))
 		return true;
-	place.function = dwarf_diename(copy);
+	place.function = rule ? rule->inlined_copy(rule->context, copy) : dwarf_diename(copy);
+	if (!place.function)
+		return true;
 	describe_declaration(&place, copy);
 	array_push(&finder->found, place);
 	return !is_over_limit(finder);
@@ -333,7 +354,9 @@ struct error *places_of_function(struct image *image, const struct function_quer
 							.is_glob = is_glob(query->name) };
 	_cleanup_(map_free) struct map seen = {};
 
-	if (finder.is_glob)
+	if (query->rule)
+		find_symbols_by_rule(&finder, false);
+	else if (finder.is_glob)
 		find_symbols_by_glob(&finder);
 	else
 		find_symbols_by_name(&finder);

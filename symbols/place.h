@@ -22,12 +22,21 @@ struct place_list {
 	ARRAY_OF(struct place);
 };
 
+/* For languages other than C. Each gives a name that lives as long as the image, if it matches. */
+struct name_rule {
+	const char *(*symbol)(void *context, const struct symbol *symbol);
+	const char *(*inlined_copy)(void *context, Dwarf_Die *copy);
+	void *context;
+};
+
 struct function_query {
 	const char *name;  /* or a glob */
 	const char *file;  /* @FILE, or NULL */
 	bool symbols_only; /* leave inlined copies out */
 	size_t limit;	   /* fail beyond this many places; 0 for no limit */
 	bool plain_walk;   /* read every unit: slow, and a check on the fast search */
+	/* If set, it decides what matches, and @name only narrows the inlined copies down. */
+	const struct name_rule *rule;
 };
 
 /*

@@ -5,6 +5,7 @@
 #include "bpf/fexit.h"
 #include "bpf/programs.h"
 #include "probe/registry.h"
+#include "probe/user_file.h"
 #include "report/session/source.h"
 #include "report/units.h"
 #include "util/log.h"
@@ -79,24 +80,36 @@ static struct error *attach_copy(struct session *session, struct scope *scope,
 	return NULL;
 }
 
-/* A probe of this run's own at @place: its exit, or its entry once more. */
-static struct error *attach_helper(struct session *session, struct scope *scope,
-				   const struct probe *place, bool is_return)
+/* Takes @helper over. */
+static struct error *place_helper(struct session *session, struct scope *scope, struct probe helper,
+				  bool is_exit)
 {
-	struct probe helper = {
-		.event = xasprintf("%s_%u_%zu", is_return ? "exit" : "entry", scope->id,
-				   scope->helpers.count),
-		.kind = place->kind,
-		.is_return = is_return,
-		.return_slots = is_return && place->kind == KPROBE ? RETURN_SLOTS_MAX : 0,
-		.location = xstrdup(place->location),
-	};
 	struct probe *placed = array_push(&scope->helpers, helper);
 
+	placed->event = xasprintf("%s_%u_%zu", is_exit ? "exit" : "entry", scope->id,
+				  scope->helpers.count - 1);
 	TRY(lease_place(session->lease, placed));
 	return attach_copy(session, scope, placed,
-			   (struct program_copy){ is_return ? "lp_scope_exit" : "lp_scope_enter",
+			   (struct program_copy){ is_exit ? "lp_scope_exit" : "lp_scope_enter",
 						  .action = SCOPE_TIME });
+}
+
+/* Probes of this run's own at @place: its exits, or its entry once more. */
+static struct error *attach_helper(struct session *session, struct scope *scope,
+				   const struct probe *place, bool is_exit)
+{
+	_cleanup_(user_file_close) struct user_file file = { .fd = -1 };
+	_cleanup_(probe_list_free) struct probe_list helpers = {};
+
+	if (place->kind == UPROBE)
+		TRY(uprobe_companions(place, is_exit, &file, &helpers));
+	else
+		array_push(&helpers, (struct probe){ .is_return = is_exit,
+						     .return_slots = is_exit ? RETURN_SLOTS_MAX : 0,
+						     .location = xstrdup(place->location) });
+	array_for_each(helper, &helpers)
+		TRY(place_helper(session, scope, probe_take(helper), is_exit));
+	return NULL;
 }
 
 /* fexit finds its function by name, so the name must be the only one. */

@@ -1,0 +1,31 @@
+/* Which of a program's instructions can take a uprobe, and where a function starts and ends. */
+#pragma once
+
+#include "symbols/image.h"
+
+struct offset_list {
+	ARRAY_OF(uint64_t);
+};
+
+/* Offsets are from the start of @function. */
+
+/* Fails unless an instruction starts at @offset. */
+struct error *code_check_boundary(struct image *image, const struct symbol *function,
+				  uint64_t offset);
+/*
+ * The kernel cannot step over some instructions. This moves *@offset past them where every
+ * execution goes on to the next with its registers unchanged, and fails where not.
+ */
+struct error *code_find_probeable(struct image *image, const struct symbol *function,
+				  uint64_t *offset);
+/* A Go function starts again after its stack has grown. This is where it has got past that. */
+uint64_t code_after_stack_check(struct image *image, const struct symbol *function);
+/* Whether a jump inside @function goes to @offset. */
+bool code_has_jump_to(struct image *image, const struct symbol *function, uint64_t offset);
+/* Whether @function calls or jumps to @target directly. */
+bool code_leads_to(struct image *image, const struct symbol *function, struct site target);
+/* Adds the file offset of each return and tail call. False unless they are all known. */
+bool code_find_exits(struct image *image, const struct symbol *function, struct offset_list *exits);
+
+/* The length of the VEX or EVEX instruction at @code, and its opcode; 0 for any other. */
+size_t vector_insn_length(const uint8_t *code, size_t size, uint8_t *opcode);
