@@ -9,8 +9,10 @@
 
 #include "aggregator_path.h"
 #include "bpf/refusal.h"
+#include "bpf/slim_btf.h"
 #include "util/file.h"
 #include "util/log.h"
+#include "util/map.h"
 
 __asm__(".pushsection .rodata\n"
 	".balign 8\n"
@@ -34,8 +36,17 @@ struct mapping {
 	size_t size;
 };
 
+/* Without these, a copy's functions would be verified anew at every call, which takes minutes. */
+struct function_table {
+	const void *records; /* libbpf's, which last as long as the object */
+	uint32_t count, record_size;
+};
+
 struct aggregator {
 	struct bpf_object *object;
+	int handler;
+	struct map function_tables; /* by the name of a SEC("kprobe") program */
+	int types_fd;		    /* where libbpf will look for the kernel's types */
 	uint32_t scale, scope_count;
 	struct settings settings;
 	struct aggregator_memory memory;
@@ -148,17 +159,41 @@ uint32_t aggregator_scope_count(const struct aggregator *aggregator)
 	return aggregator->scope_count;
 }
 
-struct error *aggregator_open(uint32_t scale, struct aggregator **aggregator)
+/* libbpf 1.1 shows a program's function table only to a handler that runs just before the load. */
+static int keep_function_table(struct bpf_program *program, struct bpf_prog_load_opts *options,
+			       long cookie)
 {
-	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "lprobe");
+	struct aggregator *aggregator = (struct aggregator *)cookie;
+	struct function_table table = { options->func_info, options->func_info_cnt,
+					options->func_info_rec_size };
+
+	*map_slot_string(&aggregator->function_tables, bpf_program__name(program)) =
+		xmemdup(&table, sizeof(table));
+	return 0;
+}
+
+struct error *aggregator_open(uint32_t scale, struct aggregator **opened)
+{
+	_cleanup_(aggregator_closep) struct aggregator *aggregator =
+		xcalloc(1, sizeof(*aggregator));
+	LIBBPF_OPTS(libbpf_prog_handler_opts, handler, .cookie = (long)aggregator,
+		    .prog_prepare_load_fn = keep_function_table);
+	int types_fd = aggregator->types_fd = memfd_create("lprobe-btf", MFD_CLOEXEC);
+	_free_ char *types_path = xasprintf("/proc/self/fd/%d", types_fd);
+	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "lprobe",
+		    .btf_custom_path = types_path);
 	int cpus = libbpf_num_possible_cpus();
 	struct bpf_program *program;
 	struct bpf_object *object;
 	struct bpf_map *map;
 
+	if (types_fd < 0)
+		return error_errno(errno, "cannot make a file in memory");
 	if (cpus < 0)
 		return error_hint(error_errno(-cpus, "cannot count the CPUs"), "is /sys mounted?");
 	libbpf_set_print(log_libbpf);
+	aggregator->handler =
+		libbpf_register_prog_handler("kprobe", BPF_PROG_TYPE_KPROBE, 0, &handler);
 	object = bpf_object__open_mem(
 		aggregator_object, (uintptr_t)aggregator_object_end - (uintptr_t)aggregator_object,
 		&options);
@@ -168,13 +203,11 @@ struct error *aggregator_open(uint32_t scale, struct aggregator **aggregator)
 		bpf_program__set_autoload(program, false);
 	bpf_object__for_each_map(map, object)
 		bpf_map__set_autocreate(map, bpf_map__is_internal(map));
-	*aggregator = xcalloc(1, sizeof(**aggregator));
-	**aggregator = (struct aggregator){
-		.object = object,
-		.scale = scale,
-		.settings = { .cpu_count = cpus, .types = UINT32_MAX },
-	};
-	aggregator_use_program(*aggregator, "lp_peek");
+	aggregator->object = object;
+	aggregator->scale = scale;
+	aggregator->settings = (struct settings){ .cpu_count = cpus, .types = UINT32_MAX };
+	aggregator_use_program(aggregator, "lp_peek");
+	*opened = take(aggregator);
 	return NULL;
 }
 
@@ -231,11 +264,17 @@ struct error *aggregator_map_array(struct aggregator *aggregator, const char *na
 	return NULL;
 }
 
-struct error *aggregator_load(struct aggregator *aggregator)
+struct error *aggregator_load(struct aggregator *aggregator, const struct btf *kernel_types)
 {
 	struct aggregator_memory *memory = &aggregator->memory;
 	int result;
 
+	if (!kernel_types)
+		return error_hint(
+			error_new(ERROR_UNSUPPORTED, "cannot read /sys/kernel/btf/vmlinux"),
+			"this kernel may need a newer libbpf");
+	TRY(slim_btf_write(kernel_types, bpf_object__btf(aggregator->object),
+			   aggregator->types_fd));
 	size_maps(aggregator);
 	aggregator_set_constant(aggregator, "settings", &aggregator->settings,
 				sizeof(aggregator->settings));
@@ -304,7 +343,15 @@ struct error *aggregator_copy_program(struct aggregator *aggregator,
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .attach_btf_id = copy->fexit_id,
 		    .attach_btf_obj_fd = copy->fexit_btf_fd,
 		    .expected_attach_type = copy->fexit_id ? BPF_TRACE_FEXIT : 0);
+	const struct function_table *functions =
+		map_get_string(&aggregator->function_tables, copy->template_name);
 
+	if (functions) {
+		options.prog_btf_fd = bpf_object__btf_fd(aggregator->object);
+		options.func_info = functions->records;
+		options.func_info_cnt = functions->count;
+		options.func_info_rec_size = functions->record_size;
+	}
 	for (size_t i = 0; i < count; i++) {
 		if (code[i].code != (BPF_ALU64 | BPF_MOV | BPF_K))
 			continue;
@@ -344,6 +391,10 @@ void aggregator_close(struct aggregator *aggregator)
 		close(*fd);
 	array_free(&aggregator->mappings);
 	array_free(&aggregator->copies);
+	close_descriptor(&aggregator->types_fd);
 	bpf_object__close(aggregator->object);
+	if (aggregator->handler > 0)
+		libbpf_unregister_prog_handler(aggregator->handler);
+	map_free_values(&aggregator->function_tables);
 	free(aggregator);
 }

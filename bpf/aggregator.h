@@ -27,8 +27,9 @@ struct aggregator_memory {
 };
 
 /* @scale, a power of two, multiplies the size of every table. */
-struct error *aggregator_open(uint32_t scale, struct aggregator **aggregator);
+struct error *aggregator_open(uint32_t scale, struct aggregator **opened);
 void aggregator_close(struct aggregator *aggregator);
+DEFINE_CLEANUP(struct aggregator *, aggregator_close)
 
 /* Before loading. A name that the object lacks is a bug, and aborts. */
 
@@ -43,7 +44,7 @@ void aggregator_set_constant(struct aggregator *aggregator, const char *name, co
 /* Returns a number for scope_enter() and scope_exit(). */
 uint32_t aggregator_add_scope(struct aggregator *aggregator);
 
-struct error *aggregator_load(struct aggregator *aggregator);
+struct error *aggregator_load(struct aggregator *aggregator, const struct btf *kernel_types);
 
 /* After loading. */
 

@@ -229,6 +229,14 @@ struct address_range {
 	__u64 start, size;
 };
 
+enum filter {
+	FILTER_PIDS,
+	FILTER_TIDS,
+	FILTER_CGROUPS,
+	FILTER_LOCKS,
+	FILTER_COUNT,
+};
+
 struct number_filter {
 	__u64 count; /* 0: everything passes */
 	__u64 values[FILTER_VALUES];
@@ -241,7 +249,7 @@ struct settings {
 	__u32 queue_count; /* a power of two */
 	__u32 types;	   /* a bit for each enum wait_type that counts */
 	__u8 holders, spin_holders, scopes;
-	struct number_filter pids, tids, cgroups, locks;
+	struct number_filter filters[FILTER_COUNT];
 };
 
 /* Where the kernel keeps its memory. User space reads it once the programs are loaded. */

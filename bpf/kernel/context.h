@@ -55,31 +55,34 @@ static __always_inline void current_task_id(struct task_id *task)
 	bpf_get_current_comm(task->comm, sizeof(task->comm));
 }
 
-static __always_inline bool filter_has(const volatile struct number_filter *filter, __u64 value)
+/* A function of its own is verified once, however many loops it is called in. */
+__noinline int filter_has(__u64 which, __u64 value)
 {
+	const volatile struct number_filter *filter = element(settings.filters, which);
+
+	if (!filter)
+		return false;
 	for (__u64 i = 0; i < FILTER_VALUES && i < filter->count; i++)
 		if (filter->values[i] == value)
 			return true;
 	return false;
 }
 
-static __always_inline bool filter_passes(const volatile struct number_filter *filter, __u64 value)
-{
-	return !filter->count || filter_has(filter, value);
-}
+/* @value is not worked out unless it is needed. */
+#define filter_passes(which, value) (!settings.filters[which].count || filter_has(which, value))
 
 static __always_inline bool cgroup_passes(void)
 {
 	__u64 cgroup;
 
-	if (!settings.cgroups.count)
+	if (!settings.filters[FILTER_CGROUPS].count)
 		return true;
 	cgroup = read_member(bpf_get_current_task(), struct task_struct, cgroups);
 	cgroup = read_member(cgroup, struct css_set, dfl_cgrp);
 	for (int i = 0; i < CGROUP_DEPTH && cgroup; i++) {
 		__u64 node = read_member(cgroup, struct cgroup, kn);
 
-		if (filter_has(&settings.cgroups, read_member(node, struct kernfs_node, id)))
+		if (filter_has(FILTER_CGROUPS, read_member(node, struct kernfs_node, id)))
 			return true;
 		cgroup = read_member(cgroup, struct cgroup, self.parent);
 	}
@@ -93,11 +96,8 @@ __noinline int current_counts(void)
 
 	if (!globals.counting || !cpu || !cpu->selected)
 		return false;
-	if (settings.pids.count && !filter_has(&settings.pids, bpf_get_current_pid_tgid() >> 32))
-		return false;
-	if (settings.tids.count && !filter_has(&settings.tids, (__u32)bpf_get_current_pid_tgid()))
-		return false;
-	return cgroup_passes();
+	return filter_passes(FILTER_PIDS, bpf_get_current_pid_tgid() >> 32) &&
+	       filter_passes(FILTER_TIDS, (__u32)bpf_get_current_pid_tgid()) && cgroup_passes();
 }
 
 /* Whether two stack pointers can be compared: a task has one stack in each half of memory. */

@@ -143,8 +143,7 @@ __noinline __u32 sleep_prepare(__u64 lock, __u64 stack_pointer, __u32 spinning, 
 
 __noinline int wait_counts(__u64 lock, __u32 type)
 {
-	return settings.types >> type & 1 && filter_passes(&settings.locks, lock) &&
-	       current_counts();
+	return settings.types >> type & 1 && filter_passes(FILTER_LOCKS, lock) && current_counts();
 }
 
 static __always_inline bool has_holders(const struct wait_start *start)

@@ -64,6 +64,9 @@ void facts_describe(struct session *session, const struct lock_sighting *lock,
 		.frames = callers->frames,
 	};
 	callers->frames = (struct frame_list){};
+	/* A wait for a part of the lock has the mode that the whole was asked for in. */
+	if (name.outer_type && callers->primitive)
+		function_sleeps_for(callers->primitive, &(enum wait_type){ 0 }, &facts->mode);
 	facts->final = is_named(facts);
 	facts->holder_hint = holder_hint(session, facts);
 }

@@ -96,12 +96,12 @@ struct error *filters_configure(struct session *session)
 	uint32_t types = 0;
 	uint64_t id;
 
-	TRY(add_tasks(&settings->pids, "pid", &filters->pids));
-	TRY(add_tasks(&settings->tids, "tid", &filters->tids));
-	TRY(add_addresses(&settings->locks, &filters->locks));
+	TRY(add_tasks(&settings->filters[FILTER_PIDS], "pid", &filters->pids));
+	TRY(add_tasks(&settings->filters[FILTER_TIDS], "tid", &filters->tids));
+	TRY(add_addresses(&settings->filters[FILTER_LOCKS], &filters->locks));
 	array_for_each(path, &filters->cgroups) {
 		TRY(cgroup_id(session->cgroups, *path, &id));
-		TRY(add_value(&settings->cgroups, "cgroup", id));
+		TRY(add_value(&settings->filters[FILTER_CGROUPS], "cgroup", id));
 	}
 	array_for_each(cpu, &filters->cpus)
 		if (*cpu >= settings->cpu_count)
@@ -191,7 +191,8 @@ static bool passes_number(const struct number_filter *filter, uint64_t value)
 
 static bool passes_cgroup(struct session *session, uint32_t tid)
 {
-	const struct number_filter *wanted = &aggregator_settings(session->aggregator)->cgroups;
+	const struct number_filter *wanted =
+		&aggregator_settings(session->aggregator)->filters[FILTER_CGROUPS];
 	_free_ char *file = xasprintf("/proc/%u/cgroup", tid);
 	_text_ struct text text = {};
 
@@ -219,8 +220,9 @@ bool filters_pass_sleeper(struct session *session, const struct task_id *task, u
 {
 	const struct settings *settings = aggregator_settings(session->aggregator);
 
-	return passes_number(&settings->pids, task->pid) &&
-	       passes_number(&settings->tids, task->tid) && passes_number(&settings->locks, lock) &&
+	return passes_number(&settings->filters[FILTER_PIDS], task->pid) &&
+	       passes_number(&settings->filters[FILTER_TIDS], task->tid) &&
+	       passes_number(&settings->filters[FILTER_LOCKS], lock) &&
 	       passes_cgroup(session, task->tid);
 }
 

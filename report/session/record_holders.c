@@ -30,10 +30,10 @@ struct holder_job {
 	struct map tasks;   /* a tid, to a struct task_id */
 };
 
-/* A lock, and the return address in the caller of a function that took it. */
+/* A lock, a task, and the return address in the caller of a function that took it. */
 struct way_in {
 	const struct rec_lock *lock;
-	uint64_t return_address;
+	uint64_t tid, return_address;
 };
 
 static const struct place *place_of(struct holder_job *holders, uint32_t stack)
@@ -61,19 +61,20 @@ static const struct rec_frame *compiled_function(const struct rec_stack *stack)
 
 static void note_ways_in(struct holder_job *holders)
 {
-	map_for_each(entry, &holders->job->rows) {
-		const struct placed_row *row = entry->value;
-		const struct place *place;
-		struct way_in way = { .lock = row->lock };
+	array_for_each(entry, &holders->job->snapshot->shares) {
+		const struct placed_row *row = placed_row(holders->job, entry->share.row);
 		const struct rec_frame *function, **slot;
+		const struct place *place;
+		struct way_in way;
 		bool first;
 
-		if (row->row->key.space || !row->stack)
+		if (entry->table != TABLE_TASKS || !row || row->row->key.space || !row->stack)
 			continue;
 		place = place_of(holders, row->row->key.stack);
 		if (place->callers.first + 1 >= place->raw.count)
 			continue;
-		way.return_address = place->raw.frames[place->callers.first + 1];
+		way = (struct way_in){ row->lock, entry->share.task.tid,
+				       place->raw.frames[place->callers.first + 1] };
 		function = compiled_function(row->stack);
 		first = map_add(&holders->waiters, &way, sizeof(way));
 		slot = (const struct rec_frame **)map_slot(&holders->waiters, &way, sizeof(way));
@@ -84,13 +85,13 @@ static void note_ways_in(struct holder_job *holders)
 
 /*
  * A function that ends by jumping to the unlock is not on the stack. If it was called through a
- * pointer, the code cannot tell which it was; but it may have waited for the lock, from that call.
+ * pointer, the code cannot tell which it was; but the task may have waited in it, from that call.
  */
 static const struct rec_frame *vanished_function(struct holder_job *holders,
-						 const struct rec_lock *lock,
+						 const struct rec_lock *lock, uint32_t tid,
 						 const struct place *place)
 {
-	struct way_in way = { .lock = lock };
+	struct way_in way = { .lock = lock, .tid = tid };
 
 	if (!place->callers.indirect)
 		return NULL;
@@ -99,8 +100,8 @@ static const struct rec_frame *vanished_function(struct holder_job *holders,
 }
 
 /* False if the wake-up that was taken for a release was something else, such as a signal. */
-static bool release_stack(struct holder_job *holders, const struct placed_row *row, uint32_t id,
-			  const struct rec_stack **stack)
+static bool release_stack(struct holder_job *holders, const struct placed_row *row,
+			  const struct share *share, const struct rec_stack **stack)
 {
 	struct session *session = holders->job->session;
 	_array_ struct frame_list frames = {};
@@ -109,10 +110,12 @@ static bool release_stack(struct holder_job *holders, const struct placed_row *r
 		array_for_each(source, &session->sources)
 			if (source->ops->describe_stack)
 				source->ops->describe_stack(session, source->state,
-							    row->row->key.space, id, &frames);
+							    row->row->key.space, share->stack,
+							    &frames);
 	} else {
-		const struct place *place = place_of(holders, id);
-		const struct rec_frame *vanished = vanished_function(holders, row->lock, place);
+		const struct place *place = place_of(holders, share->stack);
+		const struct rec_frame *vanished =
+			vanished_function(holders, row->lock, share->task.tid, place);
 
 		if (place->callers.frames.count && !place->callers.releases)
 			return false;
@@ -166,7 +169,7 @@ static void gather(struct holder_job *holders, struct holdings *all)
 			continue;
 		if (entry->table == TABLE_TASKS)
 			holding.stack = row->stack;
-		else if (share->stack && !release_stack(holders, row, share->stack, &holding.stack))
+		else if (share->stack && !release_stack(holders, row, share, &holding.stack))
 			continue;
 		holding.lock = row->lock;
 		holding.task = complete_task(holders, &share->task);

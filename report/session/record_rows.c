@@ -82,7 +82,8 @@ static void add_row(struct record_job *job, const struct snapshot_row *entry)
 		return;
 	if (facts->holder_hint && !placed.lock->holder_hint)
 		placed.lock->holder_hint = recording_text(job->recording, facts->holder_hint);
-	recording_add_waits(job->recording, placed.lock, placed.stack, record_mode(row->key.mode),
+	recording_add_waits(job->recording, placed.lock, placed.stack,
+			    record_mode(row->key.mode ?: facts->mode),
 			    charge_scopes(job, row->key.scope_path, &waits), &waits);
 	if (row->key.class == CLASS_ADDRESS)
 		recording_add_instance(job->recording, placed.lock, facts->lock.name,

@@ -172,9 +172,10 @@ static void *read_symbols(void *kernel)
 /* Both take the kernel a while, and the loading does not touch the kernel object. */
 static struct error *load_beside_symbols(struct session *session)
 {
+	const struct btf *types = kernel_btf(session_kernel(session));
 	pthread_t reader;
 	bool started = !pthread_create(&reader, NULL, read_symbols, session_kernel(session));
-	struct error *err = aggregator_load(session->aggregator);
+	struct error *err = aggregator_load(session->aggregator, types);
 
 	if (started)
 		pthread_join(reader, NULL);

@@ -14,8 +14,9 @@ struct row_facts {
 	struct rec_lock_id lock;
 	struct frame_list frames; /* from the caller outwards */
 	const char *holder_hint;
-	bool idle;  /* no contention at all: it is left out, and no longer counted */
-	bool final; /* nothing that is learnt later can change this */
+	enum wait_mode mode; /* for a row whose key has none */
+	bool idle;	     /* no contention at all: it is left out, and no longer counted */
+	bool final;	     /* nothing that is learnt later can change this */
 };
 
 /* Any of the operations may be NULL. */

@@ -32,6 +32,7 @@ struct order {
 	struct job *job;
 	unsigned int rounds, us;
 	struct completion start;
+	atomic_t absent;
 };
 
 struct late_object {
@@ -128,7 +129,7 @@ FIXTURE void job_inner(struct job *job, unsigned int us)
 FIXTURE void job_outer(struct job *job, unsigned int us)
 {
 	TIMED(job, mutex_lock(&outer_mutex));
-	job_inner(job, us);
+	job_inner(job - 1, us); /* the table has "inner" before "outer" */
 	mutex_unlock(&outer_mutex);
 }
 
@@ -182,7 +183,6 @@ FIXTURE void job_keep(struct job *job, unsigned int us)
 {
 	mutex_lock(&stuck_mutex);
 	down_write(&stuck_rwsem);
-	atomic64_inc(&job->wait_ns);
 	wait_for_completion(&released);
 	up_write(&stuck_rwsem);
 	mutex_unlock(&stuck_mutex);
@@ -300,6 +300,10 @@ static int worker_main(void *argument)
 	struct worker *worker = argument;
 
 	wait_for_completion(&worker->order->start);
+	/* All start together, also when an emulated CPU is slow to wake. */
+	atomic_dec(&worker->order->absent);
+	while (atomic_read(&worker->order->absent))
+		yield();
 	run_rounds(worker->order);
 	complete(&worker->done);
 	return 0;
@@ -328,6 +332,7 @@ static int run_threads(struct order *order, unsigned int count)
 								   started, NUMA_NO_NODE)));
 		wake_up_process(worker->task);
 	}
+	atomic_set(&order->absent, started);
 	complete_all(&order->start);
 	for (i = 0; i < started; i++) {
 		wait_for_completion(&workers[i].done);

@@ -1,0 +1,13 @@
+# The fixtures and the benchmark of `lprobe contention`.
+FIXTURES += $(BUILD)/fixtures/sleepers
+
+$(BUILD)/fixtures/sleepers: tests/fixtures/sleepers.c
+	mkdir -p $(@D)
+	$(CC) -O2 -Wall -Wextra $(WERROR) -pthread -o $@ $<
+
+.PHONY: bench bench-contention
+bench: bench-contention
+bench-contention: deps
+	scripts/install-packages scripts/packages.d/bench.extra
+	+$(SUBMAKE) all fixtures
+	bench/contention.sh $(BENCH_KERNELS)
