@@ -346,9 +346,11 @@ static void add_from_source(struct frame *frame, uint32_t index, struct fact_lis
 	case ROOT_CHOICE:
 		add_from_choice(frame, index, facts);
 		break;
+	case ROOT_UNKNOWN:
+		add_origin(frame, facts);
+		break;
 	case ROOT_ZERO:
 	case ROOT_STACK:
-	case ROOT_UNKNOWN:
 		break;
 	}
 }

@@ -189,11 +189,11 @@ static bool cache_resembles(const char *cache, struct type type)
 struct shape_search {
 	const struct clues *clues;
 	struct verdict *verdict;
-	int support; /* that every struct starts with, for having the right size */
 	bool confirmed;
 };
 
-static void try_shape(struct shape_search *search, struct type type, int64_t lock_offset)
+static void try_shape(struct shape_search *search, struct type type, int64_t lock_offset,
+		      int head_start)
 {
 	struct lock_path path;
 	int support;
@@ -204,7 +204,14 @@ static void try_shape(struct shape_search *search, struct type type, int64_t loc
 	support = support_for(&path, search->clues);
 	if (support >= 0)
 		offer(search->verdict, &path, false);
-	search->confirmed |= support >= 0 && search->support + support >= SUPPORT_NEEDED;
+	search->confirmed |= support >= 0 && head_start + support >= SUPPORT_NEEDED;
+}
+
+static int support_of_size(struct shape shape, const struct slab_place *slab)
+{
+	if (slab->general || shape.size != slab->size)
+		return 1;
+	return slab->dedicated ? SUPPORT_NEEDED : 2;
 }
 
 /* The struct starts @offset bytes before the lock and, unless @slab is NULL, fills its object. */
@@ -212,12 +219,13 @@ static void judge_by_start(const struct shape_list *shapes, int64_t offset,
 			   const struct clues *clues, const struct slab_place *slab,
 			   struct verdict *verdict)
 {
-	struct shape_search search = { clues, .verdict = verdict, .support = slab != NULL };
+	struct shape_search search = { clues, .verdict = verdict };
 
 	array_for_each(shape, shapes)
 		if (((uint64_t)offset < shape->size || shape->flexible) &&
 		    (!slab || could_fill(*shape, slab)))
-			try_shape(&search, shape->type, offset);
+			try_shape(&search, shape->type, offset,
+				  slab ? support_of_size(*shape, slab) : 0);
 	if (!search.confirmed)
 		verdict_free(verdict);
 }
@@ -230,7 +238,7 @@ static void judge_by_candidates(const struct clues *clues, const struct fact *or
 
 	array_for_each(fact, &clues->facts)
 		if (fact->kind == FACT_CANDIDATE && fact->offset == origin->offset)
-			try_shape(&search, fact->type, -fact->offset);
+			try_shape(&search, fact->type, -fact->offset, 0);
 	if (!search.confirmed)
 		verdict_free(verdict);
 }
@@ -250,7 +258,7 @@ static void judge_by_part(const struct shape_list *shapes, const struct fact *pa
 		    !verdict->ambiguous)
 			layout_find_parts(shape->type, part->type, &offsets);
 		array_for_each(offset, &offsets)
-			try_shape(&search, shape->type, *offset - part->offset);
+			try_shape(&search, shape->type, *offset - part->offset, 0);
 	}
 	if (!search.confirmed)
 		verdict_free(verdict);
