@@ -73,7 +73,7 @@ assert_no_wrong_name() {
 	assert_equal "${names[visit_session]}" session_cache+0x28
 }
 
-# assert_workloads_named MODE...: all at once, since a recording tells their locks apart.
+# assert_workloads_named MODE...: one recording shows the known lock of each.
 assert_workloads_named() {
 	local mode known
 
