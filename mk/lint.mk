@@ -3,9 +3,10 @@ FILES ?= $(shell find . \( -name .git -o -name build -o -path ./$(BUILD) \) -pru
 LINT_C = $(filter %.c %.h %.cc,$(FILES))
 LINT_SHELL = $(sort $(filter %.sh %.bash %.bats,$(FILES)) \
 	$(shell awk '/^\#!.*sh$$/ { print FILENAME } { nextfile }' $(FILES)))
-# Modules compile only against a kernel's headers, and gcc checks them there.
-LINT_TIDY = $(filter-out tests/kmod/%,$(filter %.c,$(FILES)))
+LINT_TIDY = $(filter %.c,$(FILES))
 BPF_TIDY_FLAGS ?= -target bpf -D__TARGET_ARCH_x86 -iquote . -idirafter /usr/include/$(shell $(CC) -dumpmachine)
+tidy_flags = $(if $(filter %.bpf.c,$(1)),$(BPF_TIDY_FLAGS),\
+	$(if $(filter tests/kmod/%,$(1)),$$(tests/vm/kmod-flags),$(COMPILE_FLAGS)))
 
 .PHONY: lint lint-format lint-shell lint-tidy
 
@@ -22,5 +23,5 @@ lint-tidy:
 
 .SECONDEXPANSION:
 tidy/%: % | libraries $$(GENERATED)
-	report=$$(clang-tidy --quiet $< -- $(if $(filter %.bpf.c,$<),$(BPF_TIDY_FLAGS),$(COMPILE_FLAGS)) \
+	report=$$(clang-tidy --quiet $< -- $(call tidy_flags,$<) \
 		-w 2>&1) || { echo "$$report"; exit 1; }

@@ -21,4 +21,4 @@ void tracker_follow_stack(struct tracker *tracker, const uint64_t *stack, size_t
 			  enum lock_kind kinds, struct clues *clues);
 void tracker_follow_returns(struct tracker *tracker, const struct lock_call *returns, size_t count,
 			    struct clues *clues);
-void tracker_follow_call(struct tracker *tracker, struct lock_call call, struct clues *clues);
+void tracker_follow_call(struct tracker *tracker, struct lock_call place, struct clues *clues);

@@ -23,7 +23,6 @@ locked() {
 debian_mirror() {
 	local mirror=${DEBIAN_MIRROR:-}
 
-	# shellcheck disable=SC2016 # apt expands these
 	[ -n "$mirror" ] || mirror=$(apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' |
 		awk '$1 ~ /^(bookworm|trixie|stable|oldstable)$/ && !found++ { print $2 }')
 	[ -n "$mirror" ] || die "apt has no Debian mirror; set DEBIAN_MIRROR to the address of one"
@@ -39,7 +38,6 @@ apt_update_once() {
 	mkdir -p "$state"/{lists/partial,cache/archives/partial}
 	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >"$state/list"
 	if [ "$suite" = bookworm ]; then # its security updates carry the newest kernels
-		# shellcheck disable=SC2016
 		apt-get indextargets --no-release-info --format 'deb $(REPO_URI) $(RELEASE) main' |
 			awk '$3 == "bookworm-security" && !found++' >>"$state/list"
 	fi

@@ -27,7 +27,7 @@ is_unnamed() {
 	[[ ${rungs[$1]} == hint || ${rungs[$1]} == address ]]
 }
 
-# assert_no_wrong_name UNNAMED_ALLOWED: a name is the source's, or one of the key's weaker ones.
+# assert_no_wrong_name any|none: how many may be unnamed. A name is the source's, or one of the key's weaker ones.
 assert_no_wrong_name() {
 	local function name weaker
 
@@ -35,7 +35,7 @@ assert_no_wrong_name() {
 		[ "$function" != '#' ] || continue
 		[ -n "${names[$function]}" ] || fail "no wait was seen in $function"
 		if is_unnamed "$function"; then
-			[[ $name == '?' || $function == $1 ]] || fail "$function: ${names[$function]}, not $name"
+			[[ $name == '?' || $1 == any ]] || fail "$function: ${names[$function]}, not $name"
 		else
 			assert_contains " $name $weaker " " ${names[$function]} "
 		fi
@@ -67,7 +67,7 @@ assert_no_wrong_name() {
 	objcopy -R .BTF "$KMOD/naming/naming.ko" bare.ko
 	insmod bare.ko
 	measure_module
-	assert_no_wrong_name '*'
+	assert_no_wrong_name any
 	assert_equal "${names[visit_element]}" 'lock_table[5]'
 	assert_matches "${names[visit_disk_state]}" '^kmalloc-.*192\+0x0$'
 	assert_equal "${names[visit_session]}" session_cache+0x28
@@ -78,10 +78,8 @@ assert_workloads_named() {
 	local mode known
 
 	use_cpus 4
-	# shellcheck disable=SC2016 # the inner shell expands it
 	lprobe contention --json -- bash -c 'for mode; do load "$mode" 2 8; done' - "$@" >report.json
 	while read -r mode known; do
-		# shellcheck disable=SC2016 # jq's variable
 		[[ " $* " != *" $mode "* ]] ||
 			assert_json report.json --arg known "$known" 'any(.locks[]; .name | test($known))'
 	done <"$PROJECT/tests/fixtures/load.key"
