@@ -1,6 +1,7 @@
 #include "probe/body.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "symbols/reloc.h"
 
@@ -163,6 +164,16 @@ static bool is_cold_piece_of(const struct symbol *piece, const struct symbol *fu
 	return piece && str_starts(str_after(piece->name, function->name) ?: "", ".cold");
 }
 
+/* Without a file, a function seems to go on to the next, over the zeros between sections. */
+static bool is_padding(struct image *image, const struct symbol *piece, uint64_t at)
+{
+	static const uint8_t zeros[16];
+	uint8_t bytes[sizeof(zeros)] = {};
+
+	image_read(image, site_add(piece->site, at), bytes, MIN(sizeof(bytes), piece->size - at));
+	return !memcmp(bytes, zeros, sizeof(zeros));
+}
+
 static void read_piece(struct body_reader *reader, const struct symbol *piece, struct body *body)
 {
 	struct insn insn;
@@ -170,11 +181,14 @@ static void read_piece(struct body_reader *reader, const struct symbol *piece, s
 	body->complete &= piece->size > 0;
 	for (uint64_t at = 0; at < piece->size; at += insn.size) {
 		const struct instruction *added;
+		bool decoded;
 
-		if (!decoder_read(reader->decoder, site_add(piece->site, at), &insn)) {
-			/* Without a file, a module's last function seems to go on into data. */
-			body->complete &=
-				at && body->code.items[body->code.count - 1].flow >= FLOW_RETURN;
+		decoded = decoder_read(reader->decoder, site_add(piece->site, at), &insn);
+		if (at && !(decoded && insn.detail->bytes[0]) &&
+		    is_padding(reader->image, piece, at))
+			return;
+		if (!decoded) {
+			body->complete = false;
 			return;
 		}
 		added = array_push(&body->code, describe(reader, &insn));

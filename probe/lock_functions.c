@@ -133,3 +133,13 @@ bool is_probe_machinery(const char *name, const char *file)
 			return true;
 	return false;
 }
+
+/* "inode.i_rwsem" may be "xfs_inode.i_vnode.i_rwsem" elsewhere, so only the last parts count. */
+bool locks_may_be_same(const char *a, const char *b)
+{
+	if (!a || !b)
+		return true;
+	a = strrchr(a, '.') ? strrchr(a, '.') + 1 : a;
+	b = strrchr(b, '.') ? strrchr(b, '.') + 1 : b;
+	return strcspn(a, "[") == strcspn(b, "[") && !strncmp(a, b, strcspn(a, "["));
+}

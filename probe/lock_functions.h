@@ -27,3 +27,5 @@ bool lock_function_pairs(const struct lock_function *take, const struct lock_fun
  * A probe on its lock calls would run inside another probe, or inside the call that it measures.
  */
 bool is_probe_machinery(const char *name, const char *file);
+/* Whether two names, of which either may be NULL, could be those of one lock. */
+bool locks_may_be_same(const char *a, const char *b);

@@ -235,16 +235,6 @@ static void finish_site(struct part *part, const struct lock_use *use, struct js
 	plan_skip(part->request->plan, &place, reason)->partly = true;
 }
 
-/* "inode.i_rwsem" may be "xfs_inode.i_vnode.i_rwsem" elsewhere, so only the last parts count. */
-static bool may_be_same_lock(const char *a, const char *b)
-{
-	if (!a || !b)
-		return true;
-	a = strrchr(a, '.') ? strrchr(a, '.') + 1 : a;
-	b = strrchr(b, '.') ? strrchr(b, '.') + 1 : b;
-	return strcspn(a, "[") == strcspn(b, "[") && !strncmp(a, b, strcspn(a, "["));
-}
-
 static bool is_function(const struct symbol *symbol)
 {
 	return symbol->kind == SYMBOL_FUNCTION && symbol->site.section->executable;
@@ -266,7 +256,7 @@ static void follow_elsewhere(struct part *part, const struct lock_use *taken)
 		array_for_each(use, &lock_finder_read(part->finder, symbol)->uses)
 			if (use->what->action != ACTION_UNMEASURED &&
 			    lock_function_pairs(taken->what, use->what) &&
-			    may_be_same_lock(name, lock_name(part, use)) && choose(part, use))
+			    locks_may_be_same(name, lock_name(part, use)) && choose(part, use))
 				add_use(part, use, true);
 	}
 }

@@ -1,13 +1,14 @@
 #include "report/session/source.h"
 
 extern const struct source_ops tracepoint_source;
+extern const struct source_ops slow_path_source;
 extern const struct source_ops holder_source;
 extern const struct source_ops scope_source;
+extern const struct source_ops hold_source;
 
 /* In the order in which they are prepared and attached. */
 const struct source_ops *const session_sources[] = {
 	&tracepoint_source, /* sets wait_source if it can serve */
-	&holder_source,
-	&scope_source,
-	NULL,
+	&slow_path_source,  /* or else this does */
+	&holder_source,	    &scope_source, &hold_source, NULL,
 };
