@@ -3,6 +3,7 @@
 
 #include "probe/describe.h"
 #include "probe/kernel_target.h"
+#include "symbols/insn.h"
 #include "symbols/layout.h"
 
 static bool is_freed_after_start(const struct place *place)
@@ -77,11 +78,31 @@ static bool is_blacklisted(const struct kprobe_limits *limits, struct module *mo
 	return lists_function(&limits->forbidden_names, module, place);
 }
 
+/* A call of __fentry__, or the nop that the kernel turns it into. */
+static bool starts_with_hook(const struct place *place)
+{
+	struct site start = place->symbol->site;
+	uint8_t code[5];
+
+	if (insn_is_landing_pad(place->image, start))
+		start.offset += 4;
+	return image_read(place->image, start, code, sizeof(code)) == sizeof(code) &&
+	       (code[0] == 0xe8 || !memcmp(code, "\x0f\x1f\x44\x00\x00", sizeof(code)));
+}
+
+/* Reading the kernel's list is slow, so when placing, a function that looks right is left to the
+ * kernel. */
 static bool is_notrace(struct kernel_target *target, struct module *module,
 		       const struct place *place)
 {
-	/* Without sizes, aliases are not known either: the kernel must judge. */
-	return target->limits.traceable.count && place->symbol->size &&
+	/* Without sizes, aliases are not known either. */
+	if (!target->tracefs || !place->symbol->size ||
+	    (target->placing && starts_with_hook(place)))
+		return false;
+	if (!target->traceable_read)
+		kprobe_limits_read_traceable(target->tracefs, &target->limits);
+	target->traceable_read = true;
+	return target->limits.traceable.count &&
 	       !lists_function(&target->limits.traceable, module, place) &&
 	       !str_equal(kernel_config(target->kernel, "KPROBE_EVENTS_ON_NOTRACE"), "y");
 }
@@ -97,9 +118,9 @@ struct error *kernel_refusal(struct target *base, const struct place *place, boo
 			error_failed("%s is init code (%s), which the kernel frees once it has run",
 				     name, place->site.section->name),
 			"probe a function that it calls");
-	if (target->tracefs && !target->limits_read)
-		kprobe_limits_read(target->tracefs, &target->limits);
-	target->limits_read = true;
+	if (target->tracefs && !target->blacklist_read)
+		kprobe_limits_read_blacklist(&target->limits);
+	target->blacklist_read = true;
 	if (is_in_forbidden_region(place) ||
 	    (module && is_blacklisted(&target->limits, module, place)))
 		return error_hint(error_failed("%s is on the kernel's kprobe blacklist", name),

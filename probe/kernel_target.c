@@ -146,8 +146,9 @@ static struct error *use_module(struct kernel_target *target, const char *name,
 				 : kernel_module_missing(target->kernel, name);
 }
 
-struct error *kernel_target_new(const char *module, const struct search_paths *paths,
-				enum kernel_need need, struct target **made)
+struct error *kernel_target_for(struct kernel *kernel, const char *module,
+				const struct search_paths *paths, enum kernel_need need,
+				struct target **made)
 {
 	static const struct target_ops ops = {
 		list_images, find, kernel_refusal, kernel_locate, kernel_fetch_static, free_target,
@@ -157,18 +158,26 @@ struct error *kernel_target_new(const char *module, const struct search_paths *p
 
 	base->ops = &ops;
 	base->kind = KPROBE;
-	target->kernel = kernel_new(paths);
+	target->kernel = kernel;
 	target->arguments_at_return = -1;
+	target->placing = need == NEED_RUNNING;
 	if (module)
 		TRY(use_module(target, module, paths, need));
 	else if (paths->vmlinux)
 		TRY(use_file(target, paths->vmlinux, paths, IMAGE_VMLINUX, need));
 	base->elsewhere = target->offline;
-	if (!target->offline)
-		error_ignore(tracefs_open(&target->tracefs));
 	base->name = xstrdup(target->offline ? image_name(target->offline)
 			     : target->only  ? module_name(target->only) ?: "vmlinux"
 					     : "the kernel");
 	*made = take(base);
+	return NULL;
+}
+
+struct error *kernel_target_new(const char *module, const struct search_paths *paths,
+				enum kernel_need need, struct target **made)
+{
+	TRY(kernel_target_for(kernel_new(paths), module, paths, need, made));
+	if (!(*made)->elsewhere)
+		error_ignore(tracefs_open(&((struct kernel_target *)*made)->tracefs));
 	return NULL;
 }

@@ -14,6 +14,10 @@ enum kernel_need {
 /* @module is a name, the path of a file, or NULL for the whole kernel. */
 struct error *kernel_target_new(const char *module, const struct search_paths *paths,
 				enum kernel_need need, struct target **target);
+/* The same for any kernel, which it takes over. It does not consult tracefs. */
+struct error *kernel_target_for(struct kernel *kernel, const char *module,
+				const struct search_paths *paths, enum kernel_need need,
+				struct target **target);
 
 /* The rest is for the files that make up this target. */
 struct kernel_target {
@@ -23,7 +27,8 @@ struct kernel_target {
 	struct image *offline;	 /* a file that is not what runs here, or NULL */
 	struct tracefs *tracefs; /* NULL if it cannot be used */
 	struct kprobe_limits limits;
-	bool limits_read;
+	bool blacklist_read, traceable_read;
+	bool placing;		 /* the kernel will have the last word */
 	int arguments_at_return; /* -1 until it is known */
 };
 

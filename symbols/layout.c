@@ -134,41 +134,47 @@ static bool is_taken(const struct twins *twins, const struct ksym *ksym)
 	return false;
 }
 
-/* How far the nearest unique function before (-1) or after (1) a symbol has moved. */
-static bool neighbour_slide(struct module *module, const struct symbol *symbol, int step,
+/* How many functions on each side of a twin must have moved with it. */
+#define NEIGHBOURS 3
+
+/* Counts the nearest unique symbols before (-1) or after (1) a twin. -1 if they moved apart. */
+static int count_neighbours(struct module *module, const struct symbol *symbol, int step, int count,
 			    uint64_t *slide)
 {
 	const struct symbol_array *all = &module->image->symbols;
+	int wanted = count + NEIGHBOURS;
 
-	for (size_t at = symbol - all->items + step; at < all->count; at += step) {
+	for (size_t at = symbol - all->items + step;
+	     count >= 0 && count < wanted && at < all->count; at += step) {
 		const struct symbol *other = &all->items[at];
-		const struct ksym *ksym;
+		const struct ksym *ksym =
+			other->kind == symbol->kind ? sole_match(module, other) : NULL;
 
 		if (other->site.section != symbol->site.section)
-			return false;
-		ksym = other->kind == symbol->kind ? sole_match(module, other) : NULL;
-		if (ksym) {
+			break;
+		if (ksym && count && *slide != slide_between(other, ksym))
+			return -1;
+		if (ksym)
 			*slide = slide_between(other, ksym);
-			return true;
-		}
+		count += ksym != NULL;
 	}
-	return false;
+	return count;
 }
 
 /*
- * One neighbour at the right distance can be chance when functions are sorted by name. Both, or
- * one in a module's section, which is never split, cannot.
+ * A neighbour at the right distance can be chance, above all when functions are sorted by name. A
+ * whole run of them is not, nor is one in a module's section, which is never split.
  */
 static bool address_by_neighbours(struct module *module, const struct symbol *symbol,
 				  struct address *address)
 {
-	uint64_t before, after;
-	bool has_before = neighbour_slide(module, symbol, -1, &before);
-	bool has_after = neighbour_slide(module, symbol, 1, &after);
+	uint64_t slide = 0;
+	int count = count_neighbours(module, symbol, -1, 0, &slide);
 
-	if (has_before && has_after ? before != after : !module->name || !(has_before || has_after))
+	if (count_neighbours(module, symbol, 1, count, &slide) <
+	    (module->name ? 1 : 2 * NEIGHBOURS))
 		return false;
-	address->value = site_link(symbol->site).value + (has_before ? before : after);
+	address->value = site_link(symbol->site).value + slide;
 	return true;
 }
 

@@ -6,14 +6,20 @@
 
 #define KPROBES_FOLDER "/sys/kernel/debug/kprobes"
 
-void kprobe_limits_read(const struct tracefs *tracefs, struct kprobe_limits *limits)
+void kprobe_limits_read_traceable(const struct tracefs *tracefs, struct kprobe_limits *limits)
 {
-	_text_ struct text functions = {}, blacklist = {};
+	_text_ struct text functions = {};
 
 	if (error_ignore(tracefs_read(tracefs, &functions, "available_filter_functions")))
 		text_free(&functions);
 	for (char *rest = functions.data, *line; (line = next_line(&rest));)
 		map_intern(&limits->traceable, line);
+}
+
+void kprobe_limits_read_blacklist(struct kprobe_limits *limits)
+{
+	_text_ struct text blacklist = {};
+
 	error_ignore(file_read(KPROBES_FOLDER "/blacklist", &blacklist));
 	for (char *rest = blacklist.data, *line; (line = next_line(&rest));) {
 		uint64_t start = strtoull(line, NULL, 16); /* 0xSTART-0xEND, a tab, the name */

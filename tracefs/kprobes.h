@@ -11,7 +11,8 @@ struct kprobe_limits {
 	struct map forbidden_starts; /* addresses; empty under kptr_restrict */
 };
 
-void kprobe_limits_read(const struct tracefs *tracefs, struct kprobe_limits *limits);
+void kprobe_limits_read_traceable(const struct tracefs *tracefs, struct kprobe_limits *limits);
+void kprobe_limits_read_blacklist(struct kprobe_limits *limits);
 void kprobe_limits_free(struct kprobe_limits *limits);
 /* Adds the address of each kprobe that is being read. It needs debugfs. */
 void kprobes_armed(struct map *addresses);
