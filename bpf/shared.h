@@ -206,6 +206,7 @@ struct cpu_state {
 	__u32 selected;		     /* set by user space: it passes --cpu */
 	__u32 spin_count;
 	struct wait spins[SPIN_DEPTH];
+	__u64 release_stack_ns, release_stack_cost_ns; /* when it last took one, and how long for */
 	__u64 counters[COUNTER_COUNT];
 	__u64 frames[STACK_DEPTH]; /* room to take a stack in */
 } __attribute__((aligned(64)));

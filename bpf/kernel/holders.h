@@ -10,7 +10,13 @@
 #define QUEUE_WAYS 2
 #define QUEUE_COUNT_BITS 16
 #define RELEASE_DEPTH 20
-/* A release that made others wait less than this is not worth taking a stack for. */
+/*
+ * Taking a release's stack delays the wake-up. It is done after a pause, or for a release that
+ * caused much waiting: both as multiples of what taking one costs.
+ */
+#define RELEASE_STACK_PAUSE 50
+#define RELEASE_STACK_WAITING 100
+/* About what it costs, until that has been measured. */
 #define RELEASE_STACK_NS 5000
 
 struct queue {
@@ -240,18 +246,32 @@ static __always_inline void lock_released_at(__u64 key, __u32 stack)
 	queue_release(key + 1, stack);
 }
 
+static __always_inline __u32 release_stack(void *ctx, __u64 accrued)
+{
+	struct cpu_state *cpu = this_cpu();
+	__u64 start = bpf_ktime_get_ns(), cost, frames[RELEASE_DEPTH] = {};
+	__u32 stack;
+
+	if (!cpu)
+		return 0;
+	cost = cpu->release_stack_cost_ns;
+	if (accrued < cost || (accrued < cost * RELEASE_STACK_WAITING &&
+			       start - cpu->release_stack_ns < cost * RELEASE_STACK_PAUSE))
+		return 0;
+	stack = stack_take(ctx, frames, RELEASE_DEPTH);
+	cpu->release_stack_ns = bpf_ktime_get_ns();
+	/* An interrupt or a hypervisor may have come between, so the estimate rises only slowly. */
+	cost = cost ? cost + cost / 8 : RELEASE_STACK_NS;
+	cpu->release_stack_cost_ns =
+		cpu->release_stack_ns - start < cost ? cpu->release_stack_ns - start : cost;
+	return stack;
+}
+
 /* Likewise for a kernel lock, at the current stack. Cheap when nobody waits. */
 static __always_inline void lock_released(void *ctx, __u64 lock)
 {
 	__s64 accrued = lock_accrued(lock);
-	__u32 stack = 0;
 
-	if (accrued < 0)
-		return;
-	if (accrued >= RELEASE_STACK_NS) {
-		__u64 frames[RELEASE_DEPTH] = {};
-
-		stack = stack_take(ctx, frames, RELEASE_DEPTH);
-	}
-	lock_released_at(lock, stack);
+	if (accrued >= 0)
+		lock_released_at(lock, release_stack(ctx, accrued));
 }

@@ -37,11 +37,17 @@ static bool is_tracing(struct code_symbol symbol)
 static struct code_symbol branch_target(struct symbolizer *symbolizer, const uint8_t *bytes,
 					uint64_t address, uint32_t epoch)
 {
+	const struct ksym *nearest;
 	struct code_symbol symbol;
 	int32_t distance;
 
 	memcpy(&distance, bytes + 1, sizeof(distance));
 	address += X86_BRANCH_SIZE + (int64_t)distance;
+	/* Most bytes that look like a branch are none, and lead nowhere. */
+	nearest = kallsyms_at(kernel_kallsyms(symbolizer_kernel(symbolizer)),
+			      (struct address){ address }, NULL);
+	if (!nearest || nearest->address.value != address)
+		return (struct code_symbol){};
 	symbol = symbolizer_code(symbolizer, address, epoch);
 	return symbol.start == address && symbol.current ? symbol : (struct code_symbol){};
 }

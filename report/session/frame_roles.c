@@ -147,7 +147,10 @@ bool inline_wraps_locking(const char *name, const char *file)
 {
 	const char *base = file ? path_base(file) : "";
 
-	if (!file || !str_ends(file, ".h") || !strstr(file, "include/"))
+	if (file && name && str_starts(file, "kernel/") && function_is_locking(name))
+		return true;
+	if (!file || !str_ends(file, ".h") ||
+	    !(str_starts(file, "kernel/") || strstr(file, "include/")))
 		return false;
 	for (const char *const *pattern = locking_headers; *pattern; pattern++)
 		if (glob_match(*pattern, base))
