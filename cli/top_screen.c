@@ -406,8 +406,8 @@ void top_screen_draw(struct top_screen *screen, const struct top_controls *contr
 	draw_status(screen, controls, 0);
 	if (LINES >= 12) {
 		table_put_summary(&page, screen->recording);
-		y = MAX(4, draw_page(&page, 0, y, 6));
-		y++;
+		y = draw_page(&page, 0, y, 6);
+		y = MAX(y, 4) + 1;
 	}
 	if (screen->pane == PANE_LIST) {
 		draw_list(screen, &page, y, end);

@@ -126,7 +126,7 @@ static void add_rows(struct text *out, const struct recording *recording, const 
 		view_by_names[view->by], last ? figure_rough_time(1ULL << first).text : "",
 		last && last < 63 ? figure_rough_time(2ULL << last).text : "");
 	for (size_t i = 0; i < shown; i++) {
-		text_printf(out, "<details%s><summary class=\"row\">", i < 2 ? " open" : "");
+		text_printf(out, "<details%s><summary class=\"row\">", i ? "" : " open");
 		add_figures(out, recording, &rows.items[i]);
 		add_chart(out, &rows.items[i].waits, first, last);
 		text_add(out, "</summary>");

@@ -265,7 +265,7 @@ static void read_paths(struct reader *reader, const struct json_object *object,
 	struct cursor at = list(reader, object, member(object, "paths") ? "paths" : "callers");
 	bool spins = !member(object, "spin_ns") && always_spins(lock->id.type);
 	_tally_ struct tally stated = read_waits(reader, object), before = lock->waits;
-	enum rec_mode row_mode = mode(reader, object);
+	enum rec_mode row_mode = member(object, "paths") ? REC_MODE_NONE : mode(reader, object);
 	struct tally rest;
 
 	lock->waits = (struct tally){};

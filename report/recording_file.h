@@ -7,7 +7,7 @@
 /* What a reader accepts. The size holds both before and after gzip is undone. */
 #define RECORDING_MAX_BYTES (256UL << 20)
 #define RECORDING_MAX_DEPTH 64
-#define RECORDING_MAX_VALUES 16000000UL
+#define RECORDING_MAX_VALUES 8000000UL
 #define RECORDING_MAX_OBJECTS 1000000UL
 #define RECORDING_MAX_FRAMES 1024  /* in a stack */
 #define RECORDING_MAX_BUCKETS 4096 /* different ones, in a file */

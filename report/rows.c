@@ -30,12 +30,16 @@ uint64_t lock_unknown_holder_ns(const struct rec_lock *lock)
 	return left;
 }
 
+/* Waits for an rwsem's own wait_lock have no mode, and do not count here. */
 enum rec_mode lock_only_mode(const struct rec_lock *lock)
 {
+	bool seen[REC_MODE_COUNT] = {};
+
 	array_for_each(path, &lock->paths)
-		if ((*path)->mode != lock->paths.items[0]->mode)
-			return REC_MODE_NONE;
-	return lock->paths.count ? lock->paths.items[0]->mode : REC_MODE_NONE;
+		seen[(*path)->mode] = true;
+	if (seen[REC_MODE_READ] == seen[REC_MODE_WRITE])
+		return REC_MODE_NONE;
+	return seen[REC_MODE_READ] ? REC_MODE_READ : REC_MODE_WRITE;
 }
 
 char *lock_kind_label(const struct rec_lock *lock)

@@ -9,9 +9,14 @@
 
 #define NAME_COLUMN 39
 #define DETAIL_COLUMN 19
-#define SOURCE_COLUMN 49
 #define DETAILS_SHOWN 3
 #define BAR_WIDTH 36
+
+/* Column 49 of 80. A wider page gives the names before it more room. */
+static size_t source_column(const struct page *page)
+{
+	return MIN(page->width - 31, 64);
+}
 
 void table_put_stack(struct page *page, const struct rec_stack *stack, size_t first, size_t indent)
 {
@@ -21,7 +26,7 @@ void table_put_stack(struct page *page, const struct rec_stack *stack, size_t fi
 		page_name(page, STYLE_PLAIN, indent, indent, frame->function ?: "unknown");
 		if (frame->inlined)
 			page_name(page, STYLE_FAINT, 1, indent, "(inlined)");
-		page_source(page, SOURCE_COLUMN, frame);
+		page_source(page, source_column(page), frame);
 		page_end_line(page);
 	}
 }
@@ -90,7 +95,7 @@ static void put_list(struct page *page, const struct recording *recording,
 		if (mixed && row->mode)
 			page_words(page, STYLE_PLAIN, DETAIL_COLUMN + 2, " (%s)",
 				   rec_mode_name(row->mode));
-		page_source(page, SOURCE_COLUMN, rec_stack_caller(row->stack));
+		page_source(page, source_column(page), rec_stack_caller(row->stack));
 		page_end_line(page);
 		if (view->stacks)
 			table_put_stack(page, row->stack, 1, DETAIL_COLUMN + 2);

@@ -6,7 +6,7 @@ load ../screen
 setup() {
 	cd "$BATS_TEST_TMPDIR" || return
 	screen_start 80 24 "lprobe top --from '$PROJECT/tests/recordings/invented.json'"
-	screen_shows 'SHARE.*LOCK'
+	screen_shows 'Sleeping on locks  41.2 s.*STUCK.*SHARE.*LOCK'
 }
 
 teardown() {
