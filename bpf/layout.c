@@ -111,8 +111,8 @@ static void describe_preemption(const struct reader *reader, struct memory_layou
 {
 	const struct ksym *symbol = find(reader, "__preempt_count");
 	struct cpu_state *cpus = aggregator_memory(reader->aggregator)->cpus;
-	/* The change that took NMI nesting out of the count also moved its bits up. */
-	bool moved = find(reader, "nmi_nesting");
+	/* The change that counts disabled interrupts there (Linux 7.3) moved these bits up. */
+	bool moved = find(reader, "local_interrupt_disable_state");
 	long offset = 0;
 
 	if (!symbol) {

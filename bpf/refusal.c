@@ -48,6 +48,11 @@ struct error *explain_load_failure(int errnum)
 		return error_hint(
 			err,
 			"a security policy or a container may forbid bpf(), or `ulimit -l` is too low");
+	/* Without securityfs, this is all that shows of it. */
+	if (errnum == EINVAL || errnum == EACCES)
+		err = error_hint(
+			err,
+			"kernel lockdown in confidentiality mode, which dmesg would mention, has this effect");
 	if (errnum == ENOMEM || errnum == E2BIG)
 		return error_hint(err, "try a smaller --map-scale");
 	if (errnum == ENOSYS)

@@ -23,12 +23,6 @@ const char *wait_type_name(enum wait_type type)
 	return type < WAIT_TYPE_COUNT ? names[type] : NULL;
 }
 
-uint64_t bucket_low_ns(uint32_t bucket)
-{
-	return bucket ? (4ULL + (bucket - 1) % 4) << (HISTOGRAM_FIRST_POWER - 2 + (bucket - 1) / 4)
-		      : 0;
-}
-
 uint64_t timing_count(const struct timing *timing)
 {
 	uint64_t count = 0;

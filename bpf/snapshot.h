@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/aggregator.h"
+#include "bpf/histogram.h"
 
 struct snapshot_row {
 	uint32_t id;
@@ -49,7 +50,5 @@ uint32_t table_next_id(struct aggregator *aggregator, enum table table, uint32_t
 struct scope_state scope_sum(struct aggregator *aggregator, uint32_t scope);
 
 uint64_t timing_count(const struct timing *timing);
-/* The least time that falls in a bucket. The last one has no upper bound. */
-uint64_t bucket_low_ns(uint32_t bucket);
 /* As a recording has it: "spinlock", "pthread-mutex", ... */
 const char *wait_type_name(enum wait_type type);

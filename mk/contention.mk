@@ -5,6 +5,12 @@ $(BUILD)/fixtures/sleepers: tests/fixtures/sleepers.c
 	mkdir -p $(@D)
 	$(CC) -O2 -Wall -Wextra $(WERROR) -pthread -o $@ $<
 
+# Guests see only the project, so the long tests get a copy of the perf that has BPF.
+test-long: $(BUILD)/fixtures/perf-bpf
+$(BUILD)/fixtures/perf-bpf: | deps
+	scripts/install-packages scripts/packages.d/bench.extra
+	perf=$$(scripts/find-perf) && install -D "$$perf" $@
+
 .PHONY: bench bench-contention
 bench: bench-contention
 bench-contention: deps

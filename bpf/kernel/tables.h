@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "bpf/histogram.h"
 #include "bpf/kernel/types.h"
 
 const volatile struct settings settings;
@@ -159,26 +160,6 @@ static __always_inline __u32 stack_take(void *ctx, __u64 *frames, const __u32 ro
 	long size = bpf_get_stack(ctx, frames, room * sizeof(*frames), 0);
 
 	return size > 0 ? stack_intern(frames, size / sizeof(*frames), room) : 0;
-}
-
-static __always_inline __u32 histogram_bucket(__u64 ns)
-{
-	__u64 power = 0, rest = ns, bucket;
-
-	if (ns < 1 << HISTOGRAM_FIRST_POWER)
-		return 0;
-#pragma unroll
-	for (int width = 32; width; width /= 2) {
-		/* Without branches, which the verifier would follow in every combination. */
-		__u64 high = -(rest >> width), shift;
-
-		barrier_var(high);
-		shift = (high >> 63) * width;
-		rest >>= shift;
-		power += shift;
-	}
-	bucket = 1 + (power - HISTOGRAM_FIRST_POWER) * 4 + ((ns >> (power - 2)) & 3);
-	return bucket;
 }
 
 static __always_inline void timing_add(struct timing *timing, __u64 ns)

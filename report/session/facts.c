@@ -51,7 +51,7 @@ static const char *holder_hint(struct session *session, const struct row_facts *
 }
 
 void facts_describe(struct session *session, const struct lock_sighting *lock,
-		    struct callers *callers, struct row_facts *facts)
+		    const struct callers *callers, struct row_facts *facts)
 {
 	struct lock_sighting typed = *lock;
 	struct lock_name name;
@@ -61,9 +61,9 @@ void facts_describe(struct session *session, const struct lock_sighting *lock,
 	*facts = (struct row_facts){
 		.lock = { name.name, name.named_by,
 			  name.outer_type ?: wait_type_name(typed.key.type), name.object, false },
-		.frames = callers->frames,
 	};
-	callers->frames = (struct frame_list){};
+	array_for_each(frame, &callers->frames)
+		array_push(&facts->frames, *frame);
 	/* A wait for a part of the lock has the mode that the whole was asked for in. */
 	if (name.outer_type && callers->primitive)
 		function_sleeps_for(callers->primitive, &(enum wait_type){ 0 }, &facts->mode);
@@ -71,9 +71,20 @@ void facts_describe(struct session *session, const struct lock_sighting *lock,
 	facts->holder_hint = holder_hint(session, facts);
 }
 
+const struct callers *facts_callers(struct session *session, uint32_t stack)
+{
+	void **slot = map_slot(&session->callers, &stack, sizeof(stack));
+
+	if (!*slot) {
+		*slot = xcalloc(1, sizeof(struct callers));
+		callers_of_event(session->symbolizer, symbolizer_stack(session->symbolizer, stack),
+				 *slot);
+	}
+	return *slot;
+}
+
 static void describe_row(struct session *session, const struct row *row, struct row_facts *facts)
 {
-	_cleanup_(callers_free) struct callers callers = {};
 	struct lock_sighting lock;
 
 	array_free(&facts->frames);
@@ -85,8 +96,7 @@ static void describe_row(struct session *session, const struct row *row, struct 
 		return;
 	}
 	lock = sighting_of(session, row);
-	callers_of_event(session->symbolizer, lock.stack, &callers);
-	facts_describe(session, &lock, &callers, facts);
+	facts_describe(session, &lock, facts_callers(session, row->key.stack), facts);
 }
 
 static struct known_row *find_row(const struct session *session, uint32_t id)
@@ -146,5 +156,8 @@ void facts_free(struct session *session)
 	map_for_each(entry, &session->row_facts)
 		array_free(&((struct known_row *)entry->value)->facts.frames);
 	map_free_values(&session->row_facts);
-	session->row_facts = (struct map){};
+	map_for_each(entry, &session->callers)
+		callers_free(entry->value);
+	map_free_values(&session->callers);
+	session->row_facts = session->callers = (struct map){};
 }

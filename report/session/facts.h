@@ -8,8 +8,10 @@
 void facts_update(struct session *session, const struct snapshot *snapshot);
 /* NULL for a row that has not been described, is idle or fails a filter. */
 const struct row_facts *facts_of(const struct session *session, uint32_t row);
+/* The callers in a kernel stack, by its id. They live until facts_free(). */
+const struct callers *facts_callers(struct session *session, uint32_t stack);
 void facts_free(struct session *session);
 
-/* Describes one sighting of a kernel lock whose @callers are known. It takes their frames. */
+/* Describes one sighting of a kernel lock whose @callers are known. */
 void facts_describe(struct session *session, const struct lock_sighting *lock,
-		    struct callers *callers, struct row_facts *facts);
+		    const struct callers *callers, struct row_facts *facts);

@@ -19,13 +19,12 @@ struct holdings {
 
 /* What is known of one stack that a release or a wait was seen at. */
 struct place {
-	struct callers callers;
+	const struct callers *callers;
 	struct raw_stack raw;
 };
 
 struct holder_job {
 	struct record_job *job;
-	struct map places;  /* a stack's id, to its struct place */
 	struct map waiters; /* a struct way_in, to the one function that waited through it */
 	struct map tasks;   /* a tid, to a struct task_id */
 };
@@ -36,18 +35,12 @@ struct way_in {
 	uint64_t tid, return_address;
 };
 
-static const struct place *place_of(struct holder_job *holders, uint32_t stack)
+static struct place place_of(const struct holder_job *holders, uint32_t stack)
 {
-	struct symbolizer *symbolizer = holders->job->session->symbolizer;
-	void **slot = map_slot(&holders->places, &stack, sizeof(stack));
-	struct place *place = *slot;
+	struct session *session = holders->job->session;
 
-	if (!place) {
-		*slot = place = xcalloc(1, sizeof(*place));
-		place->raw = symbolizer_stack(symbolizer, stack);
-		callers_of_event(symbolizer, place->raw, &place->callers);
-	}
-	return place;
+	return (struct place){ facts_callers(session, stack),
+			       symbolizer_stack(session->symbolizer, stack) };
 }
 
 static const struct rec_frame *compiled_function(const struct rec_stack *stack)
@@ -64,17 +57,17 @@ static void note_ways_in(struct holder_job *holders)
 	array_for_each(entry, &holders->job->snapshot->shares) {
 		const struct placed_row *row = placed_row(holders->job, entry->share.row);
 		const struct rec_frame *function, **slot;
-		const struct place *place;
+		struct place place;
 		struct way_in way;
 		bool first;
 
 		if (entry->table != TABLE_TASKS || !row || row->row->key.space || !row->stack)
 			continue;
 		place = place_of(holders, row->row->key.stack);
-		if (place->callers.first + 1 >= place->raw.count)
+		if (place.callers->first + 1 >= place.raw.count)
 			continue;
 		way = (struct way_in){ row->lock, entry->share.task.tid,
-				       place->raw.frames[place->callers.first + 1] };
+				       place.raw.frames[place.callers->first + 1] };
 		function = compiled_function(row->stack);
 		first = map_add(&holders->waiters, &way, sizeof(way));
 		slot = (const struct rec_frame **)map_slot(&holders->waiters, &way, sizeof(way));
@@ -89,13 +82,13 @@ static void note_ways_in(struct holder_job *holders)
  */
 static const struct rec_frame *vanished_function(struct holder_job *holders,
 						 const struct rec_lock *lock, uint32_t tid,
-						 const struct place *place)
+						 struct place place)
 {
 	struct way_in way = { .lock = lock, .tid = tid };
 
-	if (!place->callers.indirect)
+	if (!place.callers->indirect)
 		return NULL;
-	way.return_address = place->raw.frames[place->callers.first];
+	way.return_address = place.raw.frames[place.callers->first];
 	return map_get(&holders->waiters, &way, sizeof(way));
 }
 
@@ -113,16 +106,16 @@ static bool release_stack(struct holder_job *holders, const struct placed_row *r
 							    row->row->key.space, share->stack,
 							    &frames);
 	} else {
-		const struct place *place = place_of(holders, share->stack);
+		struct place place = place_of(holders, share->stack);
 		const struct rec_frame *vanished =
 			vanished_function(holders, row->lock, share->task.tid, place);
 
-		if (place->callers.frames.count && !place->callers.releases)
+		if (place.callers->frames.count && !place.callers->releases)
 			return false;
 		if (vanished)
 			array_push(&frames, (struct rec_frame){ vanished->function,
 								.object = vanished->object });
-		array_for_each(frame, &place->callers.frames)
+		array_for_each(frame, &place.callers->frames)
 			array_push(&frames, *frame);
 	}
 	*stack = recording_stack(holders->job->recording, frames.items, frames.count);
@@ -250,9 +243,6 @@ void record_holders(struct record_job *job)
 		if (holding->caused.total_ns)
 			recording_add_holder(job->recording, holding->lock, holding->task,
 					     holding->stack, &holding->caused);
-	map_for_each(entry, &holders.places)
-		callers_free(&((struct place *)entry->value)->callers);
-	map_free_values(&holders.places);
 	map_free(&holders.waiters);
 	map_free(&holders.tasks);
 }

@@ -70,7 +70,7 @@ struct session {
 	struct {
 		ARRAY_OF(struct bpf_link *);
 	} links, watchers;
-	struct map row_facts, tracepoints;
+	struct map row_facts, callers, tracepoints;
 	struct snapshot last; /* taken when counting stopped */
 	struct cgroup_names *cgroups;
 	struct blocked_tasks *blocked;

@@ -16,8 +16,9 @@ teardown() {
 
 # kernels: k612
 @test "when the tables fill, the totals stay right and the message names the flag that helps" {
-	measure 'job many 8 1500 100'
-	holds '[.locks[] | select(.callers[0].function == "job_many").wait_ns] | add | near(15; $own.many.wait_ns)' \
+	measure 'job many 32 220 200'
+	holds '.total.wait_ns - ([.locks[] | select(.type != "mutex").wait_ns] | add // 0) | near(15; $own.many.wait_ns)' \
+		'.total.lost > 0 and any(.losses[]; .kind == "rows" and (.cure | test("--map-scale")))' \
 		'any(.locks[]; .name == "(many addresses)")'
 }
 

@@ -200,14 +200,28 @@ FIXTURE void job_stuck_reader(struct job *job, unsigned int us)
 	up_read(&stuck_rwsem);
 }
 
-/* Each pair of calls meets on a lock of its own, and the second waits for the first. */
+/* Each bit of @way, up to the highest, adds one of two return addresses to the stack. */
+FIXTURE void maze(struct job *job, unsigned int us, struct mutex *lock, unsigned int way)
+{
+	if (way < 2) {
+		TIMED(job, mutex_lock(lock));
+		doze(us);
+		mutex_unlock(lock);
+	} else if (way & 1) {
+		maze(job, us, lock, way / 2);
+		asm volatile("nop");
+	} else {
+		maze(job, us, lock, way / 2);
+		asm volatile("nop; nop");
+	}
+}
+
+/* Eight calls in a row meet on a lock of their own, and no two come by the same stack. */
 FIXTURE void job_many(struct job *job, unsigned int us)
 {
-	struct mutex *lock = &many_locks[atomic_fetch_inc(&many_turn) / 2 % MANY_LOCKS];
+	unsigned int turn = atomic_inc_return(&many_turn);
 
-	TIMED(job, mutex_lock(lock));
-	doze(us);
-	mutex_unlock(lock);
+	maze(job, us, &many_locks[turn / 8 % MANY_LOCKS], turn);
 }
 
 static void construct_late(void *object)

@@ -1,0 +1,31 @@
+/* The buckets of struct timing, for both the programs and user space. */
+#pragma once
+
+#include "bpf/shared.h"
+
+/* It may be past the last bucket, which takes all longer times too. */
+static inline __attribute__((always_inline)) __u64 histogram_bucket(__u64 ns)
+{
+	__u64 power = 0, rest = ns;
+
+	if (ns < 1 << HISTOGRAM_FIRST_POWER)
+		return 0;
+	for (int width = 32; width; width /= 2) {
+		__u64 high = -(rest >> width), shift;
+
+		/* Keeps it free of branches, which the verifier would follow in every combination.
+		 */
+		__asm__("" : "+r"(high));
+		shift = (high >> 63) * width;
+		rest >>= shift;
+		power += shift;
+	}
+	return 1 + (power - HISTOGRAM_FIRST_POWER) * 4 + ((ns >> (power - 2)) & 3);
+}
+
+/* The least time that falls in a bucket. */
+static inline __attribute__((always_inline)) __u64 bucket_low_ns(__u64 bucket)
+{
+	return bucket ? (4 + (bucket - 1) % 4) << (HISTOGRAM_FIRST_POWER - 2 + (bucket - 1) / 4)
+		      : 0;
+}

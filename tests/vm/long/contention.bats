@@ -1,0 +1,45 @@
+#!/usr/bin/env bats
+# modules: waits
+# shellcheck disable=SC2016 # jq's variables
+
+load ../waits
+
+setup_file() {
+	load_module waits
+	hide_debug_files
+}
+
+@test "a queue of spinlock waiters adds up to what the module timed" {
+	use_cpus 4
+	measure 'job spin 4 100 3000'
+	holds 'lock("plain_spinlock").wait_ns | near(10; $own.spin.wait_ns)'
+}
+
+# kernels: k61 k612 k73 krt
+@test "a holder of 5 ms leads a convoy, and one of 20 microseconds is still the right task" {
+	measure 'job long 1 300 5000 & job brief 3 300 1000; wait'
+	holds 'lock("convoy_mutex").holders | top(.function) == "hold_long"'
+	measure 'taskset -p 1 $$; (taskset -p 2 $BASHPID; echo -n busy >/proc/self/comm; job busy 0 60000 20) &
+		echo -n brief >/proc/self/comm; job brief 0 1500 200; wait'
+	holds 'lock("convoy_mutex").holders | top(.comm) == "busy"'
+}
+
+# kernels: k612
+@test "larger tables take what the usual ones lose" {
+	measure --map-scale 16 'job many 32 220 200'
+	holds 'all(.losses[]; .cure == null)' '(.locks | length) > 500'
+}
+
+# perf looks on only while its command runs, and lprobe for a little longer, in which nothing waits.
+@test "totals agree with perf's in the same run" {
+	local type theirs
+
+	measure 'perf-bpf lock contention -abl -x "|" -E 1000 --output perf.txt -- bash -c \
+		"job mutex 4 100 2000; job reader 2 50 2000 & job writer 3 50 2000; wait"'
+	for type in mutex rwsem; do
+		theirs=$(awk -F ' *[|] *' -v type=$type '/^[0-9]/ && index($7, type) && $2 > most { most = $2 }
+			END { print most }' perf.txt)
+		echo "$type: perf has $theirs ns"
+		holds "lock(\"plain_$type\").wait_ns | near(10; $theirs)"
+	done
+}
