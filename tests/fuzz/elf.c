@@ -1,13 +1,16 @@
 /* Opens an ELF file, and asks of it what the commands ask: symbols, code, DWARF and lock names. */
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
-#include "probe/plan.h"
+#include "probe/lock_plan.h"
+#include "probe/user_target.h"
 #include "report/naming/naming.h"
 #include "symbols/insn.h"
 #include "symbols/line.h"
 #include "symbols/variable.h"
 #include "tests/fuzz/target.h"
+#include "util/file.h"
 
 #define MOST_ITEMS 8
 #define MOST_INSTRUCTIONS 64
@@ -138,23 +141,19 @@ static struct error *fetch_static(_unused_ struct target *target,
 	return NULL;
 }
 
-static void plan_probes(struct image *image, uint64_t choice)
+static void plan_probes(struct target *target, uint64_t choice)
 {
-	static const struct target_ops ops = { list_image, target_find_in_images, allow,
-					       locate,	   fetch_static,	  NULL };
 	static const char *const specs[] = {
 		"take $vars",	    "work shard->next->flags shard->name:string shards[1].key",
 		"work:9 $vars",	    "program.c:28",
 		"*%return $retval", "work+4 $params",
+		"%sample:start",    "chosen",
 	};
-	struct file_target file = { { .ops = &ops, .name = "input", .elsewhere = true }, image };
-	_cleanup_(line_ranges_free) struct line_ranges ranges = {};
 	_plan_ struct plan plan = {};
 	_spec_ struct spec spec = {};
 
 	require(!refused(spec_parse(specs[choice % ARRAY_SIZE(specs)], &spec)));
-	refused(lines_of_file(&image, 1, "program.c", &ranges));
-	if (refused(plan_add_spec(&plan, &file.target, &spec)) ||
+	if (refused(plan_add_spec(&plan, target, &spec)) ||
 	    refused(plan_name_events(&plan, &(struct probe_list){}, false)))
 		return;
 	/* A name from the file must not be able to start a second tracefs command. */
@@ -163,10 +162,47 @@ static void plan_probes(struct image *image, uint64_t choice)
 			require(!strpbrk(probe->arguments ?: "", "\n#"));
 }
 
+static const char *no_name(_unused_ void *context, _unused_ struct image *image,
+			   _unused_ struct site site)
+{
+	return NULL;
+}
+
+static bool no_wrapper(_unused_ const char *function, _unused_ const char *file)
+{
+	return false;
+}
+
+static void plan_in_module(struct image *image, uint64_t choice)
+{
+	static const struct target_ops ops = { list_image, target_find_in_images, allow,
+					       locate,	   fetch_static,	  NULL };
+	struct file_target file = { { .ops = &ops, .name = "input", .elsewhere = true }, image };
+	_plan_ struct plan plan = {};
+
+	plan_probes(&file.target, choice);
+	refused(plan_add_locks(&plan, &file.target, "*",
+			       &(struct lock_labels){ NULL, no_name, no_wrapper }));
+}
+
+static void plan_in_program(const uint8_t *data, size_t size, const struct search_paths *paths,
+			    uint64_t choice)
+{
+	_free_ char *path = xasprintf("%s/lprobe-fuzz-XXXXXX", getenv("TMPDIR") ?: "/tmp");
+	_cleanup_(target_freep) struct target *target = NULL;
+	_close_ int fd = mkstemp(path);
+
+	require(fd >= 0 && !refused(file_write_fd(fd, path, data, size)));
+	if (!refused(user_target_new(path, 0, paths, &target)))
+		plan_probes(target, choice);
+	unlink(path);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct search_paths paths;
 	_cleanup_(image_freep) struct image *image = NULL;
+	_cleanup_(line_ranges_free) struct line_ranges ranges = {};
 	struct elf_file *file = NULL;
 
 	unsetenv("DEBUGINFOD_URLS");
@@ -174,7 +210,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	    refused(image_from_file(file, NULL, &paths, &image)))
 		return 0;
 	visit_image(image);
-	plan_probes(image, hash_bytes(data, size));
+	refused(lines_of_file(&image, 1, "program.c", &ranges));
+	if (image_kind(image) == IMAGE_PROGRAM)
+		plan_in_program(data, size, &paths, hash_bytes(data, size));
+	else
+		plan_in_module(image, hash_bytes(data, size));
 	return 0;
 }
 

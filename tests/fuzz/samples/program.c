@@ -51,3 +51,12 @@ long work(struct shard *shard, int count)
 	mutex_unlock(&shard->locks[1]);
 	return sum;
 }
+
+#ifndef MODULE
+__attribute__((used)) static typeof(work) *choose(void)
+{
+	return shards[0].key ? work : rare;
+}
+
+long chosen(struct shard *shard, int count) __attribute__((ifunc("choose")));
+#endif
