@@ -335,9 +335,8 @@ static void connect_blocks(struct code *code)
 }
 
 /* Adds, in reverse postorder, the blocks that @start leads to and that are not yet @seen. */
-static void order_from(struct code *code, uint32_t start, bool *seen)
+static void order_from(struct code *code, uint32_t start, bool *seen, uint32_t *progress)
 {
-	_free_ uint32_t *progress = xcalloc(code->blocks.count, sizeof(*progress));
 	_array_ struct index_list stack = {}, finished = {};
 
 	seen[start] = true;
@@ -365,6 +364,7 @@ static void order_from(struct code *code, uint32_t start, bool *seen)
 bool code_read(struct code_reader *reader, const struct symbol *function, struct code *code)
 {
 	const struct symbol *cold;
+	_free_ uint32_t *progress = NULL;
 	_free_ bool *seen = NULL;
 
 	*code = (struct code){ reader->image, .function = function };
@@ -379,9 +379,10 @@ bool code_read(struct code_reader *reader, const struct symbol *function, struct
 	connect_blocks(code);
 
 	seen = xcalloc(code->blocks.count, sizeof(*seen));
+	progress = xcalloc(code->blocks.count, sizeof(*progress));
 	for (uint32_t i = 0; i < code->blocks.count; i++)
 		if (!seen[i])
-			order_from(code, i, seen);
+			order_from(code, i, seen, progress);
 	return true;
 }
 

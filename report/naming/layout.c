@@ -5,7 +5,8 @@
 #include "util/text.h"
 
 #define POINTER_SIZE 8
-#define MAX_PARTS 64
+/* How many members one question may look at: malformed types may hold themselves. */
+#define WALK_BUDGET 4096
 
 bool strides_add(struct strides *strides, uint64_t bytes)
 {
@@ -94,12 +95,12 @@ struct walk {
 	/* Returns whether to look inside. @offset is from the start of the last step. */
 	bool (*visit)(struct walk *walk, struct type type, int64_t offset, struct strides strides);
 	struct lock_path path;
-	size_t budget; /* malformed types may hold themselves */
+	size_t budget;
 };
 
-#define WALK(function)                              \
-	{                                           \
-		.visit = (function), .budget = 4096 \
+#define WALK(function)                                     \
+	{                                                  \
+		.visit = (function), .budget = WALK_BUDGET \
 	}
 
 static void walk_into(struct walk *walk, struct step step, int64_t offset, struct strides strides);
@@ -317,28 +318,30 @@ bool layout_contains(struct type type, int64_t offset, struct type part)
 	return search.found;
 }
 
-static void find_parts(struct type type, int64_t offset, struct type part, int depth,
+static void find_parts(struct type type, int64_t offset, struct type part, size_t *budget,
 		       struct offset_list *offsets)
 {
 	_array_ struct member_list members = {};
 
-	if (depth == PATH_MAX_STEPS || offsets->count == MAX_PARTS ||
-	    type_size(type) < type_size(part))
+	if (!*budget || type_size(type) < type_size(part))
 		return;
+	--*budget;
 	if (types_are_alike(type, part))
 		array_push(offsets, offset);
 	else if (shape_of(type) == TYPE_ARRAY)
-		find_parts(type_target(type_strip(type)), offset, part, depth + 1, offsets);
+		find_parts(type_target(type_strip(type)), offset, part, budget, offsets);
 	else if (type_is_aggregate(type))
 		type_members(type, &members);
 	array_for_each(member, &members)
-		find_parts(member->type, offset + (int64_t)(member->bit_offset / 8), part,
-			   depth + 1, offsets);
+		find_parts(member->type, offset + (int64_t)(member->bit_offset / 8), part, budget,
+			   offsets);
 }
 
 void layout_find_parts(struct type type, struct type part, struct offset_list *offsets)
 {
-	find_parts(type, 0, part, 0, offsets);
+	size_t budget = WALK_BUDGET;
+
+	find_parts(type, 0, part, &budget, offsets);
 }
 
 /* Compilers narrow an access to test a bit, and widen one to cover neighbouring small members. */

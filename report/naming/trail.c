@@ -287,7 +287,8 @@ static bool skip_locking_frames(struct trail *trail)
 		kind = own ?: kind;
 	}
 	/* A locking function that ends in a jump is not on the stack. */
-	trail->kinds = kind == LOCK_RTMUTEX ? LOCK_ANY : kind;
+	if (kind)
+		trail->kinds = kind == LOCK_RTMUTEX ? LOCK_ANY : kind;
 	return kind;
 }
 

@@ -6,6 +6,7 @@
 KEY=$PROJECT/tests/kmod/naming/naming.key
 
 teardown() {
+	[ ! -c /proc/kcore ] || umount /proc/kcore
 	[ ! -d /sys/module/naming ] || rmmod naming
 }
 
@@ -71,6 +72,17 @@ assert_no_wrong_name() {
 	assert_equal "${names[visit_element]}" 'lock_table[5]'
 	assert_matches "${names[visit_disk_state]}" '^kmalloc-.*192\+0x0$'
 	assert_equal "${names[visit_session]}" session_cache+0x28
+}
+
+# kernels: k61
+@test "when no code can be read, a cache of its own still names its lock, and no name is wrong" {
+	hide_debug_files
+	load_module naming
+	mount --bind /dev/null /proc/kcore
+	measure_module
+	assert_no_wrong_name any
+	assert_equal "${names[visit_session]}" session.lock
+	is_unnamed visit_ticket
 }
 
 # assert_workloads_named MODE...: one recording shows the known lock of each.
