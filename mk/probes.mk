@@ -13,3 +13,30 @@ $(BUILD)/fixtures/tiny-vmlinux: tests/fixtures/layout/vmlinux.s
 	$(AS) --defsym FIRST=1 -o $@-first.o $<
 	$(AS) -o $@-second.o $<
 	$(LD) --build-id -e _stext -o $@ $@-first.o $@-second.o
+
+.PHONY: census test-shuffled
+CENSUS_KERNELS ?= k61 k612 k73
+
+census: deps
+	scripts/install-packages scripts/packages.d/bench.extra
+	+$(SUBMAKE) all
+	PERF=$$(scripts/find-perf) tests/census/run $(CENSUS_KERNELS)
+
+test-shuffled: deps
+	scripts/install-packages scripts/packages.d/shuffled.extra scripts/packages.d/bench.extra
+	tests/vm/fetch kshuf
+	+$(SUBMAKE) test-guest KERNELS=kshuf
+	PERF=$$(scripts/find-perf) tests/census/run kshuf
+
+FIXTURES += $(BUILD)/fixtures/compare_searches
+
+$(BUILD)/fixtures/compare_searches: $(BUILD)/tests/fixtures/compare_searches.o $(BUILD)/liblprobe.a
+	mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LINK_LIBS)
+
+# The census is the project's only Python.
+.PHONY: lint-python
+lint: lint-python
+lint-python:
+	pyflakes3 tests/census
+	mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy tests/census

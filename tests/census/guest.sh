@@ -1,0 +1,61 @@
+#!/bin/bash
+# guest.sh list|place: the census's part in the guest. It only acts, and leaves what it saw in $OUT.
+set -u
+tracefs=/sys/kernel/tracing
+kprobes=/sys/kernel/debug/kprobes
+modules=(xfs btrfs nf_conntrack nf_tables nf_nat nft_ct nft_nat bridge veth tun dm_mod dm_crypt loop sunrpc
+	nfs nfsv4 vxlan bonding ip_vs sctp squashfs sch_htb 8021q x_tables)
+
+load_modules() {
+	local module
+
+	for module in "${modules[@]}"; do
+		modprobe -q "$module"
+	done
+}
+
+clear_probes() {
+	: >"$tracefs/kprobe_events"
+	rm -rf /run/lprobe
+}
+
+# A refusal fails a whole file of SPECs, so after one each goes alone.
+plan_each() {
+	local spec
+
+	lprobe add -n --json --from "$1" 2>/dev/null && return
+	while read -r spec; do
+		lprobe add -n --json "$spec" 2>/dev/null
+	done <"$1"
+}
+
+place() {
+	local mode=$1
+
+	lprobe add -n --max-probes 1000000 --from "$OUT/all.specs" >"$OUT/$mode-all.plan" 2>"$OUT/$mode-all.log"
+	lprobe add --json --from "$OUT/sample.specs" >"$OUT/$mode-sample.json" 2>"$OUT/$mode-sample.log"
+	cat "$kprobes/list" >"$OUT/$mode-sample.list"
+	clear_probes
+}
+
+place_as_perf() {
+	local definition
+
+	while read -r definition; do
+		echo "$definition" 2>/dev/null >>"$tracefs/kprobe_events"
+	done <"$OUT/perf.definitions"
+	cat "$kprobes/list" >"$OUT/perf.list"
+	clear_probes
+}
+
+load_modules
+cat /proc/kallsyms >"$OUT/kallsyms"
+cat "$kprobes/blacklist" >"$OUT/blacklist"
+[ ! -e "$tracefs/available_filter_functions" ] || cat "$tracefs/available_filter_functions" >"$OUT/traceable"
+[ "$1" = place ] || exit 0
+place debug
+plan_each "$OUT/file.specs" >"$OUT/debug-file.json"
+place_as_perf
+mount -t tmpfs none /usr/lib/debug
+mount -t tmpfs none /boot
+place bare
