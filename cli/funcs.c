@@ -131,7 +131,7 @@ COMMAND(funcs) = {
 	.usage = "[OPTION...] [PATTERN[@FILE]]",
 	.description =
 		"Lists compiled functions, each with its section and, given debug data, its\n"
-		"source file. A function that exists only inlined is not listed, but can be added.",
+		"source file. One that exists only inlined is not listed, but can be added.",
 	.examples = "lprobe funcs -m nf_conntrack '*clash*'\nlprobe funcs --all '*@fs/pipe.c'",
 	.options = { funcs_options, target_options, search_options },
 	.run = run_funcs,

@@ -28,7 +28,7 @@ UNIT_RESULTS := $(UNIT_NAMES:%=$(RESULTS)/unit-%.tap)
 CLI_RESULTS := $(patsubst tests/cli/%.bats,$(RESULTS)/cli-%.tap,$(wildcard tests/cli/*.bats))
 GUEST_RESULTS := $(KERNELS:%=$(RESULTS)/guest-%.tap)
 LONG_RESULTS := $(KERNELS:%=$(RESULTS)/long-%.tap)
-LINT_RESULTS := $(addprefix $(RESULTS)/,lint-format.tap lint-shell.tap lint-tidy.tap)
+LINT_RESULTS := $(addprefix $(RESULTS)/,lint-format.tap lint-shell.tap lint-tidy.tap lint-python.tap)
 
 $(UNIT_NAMES:%=$(BUILD)/unit/%): $(BUILD)/unit/%: $(BUILD)/san/tests/unit/%.o $(BUILD)/san/liblprobe.a
 	mkdir -p $(@D)

@@ -274,20 +274,45 @@ static void remark_on_images(struct plan *plan, const struct request *request)
 	}
 }
 
-/* With every head inlined, the .part is all that returns. */
-static void keep_returning_parts(struct plan *plan, struct place_list *places)
+/*
+ * Plans the places of one function. A .part only continues a call, unless no head can be probed:
+ * those may all be in init code, or for a return probe be inlined.
+ */
+static struct error *plan_function(struct request *request, struct place *first, struct place *end)
 {
-	array_for_each(place, places)
-		if (!place->inlined && !place->unwanted)
-			return;
-	array_for_each(place, places) {
-		if (place->inlined || symbol_role(place->symbol->name) != ROLE_PART)
+	size_t before = request->planned;
+
+	for (const struct place *place = first; place < end; place++)
+		if (!place->continues)
+			TRY(plan_place(request, place));
+	for (struct place *place = first, *stand_in = NULL; place < end; place++) {
+		if (!place->continues)
 			continue;
-		place->unwanted = NULL;
-		array_push(&plan->remarks,
-			   xasprintf("Only the calls that get as far as %s return from it.",
-				     place->symbol->name));
+		if (stand_in || request->planned == before) {
+			stand_in = place;
+			array_push(&request->plan->remarks,
+				   xasprintf("Only the calls of %s that get as far as %s are seen.",
+					     place->function, place->symbol->name));
+		} else {
+			place->unwanted = "it continues a call that is counted where it starts";
+		}
+		TRY(plan_place(request, place));
 	}
+	return NULL;
+}
+
+static struct error *plan_places(struct request *request)
+{
+	struct place *first = request->places.items, *end = first + request->places.count;
+
+	array_for_each(place, &request->places) {
+		if (place + 1 < end && place[1].image == place->image &&
+		    str_equal(place[1].function, place->function))
+			continue;
+		TRY(plan_function(request, first, place + 1));
+		first = place + 1;
+	}
+	return NULL;
 }
 
 static struct error *plan_request(struct request *request)
@@ -297,11 +322,8 @@ static struct error *plan_request(struct request *request)
 	const struct lookup lookup = { spec, false, plan->limit ?: PLACE_LIMIT };
 
 	TRY(target_find(request->target, &lookup, &request->places));
-	if (spec->is_return)
-		keep_returning_parts(plan, &request->places);
 	plan_begin_request(plan);
-	array_for_each(place, &request->places)
-		TRY(plan_place(request, place));
+	TRY(plan_places(request));
 	if (!request->planned)
 		return take(request->first_refusal);
 	for (size_t i = 0; i < spec->arguments.count; i++)

@@ -51,7 +51,7 @@ static struct error *place_at_offset(const struct place *entry, uint64_t offset,
 	if (err && (err->code != ERROR_UNSUPPORTED || image_kind(entry->image) == IMAGE_PROGRAM))
 		return err;
 	error_ignore(err);
-	place.unwanted = NULL;
+	place.continues = false;
 	place_move(&place, site_add(symbol->site, offset));
 	array_push(places, place);
 	return NULL;

@@ -16,6 +16,7 @@ struct elf_file {
 	uint8_t *bytes;
 	size_t size;
 	bool mapped;
+	bool skimmed;	 /* its DWARF has been, at least once */
 	size_t inflated; /* bytes that compressed sections have unpacked to */
 	struct {
 		ARRAY_OF(void *);

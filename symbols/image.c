@@ -145,10 +145,15 @@ void image_order_symbols(struct image *image)
 	struct symbol *symbols = image->symbols.items;
 	size_t count = image->symbols.count;
 	_free_ uint64_t *keys = xcalloc(count, sizeof(*keys));
+	_free_ uint64_t *starts = xcalloc(image->sections.count, sizeof(*starts));
 	_free_ uint32_t *order = NULL;
 
+	/* With the sections packed end to end, the keys are short and quick to sort. */
+	for (size_t i = 1; i < image->sections.count; i++)
+		starts[i] = starts[i - 1] + image->sections.items[i - 1].size + 1;
 	for (size_t i = 0; i < count; i++)
-		keys[i] = site_link(symbols[i].site).value;
+		keys[i] = starts[symbols[i].site.section - image->sections.items] +
+			  symbols[i].site.offset;
 	order = order_by_keys(keys, count);
 	/* Each cycle of the permutation is followed in place. */
 	for (size_t start = 0; start < count; start++) {

@@ -349,6 +349,8 @@ struct error *variable_locate(const struct place *place, const struct variable *
 		    from_convention(variable, offset, size, location))
 			return NULL;
 		why = "has no value yet, in the function's prologue";
+	} else if (from_convention(variable, offset, size, location)) {
+		return NULL;
 	}
 	return error_hint(error_failed("%s %s", variable->name, why),
 			  "`lprobe vars` shows what can be read at a place");

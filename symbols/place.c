@@ -288,11 +288,10 @@ static void mark_parts(struct finder *finder)
 		if (!decoder && !part->scope.addr)
 			error_ignore(decoder_new(finder->image, &decoder));
 		for (const struct place *head = first;
-		     head < end && !part->unwanted && str_equal(head->function, part->function);
+		     head < end && !part->continues && str_equal(head->function, part->function);
 		     head++)
 			if (!is_part(head) && leads_to(decoder, head, part))
-				part->unwanted =
-					"it continues a call that is counted where it starts";
+				part->continues = true;
 	}
 }
 

@@ -15,7 +15,8 @@ struct place {
 	bool inlined;
 	bool entry;	      /* of the function, or of an inlined copy */
 	Dwarf_Die scope;      /* this copy of the function; .addr is NULL if unknown */
-	const char *unwanted; /* why a probe here would count a call twice or never; or NULL */
+	bool continues;	      /* a .part, which a call reaches through one of the other places */
+	const char *unwanted; /* why a probe here would be wrong; or NULL */
 };
 
 struct place_list {

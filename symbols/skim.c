@@ -178,7 +178,10 @@ static void skim_units(struct debuginfo *info, int tag, const char *name, bool m
 
 	skim.search.names_file = marks;
 	skim.search.literal_length = skim.search.is_glob ? strcspn(name, "*?[\\") : strlen(name);
-	skim.can_unmap = file->mapped && file->header.e_type != ET_REL && !file->inflated;
+	/* A command that searches twice is likely to search again, so then the pages stay. */
+	skim.can_unmap =
+		file->mapped && file->header.e_type != ET_REL && !file->inflated && !file->skimmed;
+	file->skimmed = true;
 	find_name_offsets(info, &skim.search);
 	work_on_all_cores(&skim);
 	array_sort(&skim.matches, compare_offsets);

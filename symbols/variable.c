@@ -155,6 +155,10 @@ static void add_scope(Dwarf_Die *scope, struct convention *convention,
 		variable = variable_from(&child);
 		if (origin.addr != scope->addr)
 			find_copy(scope, &child, &variable.die);
+		/* clang may have dropped a parameter that has no location, and moved the rest up.
+		 */
+		if (variable.parameter && !dwarf_hasattr(&variable.die, DW_AT_location))
+			convention->next = -1;
 		if (variable.parameter)
 			variable.word = next_word(convention, variable.type);
 		add_variable(variables, first, variable);

@@ -2,7 +2,7 @@
 
 #include "util/alloc.h"
 
-#define DIGIT_BITS 12
+#define DIGIT_BITS 13
 #define DIGITS (1U << DIGIT_BITS)
 
 /* A radix sort that passes over the digits in which all keys agree. */

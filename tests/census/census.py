@@ -104,9 +104,10 @@ class Census:
         if ".part" not in function.name:
             return True
         heads = [each for each in self.running.by_base[function.base]
-                 if each.module == function.module and ".part" not in each.name]
+                 if each.module == function.module and ".part" not in each.name and self.running.allows(each.address)]
         if inlined is not None:
-            return not heads and not any(self.running.aliases(at)[0].module == function.module for at in inlined)
+            return not heads and not any(self.running.aliases(at)[0].module == function.module
+                                         for at in inlined if self.running.allows(at))
         pieces = heads + [cold for head in heads for cold in self.running.by_name[f"{head.name}.cold", head.module]]
         return not any(self.files[function.module].refers_to(piece, function) for piece in pieces)
 
