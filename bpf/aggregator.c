@@ -148,6 +148,11 @@ struct settings *aggregator_settings(struct aggregator *aggregator)
 	return &aggregator->settings;
 }
 
+uint32_t aggregator_stack_ids(const struct aggregator *aggregator)
+{
+	return 1 + table_sizes[TABLE_STACKS] * aggregator->scale;
+}
+
 uint32_t aggregator_add_scope(struct aggregator *aggregator)
 {
 	aggregator->settings.scopes = true;

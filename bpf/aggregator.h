@@ -41,6 +41,8 @@ void aggregator_use_map(struct aggregator *aggregator, const char *name, uint32_
 /* Sets a `const volatile` variable. */
 void aggregator_set_constant(struct aggregator *aggregator, const char *name, const void *value,
 			     size_t size);
+/* Every stack's id will be below this. */
+uint32_t aggregator_stack_ids(const struct aggregator *aggregator);
 /* Returns a number for scope_enter() and scope_exit(). */
 uint32_t aggregator_add_scope(struct aggregator *aggregator);
 

@@ -16,7 +16,7 @@ calls_mold := -fuse-ld=mold -Wl,-z,keep-text-section-prefix
 USER_LINKS := $(addprefix $(USER_OUT)/calls-,ld fixed static gold lld mold)
 
 FIXTURES += $(USER_LINKS) $(addprefix $(USER_OUT)/,calls-split calls-mini client libshop.so.1 \
-	stripped/libshop.so.1 classes crab gopher)
+	stripped/libshop.so.1 classes crab gopher fight fight-bare guards memload)
 
 $(USER_LINKS): $(USER_OUT)/calls-%: $(USER_IN)/calls.c
 	$(USER_CC) $(calls_$*) -Wl,--build-id -o $@ $<
@@ -40,6 +40,12 @@ $(USER_OUT)/stripped/libshop.so.1: $(USER_OUT)/libshop.so.1
 
 $(USER_OUT)/client: $(USER_IN)/client.c $(USER_OUT)/libshop.so.1
 	$(USER_CC) -o $@ $^
+
+$(USER_OUT)/fight $(USER_OUT)/memload: $(USER_OUT)/%: $(USER_IN)/%.c
+	$(USER_CC) -fomit-frame-pointer -pthread -o $@ $<
+
+$(USER_OUT)/fight-bare: $(USER_IN)/fight.c
+	$(USER_CC) -O0 -g0 -static -pthread -o $@ $<
 
 $(USER_OUT)/%: $(USER_IN)/%.cc
 	$(USER_CXX) -pthread -o $@ $<

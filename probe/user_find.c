@@ -18,7 +18,7 @@ struct naming {
 	const char *suffix;  /* that suffix, which picks one clone; or "" */
 	const char *version; /* or NULL */
 	struct name_pattern pattern;
-	struct map exported; /* the link addresses that the dynamic symbol table has for the name */
+	struct map exported; /* each address and kind that the dynamic symbols of the name have */
 	struct map origins;  /* a DIE, to the matching name of its function, or to NULL */
 };
 
@@ -59,13 +59,14 @@ static const char *match_symbol_name(struct naming *naming, const char *symbol)
 static const char *match_symbol(void *context, const struct symbol *symbol)
 {
 	struct naming *naming = context;
-	struct link_address address = site_link(symbol->site);
+	uint64_t key[] = { site_link(symbol->site).value, symbol->kind };
 	const char *name = naming->version ? NULL : match_symbol_name(naming, symbol->name);
 	struct place place;
 
 	if (symbol->kind == SYMBOL_LABEL && naming->pattern.is_glob)
 		return NULL;
-	name = name ?: map_get(&naming->exported, &address, sizeof(address));
+	/* An IFUNC shares its address with its resolver, which is a plain function. */
+	name = name ?: map_get(&naming->exported, key, sizeof(key));
 	if (!name || naming->lookup->symbols_only || symbol->kind == SYMBOL_IFUNC)
 		return name;
 	/* Its inlined copies may have no linkage name, or another one. */
@@ -102,7 +103,7 @@ static void note_exports(struct naming *naming)
 	const char *version = naming->version ? naming->version + (*naming->version == '@') : NULL;
 
 	array_for_each(export, &naming->binary->exports) {
-		struct link_address address = site_link(export->site);
+		uint64_t key[] = { site_link(export->site).value, export->kind };
 		const char *name;
 
 		if (!export->version || naming->pattern.is_glob ||
@@ -110,7 +111,7 @@ static void note_exports(struct naming *naming)
 			continue;
 		name = match_symbol_name(naming, export->name);
 		if (name)
-			*map_slot(&naming->exported, &address, sizeof(address)) = (void *)name;
+			*map_slot(&naming->exported, key, sizeof(key)) = (void *)name;
 	}
 }
 
@@ -332,22 +333,6 @@ static void add_implementations(struct target *target, const struct place *ifunc
 	}
 }
 
-/* A resolver has a plain function's symbol too, and either may have been taken for the place. */
-static bool is_ifunc(struct place *place)
-{
-	size_t count;
-	const struct symbol *symbols = image_symbols(place->image, &count), *at = place->symbol;
-
-	if (place->inlined || at->kind == SYMBOL_IFUNC || strstr(at->name, place->function))
-		return !place->inlined && at->kind == SYMBOL_IFUNC;
-	while (at > symbols && site_equal(at[-1].site, place->site))
-		at--;
-	for (; at < symbols + count && site_equal(at->site, place->site); at++)
-		if (at->kind == SYMBOL_IFUNC)
-			place->symbol = at;
-	return place->symbol->kind == SYMBOL_IFUNC;
-}
-
 /* The name as a SPEC must spell it. */
 static const char *spelling(const struct binary *binary, const struct place *place)
 {
@@ -412,7 +397,7 @@ struct error *user_find(struct target *base, const struct lookup *lookup, struct
 	array_for_each(place, &named) {
 		size_t before = resolved.count;
 
-		if (!is_ifunc(place)) {
+		if (place->inlined || place->symbol->kind != SYMBOL_IFUNC) {
 			array_push(&resolved, *place);
 			continue;
 		}

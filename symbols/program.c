@@ -45,6 +45,19 @@ bool program_site_at_offset(struct image *image, uint64_t offset, struct site *s
 	return false;
 }
 
+bool program_code_mapped_at(struct image *image, uint64_t offset, struct link_address *start)
+{
+	GElf_Phdr segment;
+
+	for (int index = 0; next_segment(image, &index, &segment);) {
+		start->value = segment.p_vaddr + offset - segment.p_offset;
+		if (segment.p_flags & PF_X && offset / PAGE_SIZE >= segment.p_offset / PAGE_SIZE &&
+		    offset < segment.p_offset + segment.p_filesz)
+			return true;
+	}
+	return false;
+}
+
 bool program_page_is_shared(struct image *image, uint64_t offset)
 {
 	uint64_t page = offset / PAGE_SIZE;
@@ -162,7 +175,7 @@ void program_exports(struct image *image, struct exported_list *exports)
 			continue;
 		if (versions && i < versions->d_size / sizeof(version))
 			memcpy(&version, (const uint16_t *)versions->d_buf + i, sizeof(version));
-		made.is_default = !(version & VERSION_HIDDEN);
+		made.kind = type == STT_FUNC ? SYMBOL_FUNCTION : SYMBOL_IFUNC;
 		version &= ~VERSION_HIDDEN;
 		made.version = version < names.count ? names.items[version] : NULL;
 		array_push(exports, made);

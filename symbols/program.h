@@ -6,6 +6,8 @@
 /* Where the loader takes @site from. False unless a segment with all of @flags (PF_X) maps it. */
 bool program_file_offset(struct image *image, struct site site, uint32_t flags, uint64_t *offset);
 bool program_site_at_offset(struct image *image, uint64_t offset, struct site *site);
+/* The link address of the page that a mapping of code from this file offset starts with. */
+bool program_code_mapped_at(struct image *image, uint64_t offset, struct link_address *start);
 /* Whether more than one writable segment maps the page that holds this file offset. */
 bool program_page_is_shared(struct image *image, uint64_t offset);
 
@@ -22,7 +24,7 @@ bool program_has_exceptions(struct image *image);
 struct exported {
 	const char *name;
 	const char *version; /* or NULL */
-	bool is_default;     /* what a program gets that is linked now */
+	enum symbol_kind kind;
 	struct site site;
 };
 

@@ -22,6 +22,12 @@ static size_t operand_length(const uint8_t *modrm)
 	return 1 + has_index + (mode == 1 ? 1 : mode == 2 || (!mode && base == 5) ? 4 : 0);
 }
 
+/* Which table of opcodes it uses. */
+static size_t vector_map(const uint8_t *bytes)
+{
+	return bytes[0] == 0xc5 ? 1 : bytes[1] & (bytes[0] == 0x62 ? 0x07 : 0x1f);
+}
+
 size_t vector_insn_length(const uint8_t *code, size_t size, uint8_t *opcode)
 {
 	uint8_t bytes[LONGEST_INSN] = {};
@@ -29,7 +35,7 @@ size_t vector_insn_length(const uint8_t *code, size_t size, uint8_t *opcode)
 
 	memcpy(bytes, code, size < sizeof(bytes) ? size : sizeof(bytes));
 	length = bytes[0] == 0xc5 ? 2 : bytes[0] == 0xc4 ? 3 : bytes[0] == 0x62 ? 4 : 0;
-	map = bytes[0] == 0xc5 ? 1 : bytes[1] & (bytes[0] == 0x62 ? 0x07 : 0x1f);
+	map = vector_map(bytes);
 	if (!length || !map || map == 4 || map > 6)
 		return 0;
 	*opcode = bytes[length++];
@@ -147,8 +153,9 @@ static bool keeps_registers(const struct cursor *cursor)
 {
 	const cs_insn *detail = cursor->insn.detail;
 
-	if (!detail) /* the conversions and moves to an integer */
-		return !strchr("\x78\x79\x7e", cursor->vector_opcode);
+	if (!detail) /* all but the conversions and moves to an integer */
+		return vector_map(cursor->bytes) == 2 ||
+		       !strchr("\x78\x79\x7e", cursor->vector_opcode);
 	return detail->id == X86_INS_NOP ||
 	       (memchr(cursor->bytes, PREFIX_LOCK, 2) && !strstr(detail->mnemonic, "xadd") &&
 		!strstr(detail->mnemonic, "xchg"));
@@ -225,6 +232,19 @@ bool code_has_jump_to(struct image *image, const struct symbol *function, uint64
 bool code_leads_to(struct image *image, const struct symbol *function, struct site target)
 {
 	return refers_to(image, function, target, true);
+}
+
+void code_tail_calls(struct image *image, const struct symbol *function,
+		     struct offset_list *targets)
+{
+	_cursor_ struct cursor cursor = cursor_at(image, function, 0);
+	const struct insn *insn = &cursor.insn;
+
+	while (function->size && advance(&cursor))
+		if (is_jump(insn) && insn->target.section &&
+		    site_link(insn->target).value - site_link(function->site).value >=
+			    function->size)
+			array_push(targets, site_link(insn->target).value);
 }
 
 struct exit_search {

@@ -24,6 +24,9 @@ uint64_t code_after_stack_check(struct image *image, const struct symbol *functi
 bool code_has_jump_to(struct image *image, const struct symbol *function, uint64_t offset);
 /* Whether @function calls or jumps to @target directly. */
 bool code_leads_to(struct image *image, const struct symbol *function, struct site target);
+/* Adds the link address of each place outside @function that it jumps to or through. */
+void code_tail_calls(struct image *image, const struct symbol *function,
+		     struct offset_list *targets);
 /* Adds the file offset of each return and tail call. False unless they are all known. */
 bool code_find_exits(struct image *image, const struct symbol *function, struct offset_list *exits);
 

@@ -34,6 +34,12 @@ struct queue {
 
 SHARED_ARRAY(queues, struct queue);
 
+/* Processes have locks at equal addresses. The kernel's space is 0. */
+static __always_inline __u64 lock_in_space(__u64 lock, __u32 space)
+{
+	return lock ^ (__u64)space << 42;
+}
+
 static __always_inline __u64 queue_key(__u64 lock, __u32 mode)
 {
 	return lock + (mode == WAIT_READ);

@@ -39,7 +39,8 @@ static __always_inline __u32 row_find(struct row_key *key, __u64 lock)
 	key->where = found ? evidence_offset(found) : lock;
 	/* The buckets of one large hash table must not crowd out every other lock. */
 	id = row_search(key, lock,
-			found || globals.address_rows < settings.tables[TABLE_ROWS].size / 2);
+			found || globals.address_rows <
+					 settings.tables[TABLE_ROWS].size / (key->space ? 4 : 2));
 	if (id || found)
 		return id;
 	key->class = CLASS_ANY;

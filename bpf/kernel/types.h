@@ -52,6 +52,10 @@ struct css_set {
 	struct cgroup *dfl_cgrp;
 };
 
+struct pid {
+	unsigned int level;
+};
+
 struct thread_struct {
 	unsigned long sp;
 };
@@ -65,6 +69,9 @@ struct task_struct {
 	int pid, tgid;
 	char comm[COMM_SIZE];
 	unsigned long nvcsw;
+	__u64 start_time, self_exec_id;
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
 	struct mm_struct *mm;
 	struct sighand_struct *sighand;
 	struct signal_struct *signal;

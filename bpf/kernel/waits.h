@@ -190,9 +190,9 @@ static __always_inline bool wait_resolve(void *ctx, struct cpu_state *cpu,
 	if (key.class != CLASS_ADDRESS)
 		wait->instance = share_find(TABLE_INSTANCES, wait->row, start->lock);
 	if (has_holders(start))
-		wait->queue =
-			wait_join(start->lock, start->type << 8 | start->mode,
-				  (__u64)wait->row << 32 | start->owner_tid, owner, wait->start_ns);
+		wait->queue = wait_join(
+			lock_in_space(start->lock, start->space), start->type << 8 | start->mode,
+			(__u64)wait->row << 32 | start->owner_tid, owner, wait->start_ns);
 	return true;
 }
 

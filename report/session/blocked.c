@@ -165,6 +165,10 @@ void blocked_observe(struct session *session, const struct snapshot *snapshot)
 		if (age < NOTABLE_NS)
 			continue;
 		find_owner(session, wait->wait.lock, wait->wait.type, &open.holder);
+		array_for_each(source, &session->sources)
+			if (source->ops->find_owner && wait->wait.type >= WAIT_PTHREAD_MUTEX)
+				open.holder.task = source->ops->find_owner(session, source->state,
+									   &wait->wait);
 		look |= age >= STUCK_NS && open.holder.task.tid;
 		array_push(&blocked->open, open);
 	}
@@ -209,8 +213,8 @@ static void record_open_wait(struct record_job *job, const struct open_wait *ope
 				  .task = record_task(job->recording, open->wait.task.comm[0]
 									      ? &open->wait.task
 									      : &share->task),
-				  .mode = record_mode(wait->mode),
-				  .address = wait->lock,
+				  .mode = record_mode(wait->mode ?: facts->mode),
+				  .address = wait->lock - facts->lock_offset,
 				  .wait_ns = job->session->blocked->observed_ns - wait->start_ns,
 			  },
 			  facts, &open->holder);

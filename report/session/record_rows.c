@@ -87,7 +87,7 @@ static void add_row(struct record_job *job, const struct snapshot_row *entry)
 			    charge_scopes(job, row->key.scope_path, &waits), &waits);
 	if (row->key.class == CLASS_ADDRESS)
 		recording_add_instance(job->recording, placed.lock, facts->lock.name,
-				       row->key.where, &waits);
+				       row->key.where - facts->lock_offset, &waits);
 }
 
 static void add_share(struct record_job *job, const struct snapshot_share *entry,
@@ -107,9 +107,10 @@ static void add_share(struct record_job *job, const struct snapshot_share *entry
 		return;
 	if (entry->table == TABLE_INSTANCES) {
 		if (lock)
-			recording_add_instance(job->recording, lock,
-					       facts_of(job->session, share->row)->lock.name,
-					       share->id, &waits);
+			recording_add_instance(
+				job->recording, lock, facts_of(job->session, share->row)->lock.name,
+				share->id - facts_of(job->session, share->row)->lock_offset,
+				&waits);
 		return;
 	}
 	if (entry->table == TABLE_TASKS)

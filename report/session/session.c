@@ -17,6 +17,8 @@
 /* The tables double for each doubling of the CPUs beyond this. */
 #define CPUS_PER_SCALE 16
 #define DEFAULT_SCALE_MAX 8
+/* Each process has stacks and locks of its own. */
+#define USER_SCALE 4
 #define RECORD_ATTEMPTS 3
 
 static const char *const watchers[] = { "lp_task_free", "lp_module_load", "lp_module_free" };
@@ -233,7 +235,8 @@ struct error *session_open(const struct session_options *options, struct session
 	_cleanup_(session_closep) struct session *session = xcalloc(1, sizeof(*session));
 
 	session->options = options;
-	session->map_scale = choose_scale(options->map_scale);
+	session->map_scale = choose_scale(options->map_scale) *
+			     (options->user && !options->map_scale ? USER_SCALE : 1);
 	session->cgroups = cgroup_names_new();
 	TRY(load(session));
 	*opened = take(session);

@@ -14,9 +14,10 @@ struct row_facts {
 	struct rec_lock_id lock;
 	struct frame_list frames; /* from the caller outwards */
 	const char *holder_hint;
-	enum wait_mode mode; /* for a row whose key has none */
-	bool idle;	     /* no contention at all: it is left out, and no longer counted */
-	bool final;	     /* nothing that is learnt later can change this */
+	uint32_t lock_offset; /* of the address that is waited on, in its lock */
+	enum wait_mode mode;  /* for a row whose key has none */
+	bool idle;	      /* no contention at all: it is left out, and no longer counted */
+	bool final;	      /* nothing that is learnt later can change this */
 };
 
 /* Any of the operations may be NULL. */
@@ -32,6 +33,8 @@ struct source_ops {
 			     struct row_facts *facts);
 	void (*describe_stack)(struct session *session, void *state, uint32_t space, uint32_t stack,
 			       struct frame_list *frames);
+	/* Who holds the lock of such a wait now; zeroed if that is not known. */
+	struct task_id (*find_owner)(struct session *session, void *state, const struct wait *wait);
 	/* Adds its types, notes and probes, after the rows. It may be called many times. */
 	void (*record)(struct session *session, void *state, const struct snapshot *snapshot,
 		       struct recording *recording);

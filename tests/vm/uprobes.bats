@@ -3,6 +3,10 @@
 
 load user
 
+setup_file() {
+	hide_debug_files
+}
+
 teardown() {
 	remove_uprobes
 }
@@ -64,7 +68,7 @@ unchanged() {
 
 @test "a Go program grows its stack while contention counts its probe" {
 	lprobe add -x "$USER/gopher" main.descend 'add=main.(*till).add'
-	lprobe contention -o recording -- sh -c "$USER/gopher >actual" >/dev/null
+	lprobe contention --type futex -o recording -- sh -c "$USER/gopher >actual" >/dev/null
 	assert_equal "$(<actual)" "$("$USER/gopher")"
 	assert_json recording '[.probes[] | [.event, .calls, .time_ns]] | sort ==
 		[["lprobe/add", 3, null], ["lprobe/main_descend", 600, null]]'
@@ -74,7 +78,7 @@ unchanged() {
 	cp "$USER/calls-ld" "a program"
 	lprobe add -x "a program" nap
 	lprobe add -x "$USER/classes" shop::risky
-	lprobe contention -o recording -- sh -c "./a\ program; $USER/classes >actual" >/dev/null
+	lprobe contention --type futex -o recording -- sh -c "./a\ program; $USER/classes >actual" >/dev/null
 	assert_equal "$(<actual)" "$("$USER/classes")"
 	assert_json recording '.probes | map({ (.event): . }) | add |
 		(."lprobe/nap" | .calls == 3 and .time_ns >= 60e6) and

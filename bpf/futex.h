@@ -1,0 +1,63 @@
+/* What the futex programs and user space share. bpf/sources/futex.bpf.c explains it. */
+#pragma once
+
+#include "bpf/shared.h"
+
+/* The words of a user stack, in a struct stack. */
+enum {
+	USER_WORD_PROCESS, /* differs for each process, and after each exec */
+	USER_WORD_SHAPE,   /* a struct user_shape */
+	USER_WORD_FRAMES,  /* the instruction pointer, return addresses, and then findings */
+};
+
+#define USER_FRAME_LIMIT 24
+#define USER_SCAN_WORDS 128
+
+/* What the system call says about the lock. */
+enum futex_use {
+	FUTEX_USE_OTHER,
+	FUTEX_USE_LOCK,	   /* a plain wait for the value 2, as glibc's low-level lock makes */
+	FUTEX_USE_INHERIT, /* a lock with priority inheritance */
+	FUTEX_USE_WAKE,
+};
+
+struct user_shape {
+	__u32 frame_pointer; /* 1 + its distance from the last frame's stack pointer; 0 if unknown
+			      */
+	__u8 frame_count;
+	__u8 use;
+	__u8 odd_word; /* the futex is not on an 8-byte boundary */
+	__u8 present;  /* keeps the word from being 0, which would end the stack */
+};
+
+/*
+ * A finding is a word on the stack above the last frame: its index there, and its value. That is a
+ * possible return address or, with FINDING_IN_STACK, a distance from that frame's stack pointer.
+ */
+#define FINDING_INDEX_SHIFT 56
+#define FINDING_IN_STACK (1ULL << 55)
+#define FINDING_VALUE(finding) ((finding) & (FINDING_IN_STACK - 1))
+
+/* One for each stack id. */
+struct user_site {
+	__u64 first_ns; /* when it was first seen; 0 for a kernel stack */
+	__u32 pid;
+	__u32 idle; /* set by user space: its waits are for no lock */
+};
+
+struct unwind_key {
+	__u64 process, address;
+};
+
+enum unwind_base {
+	UNWIND_STOP,
+	UNWIND_FROM_SP,
+	UNWIND_FROM_BP,
+};
+
+/* How to get from a frame to its caller's. */
+struct unwind_rule {
+	__s32 frame_size; /* from the base register to the caller's stack pointer */
+	__s16 saved_bp;	  /* from there to where the frame pointer is saved; 0 if it is unchanged */
+	__u16 base;
+};

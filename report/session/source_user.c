@@ -1,0 +1,286 @@
+/* --user: the locks of programs. bpf/sources/futex.bpf.c counts, and report/user/ explains. */
+#include <bpf/bpf.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/uio.h>
+
+#include "bpf/programs.h"
+#include "report/session/source.h"
+#include "report/user/lock_names.h"
+#include "util/file.h"
+#include "util/log.h"
+
+#define RULES_PER_SCALE 16384
+#define STRANGERS_NAMED 6
+/* Where glibc keeps the owner of a mutex, and the writer of an rwlock. */
+#define MUTEX_OWNER 8
+#define RWLOCK_WRITER 24
+
+struct user_source {
+	struct spaces *spaces;
+	struct user_namer namer;
+	struct user_site *sites;
+	struct map stacks;	  /* an id, to its struct user_stack */
+	struct map ruled;	  /* the stacks whose rules are in the kernel */
+	struct map studied;	  /* the ids of rows */
+	struct strings strangers; /* the files whose futex waits have no known purpose */
+};
+
+static struct error *prepare(struct session *session, void **state)
+{
+	struct aggregator *aggregator = session->aggregator;
+	struct user_source *source;
+
+	if (!session->options->user)
+		return NULL;
+	*state = source = xcalloc(1, sizeof(*source));
+	source->namer = (struct user_namer){ session->symbolizer, .by_code = lock_namer_new(NULL) };
+	aggregator_use_program(aggregator, "lp_futex_enter");
+	aggregator_use_program(aggregator, "lp_futex_exit");
+	aggregator_use_map(aggregator, "user_walks", 0);
+	aggregator_use_map(aggregator, "user_sites", aggregator_stack_ids(aggregator));
+	aggregator_use_map(aggregator, "unwind_rules", RULES_PER_SCALE * session->map_scale);
+	return NULL;
+}
+
+static struct error *attach(struct session *session, void *state)
+{
+	const struct session_numbers *pids = &session->options->filters.pids;
+	struct user_source *source = state;
+
+	TRY(aggregator_map_array(session->aggregator, "user_sites", (void **)&source->sites));
+	TRY(spaces_open(pids->items, pids->count, &session->options->paths, &source->spaces));
+	TRY(session_attach(session, "lp_futex_exit"));
+	return session_attach(session, "lp_futex_enter");
+}
+
+/* Without a rule the programs still count, by the slower way. */
+static void update_rules(struct session *session, const struct user_stack *stack, bool add)
+{
+	int rules = aggregator_map_fd(session->aggregator, "unwind_rules");
+
+	array_for_each(frame, &stack->frames) {
+		struct unwind_key key = { stack->process, frame->address };
+
+		if (frame->rule_is_new && add)
+			bpf_map_update_elem(rules, &key, &frame->rule, BPF_NOEXIST);
+		else if (frame->rule_is_new)
+			bpf_map_delete_elem(rules, &key);
+	}
+}
+
+static void note_stranger(struct user_source *source, const struct user_stack *stack)
+{
+	const struct object *object = NULL;
+	_text_ struct text trail = {};
+
+	array_for_each(frame, &stack->frames) {
+		if (!object || object_is_runtime(object))
+			object = frame->place.object ?: object;
+		if (frame->place.object)
+			text_printf(&trail, " %s+0x%" PRIx64,
+				    image_name(frame->place.object->image),
+				    site_link(frame->place.site).value);
+	}
+	log_debug("a futex wait of unknown purpose, at%s", text_string(&trail));
+	if (source->strangers.count < STRANGERS_NAMED)
+		strings_add_once(&source->strangers,
+				 object ? image_name(object->image) : "files that cannot be read");
+}
+
+static void learn_stack(struct session *session, struct user_source *source, uint32_t id)
+{
+	const struct stack *words = &aggregator_memory(session->aggregator)->stacks[id];
+	struct user_stack *stack = xcalloc(1, sizeof(*stack));
+	struct user_site *site = &source->sites[id];
+	struct user_shape shape;
+
+	*map_slot(&source->stacks, &id, sizeof(id)) = stack;
+	stack->time_ns = site->first_ns;
+	stack->space = spaces_find(source->spaces, (pid_t)site->pid, site->first_ns);
+	user_stack_unwind(stack, words);
+	site->idle = stack->purpose != PURPOSE_LOCK;
+	memcpy(&shape, &words->frames[USER_WORD_SHAPE], sizeof(shape));
+	if (stack->purpose == PURPOSE_UNKNOWN && shape.use != FUTEX_USE_WAKE)
+		note_stranger(source, stack);
+	if (session->stop_ns || space_has_ended(stack->space))
+		return;
+	update_rules(session, stack, true);
+	*map_slot(&source->ruled, &id, sizeof(id)) = stack;
+}
+
+static void tick(struct session *session, void *state)
+{
+	const struct stack *stacks = aggregator_memory(session->aggregator)->stacks;
+	struct user_source *source = state;
+	uint64_t known_ns = spaces_update(source->spaces);
+
+	for (uint32_t id = 0; (id = table_next_id(session->aggregator, TABLE_STACKS, id));)
+		if (source->sites[id].first_ns && source->sites[id].first_ns <= known_ns &&
+		    stacks[id].count && !map_find(&source->stacks, &id, sizeof(id)))
+			learn_stack(session, source, id);
+	map_for_each(entry, &source->ruled) {
+		const struct user_stack *stack = entry->value;
+
+		if (stack && space_has_ended(stack->space)) {
+			update_rules(session, stack, false);
+			entry->value = NULL;
+		}
+	}
+}
+
+static const struct user_stack *stack_of(struct session *session, struct user_source *source,
+					 uint32_t id)
+{
+	if (!map_find(&source->stacks, &id, sizeof(id)))
+		tick(session, source);
+	return map_get(&source->stacks, &id, sizeof(id));
+}
+
+static struct address lock_of(const struct row *row, const struct user_stack *stack)
+{
+	return (struct address){ row->key.class == CLASS_ADDRESS
+					 ? row->key.where - stack->futex_offset
+					 : 0 };
+}
+
+static void study_rows(struct session *session, struct user_source *source)
+{
+	const struct row *rows = aggregator_memory(session->aggregator)->rows;
+
+	for (uint32_t id = 0; (id = table_next_id(session->aggregator, TABLE_ROWS, id));) {
+		const struct row *row = &rows[id];
+		const struct user_stack *stack = row->ready && row->key.space
+							 ? stack_of(session, source, row->key.stack)
+							 : NULL;
+
+		if (stack && map_add(&source->studied, &row->key, sizeof(row->key)) &&
+		    stack->purpose == PURPOSE_LOCK && row->key.class == CLASS_ADDRESS)
+			user_namer_study(&source->namer, stack, lock_of(row, stack));
+	}
+}
+
+static void describe_row(struct session *session, void *state, const struct row *row,
+			 struct row_facts *facts)
+{
+	struct user_source *source = state;
+	const struct user_stack *stack = stack_of(session, source, row->key.stack);
+
+	if (!stack)
+		return;
+	facts->final = true;
+	facts->idle = stack->purpose != PURPOSE_LOCK;
+	if (facts->idle)
+		return;
+	if (!map_find(&source->studied, &row->key, sizeof(row->key)))
+		study_rows(session, source);
+	facts->lock = user_namer_name(&source->namer, stack, lock_of(row, stack));
+	facts->mode = stack->mode;
+	facts->lock_offset = stack->futex_offset;
+	user_stack_describe(stack, session->symbolizer, &facts->frames);
+}
+
+static void describe_stack(struct session *session, void *state, uint32_t space _unused_,
+			   uint32_t id, struct frame_list *frames)
+{
+	const struct user_stack *stack = stack_of(session, state, id);
+
+	if (stack)
+		user_stack_describe(stack, session->symbolizer, frames);
+}
+
+/* The thread that has this id in its own process id namespace. */
+static struct task_id find_thread(uint32_t pid, uint32_t own_tid)
+{
+	_free_ char *folder = xasprintf("/proc/%u/task", pid), *ending = xasprintf("\t%u", own_tid);
+	_strings_ struct strings threads = {};
+	struct task_id found = {};
+
+	error_ignore(file_list(folder, &threads));
+	array_for_each(thread, &threads) {
+		_free_ char *path = xasprintf("%s/%s/status", folder, *thread);
+		_text_ struct text status = {};
+		const char *name = "";
+
+		error_ignore(file_read(path, &status));
+		for (char *rest = status.data, *line; (line = next_line(&rest));) {
+			name = str_after(line, "Name:\t") ?: name;
+			if (!str_starts(line, "NSpid:") || !str_ends(line, ending))
+				continue;
+			found = (struct task_id){ pid, .tid = strtoul(*thread, NULL, 10) };
+			snprintf(found.comm, sizeof(found.comm), "%s", name);
+			return found;
+		}
+	}
+	return found;
+}
+
+static struct task_id find_owner(struct session *session, void *state, const struct wait *wait)
+{
+	const struct row_key *key = &aggregator_memory(session->aggregator)->rows[wait->row].key;
+	const struct user_stack *stack = key->space ? stack_of(session, state, key->stack) : NULL;
+	uint32_t owner = 0;
+	struct iovec to = { &owner, sizeof(owner) }, from = { .iov_len = sizeof(owner) };
+
+	if (!stack || stack->purpose != PURPOSE_LOCK || stack->type == WAIT_FUTEX)
+		return (struct task_id){};
+	from.iov_base = (void *)(uintptr_t)(wait->lock - stack->futex_offset +
+					    (stack->futex_offset ? RWLOCK_WRITER : MUTEX_OWNER));
+	if (process_vm_readv((pid_t)key->space, &to, 1, &from, 1, 0) != sizeof(owner) || !owner)
+		return (struct task_id){};
+	return find_thread(key->space, owner);
+}
+
+static uint64_t runs_missed(struct session *session, const char *program)
+{
+	struct bpf_prog_info info;
+
+	return program_info(bpf_program__fd(aggregator_program(session->aggregator, program)),
+			    &info)
+		       ? info.recursion_misses
+		       : 0;
+}
+
+static void record(struct session *session, void *state, const struct snapshot *snapshot _unused_,
+		   struct recording *recording)
+{
+	struct user_source *source = state;
+	_free_ char *names = strings_join(&source->strangers, ", ");
+	_free_ char *unknown = xasprintf("futex waits of unknown purpose in %s", names);
+	uint64_t missed = runs_missed(session, "lp_futex_enter");
+	_free_ char *preempted = xasprintf(
+		"%" PRIu64 " system calls, made while the measuring was preempted", missed);
+
+	for (enum wait_type type = WAIT_PTHREAD_MUTEX; type < WAIT_TYPE_COUNT; type++)
+		recording_add_type(recording, wait_type_name(type));
+	if (source->strangers.count)
+		recording_add_note(recording, REC_NOTE_UNSEEN, unknown);
+	if (missed)
+		recording_add_note(recording, REC_NOTE_UNSEEN, preempted);
+}
+
+static void free_source(void *state)
+{
+	struct user_source *source = state;
+
+	map_for_each(entry, &source->stacks)
+		array_free(&((struct user_stack *)entry->value)->frames);
+	map_free_values(&source->stacks);
+	map_free(&source->ruled);
+	map_free(&source->studied);
+	strings_free(&source->strangers);
+	user_namer_free(&source->namer);
+	spaces_free(source->spaces);
+	free(source);
+}
+
+const struct source_ops user_source = {
+	.prepare = prepare,
+	.attach = attach,
+	.tick = tick,
+	.describe_row = describe_row,
+	.describe_stack = describe_stack,
+	.find_owner = find_owner,
+	.record = record,
+	.free = free_source,
+};
