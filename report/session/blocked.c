@@ -150,6 +150,15 @@ static void find_stack(const struct sleepers *sleepers, struct holder_view *hold
 		holder->asleep = *sleeper;
 }
 
+/* An interrupt's wait whose end was missed stays listed until its CPU waits again. */
+static bool spins_for_free_lock(struct session *session, const struct wait *wait)
+{
+	uint32_t word;
+
+	return wait->type <= WAIT_RWLOCK &&
+	       (!aggregator_peek(session->aggregator, wait->lock, &word, sizeof(word)) || !word);
+}
+
 void blocked_observe(struct session *session, const struct snapshot *snapshot)
 {
 	struct blocked_tasks *blocked = session->blocked;
@@ -162,7 +171,7 @@ void blocked_observe(struct session *session, const struct snapshot *snapshot)
 		uint64_t age = snapshot->time_ns - wait->wait.start_ns;
 		struct open_wait open = { .wait = *wait };
 
-		if (age < NOTABLE_NS)
+		if (age < NOTABLE_NS || spins_for_free_lock(session, &wait->wait))
 			continue;
 		find_owner(session, wait->wait.lock, wait->wait.type, &open.holder);
 		array_for_each(source, &session->sources)

@@ -1,5 +1,6 @@
 #include "report/session/facts.h"
 
+#include "bpf/layout.h"
 #include "report/session/filters.h"
 #include "report/session/frame_roles.h"
 
@@ -50,6 +51,21 @@ static const char *holder_hint(struct session *session, const struct row_facts *
 	return symbolizer_text(session->symbolizer, hint);
 }
 
+/* Where the lock that was waited for lies within the one that is named. */
+static uint32_t inner_offset(struct session *session, const char *outer_type)
+{
+	const struct btf *btf = kernel_btf(session_kernel(session));
+	long offset = -1;
+
+	if (str_equal(outer_type, "mutex"))
+		offset = btf_member_offset(btf, "mutex", "wait_lock");
+	else if (str_equal(outer_type, "rwsem"))
+		offset = btf_member_offset(btf, "rw_semaphore", "wait_lock");
+	if (offset < 0 && (str_equal(outer_type, "rwsem") || str_equal(outer_type, "rwlock")))
+		offset = btf_member_offset(btf, "rwbase_rt", "rtmutex");
+	return offset < 0 ? 0 : offset;
+}
+
 void facts_describe(struct session *session, const struct lock_sighting *lock,
 		    const struct callers *callers, struct row_facts *facts)
 {
@@ -67,6 +83,7 @@ void facts_describe(struct session *session, const struct lock_sighting *lock,
 	/* A wait for a part of the lock has the mode that the whole was asked for in. */
 	if (name.outer_type && callers->primitive)
 		function_sleeps_for(callers->primitive, &(enum wait_type){ 0 }, &facts->mode);
+	facts->lock_offset = inner_offset(session, name.outer_type);
 	facts->final = is_named(facts);
 	facts->holder_hint = holder_hint(session, facts);
 }

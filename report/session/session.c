@@ -20,6 +20,8 @@
 /* Each process has stacks and locks of its own. */
 #define USER_SCALE 4
 #define RECORD_ATTEMPTS 3
+/* Their descriptors fit the usual limit, which a command would otherwise inherit raised. */
+#define FEW_PROBES 100
 
 static const char *const watchers[] = { "lp_task_free", "lp_module_load", "lp_module_free" };
 
@@ -207,7 +209,7 @@ static struct error *load(struct session *session)
 	session->symbolizer = symbolizer_new(session->aggregator, &session->options->paths);
 	TRY(filters_configure(session));
 	TRY(select_probes(session));
-	if (session->probes.count)
+	if (session->probes.count > FEW_PROBES)
 		allow_many_descriptors();
 	TRY(prepare_sources(session));
 	blocked_prepare(session);

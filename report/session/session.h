@@ -54,7 +54,7 @@ void session_options_free(struct session_options *options);
 struct error *session_check_filters(const struct session_filters *filters);
 
 /* Loads the programs. @options must outlive the session. */
-struct error *session_open(const struct session_options *options, struct session **session);
+struct error *session_open(const struct session_options *options, struct session **opened);
 /* Attaches everything, then starts counting. */
 struct error *session_start(struct session *session);
 /* Housekeeping while it runs: enforces the rate limit, follows modules, refines the filters. */

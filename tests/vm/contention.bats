@@ -17,23 +17,24 @@ teardown() {
 # kernels: k61 k612 k73 krt
 @test "calls are exact, and waits and time inside are what the module timed" {
 	lprobe add -m waits job_outer job_inner job_sleep recurse
-	measure 'job mutex 4 10 3000; job semaphore 3 10 3000
-		job reader 2 10 3000 & job writer 3 10 3000; wait
-		job inner 2 10 3000 & job outer 3 10 3000; wait
-		job sleep 200 1 500000; job recurse 1 2 2000'
+	measure 'job mutex 4 8 8000; job semaphore 3 8 8000
+		job reader 2 8 8000 & job writer 3 8 8000; wait
+		job inner 2 8 8000 & job outer 3 8 8000; wait
+		job sleep 200 1 500000; job recurse 1 2 20000'
 	holds '.total.lost == 0 or all(.losses[]; .kind == "begins")' \
-		'lock("plain_mutex").wait_ns | near(10; $own.mutex.wait_ns)' \
-		'lock("plain_mutex") | .waits <= 40 and .callers[0].function == "job_mutex"' \
+		'lock("plain_mutex").wait_ns | as_timed($own.mutex.wait_ns)' \
+		'lock("plain_mutex") | .waits <= 32 and .callers[0].function == "job_mutex"' \
 		'lock("plain_mutex") | .max_ns >= 3e6 and .p50_ns > 0 and .p50_ns <= .p99_ns and .p99_ns <= .max_ns' \
-		'lock("plain_semaphore") | .type == "semaphore" and (.wait_ns | near(10; $own.semaphore.wait_ns))' \
-		'lock("plain_rwsem").wait_ns | near(10; $own.reader.wait_ns + $own.writer.wait_ns)' \
+		'lock("plain_semaphore") | .type == "semaphore" and (.wait_ns | as_timed($own.semaphore.wait_ns))' \
+		'[lock("plain_rwsem").paths[] | select(.mode == "read").wait_ns] | add | as_timed($own.reader.wait_ns)' \
 		'[lock("plain_rwsem").paths[].mode | values] | unique == ["read", "write"]' \
+		'lock("plain_rwsem").instances | length == 1' \
 		'any(lock("plain_rwsem").holders[]; .function == "job_writer")' \
-		'lock("outer_mutex").wait_ns | near(10; $own.outer.wait_ns)' \
-		'lock("inner_mutex").wait_ns | near(10; $own.inner.wait_ns)' \
-		'probe("job_outer").calls == 30 and probe("job_inner").calls == 50' \
+		'lock("outer_mutex").wait_ns | as_timed($own.outer.wait_ns)' \
+		'lock("inner_mutex").wait_ns | as_timed($own.inner.wait_ns)' \
+		'probe("job_outer").calls == 24 and probe("job_inner").calls == 40' \
 		'probe("job_outer").time_ns | near(10; $own.outer.inside_ns)' \
-		'probe("job_inner").wait_ns >= 0.9 * $own.inner.wait_ns' \
+		'probe("job_inner").wait_ns >= lock("inner_mutex").wait_ns' \
 		'probe("job_outer").wait_ns > lock("outer_mutex").wait_ns' \
 		'probe("job_sleep") | .calls == 200 and .missed == 0 and (.time_ns | near(5; $own.sleep.inside_ns))' \
 		'probe("recurse") | .calls == 24 and (.time_ns | near(25; $own.recurse.inside_ns))' \
@@ -70,15 +71,15 @@ teardown() {
 }
 
 @test "a lock's cache and offset are taken during the wait, in a cache that comes and goes" {
-	measure 'job make 0 1 0; job late 3 5 3000; job destroy 0 1 0'
-	holds 'lock("waits_late+0xc8") | .named_by == "hint" and (.wait_ns | near(10; $own.late.wait_ns))'
+	measure 'job make 0 1 0; job late 3 5 20000; job destroy 0 1 0'
+	holds 'lock("waits_late+0xc8") | .named_by == "hint" and (.wait_ns | as_timed($own.late.wait_ns))'
 }
 
 # kernels: k612
 @test "a task, a cgroup and a type narrow what is counted, and the side tables add up" {
 	mkdir -p /sys/fs/cgroup/outer/inner
 	measure --cgroup outer --type mutex 'job mutex 2 20 3000 & job inner 2 20 3000 &
-		job writer 2 10 3000 &
+		job writer 2 8 8000 &
 		echo $$ >/sys/fs/cgroup/outer/inner/cgroup.procs; echo -n chosen >/proc/self/comm
 		job writer 0 3 1000; job mutex 0 10 1000; wait'
 	rmdir /sys/fs/cgroup/outer/inner /sys/fs/cgroup/outer
@@ -91,11 +92,11 @@ teardown() {
 @test "a process and a CPU narrow what is counted" {
 	local pid
 
-	mkfifo go done
-	(read -r _ <go && job inner 0 10 1000 && echo >done) &
+	mkfifo go over
+	(read -r _ <go && job inner 0 10 1000 && echo >over) &
 	pid=$!
 	taskset -p 2 "$pid"
-	measure --pid "$pid" --cpu 1 'job inner 2 60 3000 & echo >go; read -r _ <done; wait'
+	measure --pid "$pid" --cpu 1 'job inner 2 60 3000 & echo >go; read -r _ <over; wait'
 	holds "[.tasks[].pid] | unique == [$pid]" 'lock("inner_mutex").waits | . > 0 and . <= 10'
 	measure --cpu 3 'job mutex 2 5 1000'
 	holds '.total.waits == 0'
@@ -106,7 +107,7 @@ teardown() {
 	measure --lock 'plain_*,inner_mutex' --caller 'job_outer,job_mutex' \
 		'job mutex 2 60 3000 & job writer 2 9 3000 & job inner 2 40 3000 & job outer 2 20 3000; wait'
 	holds '[.locks[].name] | sort == ["inner_mutex", "plain_mutex"]' \
-		'lock("plain_mutex").wait_ns | near(10; $own.mutex.wait_ns)' \
+		'lock("plain_mutex").wait_ns | as_timed($own.mutex.wait_ns)' \
 		'lock("inner_mutex").waits <= 40'
 }
 

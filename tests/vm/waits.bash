@@ -15,9 +15,13 @@ measure() {
 }
 
 # holds FILTER...: each is true of r.json. They can use $own, and the functions below.
+# as_timed is within 10%, but for the spinlock waits within a wait, which lprobe takes out of it and
+# the module does not. They are long when the host deschedules an emulated CPU.
 holds() {
 	# shellcheck disable=SC2016 # jq's variables
 	local program='$own[0] as $own |
+		([.locks[] | select(.type == "spinlock").wait_ns] | add // 0) as $spinning |
+		def as_timed($truth): $truth > 0 and . <= 1.1 * $truth and . + $spinning >= 0.9 * $truth;
 		def lock($name): first(.locks[] | select(.name == $name)) // null;
 		def probe($name): first(.probes[] | select(.event == "lprobe/" + $name)) // null;
 		def near($percent; $truth): $truth > 0 and (. - $truth | fabs) <= $truth * $percent / 100;

@@ -9,6 +9,16 @@ setup_file() {
 	hide_debug_files
 }
 
+# kernels: k61 k612 k73 krt
+@test "the totals of sleeping locks are within 10% of what the module timed" {
+	measure 'job mutex 4 50 10000; job reader 2 50 10000 & job writer 3 50 10000; wait
+		job inner 2 50 10000 & job outer 3 50 10000; wait'
+	holds 'lock("plain_mutex").wait_ns | near(10; $own.mutex.wait_ns)' \
+		'lock("plain_rwsem").wait_ns | near(10; $own.reader.wait_ns + $own.writer.wait_ns)' \
+		'lock("outer_mutex").wait_ns | near(10; $own.outer.wait_ns)' \
+		'lock("inner_mutex").wait_ns | near(10; $own.inner.wait_ns)'
+}
+
 @test "a queue of spinlock waiters adds up to what the module timed" {
 	use_cpus 4
 	measure 'job spin 4 100 3000'
@@ -26,7 +36,7 @@ setup_file() {
 
 # kernels: k612
 @test "larger tables take what the usual ones lose" {
-	measure --map-scale 16 'job many 32 220 200'
+	measure --no-holders --map-scale 4 'job many 32 220 200'
 	holds 'all(.losses[]; .cure == null)' '(.locks | length) > 500'
 }
 
