@@ -207,3 +207,14 @@ STUCK for 8.4 s: jbd2/sda1-8 (412) on journal_s.j_checkpoint_mutex,
 	jq '.duration_ns = 0' "$INVENTED" >instant.json
 	run -1 lprobe diff "$INVENTED" instant.json
 }
+
+# This file was recorded in a guest by the first release. It must never be made again.
+@test "a real version 1 recording is read without the loss of one value" {
+	sample=$PROJECT/tests/recordings/v1-linux-7.3.json
+	lprobe report --json "$sample" >again.json
+	assert_json again.json --slurpfile sample "$sample" \
+		'. as $again | $sample[0] | [paths(scalars) as $at | getpath($at) == ($again | getpath($at))] | all'
+	run -0 lprobe report "$sample"
+	assert_matches "$output" 'STUCK for over 3.4 s: stuck \(151\) on stuck_mutex.*held by keep \(147\)'
+	assert_matches "$output" '838 ms +89 .* plain_mutex.*job_mutex +90 .*in job_writer.* 40 +35 +688 ms +334 ms'
+}
