@@ -10,7 +10,7 @@ private_memory() {
 
 churn() {
 	for mode in fork dir pipe socket mmap; do
-		load $mode 3 4 >/dev/null
+		command load $mode 3 4 >/dev/null
 	done
 }
 
