@@ -40,3 +40,11 @@ lint: lint-python
 lint-python:
 	pyflakes3 tests/census
 	mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy tests/census
+
+.PHONY: bench bench-planning
+bench: bench-planning
+bench-planning: deps
+	scripts/install-packages scripts/packages.d/bench.extra
+	+$(SUBMAKE) all $(BUILD)/fixtures/compare_searches
+	bench/planning.sh
+	. tests/vm/cache.sh && $(BUILD)/fixtures/compare_searches "$$LAB"/k612/usr/lib/debug/boot/vmlinux-* 1000

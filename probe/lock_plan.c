@@ -71,7 +71,6 @@ static void place_of_call(const struct part *part, struct site site, struct plac
 	_array_ struct source_frames frames = {};
 
 	place_at(part->image, site, place);
-	place->unwanted = NULL;
 	if (info)
 		debuginfo_frames_at(info, site, &frames);
 	array_for_each(frame, &frames) {
@@ -202,14 +201,12 @@ static struct error *add_ends(struct part *part, const struct lock_use *use,
 	place_of_call(part, use->site, &call);
 	if (use->tail) {
 		place_of_symbol(part->image, use->function, &end);
-		end.unwanted = NULL;
 		return add_end(part, &end, true, ends);
 	}
 	if (!use->landing_count)
 		return error_failed("the instruction after it can have no probe");
 	for (size_t i = 0; i < use->landing_count; i++) {
 		place_at(part->image, use->landings[i], &end);
-		end.unwanted = NULL;
 		end.function = call.function;
 		end.file = call.file;
 		end.line = call.line;

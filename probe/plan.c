@@ -275,42 +275,31 @@ static void remark_on_images(struct plan *plan, const struct request *request)
 }
 
 /*
- * Plans the places of one function. A .part only continues a call, unless no head can be probed:
- * those may all be in init code, or for a return probe be inlined.
+ * A .part only continues a call, unless none of its heads can be probed: those may all be in init
+ * code, or for a return probe be inlined.
  */
-static struct error *plan_function(struct request *request, struct place *first, struct place *end)
+static struct error *plan_places(struct request *request)
 {
-	size_t before = request->planned;
+	_cleanup_(map_free) struct map probed = {};
 
-	for (const struct place *place = first; place < end; place++)
+	array_for_each(place, &request->places) {
+		size_t before = request->planned;
+
 		if (!place->continues)
 			TRY(plan_place(request, place));
-	for (struct place *place = first, *stand_in = NULL; place < end; place++) {
+		if (request->planned > before)
+			map_intern(&probed, place->function);
+	}
+	array_for_each(place, &request->places) {
 		if (!place->continues)
 			continue;
-		if (stand_in || request->planned == before) {
-			stand_in = place;
+		if (map_find(&probed, place->function, strlen(place->function)))
+			place->unwanted = "it continues a call that is counted where it starts";
+		else
 			array_push(&request->plan->remarks,
 				   xasprintf("Only the calls of %s that get as far as %s are seen.",
 					     place->function, place->symbol->name));
-		} else {
-			place->unwanted = "it continues a call that is counted where it starts";
-		}
 		TRY(plan_place(request, place));
-	}
-	return NULL;
-}
-
-static struct error *plan_places(struct request *request)
-{
-	struct place *first = request->places.items, *end = first + request->places.count;
-
-	array_for_each(place, &request->places) {
-		if (place + 1 < end && place[1].image == place->image &&
-		    str_equal(place[1].function, place->function))
-			continue;
-		TRY(plan_function(request, first, place + 1));
-		first = place + 1;
 	}
 	return NULL;
 }

@@ -161,7 +161,7 @@ static struct error *find_in_binary(struct binary *binary, const struct lookup *
 	note_exports(&naming);
 	TRY(places_of_function(binary->image, &query, places));
 	for (size_t i = first; *naming.suffix && i < places->count; i++)
-		places->items[i].unwanted = NULL;
+		places->items[i].continues = false;
 	return NULL;
 }
 
