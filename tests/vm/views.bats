@@ -73,7 +73,6 @@ sample() {
 	assert_equal "$left" $'old\nfiller\nnight.json'
 }
 
-# kernels: k61 k73
 @test "doctor passes a good machine, and each cure that it names mends its lack" {
 	lprobe doctor --json >before.json
 	assert_json before.json --arg kernel "$KERNEL" '.ready and (.checks | INDEX(.name) |
