@@ -108,10 +108,11 @@ static struct error *place(struct placing *placing, struct probe *probe)
 			      : dynamic_define(placing->tracefs, probe->kind, definition);
 }
 
-/* The kernel also keeps probes off jump labels, static calls and trapping instructions. */
+/* The kernel also keeps probes off jump labels, static calls, traps and jumps through memory. */
 static bool refuses_only_this_place(const struct error *err)
 {
-	return err->errnum == EILSEQ || (err->errnum == EINVAL && strstr(err->message, "register"));
+	return err->errnum == EILSEQ || err->errnum == EOPNOTSUPP ||
+	       (err->errnum == EINVAL && strstr(err->message, "Failed to register"));
 }
 
 static struct error *place_bundle(struct placing *placing, struct bundle *bundle,
@@ -139,7 +140,7 @@ static struct error *place_bundle(struct placing *placing, struct bundle *bundle
 			err = error_hint(
 				err,
 				"it allows no probe in blacklisted or notrace functions, nor on "
-				"an instruction that it patches or traps on");
+				"an instruction that it patches or cannot step over");
 		}
 		err = error_wrap(err, "cannot probe %s at %s", probe->spec ?: bundle->name,
 				 probe->location ?: probe->symbol);
