@@ -33,6 +33,7 @@ void image_free(struct image *image)
 {
 	if (!image)
 		return;
+	image_symbol_array(image);
 	debuginfo_free(image->debuginfo);
 	btf__free(image->own_btf);
 	for (size_t i = 0; image->relocations && i < image->sections.count; i++)
@@ -168,19 +169,20 @@ void image_order_symbols(struct image *image)
 
 const struct symbol *image_symbols(const struct image *image, size_t *count)
 {
-	*count = image->symbols.count;
+	*count = image_symbol_array(image)->count;
 	return image->symbols.items;
 }
 
 static void find_symbols(struct image *image, const char *name, bool family,
 			 struct symbol_list *found)
 {
+	const struct symbol_array *all = image_symbol_array(image);
+
 	if (!image->names.heads)
-		name_index_build(&image->names, image->symbols.items, image->symbols.count,
-				 sizeof(struct symbol));
+		name_index_build(&image->names, all->items, all->count, sizeof(struct symbol));
 	for (uint32_t at = name_index_first(&image->names, name); at;
 	     at = name_index_next(&image->names, at)) {
-		const struct symbol *symbol = &image->symbols.items[at - 1];
+		const struct symbol *symbol = &all->items[at - 1];
 		const char *rest = str_after(symbol->name, name);
 
 		if (rest && (!*rest || (family && *rest == '.')))
@@ -218,12 +220,13 @@ static int compare_link_to_symbol(const void *key, const void *item)
 const struct symbol *image_symbol_at(const struct image *image, struct site site)
 {
 	struct link_address key = site_link(site);
-	size_t at = array_upper_bound(&key, image->symbols.items, image->symbols.count,
-				      sizeof(struct symbol), compare_link_to_symbol);
+	const struct symbol_array *all = image_symbol_array(image);
+	size_t at = array_upper_bound(&key, all->items, all->count, sizeof(struct symbol),
+				      compare_link_to_symbol);
 	const struct symbol *best = NULL;
 
 	for (int tries = 0; at && tries < COVER_SEARCH_LIMIT; tries++) {
-		const struct symbol *symbol = &image->symbols.items[--at];
+		const struct symbol *symbol = &all->items[--at];
 
 		if (best && !site_equal(symbol->site, best->site))
 			break;

@@ -143,15 +143,12 @@ static bool site_of_entry(const struct image *image, const struct elf_file *file
 	return site->offset <= site->section->size;
 }
 
-static bool load_symbols(struct image *image, struct elf_file *file, uint32_t type)
+/* It calls nothing in libelf, so it can run beside code that does. */
+static void add_symbols(struct image *image, const struct elf_file *file, const uint64_t *starts,
+			struct symbol_table table)
 {
-	_free_ uint64_t *starts = NULL;
-	struct symbol_table table;
 	const char *unit = NULL;
 
-	if (!file || !symbol_table_find(file, type, &table))
-		return false;
-	starts = file == image->file ? NULL : elf_link_starts(file);
 	image->symbols.capacity = image->symbols.count + table.count;
 	image->symbols.items =
 		xrealloc(image->symbols.items, image->symbols.capacity, sizeof(struct symbol));
@@ -174,7 +171,47 @@ static bool load_symbols(struct image *image, struct elf_file *file, uint32_t ty
 				  symbol.site.section->size - symbol.site.offset);
 		image->symbols.items[image->symbols.count++] = symbol;
 	}
+}
+
+static bool load_symbols(struct image *image, struct elf_file *file, uint32_t type)
+{
+	_free_ uint64_t *starts = NULL;
+	struct symbol_table table;
+
+	if (!file || !symbol_table_find(file, type, &table))
+		return false;
+	starts = file == image->file ? NULL : elf_link_starts(file);
+	add_symbols(image, file, starts, table);
 	return true;
+}
+
+static void *load_own_symbols(void *argument)
+{
+	struct image *image = argument;
+
+	add_symbols(image, image->file, NULL, image->own_table);
+	image_order_symbols(image);
+	name_index_build(&image->names, image->symbols.items, image->symbols.count,
+			 sizeof(struct symbol));
+	return NULL;
+}
+
+/* vmlinux's symbols take as long as a search of its DWARF, so the two are done side by side. */
+static bool start_loading_symbols(struct image *image)
+{
+	image->loading = image->kind == IMAGE_VMLINUX &&
+			 symbol_table_find(image->file, SHT_SYMTAB, &image->own_table) &&
+			 !pthread_create(&image->loader, NULL, load_own_symbols, image);
+	return image->loading;
+}
+
+const struct symbol_array *image_symbol_array(const struct image *image)
+{
+	if (image->loading) {
+		pthread_join(image->loader, NULL);
+		((struct image *)image)->loading = false;
+	}
+	return &image->symbols;
 }
 
 /* A stripped program may keep its static functions' names in a small packed ELF file. */
@@ -234,6 +271,8 @@ struct error *image_load_elf(struct image *image)
 				    image->file->path);
 	load_sections(image);
 	identify(image);
+	if (start_loading_symbols(image))
+		return NULL;
 	if (!load_symbols(image, image->file, SHT_SYMTAB) &&
 	    !load_symbols(image, image_dwarf_file(image), SHT_SYMTAB)) {
 		load_symbols(image, image->file, SHT_DYNSYM);

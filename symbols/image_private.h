@@ -1,6 +1,8 @@
 /* What the files that build and complete an image share. For symbols/ only. */
 #pragma once
 
+#include <pthread.h>
+
 #include "symbols/name_index.h"
 #include "symbols/reloc.h"
 
@@ -46,8 +48,12 @@ struct image {
 		ARRAY_OF(struct section);
 	} sections;		    /* by link address */
 	uint32_t *section_of_index; /* from an ELF index to an index in @sections + 1 */
+	/* A thread may still be filling these in: read them through image_symbol_array(). */
 	struct symbol_array symbols;
 	struct name_index names;
+	struct symbol_table own_table;
+	pthread_t loader;
+	bool loading;
 	struct strings strings;		     /* names that are not in the file as they stand */
 	struct relocation_list *relocations; /* one list for each section */
 
@@ -63,6 +69,7 @@ struct image {
 /* Sorts the sections. Do this before anything points to one. */
 void image_order_sections(struct image *image);
 void image_order_symbols(struct image *image);
+const struct symbol_array *image_symbol_array(const struct image *image);
 /* The file with this image's DWARF, or NULL. */
 struct elf_file *image_dwarf_file(struct image *image);
 

@@ -42,7 +42,7 @@ static void measure(struct module *module)
 	ksym = start ? sole_match(module, start) : NULL;
 	module->slide_known = ksym && !hidden;
 	module->slide = module->slide_known ? slide_between(start, ksym) : 0;
-	array_for_each(symbol, &image->symbols) {
+	array_for_each(symbol, image_symbol_array(image)) {
 		ksym = symbol->kind == SYMBOL_FUNCTION ? sole_match(module, symbol) : NULL;
 		if (!ksym)
 			continue;
@@ -141,7 +141,7 @@ static bool is_taken(const struct twins *twins, const struct ksym *ksym)
 static int count_neighbours(struct module *module, const struct symbol *symbol, int step, int count,
 			    uint64_t *slide)
 {
-	const struct symbol_array *all = &module->image->symbols;
+	const struct symbol_array *all = image_symbol_array(module->image);
 	int wanted = count + NEIGHBOURS;
 
 	for (size_t at = symbol - all->items + step;

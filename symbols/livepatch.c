@@ -44,7 +44,7 @@ static const struct symbol *function_at(struct module *patch, uint64_t address)
 /* A struct klp_func starts with the old name, the new function, a number and the old function. */
 static const struct symbol *body_from_table(struct module *patch, struct address old)
 {
-	array_for_each(table, &module_image(patch)->symbols) {
+	array_for_each(table, image_symbol_array(module_image(patch))) {
 		size_t size =
 			table->kind == SYMBOL_OBJECT ? MIN(table->size, PATCH_TABLE_LIMIT) : 0;
 		_free_ uint64_t *words = xcalloc(1, size);

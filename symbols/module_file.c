@@ -213,7 +213,7 @@ struct image *module_image(struct module *module)
 	file = file ?: take(debug_file);
 	if (file)
 		error_ignore(image_from_file(file, debug_file, &module->kernel->paths, &image));
-	if (image && !image->symbols.count)
+	if (image && !image_symbol_array(image)->count)
 		image_free(take(image));
 	adopt_image(module, image ?: image_from_kallsyms(module));
 	return module->image;

@@ -159,7 +159,7 @@ static void find_symbols_by_glob(struct finder *finder)
 	bool literal = strchr(pattern, '.') && finder->image->kind != IMAGE_PROGRAM;
 	size_t prefix = strcspn(pattern, "*?[\\");
 
-	array_for_each(symbol, &finder->image->symbols) {
+	array_for_each(symbol, image_symbol_array(finder->image)) {
 		struct place place;
 
 		if (!is_function_symbol(symbol) || strncmp(symbol->name, pattern, prefix) != 0 ||
@@ -178,7 +178,7 @@ static void find_symbols_by_rule(struct finder *finder, bool labels)
 {
 	const struct name_rule *rule = finder->query->rule;
 
-	array_for_each(symbol, &finder->image->symbols) {
+	array_for_each(symbol, image_symbol_array(finder->image)) {
 		const char *name = symbol_is_code(symbol) && is_function_symbol(symbol) != labels
 					   ? rule->symbol(rule->context, symbol)
 					   : NULL;
@@ -355,14 +355,15 @@ struct error *places_of_function(struct image *image, const struct function_quer
 
 	if (query->rule)
 		find_symbols_by_rule(&finder, false);
-	else if (finder.is_glob)
-		find_symbols_by_glob(&finder);
-	else
-		find_symbols_by_name(&finder);
+	/* Otherwise the DWARF comes first, while vmlinux's symbols may still be loading. */
 	finder.info = image_debuginfo(image);
-	if (finder.info && !query->symbols_only && !is_over_limit(&finder))
+	if (finder.info && !query->symbols_only)
 		inlined_find(finder.info, query->name, query->plain_walk, add_inlined_copy,
 			     &finder);
+	if (!query->rule && finder.is_glob)
+		find_symbols_by_glob(&finder);
+	else if (!query->rule)
+		find_symbols_by_name(&finder);
 	if (is_over_limit(&finder))
 		return too_many_places(query->limit);
 	array_for_each(place, &finder.found)

@@ -14,6 +14,7 @@
 #define CHUNK_SIZE (4UL << 20)
 #define THREAD_LIMIT 8
 #define PAGE_SIZE 4096UL
+#define FAULT_SPAN (16 * PAGE_SIZE)
 
 struct offset_list {
 	ARRAY_OF(size_t);
@@ -30,16 +31,23 @@ struct skim {
 	struct offset_list matches; /* of the units' first DIEs */
 };
 
-static void advise(const struct skim *skim, size_t start, size_t end, int advice)
+/* Takes the page faults now, and not under the lock. Each maps its neighbours too. */
+static void map_chunk(const struct skim *skim, size_t start)
 {
-	const uint8_t *first = skim->search.info.start + start;
-	size_t ragged = (uintptr_t)first % PAGE_SIZE;
+	for (size_t at = start; at < MIN(start + CHUNK_SIZE, skim->search.info.size);
+	     at += FAULT_SPAN)
+		(void)*(const volatile uint8_t *)(skim->search.info.start + at);
+}
 
+static void unmap_chunk(const struct skim *skim, size_t start)
+{
+	const struct bytes *info = &skim->search.info;
 	/* The pages at the section's ends are shared with other sections. */
-	start = MAX(start, PAGE_SIZE) - ragged;
-	end = MIN(end, skim->search.info.size - MIN(skim->search.info.size, PAGE_SIZE));
+	size_t end = MIN(start + CHUNK_SIZE, info->size - MIN(info->size, PAGE_SIZE));
+
+	start = MAX(start, PAGE_SIZE) - (uintptr_t)info->start % PAGE_SIZE;
 	if (skim->can_unmap && start < end)
-		madvise((void *)(skim->search.info.start + start), end - start, advice);
+		madvise((void *)(info->start + start), end - start, MADV_DONTNEED);
 }
 
 /* Takes the units that start before @end and are nobody's yet. */
@@ -72,7 +80,7 @@ static void *work(void *argument)
 		_array_ struct offset_list units = {};
 		size_t first_die;
 
-		advise(skim, start, start + CHUNK_SIZE, MADV_POPULATE_READ);
+		map_chunk(skim, start);
 		claim_units(skim, start + CHUNK_SIZE, &units);
 		array_for_each(unit, &units) {
 			if (!skim_unit_may_match(&skim->search, *unit) ||
@@ -82,7 +90,7 @@ static void *work(void *argument)
 			array_push(&skim->matches, first_die);
 			pthread_mutex_unlock(&skim->lock);
 		}
-		advise(skim, start, start + CHUNK_SIZE, MADV_DONTNEED);
+		unmap_chunk(skim, start);
 	}
 	return NULL;
 }

@@ -1,11 +1,15 @@
 #include "util/alloc.h"
 
 #include <errno.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "util/log.h"
+
+#define HUGE_PAGE_SIZE (2UL << 20)
 
 static void *checked(void *pointer)
 {
@@ -16,14 +20,24 @@ static void *checked(void *pointer)
 	return pointer;
 }
 
+/* Touching a large table page by page costs more than filling it. */
+static void *in_huge_pages(void *pointer, size_t size)
+{
+	size_t ragged = (uintptr_t)pointer % 4096;
+
+	if (size >= 2 * HUGE_PAGE_SIZE)
+		madvise((char *)pointer - ragged, size + ragged, MADV_HUGEPAGE);
+	return pointer;
+}
+
 void *xcalloc(size_t count, size_t size)
 {
-	return checked(calloc(count ?: 1, size ?: 1));
+	return in_huge_pages(checked(calloc(count ?: 1, size ?: 1)), count * size);
 }
 
 void *xrealloc(void *pointer, size_t count, size_t size)
 {
-	return checked(reallocarray(pointer, count ?: 1, size ?: 1));
+	return in_huge_pages(checked(reallocarray(pointer, count ?: 1, size ?: 1)), count * size);
 }
 
 void *xmemdup(const void *source, size_t size)
