@@ -1,5 +1,6 @@
 #include "probe/lock_plan.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "probe/lock_calls.h"
@@ -372,6 +373,20 @@ static struct error *plan_image(struct request *request, struct image *image,
 	return NULL;
 }
 
+/* "xfs_i*" gives xfs_iall, and "fs/namei.c" namei_c. */
+static char *stem_for(const struct spec *spec)
+{
+	const char *name = str_equal(spec->function, "*") ? path_base(spec->file) : spec->function;
+	struct text stem = {};
+
+	for (const char *at = spec->event ?: name; *at; at++)
+		if (*at == '*')
+			text_add(&stem, "all");
+		else
+			text_add_bytes(&stem, isalnum((unsigned char)*at) ? at : "_", 1);
+	return text_take(&stem);
+}
+
 static struct error *plan_images(struct request *request)
 {
 	const struct spec *spec = request->spec;
@@ -388,10 +403,7 @@ static struct error *plan_images(struct request *request)
 		return plan_image(request, images.items[0], NULL);
 	}
 	TRY(target_find(request->target, &(struct lookup){ spec, false, 0 }, &places));
-	request->stem = spec->event			 ? xstrdup(spec->event)
-			: str_equal(spec->function, "*") ? xstrdup(path_base(spec->file))
-			: is_glob(spec->function)	 ? xasprintf("%sall", spec->function)
-							 : xstrdup(spec->function);
+	request->stem = stem_for(spec);
 	array_for_each(place, &places)
 		if (map_add(&done, &(uintptr_t){ (uintptr_t)place->image }, sizeof(uintptr_t)))
 			TRY(plan_image(request, place->image, &places));

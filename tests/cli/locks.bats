@@ -53,9 +53,8 @@ vmlinux_file() {
 	local file
 
 	file=$(module_file k612 nf_conntrack)
-	lprobe add -n --json -m "$file" --locks nf_conntrack_labels.c 'nf_ct_expect_*' nf_conntrack_proto_tcp.c \
-		>"$BATS_TEST_TMPDIR/plan" 2>"$BATS_TEST_TMPDIR/error" || true
-	assert_contains "$(<"$BATS_TEST_TMPDIR/error")" "nf_conntrack_labels.c: it takes no spinlock"
+	run -1 lprobe add -n -m "$file" --locks nf_conntrack_labels.c
+	assert_contains "$output" "nf_conntrack_labels.c: it takes no spinlock"
 	lprobe add -n --json -m "$file" --locks 'nf_ct_expect_*' tcp=nf_conntrack_proto_tcp.c \
 		>"$BATS_TEST_TMPDIR/plan"
 	assert_json "$BATS_TEST_TMPDIR/plan" '
