@@ -9,8 +9,6 @@
 #include "bpf/kernel/registers.h"
 #include "bpf/kernel/waits.h"
 
-#define SYSCALL_FUTEX 202
-#define USER_CODE_SEGMENT 0x33
 #define USER_ADDRESS_END (1ULL << 47)
 #define USER_ADDRESS_START 0x10000
 #define STACK_REACH (1 << 20)
@@ -28,6 +26,7 @@ enum futex_command {
 	FUTEX_COMMAND_BITS = 0x7f,
 };
 
+/* The room of the one program that can be running on a CPU. */
 struct user_walk {
 	struct pt_regs registers;
 	__u64 sp, bp, count;
@@ -91,8 +90,9 @@ __noinline int user_scan_word(__u64 index)
 
 	if (!walk || !word || *word < USER_ADDRESS_START || *word >= USER_ADDRESS_END)
 		return 0;
+	/* It may be either: a thread's stack can lie just below a library. */
 	if (*word - walk->sp < STACK_REACH)
-		return walk_push(walk, place | FINDING_IN_STACK | (*word - walk->sp));
+		walk_push(walk, place | FINDING_IN_STACK | (*word - walk->sp));
 	return follows_call(*word) && walk_push(walk, place | *word);
 }
 
@@ -221,9 +221,10 @@ __noinline __u32 futex_called(__u64 registers)
 	__u64 key;
 
 	if (!walk ||
-	    bpf_probe_read_kernel(&walk->registers, sizeof(walk->registers), (void *)registers) ||
-	    (__u16)walk->registers.cs != USER_CODE_SEGMENT)
+	    bpf_probe_read_kernel(&walk->registers, sizeof(walk->registers), (void *)registers))
 		return 0;
+	/* A wait that is still open has lost its end. */
+	sleep_prepare(0, -1, false, 0);
 	command = walk->registers.rsi & FUTEX_COMMAND_BITS;
 	if (command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET || command == FUTEX_UNLOCK_PI) {
 		key = lock_in_space(walk->registers.rdi, bpf_get_current_pid_tgid() >> 32);
@@ -248,33 +249,38 @@ __noinline __u32 futex_called(__u64 registers)
 	return site && !site->idle ? stack : 0;
 }
 
-SEC("raw_tp/sys_enter")
-int lp_futex_enter(__u64 *args)
+/*
+ * On the system call's own function. Linux 7.3 can preempt a tracepoint's program, and skips it on
+ * that CPU until it goes on, which one as long as this would often suffer. It never preempts a
+ * kprobe's.
+ */
+SEC("kprobe/__x64_sys_futex")
+int lp_futex_enter(struct pt_regs *ctx)
 {
-	struct wait_start start = { .type = WAIT_FUTEX };
-	const struct user_walk *walk;
+	struct wait_start start = { .type = WAIT_FUTEX, .space = bpf_get_current_pid_tgid() >> 32 };
+	const struct user_walk *walk = array_item(&user_walks, 0);
 
-	if (args[1] != SYSCALL_FUTEX || !globals.counting)
-		return 0;
-	start.stack = futex_called(args[0]);
-	walk = array_item(&user_walks, 0);
+	start.stack = globals.counting ? futex_called(PT_REGS_PARM1(ctx)) : 0;
 	if (!start.stack || !walk)
 		return 0;
 	start.lock = walk->registers.rdi;
 	start.stack_pointer = walk->registers.rsp;
-	start.space = bpf_get_current_pid_tgid() >> 32;
 	start.owner_tid = futex_owner(start.lock, walk->registers.rsi & FUTEX_COMMAND_BITS,
 				      walk->registers.rdx);
-	wait_begin(args, &start);
+	wait_begin(ctx, &start);
 	return 0;
 }
 
-/* A thread that is woken must still compete for the lock, so it is not taken for the holder. */
-SEC("raw_tp/sys_exit")
-int lp_futex_exit(const __u64 *args)
+/* Not a return probe, which has too few slots for all the threads that sleep. */
+SEC("tracepoint/syscalls/sys_exit_futex")
+int lp_futex_exit(void *ctx __attribute__((unused)))
 {
-	if (read_word(args[0] + __builtin_offsetof(struct pt_regs, orig_rax)) == SYSCALL_FUTEX &&
-	    globals.counting)
-		sleep_end(read_word(args[0] + __builtin_offsetof(struct pt_regs, rdi)), false);
-	return 0;
+	const struct context *context = context_find(bpf_get_current_task());
+
+	/* A thread that is woken must still compete for the lock, so it is not taken for the
+	 * holder. */
+	if (globals.counting && context && context->wait_count &&
+	    context->waits[0].type == WAIT_FUTEX)
+		sleep_end(context->waits[0].lock, false);
+	return 1; /* or the event's other readers would lose it */
 }

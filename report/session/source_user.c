@@ -47,11 +47,15 @@ static struct error *attach(struct session *session, void *state)
 {
 	const struct session_numbers *pids = &session->options->filters.pids;
 	struct user_source *source = state;
+	struct error *err;
 
 	TRY(aggregator_map_array(session->aggregator, "user_sites", (void **)&source->sites));
 	TRY(spaces_open(pids->items, pids->count, &session->options->paths, &source->spaces));
-	TRY(session_attach(session, "lp_futex_exit"));
-	return session_attach(session, "lp_futex_enter");
+	err = session_attach(session, "lp_futex_exit") ?: session_attach(session, "lp_futex_enter");
+	return err ? error_hint(
+			     err,
+			     "--user needs tracefs, and a kernel with CONFIG_KPROBE_EVENTS and CONFIG_FTRACE_SYSCALLS")
+		   : NULL;
 }
 
 /* Without a rule the programs still count, by the slower way. */
@@ -247,16 +251,15 @@ static void record(struct session *session, void *state, const struct snapshot *
 	struct user_source *source = state;
 	_free_ char *names = strings_join(&source->strangers, ", ");
 	_free_ char *unknown = xasprintf("futex waits of unknown purpose in %s", names);
-	uint64_t missed = runs_missed(session, "lp_futex_enter");
-	_free_ char *preempted = xasprintf(
-		"%" PRIu64 " system calls, made while the measuring was preempted", missed);
 
 	for (enum wait_type type = WAIT_PTHREAD_MUTEX; type < WAIT_TYPE_COUNT; type++)
 		recording_add_type(recording, wait_type_name(type));
 	if (source->strangers.count)
 		recording_add_note(recording, REC_NOTE_UNSEEN, unknown);
-	if (missed)
-		recording_add_note(recording, REC_NOTE_UNSEEN, preempted);
+	recording_add_loss(recording,
+			   (struct rec_loss){ "futex-calls",
+					      "futex calls came while other BPF code ran", NULL,
+					      runs_missed(session, "lp_futex_enter") });
 }
 
 static void free_source(void *state)

@@ -36,7 +36,8 @@ static const struct known_name known_names[] = {
 	{ "lll_*", PRIMITIVE_PLUMBING },
 	{ "futex_abstimed_wait*", PRIMITIVE_PLUMBING },
 	{ "futex_lock_pi*", PRIMITIVE_PLUMBING },
-	{ "*syscall_cancel*", PRIMITIVE_PLUMBING },
+	{ "internal_syscall_cancel", PRIMITIVE_PLUMBING },
+	{ "syscall_cancel*", PRIMITIVE_PLUMBING },
 	{ "syscall", PRIMITIVE_PLUMBING },
 	{ "pthread_rwlock_unlock", PRIMITIVE_PLUMBING },
 };
@@ -59,9 +60,12 @@ static enum primitive primitive_of_plain_name(const char *name)
 {
 	name = str_after(name, "__GI_") ?: name;
 	name += strspn(name, "_");
-	for (size_t i = 0; i < ARRAY_SIZE(known_names); i++)
-		if (glob_match(known_names[i].glob, name))
-			return known_names[i].primitive;
+	for (const struct known_name *known = known_names;
+	     known < known_names + ARRAY_SIZE(known_names); known++)
+		if (*known->glob == *name &&
+		    !strncmp(known->glob, name, strcspn(known->glob, "*")) &&
+		    glob_match(known->glob, name))
+			return known->primitive;
 	return is_allocator(name) ? PRIMITIVE_MALLOC : PRIMITIVE_NONE;
 }
 

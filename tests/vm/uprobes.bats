@@ -66,23 +66,19 @@ unchanged() {
 	assert_hits add=6 open=2 shop_larger=2
 }
 
-@test "a Go program grows its stack while contention counts its probe" {
-	lprobe add -x "$USER/gopher" main.descend 'add=main.(*till).add'
-	lprobe contention --type futex -o recording -- sh -c "$USER/gopher >actual" >/dev/null
-	assert_equal "$(<actual)" "$("$USER/gopher")"
-	assert_json recording '[.probes[] | [.event, .calls, .time_ns]] | sort ==
-		[["lprobe/add", 3, null], ["lprobe/main_descend", 600, null]]'
-}
+@test "under contention, Go grows its stack, exceptions pass, and other scopes have time inside" {
+	local programs="./a\ program; $USER/classes; $USER/gopher"
 
-@test "a scope has time inside, and exceptions still pass through it" {
 	cp "$USER/calls-ld" "a program"
 	lprobe add -x "a program" nap
 	lprobe add -x "$USER/classes" shop::risky
-	lprobe contention --type futex -o recording -- sh -c "./a\ program; $USER/classes >actual" >/dev/null
-	assert_equal "$(<actual)" "$("$USER/classes")"
-	assert_json recording '.probes | map({ (.event): . }) | add |
-		(."lprobe/nap" | .calls == 3 and .time_ns >= 60e6) and
-		(."lprobe/shop_risky" | .calls == 4 and .time_ns >= 40e6)'
+	lprobe add -x "$USER/gopher" main.descend 'add=main.(*till).add'
+	lprobe contention --type futex -o recording -- sh -c "($programs) >actual" >/dev/null
+	assert_equal "$(<actual)" "$(sh -c "$programs")"
+	assert_json recording '.probes | map({ (.event | ltrimstr("lprobe/")): . }) | add |
+		(.nap | .calls == 3 and .time_ns >= 60e6) and
+		(.shop_risky | .calls == 4 and .time_ns >= 40e6) and
+		(.main_descend | .calls == 600 and .time_ns == null) and .add.calls == 3'
 }
 
 @test "markers have their arguments, and their semaphore is raised" {
@@ -95,6 +91,7 @@ unchanged() {
 	assert_contains "$(<"$TRACEFS/trace")" 'item="tea" arg4=4242'
 }
 
+# kernels: k61
 @test "trace reads a program's arguments, globals and results" {
 	# shellcheck disable=SC2016 # it is lprobe's syntax
 	lprobe trace --json -x "$USER/calls-ld" 'plain number word:string limit motto' \
@@ -165,6 +162,7 @@ unchanged() {
 	assert_hits overwritten=10
 }
 
+# kernels: k61
 @test "another tool's uprobe is listed with its function and line" {
 	local address
 

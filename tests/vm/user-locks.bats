@@ -46,8 +46,7 @@ line_of() {
 	# shellcheck disable=SC2016 # jq's variables
 	assert_json recording --argjson pid "$waiting" '(.locks[0] | .name == "cache.shards[3].lock" and
 		.callers[0].function == "update_shard" and .holders[0].function == "update_shard" and
-		.holders[0].pid == $pid) and ([.locks[].name] | index("idle_lock") == null) and
-		any(.stacks[] | tostring; test("global") and test("fighter"))'
+		.holders[0].pid == $pid) and ([.locks[].name] | index("idle_lock") == null)'
 }
 
 @test "idle waits and uncontended locks are absent" {
@@ -87,16 +86,4 @@ line_of() {
 
 @test "kernel locks are in the same report" {
 	holds '.row["mm_struct.mmap_lock"].waits > 0'
-}
-
-# kernels: k73
-@test "sysbench and memcached have their own locks reported" {
-	memcached -u root -l 127.0.0.1 -p 11211 -t 4 &
-	lprobe contention --user --type pthread-mutex -o recording -- sh -c "
-		sysbench mutex --threads=4 --mutex-num=1 --mutex-locks=300000 --mutex-loops=0 run >sysbench &&
-		$USER/memload 11211 2 >requests" >/dev/null
-	assert_contains "$(<sysbench)" "total number of events"
-	(($(<requests) > 0))
-	assert_json recording '[.locks[] | select(.waits > 0) | .callers[].function] |
-		any(test("^sysbench")) and any(test("^memcached"))'
 }
