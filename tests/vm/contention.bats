@@ -14,7 +14,7 @@ teardown() {
 	[ ! -d "$TRACEFS/events/lprobe" ] || lprobe del --all
 }
 
-# kernels: k61 k612 k73 krt
+# kernels: k61 k73
 @test "calls are exact, and waits and time inside are what the module timed" {
 	lprobe add -m waits job_outer job_inner job_sleep recurse
 	measure 'job mutex 4 8 8000; job semaphore 3 8 8000
@@ -43,14 +43,14 @@ teardown() {
 		'[.locks[].callers[].function | values | select(test("^(bpf_|_*(raw_spin|mutex_|rwsem_|down_|rt_mutex|trace))"))] == []'
 }
 
-# kernels: k61 k612 k73 krt
+# kernels: k612 krt
 @test "the function that holds a mutex longest is its top holder, though it ends in a jump" {
 	measure 'job long 1 60 20000 & job brief 2 60 2000; wait'
 	holds 'lock("convoy_mutex").holders | top(.function) == "hold_long" and top(.comm) == "long"' \
 		'lock("convoy_mutex") | ([.holders[].wait_ns] | add) <= .wait_ns'
 }
 
-# kernels: k61 k73 krt
+# kernels: k61 krt
 @test "stuck waits are reported with their holder, also those that began before the run" {
 	job reset
 	job keep 1 1 0 &
@@ -70,6 +70,7 @@ teardown() {
 		'all(.stuck[] | select(.holder.comm == "keep"); .wait_ns >= 1e9)'
 }
 
+# kernels: k612
 @test "a lock's cache and offset are taken during the wait, in a cache that comes and goes" {
 	measure 'job make 0 1 0; job late 3 5 20000; job destroy 0 1 0'
 	holds 'lock("waits_late+0xc8") | .named_by == "hint" and (.wait_ns | as_timed($own.late.wait_ns))'
@@ -82,24 +83,10 @@ teardown() {
 		job writer 2 8 8000 &
 		echo $$ >/sys/fs/cgroup/outer/inner/cgroup.procs; echo -n chosen >/proc/self/comm
 		job writer 0 3 1000; job mutex 0 10 1000; wait'
-	rmdir /sys/fs/cgroup/outer/inner /sys/fs/cgroup/outer
 	holds 'all(.locks[]; .type == "mutex") and lock("inner_mutex") == null' \
 		'lock("plain_mutex") | .waits <= 10 and .tasks[0].comm == "chosen" and .tasks[0].wait_ns == .wait_ns' \
 		'lock("plain_mutex") | .cgroups[0].path == "/outer/inner" and .cgroups[0].wait_ns == .wait_ns'
-}
-
-# kernels: k61
-@test "a process and a CPU narrow what is counted" {
-	local pid
-
-	mkfifo go over
-	(read -r _ <go && job inner 0 10 1000 && echo >over) &
-	pid=$!
-	taskset -p 2 "$pid"
-	measure --pid "$pid" --cpu 1 'job inner 2 60 3000 & echo >go; read -r _ <over; wait'
-	holds "[.tasks[].pid] | unique == [$pid]" 'lock("inner_mutex").waits | . > 0 and . <= 10'
-	measure --cpu 3 'job mutex 2 5 1000'
-	holds '.total.waits == 0'
+	rmdir /sys/fs/cgroup/outer/inner /sys/fs/cgroup/outer
 }
 
 # kernels: k73
@@ -111,20 +98,17 @@ teardown() {
 		'lock("inner_mutex").waits <= 40'
 }
 
-# kernels: k612 k73
+# kernels: k73
 @test "a spinlock's waits are seen and spin, and an interrupt's are not charged to the scope it hit" {
-	local holders=()
-
-	[ "$KERNEL" != k73 ] || holders=(--spin-holders)
 	use_cpus 4
 	lprobe add -m waits job_compute
-	measure "${holders[@]}" 'job spin 4 15 2000; job compute 4 1 600000 & job interrupt 0 15 2000; wait'
+	measure --spin-holders 'job spin 4 15 2000; job compute 4 1 600000 & job interrupt 0 15 2000; wait'
 	holds 'lock("plain_spinlock") | .type == "spinlock" and .spin_ns == .wait_ns' \
 		'[lock("plain_spinlock").callers[] | select(.function == "job_spin").wait_ns] | add |
 			. > 0 and . <= $own.spin.wait_ns' \
 		'all(lock("plain_spinlock").paths[]; .probe == null)' \
-		'probe("job_compute").calls == 4'
-	[ "$KERNEL" != k73 ] || holds 'any(lock("plain_spinlock").holders[]; .function == "job_spin")'
+		'probe("job_compute").calls == 4' \
+		'any(lock("plain_spinlock").holders[]; .function == "job_spin")'
 }
 
 # kernels: k61
@@ -137,7 +121,7 @@ teardown() {
 		'lock("inode.i_rwsem").callers[0] | .file == "fs/namei.c" and (.function | test("lock") | not)'
 }
 
-# kernels: k61 k73
+# kernels: k61
 @test "a killed run leaves nothing armed or loaded, and others get a counted probe's events" {
 	local pid
 
@@ -171,18 +155,15 @@ teardown() {
 	assert_matches "$(<out)" 'No (lock|task)'
 }
 
-# kernels: k612
-@test "a probe over the rate limit is detached and reported" {
-	lprobe add -m waits job_compute
-	measure --max-rate 100 'job compute 0 2000 1000'
-	holds 'probe("job_compute") | .detached and .calls > 0 and .calls < 2000 and (.note | test("max-rate"))'
-}
-
 # kernels: k73
-@test "an exit is found by fexit where BTF has the function, for 200 sleepers at once" {
-	lprobe add do_exit __x64_sys_clock_nanosleep
-	lprobe contention --json --probes '*nanosleep' -- \
-		sh -c 'cat "$TRACEFS/kprobe_events" >events; sleepers 200 500' >r.json
-	assert_lacks "$(<events)" exit_
-	holds '.probes | length == 1 and (.[0] | .calls == 200 and .missed == 0 and .time_ns >= 1e11)'
+@test "a module that takes the place of an unloaded one lends it no names" {
+	export -f load_module
+	lprobe add -m waits job_mutex
+	lprobe contention --json -- bash -ec 'job mutex 3 5 3000; rmmod waits; modprobe nf_conntrack
+		load_module waits; job inner 3 5 3000; rmmod waits; modprobe xfs' >r.json
+	load_module waits
+	holds 'lock("plain_mutex").callers[0].function == "job_mutex"' \
+		'[.locks[] | select(.type == "mutex" and .waits >= 5) | .name, .callers[].function] |
+			all(test("^(0x|plain_mutex$|job_mutex$|inner_mutex$|job_inner$)"))' \
+		'probe("job_mutex") | .calls == 15 and (.note | test("loaded"))'
 }

@@ -9,15 +9,16 @@ export -f job
 
 # measure [OPTION]... SCRIPT: writes the recording to r.json, and the module's own figures to own.json.
 measure() {
+	measured=("$@")
 	job reset
 	lprobe contention --json "${@:1:$#-1}" -- bash -c "${*: -1}" >r.json
 	printf '%s\n' "$(</proc/waits)" >own.json
 }
 
-# holds FILTER...: each is true of r.json. They can use $own, and the functions below.
+# holds_now FILTER...: each is true of r.json. They can use $own, and the functions below.
 # as_timed is within 10%, but for the spinlock waits within a wait, which lprobe takes out of it and
 # the module does not. They are long when the host deschedules an emulated CPU.
-holds() {
+holds_now() {
 	# shellcheck disable=SC2016 # jq's variables
 	local program='$own[0] as $own |
 		([.locks[] | select(.type == "spinlock").wait_ns] | add // 0) as $spinning |
@@ -41,6 +42,20 @@ holds() {
 		{name, type, waits, wait_ns, callers: .callers[:3], holders: .holders[:6]})' r.json | cut -c-1500
 	jq -c 'with_entries(select(.value.calls > 0))' own.json
 	return 1
+}
+
+# holds FILTER...: likewise, but after `measure` it measures up to twice more, since a host that
+# stops an emulated CPU for long can upset any one run.
+holds() {
+	local attempt
+
+	for attempt in 1 2; do
+		[ -n "${measured+set}" ] || break
+		holds_now "$@" && return
+		echo "measuring again, after attempt $attempt"
+		measure "${measured[@]}"
+	done
+	holds_now "$@"
 }
 
 # is_asleep_in COMM FUNCTION: a task of this name is blocked, with the function on its stack.

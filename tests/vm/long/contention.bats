@@ -9,6 +9,10 @@ setup_file() {
 	hide_debug_files
 }
 
+teardown() {
+	[ ! -d "$TRACEFS/events/lprobe" ] || lprobe del --all
+}
+
 # kernels: k61 k612 k73 krt
 @test "the totals of sleeping locks are within 10% of what the module timed" {
 	measure 'job mutex 4 50 10000; job reader 2 50 10000 & job writer 3 50 10000; wait
@@ -52,4 +56,34 @@ setup_file() {
 		echo "$type: perf has $theirs ns"
 		holds "lock(\"plain_$type\").wait_ns | near(10; $theirs)"
 	done
+}
+
+# kernels: k61
+@test "a process and a CPU narrow what is counted" {
+	local pid
+
+	mkfifo go over
+	while read -r _ <go; do job inner 0 10 1000 && echo >over; done &
+	pid=$!
+	taskset -p 2 "$pid"
+	measure --pid "$pid" --cpu 1 'job inner 2 60 3000 & echo >go; read -r _ <over; wait'
+	holds "[.tasks[].pid] | unique == [$pid]" 'lock("inner_mutex").waits | . > 0 and . <= 10'
+	measure --cpu 3 'job mutex 2 5 1000'
+	holds '.total.waits == 0'
+}
+
+# kernels: k612
+@test "a probe over the rate limit is detached and reported" {
+	lprobe add -m waits job_compute
+	measure --max-rate 100 'job compute 0 2000 1000'
+	holds 'probe("job_compute") | .detached and .calls > 0 and .calls < 2000 and (.note | test("max-rate"))'
+}
+
+# kernels: k73
+@test "an exit is found by fexit where BTF has the function, for 200 sleepers at once" {
+	lprobe add do_exit __x64_sys_clock_nanosleep
+	lprobe contention --json --probes '*nanosleep' -- \
+		sh -c 'cat "$TRACEFS/kprobe_events" >events; sleepers 200 500' >r.json
+	assert_lacks "$(<events)" exit_
+	holds '.probes | length == 1 and (.[0] | .calls == 200 and .missed == 0 and .time_ns >= 1e11)'
 }

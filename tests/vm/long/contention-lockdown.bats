@@ -2,7 +2,7 @@
 # kernels: k61
 # boot: lockdown=integrity
 
-load waits
+load ../waits
 
 @test "integrity lockdown changes nothing, and confidentiality is explained" {
 	hide_debug_files

@@ -2,7 +2,7 @@
 # modules: waits
 # shellcheck disable=SC2016 # jq's variables
 
-load waits
+load ../waits
 
 setup_file() {
 	load_module waits
@@ -28,19 +28,6 @@ teardown() {
 	export -f use_cpus
 	measure 'use_cpus 3; job mutex 3 10 8000; use_cpus 1; job mutex 3 10 8000; use_cpus 2; job mutex 3 10 8000'
 	holds 'lock("plain_mutex").wait_ns | as_timed($own.mutex.wait_ns)' 'probe("job_mutex").calls == 90'
-}
-
-# kernels: k61 k73
-@test "a module that takes the place of an unloaded one lends it no names" {
-	export -f load_module
-	lprobe add -m waits job_mutex
-	lprobe contention --json -- bash -ec 'job mutex 3 5 3000; rmmod waits; modprobe nf_conntrack
-		load_module waits; job inner 3 5 3000; rmmod waits; modprobe xfs' >r.json
-	load_module waits
-	holds 'lock("plain_mutex").callers[0].function == "job_mutex"' \
-		'[.locks[] | select(.type == "mutex" and .waits >= 5) | .name, .callers[].function] |
-			all(test("^(0x|plain_mutex$|job_mutex$|inner_mutex$|job_inner$)"))' \
-		'probe("job_mutex") | .calls == 15 and (.note | test("loaded"))'
 }
 
 # kernels: k61 k73
