@@ -30,3 +30,13 @@ check() {
 			(.probes[] | select(.calls > 0 or .note) |
 			{function, lock, calls, waits, wait_ns, hold_ns, missed, note})' "$1")"
 }
+
+# check_or_repeat FILE FILTER [OPTION]... -- JOB...: for what depends on how the host schedules the
+# emulated CPUs. If the check fails, the jobs get two more runs.
+check_or_repeat() {
+	check "$1" "$2" && return
+	measure_jobs again.json "${@:3}"
+	check again.json "$2" && return
+	measure_jobs again.json "${@:3}"
+	check again.json "$2"
+}

@@ -2,7 +2,7 @@
 # --locks on real modules.
 # kernels: k612
 
-load holds
+load ../holds
 
 # Prints how many of the probes on a module are armed.
 armed() {
