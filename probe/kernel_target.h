@@ -13,11 +13,11 @@ enum kernel_need {
 
 /* @module is a name, the path of a file, or NULL for the whole kernel. */
 struct error *kernel_target_new(const char *module, const struct search_paths *paths,
-				enum kernel_need need, struct target **target);
+				enum kernel_need need, struct target **made);
 /* The same for any kernel, which it takes over. It does not consult tracefs. */
 struct error *kernel_target_for(struct kernel *kernel, const char *module,
 				const struct search_paths *paths, enum kernel_need need,
-				struct target **target);
+				struct target **made);
 
 /* The rest is for the files that make up this target. */
 struct kernel_target {
@@ -32,8 +32,8 @@ struct kernel_target {
 	int arguments_at_return; /* -1 until it is known */
 };
 
-struct error *kernel_refusal(struct target *target, const struct place *place, bool is_return);
-struct error *kernel_locate(struct target *target, const struct place *place, struct probe *probe,
+struct error *kernel_refusal(struct target *base, const struct place *place, bool is_return);
+struct error *kernel_locate(struct target *base, const struct place *place, struct probe *probe,
 			    struct reach *reach);
 struct error *kernel_fetch_static(struct target *target, const struct place *place,
 				  struct site site, bool address_only, struct probe *probe,

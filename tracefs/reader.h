@@ -25,7 +25,7 @@ struct hit {
 typedef void hit_handler(const struct hit *hit, void *context);
 
 /* @buffer_size is for each CPU, in bytes, and is rounded up to a power of two. */
-struct error *event_reader_new(size_t buffer_size, bool with_stacks, struct event_reader **reader);
+struct error *event_reader_new(size_t buffer_size, bool with_stacks, struct event_reader **made);
 void event_reader_free(struct event_reader *reader);
 DEFINE_CLEANUP(struct event_reader *, event_reader_free)
 

@@ -15,7 +15,7 @@ typedef char *address_namer(uint64_t address, void *context);
  */
 struct error *record_format_read(const struct tracefs *tracefs, const char *group, const char *name,
 				 const char *arguments, const char *signed_fields,
-				 struct record_format **format);
+				 struct record_format **made);
 void record_format_free(struct record_format *format);
 uint64_t record_format_id(const struct record_format *format);
 /* Adds the arguments' names. */

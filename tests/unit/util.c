@@ -28,7 +28,8 @@ TEST(ordering_by_keys_is_sorted_and_stable)
 	uint64_t keys[300];
 
 	for (int round = 0; round < 300; round++) {
-		uint64_t mask = random_next(&random) & random_next(&random) & random_next(&random);
+		uint64_t mask = random_next(&random) >> random_below(&random, 64)
+								<< random_below(&random, 64);
 		size_t count = random_below(&random, ARRAY_SIZE(keys));
 		_free_ uint32_t *order = NULL;
 

@@ -51,7 +51,7 @@ check_main_job() {
 		(.probes | map(.symbol) | all(startswith("__pfx") or endswith(".cold") | not))'
 	for name in 'finish_task_switch[.].*0' load_elf_phdrs "$cold"; do
 		# With IBT a probe is 4 bytes in, and functions are aligned: compare all but the last digit.
-		assert_equal "$(awk -v name="^$name[+]0x[04]\$" '$3 ~ name { print substr($1, 1, 15) }' /sys/kernel/debug/kprobes/list | sort -u)" \
+		assert_equal "$(awk -v name="^${name}[+]0x[04]\$" '$3 ~ name { print substr($1, 1, 15) }' /sys/kernel/debug/kprobes/list | sort -u)" \
 			"$(awk -v name="^$name\$" '$3 ~ name { print substr($1, 1, 15) }' symbols | sort)"
 	done
 	assert_json plan.json --arg cold "$cold" '[.probes[] | select(.symbol == $cold)] | length == 2'

@@ -5,6 +5,10 @@
 
 #include "shapes.h"
 
+#ifndef ANSWER
+#define ANSWER 2
+#endif
+
 volatile long shapes_sink;
 
 static OPAQUE int shapes_answer(int question)

@@ -5,7 +5,7 @@
 
 load ../probing
 
-BATS_TEST_TIMEOUT=3000
+export BATS_TEST_TIMEOUT=3000
 FUNCTIONS=(scalars members locals looping consume call_copies)
 
 setup() {
