@@ -37,7 +37,7 @@ struct lock_use_list {
 /* Reads each function of one image once. */
 struct lock_finder;
 
-struct error *lock_finder_new(struct image *image, struct lock_finder **finder);
+struct error *lock_finder_new(struct image *image, struct lock_finder **made);
 void lock_finder_free(struct lock_finder *finder);
 
 /* What was found in one function. It lives as long as the finder. */
