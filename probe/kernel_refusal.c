@@ -5,6 +5,7 @@
 #include "probe/kernel_target.h"
 #include "symbols/insn.h"
 #include "symbols/layout.h"
+#include "symbols/patched.h"
 
 static bool is_freed_after_start(const struct place *place)
 {
@@ -131,6 +132,12 @@ struct error *kernel_refusal(struct target *base, const struct place *place, boo
 				"%s is a notrace function, where this kernel allows no kprobe events",
 				name),
 			"probe one of its callers, or build with CONFIG_KPROBE_EVENTS_ON_NOTRACE");
+	if (!place_is_call_entry(place) && image_patches_site(place->image, place->site))
+		return error_hint(
+			error_failed(
+				"the kernel patches that instruction of %s as it runs (a jump label or static call)",
+				name),
+			"probe the next line, or the next instruction by its offset");
 	if (is_return && return_probe_can_deadlock(name))
 		return error_hint(error_failed("a return probe on %s can deadlock", name),
 				  "`lprobe contention` measures the time spent there");

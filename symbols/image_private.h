@@ -5,6 +5,7 @@
 
 #include "symbols/name_index.h"
 #include "symbols/reloc.h"
+#include "util/map.h"
 
 struct module;
 
@@ -56,6 +57,9 @@ struct image {
 	bool loading;
 	struct strings strings;		     /* names that are not in the file as they stand */
 	struct relocation_list *relocations; /* one list for each section */
+
+	struct map patched; /* link addresses; see symbols/patched.h */
+	bool patched_read;
 
 	struct debuginfo *debuginfo;
 	bool debuginfo_tried;

@@ -32,6 +32,7 @@ class Census:
         self.kernel, self.tree, self.folder = kernel, tree, folder
         self.random = random.Random(os.environ.get("SEED", "1"))
         self.failed = False
+        self.refused: set[str] = set()
         self.vmlinux = next(tree.glob("usr/lib/debug/boot/vmlinux-*"))
         self.paths = {path.stem.replace("-", "_"): path for path in tree.glob("usr/lib/debug/lib/modules/**/*.ko")}
         booted = tree / "boot/booted-vmlinux"
@@ -99,6 +100,11 @@ class Census:
                 lines += output(os.environ["PERF"], "probe", *target, "-D", name).splitlines()
         return [re.sub(r"^p:\S+", f"p:peer/p{number}", line) for number, line in enumerate(lines)]
 
+    def allows(self, address: int) -> bool:
+        """Also not on an instruction where the kernel refused a probe written by hand."""
+        places = {f"{each.name}+{address - each.address}" for each in self.running.aliases(address)}
+        return self.running.allows(address) and not places & self.refused
+
     def is_entry(self, function: Function, inlined: set[int] | None) -> bool:
         """A .part is one only if no head leads to it."""
         if ".part" not in function.name:
@@ -107,7 +113,7 @@ class Census:
                  if each.module == function.module and ".part" not in each.name and self.running.allows(each.address)]
         if inlined is not None:
             return not heads and not any(self.running.aliases(at)[0].module == function.module
-                                         for at in inlined if self.running.allows(at))
+                                         for at in inlined if self.allows(at))
         pieces = heads + [cold for head in heads for cold in self.running.by_name[f"{head.name}.cold", head.module]]
         return not any(self.files[function.module].refers_to(piece, function) for piece in pieces)
 
@@ -118,7 +124,7 @@ class Census:
             places |= entries or set()
             places |= {each.address for each in self.running.by_base[name]
                        if self.running.allows(each.address) and self.is_entry(each, entries)}
-        return {address for address in places if self.running.allows(address)}
+        return {address for address in places if self.allows(address)}
 
     def compare(self, placed: set[int], expected: set[int]) -> Faults:
         """With IBT, a probe on a function's first byte lands 4 bytes in."""
@@ -149,12 +155,8 @@ class Census:
         self.report("lprobe", f"every function, {modules} modules, {title}", len(listed), (set(), listed - planned))
 
     def check_sample(self, mode: str, title: str, expected: set[int]) -> None:
-        wrong, missing = self.compare(self.in_kernel(f"{mode}-sample.list"), expected)
-        # The kernel has the last word on an instruction: it takes no probe on a jump label.
-        refused = {f"{skip['symbol']}+{skip['offset']}" for plan in documents(self.read(f"{mode}-sample.json"))
-                   for skip in plan["skipped"] if "the kernel refused" in skip["reason"]}
-        missed = {place for place in missing if place.split()[0] not in refused}
-        self.report("lprobe", f"sample placed, {title}", len(expected) - len(missing - missed), (wrong, missed))
+        faults = self.compare(self.in_kernel(f"{mode}-sample.list"), expected)
+        self.report("lprobe", f"sample placed, {title}", len(expected), faults)
 
     def check_files(self, names: list[str], inlined: dict[str, set[int]]) -> None:
         probes = [probe for plan in documents(self.read("debug-file.json")) for probe in plan["probes"]]
@@ -181,6 +183,7 @@ class Census:
         self.write("file.specs", sorted({f"{each.base}@{path}" for each, path in self.source_files(twins).items()}))
         self.write("perf.definitions", self.perf_definitions(for_perf))
         self.running, self.files = self.boot("place")
+        self.refused = set(self.read("debug-sample.refused").split())
         inlined: dict[str, set[int]] = {}
         for file in self.files.values():
             for name, entries in file.inlined_entries(names).items():

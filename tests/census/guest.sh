@@ -30,11 +30,18 @@ plan_each() {
 }
 
 place() {
-	local mode=$1
+	local mode=$1 place tried=0
 
 	lprobe add -n --max-probes 1000000 --from "$OUT/all.specs" >"$OUT/$mode-all.plan" 2>"$OUT/$mode-all.log"
 	lprobe add --json --from "$OUT/sample.specs" >"$OUT/$mode-sample.json" 2>"$OUT/$mode-sample.log"
 	cat "$kprobes/list" >"$OUT/$mode-sample.list"
+	clear_probes
+	# Where lprobe says that the kernel takes no probe on an instruction, try by hand.
+	jq -r '.skipped[] | select(.reason | test("kernel (refused|patches)")) |
+		"\(.module // "" | sub("(?<m>.)$"; "\(.m):"))\(.symbol)+\(.offset)"' "$OUT/$mode-sample.json" |
+		while read -r place; do
+			echo "p:hand/p$((++tried)) $place" 2>/dev/null >>"$tracefs/kprobe_events" || echo "${place#*:}"
+		done >"$OUT/$mode-sample.refused"
 	clear_probes
 }
 

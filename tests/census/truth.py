@@ -112,11 +112,11 @@ class DebugFile:
         for section in {self.at[address][0] for address in addresses}:
             here = [address for address in addresses if self.at[address][0] == section]
             values = [hex(address - self.slides[section]) for address in here]
-            # llvm's reads a module's relocations as binutils' does, and a vmlinux far faster.
-            command = ["addr2line", "-j", section] if self.module else ["llvm-addr2line-19"]
+            # Binutils' own mistakes DWARF 5's first file for the unit's, and LLVM's knows no sections.
+            command = ["eu-addr2line", "-j", section] if self.module else ["llvm-addr2line-19"]
             answers = output(*command, "-a", "-i", "-e", self.path, *values)
             for address, answer in zip(here, re.split(r"^0x\w+\n", answers, flags=re.M)[1:]):
-                files[address] = answer.strip().splitlines()[-1].rsplit(":", 1)[0]
+                files[address] = answer.strip().splitlines()[-1].split(":")[0]
         return files
 
     def refers_to(self, function: Function, other: Function) -> bool:

@@ -1,0 +1,7 @@
+/* The instructions that the kernel rewrites while it runs, and so keeps kprobes off. */
+#pragma once
+
+#include "symbols/image.h"
+
+/* Whether the file lists a jump label or a static call at @site. */
+bool image_patches_site(struct image *image, struct site site);
