@@ -6,6 +6,7 @@
 
 #include "probe/describe.h"
 #include "probe/fetch.h"
+#include "symbols/layout.h"
 
 /* A return probe misses calls beyond its slots. They cost memory, so many probes get fewer each. */
 #define RETURN_SLOTS_IN_ALL (1U << 20)
@@ -139,11 +140,11 @@ struct error *probe_for_place(struct target *target, const struct place *place, 
 	probe->call_entry = !is_return && place_is_call_entry(place);
 	probe->return_slots = is_return ? RETURN_SLOTS_MAX : 0;
 	TRY(target->ops->locate(target, place, probe, reach));
-	if (reach->uncertain && !place_is_call_entry(place))
+	if (reach->uncertain && !place_is_call_entry(place) && !place->in_every_twin)
 		return error_failed(
 			"functions were shuffled at boot, and this %s cannot be told from its twins",
 			place->symbol->name);
-	if (reach->uncertain) {
+	if (reach->uncertain && !place->inlined) {
 		probe_set_text(&probe->file, NULL);
 		probe->line = 0;
 	}
@@ -219,6 +220,29 @@ static char *default_name(const struct spec *spec, const struct place *place)
 	return event_name_from(place->function + (place->function[0] == '%'), spec->is_return ? "__return" : suffix ?: "");
 }
 
+/* Whether each twin that the place's function cannot be told from has a place at this offset too.
+ */
+static bool is_in_every_twin(const struct place_list *places, const struct place *place)
+{
+	uint64_t offset = place->site.offset - place->symbol->site.offset;
+	struct module *module = image_module(place->image);
+	_array_ struct symbol_list twins = {};
+	struct address address;
+
+	if (!module || module_match_symbol(module, place->symbol, &address) != MATCH_ONE_OF_TWINS)
+		return false;
+	image_symbols_named(place->image, place->symbol->name, &twins);
+	array_for_each(twin, &twins) {
+		bool covered = false;
+
+		array_for_each(other, places)
+			covered |= site_equal(other->site, site_add((*twin)->site, offset));
+		if (!covered && module_match_symbol(module, *twin, &address) == MATCH_ONE_OF_TWINS)
+			return false;
+	}
+	return true;
+}
+
 static struct error *plan_place(struct request *request, const struct place *place)
 {
 	const struct spec *spec = request->spec;
@@ -233,7 +257,7 @@ static struct error *plan_place(struct request *request, const struct place *pla
 		keep_first(&request->first_refusal, err);
 		return NULL;
 	}
-	if (reach.uncertain && spec->file)
+	if (reach.uncertain && spec->file && !place->in_every_twin)
 		return error_hint(
 			error_failed(
 				"functions were shuffled at boot, and the %s in %s cannot be told from its twins",
@@ -285,6 +309,7 @@ static struct error *plan_places(struct request *request)
 	array_for_each(place, &request->places) {
 		size_t before = request->planned;
 
+		place->in_every_twin = is_in_every_twin(&request->places, place);
 		if (!place->continues)
 			TRY(plan_place(request, place));
 		if (request->planned > before)

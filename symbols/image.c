@@ -40,7 +40,7 @@ void image_free(struct image *image)
 		array_free(&image->relocations[i]);
 	free(image->relocations);
 	name_index_free(&image->names);
-	map_free(&image->patched);
+	map_free_values(&image->patched);
 	array_free(&image->symbols);
 	array_free(&image->sections);
 	free(image->section_of_index);

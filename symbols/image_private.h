@@ -58,7 +58,7 @@ struct image {
 	struct strings strings;		     /* names that are not in the file as they stand */
 	struct relocation_list *relocations; /* one list for each section */
 
-	struct map patched; /* link addresses; see symbols/patched.h */
+	struct map patched; /* by site; see symbols/patched.h */
 	bool patched_read;
 
 	struct debuginfo *debuginfo;

@@ -1,8 +1,10 @@
 #include "symbols/patched.h"
 
+#include <sys/param.h>
+
 #include "symbols/image_private.h"
 
-/* Each entry starts with the 32-bit distance from itself to its instruction. */
+/* Each entry starts with its instruction. In the first table, the jump's target follows. */
 static const struct table {
 	const char *section;	  /* in a module */
 	const char *start, *stop; /* in vmlinux */
@@ -12,47 +14,60 @@ static const struct table {
 	{ ".static_call_sites", "__start_static_call_sites", "__stop_static_call_sites", 8 },
 };
 
-static void add_site(struct image *image, uint64_t link)
+/* A field that holds the distance from itself to an instruction. */
+static bool read_field(struct image *image, struct site field, struct site *site)
 {
-	map_add(&image->patched, &link, sizeof(link));
+	const struct relocation *relocation = image_relocation_in(image, field, sizeof(int32_t));
+	int32_t distance;
+
+	if (relocation) {
+		*site = site_add(relocation->target, relocation->addend);
+		return site->section;
+	}
+	return image_read(image, field, &distance, sizeof(distance)) == sizeof(distance) &&
+	       image_site_at(image, (struct link_address){ site_link(field).value + distance },
+			     site);
 }
 
-static void read_module_table(struct image *image, const struct table *table)
-{
-	const struct section *section = image_section_named(image, table->section);
-	size_t count = 0;
-	const struct relocation *all = section ? image_relocations(image, section, &count) : NULL;
-
-	for (size_t i = 0; i < count; i++)
-		if (!(all[i].offset % table->entry_size) && all[i].target.section)
-			add_site(image, site_link(all[i].target).value + all[i].addend);
-}
-
-static void read_vmlinux_table(struct image *image, const struct table *table)
+static void read_table(struct image *image, const struct table *table)
 {
 	const struct symbol *start = image_unique_symbol(image, table->start);
 	const struct symbol *stop = image_unique_symbol(image, table->stop);
-	int32_t distance;
+	struct site first = { image_section_named(image, table->section), 0 }, from, to;
+	uint64_t size = first.section ? first.section->size : 0;
 
-	if (!start || !stop || !start->site.section->bytes)
-		return;
-	for (struct site at = start->site;
-	     site_link(at).value < site_link(stop->site).value &&
-	     image_read(image, at, &distance, sizeof(distance)) == sizeof(distance);
-	     at.offset += table->entry_size)
-		add_site(image, site_link(at).value + distance);
+	if (start && stop && start->site.section == stop->site.section) {
+		first = start->site;
+		size = MIN(stop->site.offset - first.offset, first.section->size);
+	}
+	for (uint64_t at = 0; at + table->entry_size <= size; at += table->entry_size) {
+		void **slot = read_field(image, site_add(first, at), &from)
+				      ? map_slot(&image->patched, &from, sizeof(from))
+				      : NULL;
+
+		if (slot && !*slot && table == tables &&
+		    read_field(image, site_add(first, at + sizeof(int32_t)), &to))
+			*slot = xmemdup(&to, sizeof(to));
+	}
+}
+
+static const struct map_entry *find_patch(struct image *image, struct site site)
+{
+	for (size_t i = 0; !image->patched_read && i < ARRAY_SIZE(tables); i++)
+		read_table(image, &tables[i]);
+	image->patched_read = true;
+	return map_find(&image->patched, &site, sizeof(site));
 }
 
 bool image_patches_site(struct image *image, struct site site)
 {
-	uint64_t link = site_link(site).value;
+	/* Without a file, each entry would take a system call: the kernel's refusal is cheaper. */
+	return image->file && find_patch(image, site);
+}
 
-	for (size_t i = 0; !image->patched_read && i < ARRAY_SIZE(tables); i++) {
-		if (image->kind == IMAGE_MODULE)
-			read_module_table(image, &tables[i]);
-		else
-			read_vmlinux_table(image, &tables[i]);
-	}
-	image->patched_read = true;
-	return map_find(&image->patched, &link, sizeof(link));
+const struct site *image_jump_label_target(struct image *image, struct site site)
+{
+	const struct map_entry *patch = find_patch(image, site);
+
+	return patch ? patch->value : NULL;
 }

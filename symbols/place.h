@@ -16,6 +16,7 @@ struct place {
 	bool entry;	      /* of the function, or of an inlined copy */
 	Dwarf_Die scope;      /* this copy of the function; .addr is NULL if unknown */
 	bool continues;	      /* a .part, which a call reaches through one of the other places */
+	bool in_every_twin;   /* so it does not matter which of them this one is */
 	const char *unwanted; /* why a probe here would be wrong; or NULL */
 };
 

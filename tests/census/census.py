@@ -183,14 +183,14 @@ class Census:
         self.write("file.specs", sorted({f"{each.base}@{path}" for each, path in self.source_files(twins).items()}))
         self.write("perf.definitions", self.perf_definitions(for_perf))
         self.running, self.files = self.boot("place")
-        self.refused = set(self.read("debug-sample.refused").split())
         inlined: dict[str, set[int]] = {}
         for file in self.files.values():
             for name, entries in file.inlined_entries(names).items():
                 inlined.setdefault(name, set()).update(entries)
-        for mode, title, known in ("debug", "debug files", inlined), ("bare", "no debug files", None):
+        for mode, title, known in ("bare", "no debug files", None), ("debug", "debug files", inlined):
             self.check_all(mode, title)
-            self.check_sample(mode, title, self.copies(names, known))
+            self.refused = set(self.read(f"{mode}-sample.refused").split())
+            self.check_sample(mode, title, self.copies(self.read(f"{mode}-sample.specs").split(), known))
         self.check_files(twins, inlined)
         if for_perf:
             expected = self.copies(for_perf, inlined)

@@ -33,7 +33,13 @@ place() {
 	local mode=$1 place tried=0
 
 	lprobe add -n --max-probes 1000000 --from "$OUT/all.specs" >"$OUT/$mode-all.plan" 2>"$OUT/$mode-all.log"
-	lprobe add --json --from "$OUT/sample.specs" >"$OUT/$mode-sample.json" 2>"$OUT/$mode-sample.log"
+	cp "$OUT/sample.specs" "$OUT/$mode-sample.specs"
+	until lprobe add --json --from "$OUT/$mode-sample.specs" >"$OUT/$mode-sample.json" 2>"$OUT/$mode-sample.log"; do
+		# A function whose only instruction to probe is refused, by hand too, leaves the sample.
+		[[ $(<"$OUT/$mode-sample.log") =~ probe\ ([^ ]+)\ at\ ([^ ]+):\ the\ kernel\ refused ]] || break
+		! echo "p:hand/p ${BASH_REMATCH[2]}" 2>/dev/null >>"$tracefs/kprobe_events" || break
+		sed -i "/^${BASH_REMATCH[1]}\$/d" "$OUT/$mode-sample.specs"
+	done
 	cat "$kprobes/list" >"$OUT/$mode-sample.list"
 	clear_probes
 	# Where lprobe says that the kernel takes no probe on an instruction, try by hand.
