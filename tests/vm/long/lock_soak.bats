@@ -7,7 +7,11 @@ export BATS_TEST_TIMEOUT=900
 
 load ../holds
 
+# The kernel interrupts every other CPU three times to arm or disarm one probe, which under
+# emulation waits for the host's scheduler. So one CPU is online, except under the load.
 setup_file() {
+	use_cpus 1
+	hide_debug_files
 	export XFS=$BATS_FILE_TMPDIR/xfs
 	load_module holds
 	modprobe -a xfs loop
@@ -21,10 +25,8 @@ setup_file() {
 	done
 }
 
-# With one CPU there is no grace period to wait for at each probe.
 teardown_file() {
 	umount "$XFS"
-	use_cpus 1
 	lprobe del --all
 }
 
@@ -43,9 +45,10 @@ churn_files() {
 }
 
 @test "five minutes of mixed load on three probed modules leave the kernel's log clean" {
-	export -f churn_files
+	export -f churn_files use_cpus
 	# shellcheck disable=SC2016
 	lprobe contention --source kprobe --json -- bash -c '
+		use_cpus 3
 		churn_files one 300 &
 		churn_files two 300 &
 		load clash 300 2 &
@@ -59,7 +62,8 @@ churn_files() {
 				load $mode 2 3
 			done
 		done
-		wait' >run.json
+		wait
+		use_cpus 1' >run.json
 	echo "# $(jq -c '{duration_ns, total, losses}, (.probes | group_by(.object)[] |
 		{object: .[0].object, calls: map(.calls) | add, missed: map(.missed) | add})' run.json)"
 	check run.json '.duration_ns >= 3e11 and .total.waits > 0 and
@@ -67,12 +71,9 @@ churn_files() {
 	assert_equal "$(kernel_complaints)" ""
 }
 
-# The kernel interrupts every other CPU three times to disarm one probe. Under emulation that
-# would measure the host's scheduler, so one CPU is online.
 @test "contention detaches from every site of xfs and nf_conntrack within a few seconds" {
 	local list=/sys/kernel/debug/kprobes/list milliseconds
 
-	use_cpus 1
 	export -f churn_files
 	# shellcheck disable=SC2016
 	lprobe contention --json -- bash -c 'churn_files brief 1
