@@ -130,6 +130,7 @@ struct error *kernel_locate(struct target *base, const struct place *place, stru
 		probe->is_return && anchor && keeps_arguments((struct kernel_target *)base);
 	probe->kind = KPROBE;
 	probe->module = in_module ? xstrdup(image_name(place->image)) : NULL;
+	probe->module_file = xstrdup(((struct kernel_target *)base)->module_file);
 	probe->load_id = module ? module_load_id(module) : 0;
 	probe->survives_reload = anchor;
 	probe->address = kprobe_address(place, address);

@@ -97,6 +97,7 @@ static void free_target(struct target *base)
 	kprobe_limits_free(&target->limits);
 	tracefs_close(target->tracefs);
 	image_free(target->offline);
+	free(target->module_file);
 	kernel_free(target->kernel);
 	free(target);
 }
@@ -131,11 +132,9 @@ static struct error *use_file(struct kernel_target *target, const char *path,
 static struct error *use_module(struct kernel_target *target, const char *name,
 				const struct search_paths *paths, enum kernel_need need)
 {
-	_free_ char *real = NULL;
-
 	if (strchr(name, '/') || str_ends(name, ".ko") || strstr(name, ".ko.")) {
-		real = realpath(name, NULL);
-		target_add_option(&target->target, "-m", real ?: name);
+		target->module_file = realpath(name, NULL);
+		target_add_option(&target->target, "-m", target->module_file ?: name);
 		return use_file(target, name, paths, IMAGE_MODULE, need);
 	}
 	target_add_option(&target->target, "-m", name);

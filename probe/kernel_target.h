@@ -24,6 +24,7 @@ struct kernel_target {
 	struct target target;
 	struct kernel *kernel;
 	struct module *only;	 /* the one module that it is about, or NULL */
+	char *module_file;	 /* the whole path of the file given for it, or NULL */
 	struct image *offline;	 /* a file that is not what runs here, or NULL */
 	struct tracefs *tracefs; /* NULL if it cannot be used */
 	struct kprobe_limits limits;

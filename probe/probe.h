@@ -31,6 +31,7 @@ struct probe {
 	char *target;	/* and for what, such as "-m xfs"; NULL for the whole kernel */
 	char *function; /* the name in the source */
 	char *module;
+	char *module_file; /* the module's file, if it was given by its path */
 	char *binary;
 	uint64_t file_offset;
 	char *symbol; /* the compiled function that holds the place */

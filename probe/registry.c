@@ -94,6 +94,9 @@ static void add_event(const struct event_places *places, const struct notes *not
 			continue;
 		if (!note && kernel && probe.kind == KPROBE)
 			probe_describe_location(&probe, kernel);
+		/* So that a measurement finds the debug data that the probe was planned with. */
+		if (kernel && probe.module_file && kernel_module(kernel, probe.module))
+			module_suggest_file(kernel_module(kernel, probe.module), probe.module_file);
 		probe.state = PROBE_DORMANT;
 		probe.hits = definition->hits;
 		probe.missed = definition->missed;

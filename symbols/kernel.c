@@ -29,6 +29,7 @@ static void module_free(struct module *module)
 	btf__free(module->btf);
 	strings_free(&module->refused);
 	free(module->section_starts);
+	free(module->known_path);
 	free(module->build_id);
 	free(module->name);
 	free(module);

@@ -28,6 +28,7 @@ struct module {
 	uint64_t load_id;
 	char *build_id;
 	bool build_id_read;
+	char *known_path; /* a file to try first, or NULL */
 	struct image *image;
 	struct elf_file *debug_file; /* found, and not yet part of an image */
 	bool debug_file_sought;

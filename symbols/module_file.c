@@ -53,6 +53,10 @@ static void add_installed(struct search *search, struct kernel *kernel, const ch
 static void add_module_debug_files(struct search *search, struct kernel *kernel, const char *name)
 {
 	static const char *const folders[] = { "/usr/lib/debug/lib", "/usr/lib/debug/usr/lib" };
+	static const char *const own_folders[] = { "/lib/modules/%s/extra/%s.ko",
+						   "/lib/modules/%s/updates/%s.ko",
+						   "/usr/lib/debug/lib/modules/%s/extra/%s.ko",
+						   "/usr/lib/debug/lib/modules/%s/updates/%s.ko" };
 	const char *stem = installed_stem(kernel, name), *release = kernel_release(kernel);
 
 	for (size_t i = 0; stem && i < ARRAY_SIZE(folders); i++) {
@@ -64,6 +68,9 @@ static void add_module_debug_files(struct search *search, struct kernel *kernel,
 		search_add(search, "/lib/modules/%s/build/%s.ko", release,
 			   str_after(stem, "kernel/") ?: stem);
 	}
+	/* Where one that was built by hand is put, perhaps without running depmod. */
+	for (size_t i = 0; !stem && i < ARRAY_SIZE(own_folders); i++)
+		search_add(search, own_folders[i], release, name);
 	if (kernel->paths.symfs) {
 		search_add(search, "/%s.ko", name);
 		search_add(search, "/%s.ko.debug", name);
@@ -119,12 +126,19 @@ static void seek_debug_file(struct module *module)
 	module->debug_file_sought = true;
 	if (!module->name && kernel->paths.vmlinux)
 		strings_add(&search.candidates, kernel->paths.vmlinux);
+	if (module->known_path)
+		strings_add(&search.candidates, module->known_path);
 	if (module->name)
 		add_module_debug_files(&search, kernel, module->name);
 	else
 		add_vmlinux_files(&search, kernel);
 	search_add_build_id(&search);
 	module->debug_file = finish_search(module, &search);
+}
+
+void module_suggest_file(struct module *module, const char *path)
+{
+	module->known_path = module->known_path ?: xstrdup(path);
 }
 
 bool module_has_image(const struct module *module)
@@ -145,6 +159,8 @@ static struct elf_file *seek_plain_file(struct module *module)
 {
 	struct search search = search_for(module, false);
 
+	if (module->known_path)
+		strings_add(&search.candidates, module->known_path);
 	if (module->name)
 		add_installed(&search, module->kernel, module->name);
 	else if (module->kernel->paths.vmlinux)
