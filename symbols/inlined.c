@@ -17,18 +17,22 @@ struct walk {
 };
 
 /*
- * gcc splits a function into a head and a .part, and may inline the part again. That copy is no
- * call: it is said to be called from the function's own declaration.
+ * gcc splits a function into a head and a .part, and may inline the part again, also into another
+ * function whose own part was identical. That copy is no call: it is said to be called from its own
+ * declaration. So is a real call between two functions that one macro defines.
  */
 static bool is_inlined_part(Dwarf_Die *copy, Dwarf_Die *enclosing)
 {
-	uint64_t column;
+	uint64_t line = die_number(copy, DW_AT_call_line, 0), column;
 
-	if (!enclosing || die_origin(enclosing).addr != die_origin(copy).addr)
+	if (!enclosing || line != die_number(copy, DW_AT_decl_line, 1))
 		return false;
 	column = die_number(copy, DW_AT_call_column, 0);
-	return die_number(copy, DW_AT_call_line, 0) == die_number(copy, DW_AT_decl_line, 1) &&
-	       column == die_number(copy, DW_AT_decl_column, column);
+	if (column != die_number(copy, DW_AT_decl_column, 0))
+		return false;
+	return die_origin(enclosing).addr == die_origin(copy).addr ||
+	       (line != die_number(enclosing, DW_AT_decl_line, line) &&
+		die_number(copy, DW_AT_call_file, 0) == die_number(copy, DW_AT_decl_file, 0));
 }
 
 static bool matches(const struct walk *walk, const char *name)

@@ -32,7 +32,7 @@ class Census:
         self.kernel, self.tree, self.folder = kernel, tree, folder
         self.random = random.Random(os.environ.get("SEED", "1"))
         self.failed = False
-        self.refused: set[str] = set()
+        self.refused: set[int] = set()
         self.vmlinux = next(tree.glob("usr/lib/debug/boot/vmlinux-*"))
         self.paths = {path.stem.replace("-", "_"): path for path in tree.glob("usr/lib/debug/lib/modules/**/*.ko")}
         booted = tree / "boot/booted-vmlinux"
@@ -102,8 +102,7 @@ class Census:
 
     def allows(self, address: int) -> bool:
         """Also not on an instruction where the kernel refused a probe written by hand."""
-        places = {f"{each.name}+{address - each.address}" for each in self.running.aliases(address)}
-        return self.running.allows(address) and not places & self.refused
+        return self.running.allows(address) and address not in self.refused
 
     def is_entry(self, function: Function, inlined: set[int] | None) -> bool:
         """A .part is one only if no head leads to it."""
@@ -189,7 +188,7 @@ class Census:
                 inlined.setdefault(name, set()).update(entries)
         for mode, title, known in ("bare", "no debug files", None), ("debug", "debug files", inlined):
             self.check_all(mode, title)
-            self.refused = set(self.read(f"{mode}-sample.refused").split())
+            self.refused = self.in_kernel(f"{mode}-sample.refused")
             self.check_sample(mode, title, self.copies(self.read(f"{mode}-sample.specs").split(), known))
         self.check_files(twins, inlined)
         if for_perf:

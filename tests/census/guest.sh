@@ -29,8 +29,20 @@ plan_each() {
 	done <"$1"
 }
 
+# Reads "SYMBOL OFFSET" lines, and prints each such address at which the kernel takes no probe.
+try_by_hand() {
+	local start offset address
+
+	awk 'NR == FNR { offsets[$1] = offsets[$1] " " $2; next }
+		$3 in offsets { for (i = split(offsets[$3], each); i; i--) print $1, each[i] }' - "$OUT/kallsyms" |
+		sort -u | while read -r start offset; do
+		printf -v address %x $((16#$start + offset))
+		echo "p:hand/at_$address 0x$address" 2>/dev/null >>"$tracefs/kprobe_events" || echo "$address"
+	done
+}
+
 place() {
-	local mode=$1 place tried=0
+	local mode=$1
 
 	lprobe add -n --max-probes 1000000 --from "$OUT/all.specs" >"$OUT/$mode-all.plan" 2>"$OUT/$mode-all.log"
 	cp "$OUT/sample.specs" "$OUT/$mode-sample.specs"
@@ -42,12 +54,8 @@ place() {
 	done
 	cat "$kprobes/list" >"$OUT/$mode-sample.list"
 	clear_probes
-	# Where lprobe says that the kernel takes no probe on an instruction, try by hand.
-	jq -r '.skipped[] | select(.reason | test("kernel (refused|patches)")) |
-		"\(.module // "" | sub("(?<m>.)$"; "\(.m):"))\(.symbol)+\(.offset)"' "$OUT/$mode-sample.json" |
-		while read -r place; do
-			echo "p:hand/p$((++tried)) $place" 2>/dev/null >>"$tracefs/kprobe_events" || echo "${place#*:}"
-		done >"$OUT/$mode-sample.refused"
+	jq -r '.skipped[] | select(.reason | test("kernel (refused|patches)")) | "\(.symbol) \(.offset)"' \
+		"$OUT/$mode-sample.json" | try_by_hand >"$OUT/$mode-sample.refused"
 	clear_probes
 }
 

@@ -39,7 +39,7 @@ build_id_path() {
 }
 
 kernel_file() {
-	find "$(kernel_tree "$1")/usr/lib/debug" -type f -name "$2" | head -n 1
+	find "$(kernel_tree "$1")/usr/lib/debug" -type f -name "$2" -print -quit
 }
 
 @test "a module is read plain, or packed with xz, zstd or gzip" {
@@ -177,6 +177,11 @@ kernel_file() {
 	objdump -t -j .text.unlikely "$module" | awk '$3 == "F" && $NF !~ /\.cold/ { print $NF }' | sort >expected
 	[ -s expected ]
 	lprobe funcs --json --all -m "$module" | jq -r '.functions[] | select(.section == ".text.unlikely").name' | sort | cmp - expected
+}
+
+@test "a .part that gcc shared with another function is not taken for a call" {
+	lprobe add -n --json -m "$(kernel_file k612 tun.ko)" group_show owner_show >plan.json
+	assert_json plan.json '.probes | map([.function, .symbol]) == [["group_show", "group_show"], ["owner_show", "owner_show"]]'
 }
 
 @test "the forms in perf probe's manual work on today's source" {
