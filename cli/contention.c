@@ -67,7 +67,7 @@ static struct error *run_contention(const struct args *args)
 COMMAND(contention) = {
 	.name = "contention",
 	.rank = 80,
-	.summary = "measure lock waits and the placed probes, and report",
+	.summary = "Measure lock waits and the placed probes, and report",
 	.usage = "[OPTION...] [-- COMMAND...]",
 	.description =
 		"Measures every wait for a lock on the whole machine, and every probe that was\n"

@@ -39,7 +39,7 @@ build_id_path() {
 }
 
 kernel_file() {
-	find "$(kernel_tree "$1")/usr/lib/debug" -type f -name "$2" -print -quit
+	find "$(kernel_tree "$1")/usr/lib/debug" -name "$2" -print -quit
 }
 
 @test "a module is read plain, or packed with xz, zstd or gzip" {
