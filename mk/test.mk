@@ -73,7 +73,7 @@ test-guest:
 
 test-long: JOBS = 1
 test-long: deps
-	scripts/install-packages scripts/packages.d/bench.extra
+	scripts/install-packages scripts/packages.d/bench.extra scripts/packages.d/user.extra
 	$(call run_tests,$(LONG_RESULTS))
 
 DEMO_KERNEL ?= k61

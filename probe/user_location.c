@@ -25,10 +25,9 @@ static bool reads_return_address(const char *name)
 static struct error *return_refusal(const struct binary *binary, const struct place *place)
 {
 	if (binary->is_go)
-		return error_hint(
-			error_failed("a return probe would crash a Go program: Go moves "
-				     "its stacks, and checks each return address there"),
-			"probe the line of a return statement; `lprobe lines` shows them");
+		return error_hint(error_failed("a return probe would crash a Go program: Go moves "
+					       "its stacks, and checks each return address there"),
+				  "probe a return instruction, with :LINE or +OFFSET");
 	if (site_link(place->site).value == image_file(place->image)->header.e_entry)
 		return error_failed("%s is where the program starts, so it has no return",
 				    place->function);

@@ -441,10 +441,36 @@ static struct error *check_one_file(const struct place_list *places, size_t firs
 	return NULL;
 }
 
+/* A mangled name holds the plain one, unless that is an operator's. The line decides the rest. */
+static const char *name_if_akin(void *context, const struct symbol *symbol)
+{
+	const char *name = context, *stem = name + (*name == '~');
+	size_t length = str_starts(name, "operator") ? 0 : strcspn(stem, "<");
+
+	return symbol_role(symbol->name) != ROLE_COLD &&
+			       memmem(symbol->name, strlen(symbol->name), stem, length)
+		       ? name
+		       : NULL;
+}
+
+static const char *name_of_copy(void *context, Dwarf_Die *copy _unused_)
+{
+	return context;
+}
+
 /* A function's first line has no statement, and means its entry. */
 static struct error *add_entries(const struct source_function *function, struct place_list *places)
 {
-	const struct function_query query = { .name = function->name, .file = function->file };
+	const struct name_rule rule = { name_if_akin, name_of_copy, (void *)function->name };
+	Dwarf_Die unit = function->unit;
+	const struct function_query query = {
+		.name = function->name,
+		.file = function->file,
+		.rule = image_kind(function->image) == IMAGE_PROGRAM &&
+					!language_is_c(dwarf_srclang(&unit))
+				? &rule
+				: NULL,
+	};
 	_array_ struct place_list entries = {};
 
 	array_for_each(place, places)

@@ -78,7 +78,7 @@ static void describe_entry(struct place *place)
 		debuginfo_scopes_at(info, place->site, &scopes);
 	if (scopes.count)
 		describe_declaration(place, &scopes.items[0]);
-	if (info && !place->file)
+	if (info && (!place->file || !place->line))
 		describe_by_line(info, place);
 }
 
