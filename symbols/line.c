@@ -28,6 +28,19 @@ struct declaration_list {
 	ARRAY_OF(struct declaration);
 };
 
+/* Before 1.20, Go says where a function starts only through the line of its first instruction. */
+static int first_line(Dwarf_Die *function)
+{
+	int line = (int)die_number(function, DW_AT_decl_line, 0);
+	struct link_address entry;
+	Dwarf_Die unit;
+
+	if (!line && dwarf_diecu(function, &unit, NULL, NULL) &&
+	    dwarf_srclang(&unit) == DW_LANG_Go && die_entry(function, &entry))
+		dwarf_lineno(dwarf_getsrc_die(&unit, entry.value), &line);
+	return line;
+}
+
 static void add_declarations(struct debuginfo *info, Dwarf_Die *parent, int levels,
 			     struct declaration_list *list)
 {
@@ -38,7 +51,7 @@ static void add_declarations(struct debuginfo *info, Dwarf_Die *parent, int leve
 			array_push(list, (struct declaration){
 						 dwarf_diename(&child),
 						 debuginfo_die_file(info, &child, DW_AT_decl_file),
-						 (int)die_number(&child, DW_AT_decl_line, 0) });
+						 first_line(&child) });
 		else if (levels > 1 && tag != DW_TAG_enumeration_type)
 			add_declarations(info, &child, levels - 1, list);
 	}
@@ -69,8 +82,7 @@ static bool function_of_line(struct image *image, Dwarf_Die *unit, const char *f
 
 static bool is_of_function(const struct source_function *function, Dwarf_Die *die)
 {
-	return die_is_function(die) &&
-	       (int)die_number(die, DW_AT_decl_line, 0) == function->first &&
+	return die_is_function(die) && first_line(die) == function->first &&
 	       str_equal(debuginfo_die_file(image_debuginfo(function->image), die, DW_AT_decl_file),
 			 function->file);
 }

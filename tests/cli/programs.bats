@@ -119,3 +119,12 @@ file_offset() {
 	run -2 lprobe add -n -p 0 main
 	run -2 lprobe add -n -x libc -m xfs main
 }
+
+@test "a line of a Go file is in its own function" {
+	local line
+
+	line=$(sed -n '/return 1$/=' "$PROJECT/tests/fixtures/user/gopher.go")
+	lprobe add -n --json -x "$FIXTURES/gopher" "gopher.go:$line" >plan
+	assert_json plan --argjson line "$line" '[.probes[] | [.symbol, .line]] == [["main.descend", $line]]'
+	run -1 lprobe add -n -x "$FIXTURES/gopher" main.descend:11
+}
