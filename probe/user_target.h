@@ -9,7 +9,7 @@
 
 /* @name is a path or a bare name. With a @pid it may be NULL, for every file of that process. */
 struct error *user_target_new(const char *name, pid_t pid, const struct search_paths *paths,
-			      struct target **target);
+			      struct target **made);
 
 /* The rest is for the files that make up this target. */
 struct binary {
@@ -39,7 +39,7 @@ const struct symbol *binary_symbol_at(struct binary *binary, struct site site, c
 /* Tells the user, once. */
 _printf_(2, 3) void user_note(struct target *target, const char *format, ...);
 
-struct error *user_find(struct target *target, const struct lookup *lookup,
+struct error *user_find(struct target *base, const struct lookup *lookup,
 			struct place_list *places);
 struct error *user_refusal(struct target *target, const struct place *place, bool is_return);
 struct error *user_locate(struct target *target, const struct place *place, struct probe *probe,
@@ -47,7 +47,7 @@ struct error *user_locate(struct target *target, const struct place *place, stru
 struct error *user_fetch_static(struct target *target, const struct place *place, struct site site,
 				bool address_only, struct probe *probe, char **fetch);
 
-struct error *user_find_markers(struct target *target, const struct spec *spec,
+struct error *user_find_markers(struct target *base, const struct spec *spec,
 				struct place_list *places);
 /* NULL unless the place was found as a marker. */
 const struct marker *user_marker_at(struct binary *binary, const struct place *place);

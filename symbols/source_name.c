@@ -70,7 +70,7 @@ char *demangle(const char *symbol)
 	}
 	name = text_take(&demangling.text);
 	for (char *tag, *end; (tag = strstr(name, "[abi:")) && (end = strchr(tag, ']'));)
-		memmove(tag, end + 1, strlen(end));
+		memmove(tag, end + 1, strlen(end + 1) + 1);
 	return name;
 }
 
@@ -184,8 +184,8 @@ static const char *add_operator_sign(struct text *key, const char *at)
 /* Leaves out blanks and what need not be typed, and puts each const after its type. */
 static char *tidy(const char *at)
 {
-	static const char *const unsaid[] = { ANONYMOUS "::", "__cxx11::", "__1::", "struct ",
-					      "class ",	      "enum ",	   "union " };
+	static const char *const unsaid[] = { (ANONYMOUS "::"), "__cxx11::", "__1::", "struct ",
+					      "class ",		"enum ",     "union " };
 	bool owes_const[NESTING_LIMIT] = {};
 	struct text key = {};
 	size_t depth = 0;

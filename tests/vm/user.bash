@@ -8,7 +8,7 @@ export LD_LIBRARY_PATH=$USER
 start_waiting() {
 	mkfifo go said
 	"$@" <go >said &
-	waiting=$!
+	export waiting=$!
 	exec 7>go 8<said
 	read -r _ <&8
 }
