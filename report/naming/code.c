@@ -3,75 +3,16 @@
 #include <string.h>
 
 #include "report/naming/translate.h"
-#include "symbols/reloc.h"
+#include "symbols/patched.h"
 
 /* Far above the kernel's largest function. It bounds the time and memory that one can take. */
 #define MAX_FUNCTION_SIZE (256 * 1024)
-#define JUMP_ENTRY_SIZE 16
 #define LANDING_PAD_SIZE 4
-
-/* A static key: the kernel turns the instruction at @from into a jump to @to, or into a nop. */
-struct jump_label {
-	struct site from, to;
-};
 
 struct code_reader {
 	struct image *image;
 	struct decoder *decoder;
-	struct {
-		ARRAY_OF(struct jump_label);
-	} labels;
 };
-
-static int compare_labels(const void *left, const void *right)
-{
-	const struct jump_label *a = left, *b = right;
-
-	return compare_numbers(site_link(a->from).value, site_link(b->from).value);
-}
-
-/* Reads a 32-bit distance from @at itself. */
-static bool read_relative(struct image *image, struct site at, struct site *target)
-{
-	const struct relocation *relocation = image_relocation_in(image, at, sizeof(int32_t));
-	int32_t distance;
-
-	if (relocation) {
-		*target = site_add(relocation->target, relocation->addend);
-		return !relocation->import && target->section;
-	}
-	return image_read(image, at, &distance, sizeof(distance)) == sizeof(distance) &&
-	       image_site_at(image, (struct link_address){ site_link(at).value + distance },
-			     target);
-}
-
-/* Code that is read from memory needs none of this: it has the jumps that are being taken. */
-static void read_jump_labels(struct code_reader *reader)
-{
-	struct image *image = reader->image;
-	struct site at = { image_section_named(image, "__jump_table"), 0 };
-	uint64_t end = at.section ? at.section->size : 0;
-
-	if (!image_file(image))
-		return;
-	if (!at.section && image_kind(image) == IMAGE_VMLINUX) {
-		const struct symbol *start = image_unique_symbol(image, "__start___jump_table");
-		const struct symbol *stop = image_unique_symbol(image, "__stop___jump_table");
-
-		if (!start || !stop || start->site.section != stop->site.section)
-			return;
-		at = start->site;
-		end = stop->site.offset;
-	}
-	for (; at.offset + JUMP_ENTRY_SIZE <= end; at.offset += JUMP_ENTRY_SIZE) {
-		struct jump_label label;
-
-		if (read_relative(image, at, &label.from) &&
-		    read_relative(image, site_add(at, sizeof(int32_t)), &label.to))
-			array_push(&reader->labels, label);
-	}
-	array_sort(&reader->labels, compare_labels);
-}
 
 struct code_reader *code_reader_new(struct image *image)
 {
@@ -83,29 +24,26 @@ struct code_reader *code_reader_new(struct image *image)
 	reader = xcalloc(1, sizeof(*reader));
 	reader->image = image;
 	reader->decoder = decoder;
-	read_jump_labels(reader);
 	return reader;
 }
 
 void code_reader_free(struct code_reader *reader)
 {
 	decoder_free(reader->decoder);
-	array_free(&reader->labels);
 	free(reader);
 }
 
+/* A static key goes either way. Code that is read from memory has the way that is being taken. */
 static void apply_jump_label(const struct code_reader *reader, struct op *op)
 {
-	struct jump_label key = { .from = op->site };
-	const struct jump_label *label;
+	const struct site *target;
 
-	if (!reader->labels.count || op->kind != OP_OTHER || op->clobbers || op->size)
+	if (!image_file(reader->image) || op->kind != OP_OTHER || op->clobbers || op->size)
 		return;
-	label = bsearch(&key, reader->labels.items, reader->labels.count, sizeof(key),
-			compare_labels);
-	if (label) {
+	target = image_jump_label_target(reader->image, op->site);
+	if (target) {
 		op->flow = FLOW_BRANCH;
-		op->target = label->to;
+		op->target = *target;
 	}
 }
 

@@ -182,6 +182,21 @@ static char *slab_key(const struct lock_evidence *evidence)
 			 evidence->cache);
 }
 
+/* For code that cannot be read: the types of the nearest module on the stack, and the kernel's. */
+static const struct btf *btf_of_stack(struct kernel *kernel, const struct lock_evidence *evidence)
+{
+	for (size_t i = 0; i < evidence->depth && i < MAX_DEPTH; i++) {
+		const struct ksym *ksym = kallsyms_at(kernel_kallsyms(kernel),
+						      (struct address){ evidence->stack[i] }, NULL);
+		struct module *module =
+			ksym && ksym->module ? kernel_module(kernel, ksym->module) : NULL;
+
+		if (module)
+			return catalog_own_btf(module_image(module)) ?: kernel_btf(kernel);
+	}
+	return kernel_btf(kernel);
+}
+
 static const struct finding *finding_of(struct lock_namer *namer,
 					const struct lock_evidence *evidence)
 {
@@ -195,7 +210,10 @@ static const struct finding *finding_of(struct lock_namer *namer,
 		return finding;
 	*map_slot_string(&namer->findings, key) = finding = xcalloc(1, sizeof(*finding));
 	slab = slab_place_of(namer, evidence, clues);
-	verdict_reach(namer->catalog, kernel_btf(namer->kernel), clues, &slab, &verdict);
+	verdict_reach(namer->catalog,
+		      clues->facts.count ? kernel_btf(namer->kernel)
+					 : btf_of_stack(namer->kernel, evidence),
+		      clues, &slab, &verdict);
 	finding->final = verdict_is_final(&verdict);
 	finding->name = (struct lock_name){ keep(namer, take(verdict.name)),
 					    verdict.fills_slab ? "slab" : "site",

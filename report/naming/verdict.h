@@ -21,6 +21,6 @@ struct verdict {
 void verdict_free(struct verdict *verdict);
 /* Whether the name starts at a whole object, so that more clues would not change it. */
 bool verdict_is_final(const struct verdict *verdict);
-/* @btf is the kernel's, or NULL. @verdict starts zeroed. */
+/* @btf, which may be NULL, serves when the clues lead to no types. @verdict starts zeroed. */
 void verdict_reach(struct catalog *catalog, const struct btf *btf, const struct clues *clues,
 		   const struct slab_place *slab, struct verdict *verdict);
