@@ -3,10 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "symbols/reloc.h"
+#include "symbols/patched.h"
 
-/* A jump label's entry: 32-bit distances to its instruction and to its target, then its key. */
-#define LABEL_ENTRY_SIZE 16
 #define STATIC_CALL_SIZE 5
 
 struct error *body_reader_open(struct body_reader *reader, struct image *image)
@@ -18,46 +16,6 @@ struct error *body_reader_open(struct body_reader *reader, struct image *image)
 void body_reader_close(struct body_reader *reader)
 {
 	decoder_free(reader->decoder);
-	map_free_values(&reader->labels);
-}
-
-static bool label_field(struct image *image, struct site field, struct site *site)
-{
-	const struct relocation *relocation = image_relocation_in(image, field, sizeof(int32_t));
-	int32_t distance;
-
-	if (relocation) {
-		*site = site_add(relocation->target, relocation->addend);
-		return !relocation->import;
-	}
-	return image_read(image, field, &distance, sizeof(distance)) == sizeof(distance) &&
-	       image_site_at(image, (struct link_address){ site_link(field).value + distance },
-			     site);
-}
-
-static void read_labels(struct body_reader *reader)
-{
-	const struct symbol *start = image_unique_symbol(reader->image, "__start___jump_table");
-	const struct symbol *stop = image_unique_symbol(reader->image, "__stop___jump_table");
-	struct site table = { image_section_named(reader->image, "__jump_table"), 0 }, from, to;
-	uint64_t size = table.section ? table.section->size : 0;
-
-	if (start && stop) {
-		table = start->site;
-		size = site_link(stop->site).value - site_link(table).value;
-	}
-	for (uint64_t at = 0; at + LABEL_ENTRY_SIZE <= size; at += LABEL_ENTRY_SIZE) {
-		struct link_address key;
-		void **slot;
-
-		if (!label_field(reader->image, site_add(table, at), &from) ||
-		    !label_field(reader->image, site_add(table, at + sizeof(int32_t)), &to))
-			continue;
-		key = site_link(from);
-		slot = map_slot(&reader->labels, &key, sizeof(key));
-		*slot = *slot ?: xmemdup(&to, sizeof(to));
-	}
-	reader->labels_read = true;
 }
 
 /* In a file it calls a trampoline. In memory, the usual ones call the scheduler or clear %eax. */
@@ -137,12 +95,8 @@ static struct instruction describe(struct body_reader *reader, const struct insn
 	if (described.shape >= SHAPE_CALL_THROUGH)
 		describe_memory(reader, insn, &described);
 	if (described.shape == SHAPE_NOP || insn->flow == FLOW_JUMP) {
-		struct link_address key = site_link(insn->site);
-		const struct site *target;
+		const struct site *target = image_jump_label_target(reader->image, insn->site);
 
-		if (!reader->labels_read)
-			read_labels(reader);
-		target = map_get(&reader->labels, &key, sizeof(key));
 		if (insn->flow != FLOW_JUMP)
 			described.target = target ? *target : (struct site){};
 		else if (target)

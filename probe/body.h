@@ -3,7 +3,6 @@
 #pragma once
 
 #include "symbols/insn.h"
-#include "util/map.h"
 
 /* What the lock finder needs to know of an instruction's operands. */
 enum shape {
@@ -47,8 +46,6 @@ struct body {
 struct body_reader {
 	struct image *image;
 	struct decoder *decoder;
-	struct map labels; /* a jump label's link address, to its target's struct site */
-	bool labels_read;
 };
 
 struct error *body_reader_open(struct body_reader *reader, struct image *image);

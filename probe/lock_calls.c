@@ -6,6 +6,7 @@
 #include "symbols/kernel.h"
 #include "symbols/reloc.h"
 #include "symbols/type.h"
+#include "util/map.h"
 
 /* How many locks of one type a way through a function is followed into. */
 #define NESTING_MAX 8
