@@ -9,29 +9,29 @@
 #define NAMES_MAX 4
 #define ANCHOR "_stext"
 
-/* Each wait passes exactly one of @names. If the compiler inlined them all, one of @callers. */
+/* Each wait passes exactly one of @names. If the compiler inlined them all, one of @stand_ins. */
 static const struct slow_family {
 	const char *type, *mode;
-	const char *names[NAMES_MAX], *callers[NAMES_MAX];
+	const char *names[NAMES_MAX], *stand_ins[NAMES_MAX];
 } families[] = {
 	{ "spinlock", .names = { "native_queued_spin_lock_slowpath",
 				 "__pv_queued_spin_lock_slowpath", "queued_spin_lock_slowpath" } },
 	{ "rwlock", "read", .names = { "queued_read_lock_slowpath" } },
 	{ "rwlock", "write", .names = { "queued_write_lock_slowpath" } },
 	{ "mutex", .names = { "__mutex_lock" },
-	  .callers = { "__mutex_lock_slowpath", "__mutex_lock_killable_slowpath",
-		       "__mutex_lock_interruptible_slowpath" } },
+	  .stand_ins = { "__mutex_lock_slowpath", "__mutex_lock_killable_slowpath",
+			 "__mutex_lock_interruptible_slowpath" } },
 	{ "mutex", .names = { "__ww_mutex_lock" },
-	  .callers = { "__ww_mutex_lock_slowpath", "__ww_mutex_lock_interruptible_slowpath" } },
+	  .stand_ins = { "__ww_mutex_lock_slowpath", "__ww_mutex_lock_interruptible_slowpath" } },
 	{ "rwsem", "read", .names = { "rwsem_down_read_slowpath" },
-	  .callers = { "__rwbase_read_lock" } },
+	  .stand_ins = { "__rwbase_read_lock" } },
 	{ "rwsem", "write", .names = { "rwsem_down_write_slowpath" } },
-	{ "rtmutex", .names = { "rt_mutex_slowlock" },
-	  .callers = { "__rt_mutex_slowlock_locked" } },
+	/* What lies between these two is declared inline, which makes it notrace. */
+	{ "rtmutex", .names = { "rt_mutex_slowlock" }, .stand_ins = { "rt_mutex_slowlock_block" } },
 	{ "rtmutex", .names = { "rtlock_slowlock_locked" } },
 	{ "percpu-rwsem", "argument", .names = { "percpu_rwsem_wait" } },
 	{ "semaphore", .names = { "__down_common" },
-	  .callers = { "__down", "__down_interruptible", "__down_killable", "__down_timeout" } },
+	  .stand_ins = { "__down", "__down_interruptible", "__down_killable", "__down_timeout" } },
 };
 
 struct scan {
@@ -146,7 +146,7 @@ struct error *slow_functions_find(struct kernel *kernel, const struct strings *p
 	for (const struct slow_family *family = families; family < families + ARRAY_SIZE(families);
 	     family++)
 		if (!add_named(&scan, family, family->names))
-			add_named(&scan, family, family->callers);
+			add_named(&scan, family, family->stand_ins);
 	return NULL;
 }
 

@@ -45,6 +45,7 @@ check_main_job() {
 	hide_debug_files
 	cat /proc/kallsyms >symbols
 	cold=$(awk '$3 ~ /^tcp_[a-z_]+\.cold$/ { print substr($3, 1, length($3) - 5); exit }' symbols)
+	cold=${cold:-tcp_sendmsg} # Debian's 6.12 has no .cold pieces
 	lprobe add --json finish_task_switch load_elf_phdrs "$cold" "by_glob=*${cold%?}[${cold: -1}]" \
 		'do_[is][ny][tn][3c]*' >plan.json
 	assert_json plan.json '(.skipped | map(select(.reason | contains("blacklist")).symbol) | index("do_int3")) and
