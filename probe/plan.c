@@ -231,13 +231,13 @@ static bool is_in_every_twin(const struct place_list *places, const struct place
 
 	if (!module || module_match_symbol(module, place->symbol, &address) != MATCH_ONE_OF_TWINS)
 		return false;
-	image_symbols_named(place->image, place->symbol->name, &twins);
+	module_twins_alike(module, place->symbol, &twins);
 	array_for_each(twin, &twins) {
 		bool covered = false;
 
 		array_for_each(other, places)
 			covered |= site_equal(other->site, site_add((*twin)->site, offset));
-		if (!covered && module_match_symbol(module, *twin, &address) == MATCH_ONE_OF_TWINS)
+		if (!covered)
 			return false;
 	}
 	return true;

@@ -193,34 +193,66 @@ static void match_by_position(struct module *module, struct twins *twins)
 	}
 }
 
-static bool could_be(struct module *module, const struct symbol *symbol, const struct ksym *ksym)
-{
-	uint64_t gap = 0;
+/* A twin and its size, or one of the kernel's and the room that it has. */
+struct extent {
+	const void *owner;
+	uint64_t size;
+};
 
-	kallsyms_at(kallsyms_of(module), ksym->address, &gap);
-	return ksym_is_code(ksym) == symbol_is_code(symbol) && (!gap || symbol->size <= gap);
+struct extent_list {
+	ARRAY_OF(struct extent);
+};
+
+static int compare_extents(const void *left, const void *right)
+{
+	const struct extent *a = left, *b = right;
+
+	return compare_numbers(b->size, a->size)
+		       ?: compare_numbers((uintptr_t)a->owner, (uintptr_t)b->owner);
 }
 
-/* A twin that fits into only one of the free places is there. Returns whether any was found. */
-static bool match_by_size(struct module *module, struct twins *twins)
+/* The twins of one kind, code or data, that are still unmatched, and the places that are free. */
+static void gather_extents(struct module *module, const struct twins *twins, bool code,
+			   struct extent_list *sizes, struct extent_list *rooms)
 {
-	for (size_t i = 0; i < twins->symbols.count; i++) {
-		const struct ksym *only = NULL;
-		size_t fitting = 0;
+	for (size_t i = 0; i < twins->symbols.count; i++)
+		if (!twins->matches[i] && symbol_is_code(twins->symbols.items[i]) == code)
+			array_push(sizes, (struct extent){ twins->symbols.items[i],
+							   twins->symbols.items[i]->size });
+	array_for_each(ksym, &twins->ksyms) {
+		uint64_t gap = 0;
 
-		array_for_each(ksym, &twins->ksyms) {
-			if (twins->matches[i] || is_taken(twins, *ksym) ||
-			    !could_be(module, twins->symbols.items[i], *ksym))
-				continue;
-			only = *ksym;
-			fitting++;
-		}
-		if (fitting == 1) {
-			twins->matches[i] = only;
-			return true;
-		}
+		kallsyms_at(kallsyms_of(module), (*ksym)->address, &gap);
+		if (!is_taken(twins, *ksym) && ksym_is_code(*ksym) == code)
+			array_push(rooms, (struct extent){ *ksym, gap ?: UINT64_MAX });
 	}
-	return false;
+	array_sort(sizes, compare_extents);
+	array_sort(rooms, compare_extents);
+}
+
+/*
+ * Pairs twins with places, the largest first. Where a twin would not fit the next place, those so
+ * far must fill the places so far: only twins between two such cuts can be taken for one another.
+ */
+static const struct ksym *match_by_size(struct module *module, const struct twins *twins,
+					const struct symbol *symbol, struct symbol_list *alike)
+{
+	_array_ struct extent_list sizes = {}, rooms = {};
+	const struct ksym *match = NULL;
+
+	gather_extents(module, twins, symbol_is_code(symbol), &sizes, &rooms);
+	for (size_t i = 0; sizes.count == rooms.count && i < sizes.count; i++) {
+		if (sizes.items[i].size > rooms.items[i].size)
+			return NULL;
+		array_push(alike, sizes.items[i].owner);
+		match = sizes.items[i].owner == symbol ? rooms.items[i].owner : match;
+		if (i + 1 < sizes.count && sizes.items[i].size <= rooms.items[i + 1].size)
+			continue;
+		if (match)
+			break;
+		alike->count = 0;
+	}
+	return match;
 }
 
 static void gather_twins(struct module *module, const char *name, struct twins *twins)
@@ -239,47 +271,40 @@ static void gather_twins(struct module *module, const char *name, struct twins *
 	twins->matches = xcalloc(twins->symbols.count, sizeof(const struct ksym *));
 }
 
-static enum match match_twin(struct module *module, const struct symbol *symbol,
-			     struct address *address)
+static const struct ksym *match_twin(struct module *module, const struct symbol *symbol,
+				     struct symbol_list *alike)
 {
 	_cleanup_(twins_free) struct twins twins = {};
-	bool complete;
 
 	gather_twins(module, symbol->name, &twins);
-	complete = twins.symbols.count == twins.ksyms.count;
 	match_by_position(module, &twins);
-	while (complete && match_by_size(module, &twins))
-		;
-	for (size_t i = 0; i < twins.symbols.count; i++) {
-		const struct symbol *twin = twins.symbols.items[i];
-		enum match match = twins.matches[i] ? MATCH_CERTAIN : MATCH_ONE_OF_TWINS;
+	for (size_t i = 0; i < twins.symbols.count; i++)
+		if (twins.symbols.items[i] == symbol && twins.matches[i])
+			return twins.matches[i];
+	return match_by_size(module, &twins, symbol, alike);
+}
 
-		array_for_each(ksym, &twins.ksyms)
-			if (complete && !twins.matches[i] && !is_taken(&twins, *ksym) &&
-			    ksym_is_code(*ksym) == symbol_is_code(twin))
-				twins.matches[i] = *ksym;
-		if (twin == symbol && twins.matches[i]) {
-			*address = twins.matches[i]->address;
-			return match;
-		}
-	}
-	return MATCH_NONE;
+void module_twins_alike(struct module *module, const struct symbol *symbol,
+			struct symbol_list *alike)
+{
+	match_twin(module, symbol, alike);
 }
 
 enum match module_match_symbol(struct module *module, const struct symbol *symbol,
 			       struct address *address)
 {
+	_array_ struct symbol_list alike = {};
 	const struct ksym *ksym;
 
 	if (kallsyms_of(module)->hidden)
 		return MATCH_NONE;
 	if (!module_image(module)->file)
 		return rigid_address(module, symbol->site, address) ? MATCH_CERTAIN : MATCH_NONE;
-	ksym = sole_match(module, symbol);
+	ksym = sole_match(module, symbol) ?: match_twin(module, symbol, &alike);
 	if (!ksym)
-		return match_twin(module, symbol, address);
+		return MATCH_NONE;
 	*address = ksym->address;
-	return MATCH_CERTAIN;
+	return alike.count > 1 ? MATCH_ONE_OF_TWINS : MATCH_CERTAIN;
 }
 
 bool module_address_of(struct module *module, struct site site, struct address *address)

@@ -16,5 +16,8 @@ enum match {
 /* Where a function or variable of the module's image is in memory. */
 enum match module_match_symbol(struct module *module, const struct symbol *symbol,
 			       struct address *address);
+/* For MATCH_ONE_OF_TWINS: adds the twins that @symbol could be, itself among them. */
+void module_twins_alike(struct module *module, const struct symbol *symbol,
+			struct symbol_list *alike);
 /* Whether the distances within the section are the same in memory as in the image. */
 bool module_section_is_rigid(struct module *module, const struct section *section);
