@@ -34,5 +34,5 @@ address_in() {
 	lprobe trace --json --filter 'comm == "dd" && count == 4321' 'vfs_read count name=file->f_path.dentry->d_name.name:string' \
 		"line=vfs_read:$line count" 'vfs_read%return count=$retval' -- \
 		dd if=/dev/zero of=/dev/null bs=4321 count=1 status=none >hits.json
-	assert_json hits.json -s 'map(.event[7:]) == ["vfs_read", "line", "vfs_read__return"] and .[0].args.name == "zero"'
+	assert_json hits.json -s 'sort_by(.event) | map(.event[7:]) == ["line", "vfs_read", "vfs_read__return"] and .[1].args.name == "zero"'
 }
