@@ -108,8 +108,22 @@ static bool made_by_c_library(struct user_place place)
 		      : place.object && object_is_runtime(place.object);
 }
 
-/* The innermost primitive decides: a thread that a condition has woken may then wait for its mutex.
+/*
+ * The program's first frame from @first on. The runtime also locks for itself, as when a thread
+ * frees its caches on leaving: then one of its own frames is all the caller there is.
  */
+static size_t choose_caller(const struct user_stack *stack, size_t first)
+{
+	for (size_t at = first; at < stack->frames.count; at++) {
+		const struct object *object = stack->frames.items[at].place.object;
+
+		if (!object || !object_is_runtime(object))
+			return at;
+	}
+	return first;
+}
+
+/* The innermost primitive decides: a thread that a condition woke may then wait for its mutex. */
 static void classify(struct user_stack *stack, const struct user_shape *shape)
 {
 	bool low_level_lock =
@@ -130,9 +144,7 @@ static void classify(struct user_stack *stack, const struct user_shape *shape)
 		if (!found && primitive != PRIMITIVE_PLUMBING)
 			found = primitive;
 	}
-	while (stack->caller < at &&
-	       object_is_runtime(stack->frames.items[stack->caller].place.object))
-		stack->caller++;
+	stack->caller = choose_caller(stack, stack->caller);
 	if (found == PRIMITIVE_IDLE || (found == PRIMITIVE_CONDITION && !low_level_lock))
 		stack->purpose = PURPOSE_IDLE;
 	else if (low_level_lock || (found && found != PRIMITIVE_MALLOC))

@@ -12,7 +12,7 @@ setup_file() {
 	lprobe add -x "$USER/fight" deposit
 	lprobe contention --user --type rwsem,pthread-mutex,pthread-rwlock,futex -o recording -- sh -c "
 		$USER/fight stuck >/dev/null 2>&1 & echo \$! >stuck
-		$USER/fight global heap rwlock timed inheriting alone malloc >fight
+		$USER/fight global heap rwlock timed inheriting alone malloc leaving >fight
 		$USER/guards; $USER/crab fight; $USER/fight-bare global; load mmap 1 4" >/dev/null
 	kill "$(<stuck)"
 	remove_uprobes
@@ -43,6 +43,10 @@ holds() {
 
 @test "malloc's lock is charged to the function that allocates" {
 	holds malloc
+}
+
+@test "a wait with only the C library on its stack has the library as its caller" {
+	holds library
 }
 
 @test "C++ and Rust locks have their source names, and their wrappers are not callers" {

@@ -10,14 +10,16 @@ check("global"; $row["cache.shards[3].lock"];
 	(.holders | map(select(.comm)) | .[0].function == "update_shard" and
 		all(.pid == $fight[0].pid and (.comm == "left" or .comm == "right"))) and
 	.wait_ns > $fight[0].global / 4 and .wait_ns <= $fight[0].global),
-check("idle"; [.locks[] | select(.user) | .name, .callers[].function];
+# Whatever allocates may come to wait for malloc's lock.
+check("idle"; [.locks[] | select(.user and .name != "lock in malloc") | .name, .callers[].function | values];
 	length > 0 and all(test("idle|fighter|main$|alone|BELL|QUIET|shards.[01]") | not)),
 check("heap"; { lock: $row["account.guard"], scope: .probes[0] };
 	.lock.named_by == "site" and .lock.callers[0].function == "deposit" and .scope.calls == 30 and
 	.scope.wait_ns >= .lock.wait_ns and .scope.time_ns > .scope.wait_ns),
 check("kinds"; [$row | .catalog_lock, .timed_lock, .inheriting_lock | .type, .callers[0].function];
 	. == ["pthread-rwlock", "rwlock", "pthread-mutex", "timed", "pthread-mutex", "inheriting"]),
-check("malloc"; $row["lock in malloc"]; .callers[0].function == "allocating"),
+check("malloc"; $row["lock in malloc"]; .callers | any(.function == "allocating")),
+check("library"; [.locks[] | select(.user).callers[] | [.function, .object]]; any(.[1] == "libc.so.6")),
 check("languages"; [$row["Stock.mutex", "shop::prices", "crab::LEDGER"].callers[0].function];
 	. == ["shop::Stock::take", "shop::reprice", "crab::book"]),
 check("static"; $row["cache+0xa0"]; .callers | all(.function == "update_shard")),
