@@ -1,5 +1,6 @@
 #include "report/naming/statics.h"
 
+#include <bpf/btf.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -20,6 +21,7 @@ struct statics {
 	struct kernel *kernel;
 	struct catalog *catalog;
 	struct map layouts; /* by symbol */
+	struct map structs; /* by symbol: a type_list of the structs that have its size */
 	bool percpu_read;
 	uint64_t percpu_start, percpu_end;
 	struct ksym_list module_percpu;
@@ -42,6 +44,9 @@ void statics_free(struct statics *statics)
 	map_for_each(entry, &statics->layouts)
 		array_free(&((struct learnt_layout *)entry->value)->lock_offsets);
 	map_free_values(&statics->layouts);
+	map_for_each(entry, &statics->structs)
+		array_free((struct type_list *)entry->value);
+	map_free_values(&statics->structs);
 	array_free(&statics->percpu_offsets);
 	array_free(&statics->module_percpu);
 	free(statics);
@@ -189,6 +194,44 @@ static uint32_t stride_of(const struct fact *fact)
 	return !symbol || symbol->size % stride == 0 ? stride : 0;
 }
 
+/* Those without a name too, which the catalog leaves out: many a global has such a type. */
+static const struct type_list *structs_of_size(struct statics *statics, struct global variable)
+{
+	void **slot = map_slot(&statics->structs, &variable.symbol, sizeof(variable.symbol));
+	const struct btf *btf = catalog_own_btf(variable.image);
+	struct type_list *structs = *slot;
+
+	if (structs)
+		return structs;
+	*slot = structs = xcalloc(1, sizeof(*structs));
+	for (uint32_t id = 1, end = btf ? btf__type_cnt(btf) : 0; id < end; id++) {
+		const struct btf_type *type = btf__type_by_id(btf, id);
+
+		if (btf_is_struct(type) && has_size(variable, type->size))
+			array_push(structs, type_from_btf(btf, id));
+	}
+	return structs;
+}
+
+/* Code indexes a struct's first member just as it would an array that is the whole variable. */
+static bool may_wrap_array(struct statics *statics, const struct static_place *place,
+			   uint32_t stride, enum lock_kind kinds)
+{
+	struct lock_path path;
+
+	if (!place->variable.symbol)
+		return false;
+	array_for_each(type, structs_of_size(statics, place->variable)) {
+		if (!layout_find_lock(*type, (int64_t)place->offset, (struct strides){}, kinds,
+				      &path))
+			continue;
+		for (size_t i = 0; i < path.count; i++)
+			if (path.steps[i].element && type_size(path.steps[i].type) == stride)
+				return true;
+	}
+	return false;
+}
+
 /* A struct that starts with an array looks like one, but its other members are no elements. */
 static bool is_in_element(const struct learnt_layout *layout, uint64_t offset)
 {
@@ -255,7 +298,8 @@ char *statics_name_by_layout(struct statics *statics, const struct static_place 
 	if (type_by_namesake(statics, place->variable, &namesake)) {
 		layout = (struct learnt_layout){ .typed = true, .type = namesake };
 	} else if (layout.stride) {
-		if (!is_in_element(&layout, offset))
+		if (!is_in_element(&layout, offset) ||
+		    may_wrap_array(statics, place, layout.stride, kinds))
 			return NULL;
 		element = xasprintf("%s[%" PRIu64 "]", name, offset / layout.stride);
 		offset %= layout.stride;
@@ -291,7 +335,8 @@ char *statics_name_by_clues(struct statics *statics, const struct clues *clues,
 		if (!fact->strides.bytes[0])
 			return statics_name_by_offset(place);
 		variable = source_name(fact->variable.name);
-		if (stride_of(fact))
+		if (stride_of(fact) &&
+		    !may_wrap_array(statics, place, stride_of(fact), clues->kinds))
 			return fact->offset ? xasprintf("%s[*]+0x%" PRIx64, variable, place->offset)
 					    : xasprintf("%s[*]", variable);
 	}

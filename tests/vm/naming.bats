@@ -70,6 +70,9 @@ assert_no_wrong_name() {
 	objcopy -R .BTF "$KMOD/naming/naming.ko" bare.ko
 	insmod bare.ko
 	measure_module
+	# With no type at all, only the member's name is missing: the index and the offset are right.
+	assert_equal "${names[visit_bank]}" 'bank[2]+0x18'
+	names[visit_bank]=bank+0x88
 	assert_no_wrong_name any
 	assert_equal "${names[visit_element]}" 'lock_table[5]'
 	assert_matches "${names[visit_disk_state]}" '^kmalloc-.*192\+0x0$'

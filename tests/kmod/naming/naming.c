@@ -97,6 +97,12 @@ static struct {
 	struct rw_semaphore second;
 } pair;
 
+/* Its code is that of an array of eight shards. */
+static struct {
+	struct shard slots[7];
+	char notes[sizeof(struct shard)];
+} bank;
+
 fixture void visit_static(void *object, unsigned long index)
 {
 	pass_through(&plain_lock);
@@ -117,6 +123,11 @@ fixture void visit_element(void *object, unsigned long index)
 fixture void visit_shard(void *object, unsigned long index)
 {
 	pass_through(&shards[index].lock);
+}
+
+fixture void visit_bank(void *object, unsigned long index)
+{
+	pass_through(&bank.slots[index].lock);
 }
 
 fixture void visit_nested(void *object, unsigned long index)
@@ -148,6 +159,7 @@ static void contend_on_statics(void)
 	for (i = 0; i < ARRAY_SIZE(lock_table); i++)
 		mutex_init(&lock_table[i]);
 	mutex_init(&shards[3].lock);
+	mutex_init(&bank.slots[2].lock);
 	mutex_init(&config.limits.lock);
 	mutex_init(&pair.first);
 	init_rwsem(&pair.second);
@@ -157,6 +169,7 @@ static void contend_on_statics(void)
 	contend(visit_local_static, NULL, 0);
 	contend(visit_element, NULL, 5);
 	contend(visit_shard, NULL, 3);
+	contend(visit_bank, NULL, 2);
 	contend(visit_nested, NULL, 0);
 	contend(visit_first, NULL, 0);
 	contend(visit_second, NULL, 0);
