@@ -131,12 +131,6 @@ static struct error *find_in(const struct image_list *images, const struct looku
 	return places_apply_position(spec, &entries, places);
 }
 
-struct error *image_find_spec(struct image *image, const struct lookup *lookup,
-			      struct place_list *places)
-{
-	return find_in(&(struct image_list){ &image, 1, 1 }, lookup, places);
-}
-
 struct error *target_find_in_images(struct target *target, const struct lookup *lookup,
 				    struct place_list *places)
 {

@@ -75,9 +75,6 @@ DEFINE_CLEANUP(struct target *, target_free)
 /* Looks in each of the target's images, by C's rules. Finding nothing is no error. */
 struct error *target_find_in_images(struct target *target, const struct lookup *lookup,
 				    struct place_list *places);
-/* The same in one image. */
-struct error *image_find_spec(struct image *image, const struct lookup *lookup,
-			      struct place_list *places);
 /* Turns the entries of a SPEC's function into the places of its :LINE or +OFFSET. */
 struct error *places_apply_position(const struct spec *spec, const struct place_list *entries,
 				    struct place_list *places);

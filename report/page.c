@@ -108,27 +108,32 @@ static void emit_piece(struct page *page, enum style style, size_t indent, const
 	}
 }
 
+static _printf_(1, 0) char *format_printable(const char *format, va_list args)
+{
+	_free_ char *string = xvasprintf(format, args);
+
+	return str_printable(string);
+}
+
 void page_put(struct page *page, enum style style, const char *format, ...)
 {
-	_free_ char *string = NULL, *safe = NULL;
+	_free_ char *safe = NULL;
 	va_list args;
 
 	va_start(args, format);
-	string = xvasprintf(format, args);
+	safe = format_printable(format, args);
 	va_end(args);
-	safe = str_printable(string);
 	emit(page, style, safe, strlen(safe));
 }
 
 void page_words(struct page *page, enum style style, size_t indent, const char *format, ...)
 {
-	_free_ char *string = NULL, *safe = NULL;
+	_free_ char *safe = NULL;
 	va_list args;
 
 	va_start(args, format);
-	string = xvasprintf(format, args);
+	safe = format_printable(format, args);
 	va_end(args);
-	safe = str_printable(string);
 	for (const char *word = safe; *word;) {
 		size_t spaces = strspn(word, " "), length = strcspn(word + spaces, " ");
 

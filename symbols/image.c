@@ -75,11 +75,6 @@ const char *image_build_id(const struct image *image)
 	return image->build_id;
 }
 
-const struct search_paths *image_search_paths(const struct image *image)
-{
-	return &image->paths;
-}
-
 const char *image_keep_text(struct image *image, const char *text)
 {
 	return *array_push(&image->strings, xstrdup(text));

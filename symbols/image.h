@@ -50,7 +50,6 @@ const char *image_name(const struct image *image);
 /* NULL for an image that was made from kallsyms alone. */
 struct elf_file *image_file(const struct image *image);
 const char *image_build_id(const struct image *image);
-const struct search_paths *image_search_paths(const struct image *image);
 
 /* A copy of @text that lives as long as the image. */
 const char *image_keep_text(struct image *image, const char *text);

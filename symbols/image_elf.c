@@ -240,17 +240,27 @@ static char *module_info(struct elf_file *file, const char *key)
 	return NULL;
 }
 
+char *module_canonical_name(const char *name)
+{
+	char *canonical = xstrdup(name);
+
+	for (char *dash = canonical; dash && (dash = strchr(dash, '-'));)
+		*dash = '_';
+	return canonical;
+}
+
 static void identify(struct image *image)
 {
 	struct elf_file *file = image->file;
 	const char *base = path_base(file->path);
 
 	if (file->header.e_type == ET_REL) {
+		_free_ char *name =
+			module_info(file, "name=") ?: xstrndup(base, strcspn(base, "."));
+
 		image->kind = IMAGE_MODULE;
-		image->name = module_info(file, "name=") ?: xstrndup(base, strcspn(base, "."));
+		image->name = module_canonical_name(name);
 		image->release = module_info(file, "vermagic=");
-		for (char *dash = image->name; (dash = strchr(dash, '-'));)
-			*dash = '_';
 	} else if (image_section_named(image, ".init.text") &&
 		   image_section_named(image, ".init.data")) {
 		image->kind = IMAGE_VMLINUX;

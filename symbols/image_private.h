@@ -87,3 +87,5 @@ size_t symbol_table_section(const struct symbol_table *table, size_t entry);
 uint64_t *elf_link_starts(struct elf_file *file);
 /* Unpacks the file's debug sections and, in a module, applies their relocations. */
 struct error *elf_prepare_dwarf(struct elf_file *file);
+/* A module's name with _ for -, as the kernel has it. The caller frees it. */
+char *module_canonical_name(const char *name);

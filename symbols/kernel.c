@@ -162,15 +162,6 @@ const struct module_list *kernel_modules(struct kernel *kernel)
 	return &kernel->modules;
 }
 
-char *module_canonical_name(const char *name)
-{
-	char *canonical = xstrdup(name);
-
-	for (char *dash = canonical; dash && (dash = strchr(dash, '-'));)
-		*dash = '_';
-	return canonical;
-}
-
 struct module *kernel_module(struct kernel *kernel, const char *name)
 {
 	_free_ char *canonical = module_canonical_name(name);
