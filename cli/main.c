@@ -1,19 +1,7 @@
 /* Picks the command, runs it, and turns its error into an exit status. */
-#include <sys/resource.h>
-
 #include "cli/args.h"
+#include "cli/descriptors.h"
 #include "cli/output.h"
-
-/* Each probe being read costs a descriptor, and `trace` one for each CPU too. */
-static void allow_many_descriptors(void)
-{
-	struct rlimit limit;
-
-	if (!getrlimit(RLIMIT_NOFILE, &limit)) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
 
 static struct error *run_command(const struct command *command, int argc, char **argv)
 {
@@ -25,7 +13,7 @@ static struct error *run_command(const struct command *command, int argc, char *
 		return NULL;
 	}
 	output_start(args_flag(&args, "verbose"));
-	allow_many_descriptors();
+	descriptors_allow_many();
 	return command->run(&args);
 }
 

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/descriptors.h"
 #include "util/clock.h"
 #include "util/log.h"
 
@@ -54,8 +55,11 @@ struct error *run_start(struct run *run, bool divert)
 	posix_spawn_file_actions_init(&actions);
 	if (divert)
 		posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+	/* A program that uses select() relies on the usual limit. */
+	descriptors_allow_usual();
 	failure = posix_spawnp(&run->child, run->command[0], &actions, &attributes, run->command,
 			       environ);
+	descriptors_allow_many();
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
 	if (!failure)

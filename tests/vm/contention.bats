@@ -155,6 +155,13 @@ teardown() {
 	assert_matches "$(<out)" 'No (lock|task)'
 }
 
+# kernels: k612
+@test "lprobe may open more files than its limit, and the command keeps that limit" {
+	ulimit -Sn 12
+	run -0 --separate-stderr lprobe contention -- bash -c 'echo "limit $(ulimit -Sn)."'
+	assert_contains "$output" "limit 12."
+}
+
 # kernels: k73
 @test "a module that takes the place of an unloaded one lends it no names" {
 	export -f load_module
