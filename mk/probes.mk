@@ -28,9 +28,10 @@ test-shuffled: deps
 	+$(SUBMAKE) test-guest KERNELS=kshuf
 	PERF=$$(scripts/find-perf) tests/census/run kshuf
 
-FIXTURES += $(BUILD)/fixtures/compare_searches
+COMPARERS := $(BUILD)/fixtures/compare_searches $(BUILD)/fixtures/compare_lines
+FIXTURES += $(COMPARERS)
 
-$(BUILD)/fixtures/compare_searches: $(BUILD)/tests/fixtures/compare_searches.o $(BUILD)/liblprobe.a
+$(COMPARERS): $(BUILD)/fixtures/%: $(BUILD)/tests/fixtures/%.o $(BUILD)/liblprobe.a
 	mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LINK_LIBS)
 

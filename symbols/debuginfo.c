@@ -3,35 +3,10 @@
 #include <dwarf.h>
 #include <string.h>
 
+#include "symbols/debuginfo_private.h"
 #include "symbols/file_table.h"
 #include "symbols/image_private.h"
-#include "symbols/inlined.h"
-#include "util/map.h"
-
-/* A range of code, and the unit or function that it belongs to. */
-struct span {
-	uint64_t start, end;
-	Dwarf_Die die;
-};
-
-struct span_list {
-	ARRAY_OF(struct span);
-};
-
-struct debuginfo {
-	struct image *image;
-	struct elf_file *file, *shared_file;
-	Dwarf *dwarf, *shared; /* dwz moves what several files have in common into a shared one */
-	struct span_list units;
-	bool units_read;
-	struct map functions; /* a unit's Dwarf_CU, to the span_list of its functions */
-	struct map paths;     /* the address of a raw path, to the tidy one */
-	struct map tidy_paths;
-	struct bytes lines, line_strings;
-	struct map file_tables; /* by Dwarf_CU */
-	struct inlined_index inlined;
-	Dwarf_CFI *eh_frame;
-};
+#include "symbols/line_table.h"
 
 static struct error *begin_dwarf(struct elf_file *file, Dwarf **dwarf)
 {
@@ -95,6 +70,9 @@ void debuginfo_free(struct debuginfo *info)
 	map_for_each(entry, &info->file_tables)
 		array_free(entry->value);
 	map_free_values(&info->file_tables);
+	map_for_each(entry, &info->line_tables)
+		line_table_free(entry->value);
+	map_free(&info->line_tables);
 	map_free(&info->paths);
 	map_free(&info->tidy_paths);
 	array_free(&info->units);
@@ -291,39 +269,6 @@ void debuginfo_scopes_at(struct debuginfo *info, struct site site, struct die_li
 		die_scopes_at(&function, site, scopes);
 }
 
-void debuginfo_frames_at(struct debuginfo *info, struct site site, struct source_frames *frames)
-{
-	_array_ struct die_list scopes = {};
-	struct source_frame frame = {};
-	Dwarf_Line *row;
-	Dwarf_Die unit;
-
-	if (!debuginfo_unit_at(info, site, &unit))
-		return;
-	row = dwarf_getsrc_die(&unit, site_link(site).value);
-	if (row) {
-		frame.file = debuginfo_path(info, &unit, dwarf_linesrc(row, NULL, NULL));
-		dwarf_lineno(row, &frame.line);
-	}
-	debuginfo_scopes_at(info, site, &scopes);
-	if (!scopes.count && row) {
-		const struct symbol *symbol = image_symbol_at(info->image, site);
-
-		frame.function = symbol ? symbol->name : NULL;
-		array_push(frames, frame);
-	}
-	for (size_t i = scopes.count; i--;) {
-		Dwarf_Die *scope = &scopes.items[i];
-
-		if (!die_is_function(scope))
-			continue;
-		frame.function = dwarf_diename(scope);
-		array_push(frames, frame);
-		frame.file = debuginfo_die_file(info, scope, DW_AT_call_file);
-		frame.line = (int)die_number(scope, DW_AT_call_line, 0);
-	}
-}
-
 static bool frame_address_in(Dwarf_CFI *cfi, struct site site, int *dwarf_register, int64_t *offset)
 {
 	_free_ Dwarf_Frame *frame = NULL;
@@ -346,129 +291,6 @@ bool debuginfo_frame_address(struct debuginfo *info, struct site site, int *dwar
 	if (!info->eh_frame && info->image->kind == IMAGE_PROGRAM)
 		info->eh_frame = dwarf_getcfi_elf(info->image->file->elf);
 	return frame_address_in(info->eh_frame, site, dwarf_register, offset);
-}
-
-/* Without ".", doubled slashes, and each ".." that follows a name. */
-static char *normal_path(const char *path)
-{
-	_strings_ struct strings parts = {}, kept = {};
-	_free_ char *joined = NULL;
-
-	strings_split(&parts, path, "/");
-	array_for_each(part, &parts) {
-		if (str_equal(*part, "..") && kept.count &&
-		    !str_equal(kept.items[kept.count - 1], ".."))
-			free(kept.items[--kept.count]);
-		else if (!str_equal(*part, "."))
-			strings_add(&kept, *part);
-	}
-	joined = strings_join(&kept, "/");
-	return xasprintf("%s%s", path[0] == '/' ? "/" : "", joined);
-}
-
-const char *die_build_folder(Dwarf_Die *die)
-{
-	Dwarf_Attribute attribute;
-	Dwarf_Die unit;
-
-	return dwarf_formstring(dwarf_attr_integrate(dwarf_diecu(die, &unit, NULL, NULL),
-						     DW_AT_comp_dir, &attribute));
-}
-
-static const char *tidy_path(struct debuginfo *info, Dwarf_Die *die, const char *raw)
-{
-	const char *folder = die_build_folder(die),
-		   *inside = folder ? str_after(raw, folder) : NULL;
-	_free_ char *normal = normal_path(inside && inside[0] == '/' ? inside + 1 : raw);
-
-	return map_intern(&info->tidy_paths, normal);
-}
-
-const char *debuginfo_path(struct debuginfo *info, Dwarf_Die *die, const char *raw)
-{
-	void **tidy;
-
-	if (!raw)
-		return NULL;
-	/* libdw keeps each string for as long as the file is open, so its address is a key. */
-	tidy = map_slot(&info->paths, &raw, sizeof(raw));
-	*tidy = *tidy ?: (void *)tidy_path(info, die, raw);
-	return *tidy;
-}
-
-/* The table of @unit's files; empty if libdw must read it. */
-static struct file_table *file_table_of(struct debuginfo *info, Dwarf_Die *unit)
-{
-	struct file_table **table =
-		(struct file_table **)map_slot(&info->file_tables, &unit->cu, sizeof(Dwarf_CU *));
-	uint64_t offset;
-
-	if (*table)
-		return *table;
-	*table = xcalloc(1, sizeof(**table));
-	offset = die_number(unit, DW_AT_stmt_list, UINT64_MAX);
-	if (dwarf_cu_getdwarf(unit->cu) == info->dwarf &&
-	    !file_table_read(info->lines, info->line_strings, offset, die_build_folder(unit),
-			     *table))
-		array_free(*table);
-	return *table;
-}
-
-/* The number of files, and the one at @index if there is one. */
-static size_t unit_file(struct debuginfo *info, Dwarf_Die *unit, size_t index, const char **path)
-{
-	struct file_table *table = file_table_of(info, unit);
-	struct file_entry *entry = index < table->count ? &table->items[index] : NULL;
-	Dwarf_Files *files;
-	size_t count = 0;
-
-	if (entry && !entry->path && entry->name) {
-		_free_ char *raw = entry->folder && entry->name[0] != '/'
-					   ? xasprintf("%s/%s", entry->folder, entry->name)
-					   : NULL;
-
-		entry->path = tidy_path(info, unit, raw ?: entry->name);
-	}
-	*path = entry ? entry->path : NULL;
-	if (table->count || dwarf_getsrcfiles(unit, &files, &count))
-		return table->count;
-	*path = debuginfo_path(info, unit, dwarf_filesrc(files, index, NULL, NULL));
-	if (str_equal(*path, "???"))
-		*path = NULL;
-	return count;
-}
-
-const char *debuginfo_die_file(struct debuginfo *info, Dwarf_Die *die, unsigned int attribute)
-{
-	const char *path = NULL;
-	Dwarf_Attribute value;
-	Dwarf_Word index;
-	Dwarf_Die unit;
-
-	/* The number is one of the unit that holds the attribute, which need not be @die's. */
-	if (!dwarf_formudata(dwarf_attr_integrate(die, attribute, &value), &index) &&
-	    dwarf_cu_die(value.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL))
-		unit_file(info, &unit, index, &path);
-	return path;
-}
-
-void debuginfo_unit_paths(struct debuginfo *info, Dwarf_Die *unit, struct path_list *paths)
-{
-	_cleanup_(map_free) struct map seen = {};
-	const char *path;
-
-	for (size_t i = 0; i < unit_file(info, unit, i, &path); i++)
-		if (path && map_add(&seen, &path, sizeof(path)))
-			array_push(paths, path);
-}
-
-const char *debuginfo_unit_file(struct debuginfo *info, Dwarf_Die *die)
-{
-	Dwarf_Die unit;
-
-	if (!dwarf_diecu(die, &unit, NULL, NULL))
-		return NULL;
-	return debuginfo_path(info, &unit, dwarf_diename(&unit));
 }
 
 uint64_t die_number(Dwarf_Die *die, unsigned int attribute, uint64_t otherwise)

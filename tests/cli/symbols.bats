@@ -56,6 +56,7 @@ kernel_file() {
 			build_module m.ko -gdwarf-$version
 			finds_helper -m m.ko
 			compare_searches m.ko 3
+			compare_lines m.ko 500
 		done
 	done
 	for method in zlib zlib-gnu zstd; do
@@ -204,4 +205,9 @@ kernel_file() {
 @test "skimming a real kernel finds what a plain walk finds" {
 	compare_searches "$(kernel_file k73 'vmlinux-*')" 30
 	compare_searches "$(kernel_file k612 nf_conntrack.ko)" 100
+}
+
+@test "files and lines in a real kernel are those that libdw reads" {
+	compare_lines "$(kernel_file k73 'vmlinux-*')" 600
+	compare_lines "$(kernel_file k61 nf_conntrack.ko)" 20000
 }

@@ -1,0 +1,192 @@
+/* The source files and lines of an image's code. */
+#include "symbols/debuginfo_private.h"
+#include "symbols/file_table.h"
+#include "symbols/image_private.h"
+#include "symbols/line_table.h"
+
+/* Without ".", doubled slashes, and each ".." that follows a name. */
+static char *normal_path(const char *path)
+{
+	_strings_ struct strings parts = {}, kept = {};
+	_free_ char *joined = NULL;
+
+	strings_split(&parts, path, "/");
+	array_for_each(part, &parts) {
+		if (str_equal(*part, "..") && kept.count &&
+		    !str_equal(kept.items[kept.count - 1], ".."))
+			free(kept.items[--kept.count]);
+		else if (!str_equal(*part, "."))
+			strings_add(&kept, *part);
+	}
+	joined = strings_join(&kept, "/");
+	return xasprintf("%s%s", path[0] == '/' ? "/" : "", joined);
+}
+
+const char *die_build_folder(Dwarf_Die *die)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Die unit;
+
+	return dwarf_formstring(dwarf_attr_integrate(dwarf_diecu(die, &unit, NULL, NULL),
+						     DW_AT_comp_dir, &attribute));
+}
+
+static const char *tidy_path(struct debuginfo *info, Dwarf_Die *die, const char *raw)
+{
+	const char *folder = die_build_folder(die),
+		   *inside = folder ? str_after(raw, folder) : NULL;
+	_free_ char *normal = normal_path(inside && inside[0] == '/' ? inside + 1 : raw);
+
+	return map_intern(&info->tidy_paths, normal);
+}
+
+const char *debuginfo_path(struct debuginfo *info, Dwarf_Die *die, const char *raw)
+{
+	void **tidy;
+
+	if (!raw)
+		return NULL;
+	/* libdw keeps each string for as long as the file is open, so its address is a key. */
+	tidy = map_slot(&info->paths, &raw, sizeof(raw));
+	*tidy = *tidy ?: (void *)tidy_path(info, die, raw);
+	return *tidy;
+}
+
+/* The table of @unit's files; empty if libdw must read it. */
+static struct file_table *file_table_of(struct debuginfo *info, Dwarf_Die *unit)
+{
+	struct file_table **table =
+		(struct file_table **)map_slot(&info->file_tables, &unit->cu, sizeof(Dwarf_CU *));
+	uint64_t offset;
+
+	if (*table)
+		return *table;
+	*table = xcalloc(1, sizeof(**table));
+	offset = die_number(unit, DW_AT_stmt_list, UINT64_MAX);
+	if (dwarf_cu_getdwarf(unit->cu) == info->dwarf &&
+	    !file_table_read(info->lines, info->line_strings, offset, die_build_folder(unit),
+			     *table))
+		array_free(*table);
+	return *table;
+}
+
+/* The number of files, and the one at @index if there is one. */
+static size_t unit_file(struct debuginfo *info, Dwarf_Die *unit, size_t index, const char **path)
+{
+	struct file_table *table = file_table_of(info, unit);
+	struct file_entry *entry = index < table->count ? &table->items[index] : NULL;
+	Dwarf_Files *files;
+	size_t count = 0;
+
+	if (entry && !entry->path && entry->name) {
+		_free_ char *raw = entry->folder && entry->name[0] != '/'
+					   ? xasprintf("%s/%s", entry->folder, entry->name)
+					   : NULL;
+
+		entry->path = tidy_path(info, unit, raw ?: entry->name);
+	}
+	*path = entry ? entry->path : NULL;
+	if (table->count || dwarf_getsrcfiles(unit, &files, &count))
+		return table->count;
+	*path = debuginfo_path(info, unit, dwarf_filesrc(files, index, NULL, NULL));
+	if (str_equal(*path, "???"))
+		*path = NULL;
+	return count;
+}
+
+const char *debuginfo_die_file(struct debuginfo *info, Dwarf_Die *die, unsigned int attribute)
+{
+	const char *path = NULL;
+	Dwarf_Attribute value;
+	Dwarf_Word index;
+	Dwarf_Die unit;
+
+	/* The number is one of the unit that holds the attribute, which need not be @die's. */
+	if (!dwarf_formudata(dwarf_attr_integrate(die, attribute, &value), &index) &&
+	    dwarf_cu_die(value.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL))
+		unit_file(info, &unit, index, &path);
+	return path;
+}
+
+/* NULL if libdw must read it. */
+static const struct line_table *line_table_of(struct debuginfo *info, Dwarf_Die *unit)
+{
+	if (map_add(&info->line_tables, &unit->cu, sizeof(Dwarf_CU *)))
+		*map_slot(&info->line_tables, &unit->cu, sizeof(Dwarf_CU *)) =
+			file_table_of(info, unit)->count
+				? line_table_read(info->lines,
+						  die_number(unit, DW_AT_stmt_list, UINT64_MAX))
+				: NULL;
+	return map_get(&info->line_tables, &unit->cu, sizeof(Dwarf_CU *));
+}
+
+/* Sets the file and line of @frame. */
+static bool find_row(struct debuginfo *info, Dwarf_Die *unit, struct site site,
+		     struct source_frame *frame)
+{
+	const struct line_table *table = line_table_of(info, unit);
+	struct line_position position;
+	Dwarf_Line *row;
+
+	if (table) {
+		if (!line_table_find(table, site_link(site).value, &position))
+			return false;
+		unit_file(info, unit, position.file, &frame->file);
+		frame->line = (int)position.line;
+		return true;
+	}
+	row = dwarf_getsrc_die(unit, site_link(site).value);
+	if (row) {
+		frame->file = debuginfo_path(info, unit, dwarf_linesrc(row, NULL, NULL));
+		dwarf_lineno(row, &frame->line);
+	}
+	return row;
+}
+
+void debuginfo_frames_at(struct debuginfo *info, struct site site, struct source_frames *frames)
+{
+	_array_ struct die_list scopes = {};
+	struct source_frame frame = {};
+	Dwarf_Die unit;
+	bool has_row;
+
+	if (!debuginfo_unit_at(info, site, &unit))
+		return;
+	has_row = find_row(info, &unit, site, &frame);
+	debuginfo_scopes_at(info, site, &scopes);
+	if (!scopes.count && has_row) {
+		const struct symbol *symbol = image_symbol_at(info->image, site);
+
+		frame.function = symbol ? symbol->name : NULL;
+		array_push(frames, frame);
+	}
+	for (size_t i = scopes.count; i--;) {
+		Dwarf_Die *scope = &scopes.items[i];
+
+		if (!die_is_function(scope))
+			continue;
+		frame.function = dwarf_diename(scope);
+		array_push(frames, frame);
+		frame.file = debuginfo_die_file(info, scope, DW_AT_call_file);
+		frame.line = (int)die_number(scope, DW_AT_call_line, 0);
+	}
+}
+
+void debuginfo_unit_paths(struct debuginfo *info, Dwarf_Die *unit, struct path_list *paths)
+{
+	_cleanup_(map_free) struct map seen = {};
+	const char *path;
+
+	for (size_t i = 0; i < unit_file(info, unit, i, &path); i++)
+		if (path && map_add(&seen, &path, sizeof(path)))
+			array_push(paths, path);
+}
+
+const char *debuginfo_unit_file(struct debuginfo *info, Dwarf_Die *die)
+{
+	Dwarf_Die unit;
+
+	if (!dwarf_diecu(die, &unit, NULL, NULL))
+		return NULL;
+	return debuginfo_path(info, &unit, dwarf_diename(&unit));
+}
