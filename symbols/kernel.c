@@ -24,6 +24,7 @@ struct kernel *kernel_new(const struct search_paths *paths)
 
 static void module_free(struct module *module)
 {
+	preload_cancel(module->preload);
 	image_free(module->image);
 	elf_file_close(module->debug_file);
 	btf__free(module->btf);

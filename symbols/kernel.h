@@ -53,6 +53,8 @@ uint64_t module_load_id(const struct module *module);
 bool module_is_current(const struct module *module);
 /* From a file of this very build if there is one, else from kallsyms. Never NULL. */
 struct image *module_image(struct module *module);
+/* Starts to make that image in the background, if a debug file with the code is on this machine. */
+void module_preload(struct module *module);
 /* A file to try first for that image. Like any other, it is used only if it is of this build. */
 void module_suggest_file(struct module *module, const char *path);
 /* Whether that image is open already. */

@@ -3,6 +3,7 @@
 
 #include "symbols/image_private.h"
 #include "symbols/kernel.h"
+#include "symbols/preload.h"
 #include "util/map.h"
 
 struct kernel {
@@ -32,12 +33,13 @@ struct module {
 	struct image *image;
 	struct elf_file *debug_file; /* found, and not yet part of an image */
 	bool debug_file_sought;
+	struct preload *preload; /* an image that is being made, or NULL */
 	struct strings refused;
 	struct btf *btf;
 	bool btf_read;
 
 	/* What symbols/layout.c has measured. */
-	bool measured, shuffled, slide_known;
+	bool measured, shuffled, slide_sought, slide_known;
 	uint64_t slide;		  /* of vmlinux: run-time address less link address */
 	uint64_t *section_starts; /* of a module: by section; 0 not yet read, 1 unknown */
 };

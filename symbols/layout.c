@@ -22,44 +22,86 @@ static uint64_t slide_between(const struct symbol *symbol, const struct ksym *ks
 	return ksym->address.value - site_link(symbol->site).value;
 }
 
-/*
- * FGKASLR leaves the build id as it is, so only the distances can show it. Where addresses are
- * hidden, the order of kallsyms does: functions that are out of the file's order have moved.
- */
-static void measure(struct module *module)
+/* How far vmlinux as a whole is from its link addresses. */
+static void find_slide(struct module *module)
 {
 	struct image *image = module_image(module);
-	bool hidden = kallsyms_of(module)->hidden;
-	const struct symbol *start, *previous = NULL;
-	const struct ksym *ksym, *previous_ksym = NULL;
+	const struct symbol *start;
+	const struct ksym *ksym;
 
-	if (module->measured)
+	if (module->slide_sought || module->name || !image->file)
 		return;
-	module->measured = true;
-	if (module->name || !image->file)
-		return;
+	module->slide_sought = true;
 	start = image_unique_symbol(image, "_stext");
 	ksym = start ? sole_match(module, start) : NULL;
-	module->slide_known = ksym && !hidden;
+	module->slide_known = ksym && !kallsyms_of(module)->hidden;
 	module->slide = module->slide_known ? slide_between(start, ksym) : 0;
-	array_for_each(symbol, image_symbol_array(image)) {
-		ksym = symbol->kind == SYMBOL_FUNCTION ? sole_match(module, symbol) : NULL;
+}
+
+/* Both tables are in address order, so *@position only goes forward, and no name is looked up. */
+static bool is_in_place(struct module *module, const struct symbol *symbol, size_t *position)
+{
+	struct kallsyms *kallsyms = kallsyms_of(module);
+	uint64_t address = site_link(symbol->site).value + module->slide;
+
+	while (*position < kallsyms->count &&
+	       kallsyms_in_order(kallsyms, *position)->address.value < address)
+		++*position;
+	for (size_t at = *position; at < kallsyms->count; at++) {
+		const struct ksym *ksym = kallsyms_in_order(kallsyms, at);
+
+		if (ksym->address.value != address)
+			break;
+		if (!ksym->module && str_equal(ksym->name, symbol->name))
+			return true;
+	}
+	return false;
+}
+
+/* FGKASLR leaves the build id as it is, so only the distances can show it. */
+static bool distances_differ(struct module *module)
+{
+	size_t position = 0;
+
+	find_slide(module);
+	array_for_each(symbol, image_symbol_array(module->image)) {
+		const struct ksym *ksym;
+
+		if (symbol->kind != SYMBOL_FUNCTION || is_in_place(module, symbol, &position))
+			continue;
+		ksym = sole_match(module, symbol);
+		if (ksym && slide_between(symbol, ksym) != module->slide)
+			return true;
+	}
+	return false;
+}
+
+/* Where addresses are hidden, functions that are out of the file's order have moved. */
+static bool orders_differ(struct module *module)
+{
+	const struct symbol *previous = NULL;
+	const struct ksym *previous_ksym = NULL;
+
+	array_for_each(symbol, image_symbol_array(module->image)) {
+		const struct ksym *ksym =
+			symbol->kind == SYMBOL_FUNCTION ? sole_match(module, symbol) : NULL;
+
 		if (!ksym)
 			continue;
-		if (hidden ? previous && ksym < previous_ksym &&
-				     !site_equal(previous->site, symbol->site)
-			   : slide_between(symbol, ksym) != module->slide) {
-			module->shuffled = true;
-			return;
-		}
+		if (previous && ksym < previous_ksym && !site_equal(previous->site, symbol->site))
+			return true;
 		previous = symbol;
 		previous_ksym = ksym;
 	}
+	return false;
 }
 
 bool module_is_shuffled(struct module *module)
 {
-	measure(module);
+	if (!module->measured && !module->name && module_image(module)->file)
+		module->shuffled = kallsyms_of(module)->hidden ? orders_differ(module)
+							       : distances_differ(module);
+	module->measured = true;
 	return module->shuffled;
 }
 
@@ -106,7 +148,7 @@ static bool rigid_address(struct module *module, struct site site, struct addres
 		address->value = section_start(module, site.section) + site.offset;
 		return section_start(module, site.section) != START_UNKNOWN;
 	}
-	measure(module);
+	find_slide(module);
 	if (site.section->link_start) /* per-CPU data that starts at 0 stays there */
 		address->value += module->slide;
 	return module->slide_known;
@@ -355,13 +397,13 @@ bool module_site_of(struct module *module, struct address address, struct site *
 {
 	struct image *image = module_image(module);
 
-	measure(module);
+	/* This way first, since it need not know whether the functions were shuffled. */
+	if (image->file && site_by_symbol(module, address, site))
+		return true;
+	find_slide(module);
 	if (!module->name || !image->file)
 		return lies_at(module, address.value - module->slide, address, site) ||
-		       lies_at(module, address.value, address, site) ||
-		       (image->file && site_by_symbol(module, address, site));
-	if (site_by_symbol(module, address, site))
-		return true;
+		       lies_at(module, address.value, address, site);
 	/* Without CONFIG_KALLSYMS_ALL, data has no symbols in the kernel. */
 	array_for_each(section, &image->sections) {
 		struct address start;

@@ -103,10 +103,15 @@ static struct search search_for(struct module *module, bool needs_dwarf)
 				.needs_dwarf = needs_dwarf };
 }
 
+/* Without a build id, nothing shows that a file is the one that was loaded. */
+static struct elf_file *search_this_machine(struct search *search)
+{
+	return search->build_id ? search_run(search) : NULL;
+}
+
 static struct elf_file *finish_search(struct module *module, struct search *search)
 {
-	/* Without a build id, nothing shows that a file is the one that was loaded. */
-	struct elf_file *file = search->build_id ? search_run(search) : NULL;
+	struct elf_file *file = search_this_machine(search);
 
 	if (!file && search->needs_dwarf)
 		file = search_ask_debuginfod(search);
@@ -116,14 +121,11 @@ static struct elf_file *finish_search(struct module *module, struct search *sear
 	return file;
 }
 
-static void seek_debug_file(struct module *module)
+static struct search search_for_debug_file(struct module *module)
 {
 	struct kernel *kernel = module->kernel;
 	struct search search = search_for(module, true);
 
-	if (module->debug_file_sought)
-		return;
-	module->debug_file_sought = true;
 	if (!module->name && kernel->paths.vmlinux)
 		strings_add(&search.candidates, kernel->paths.vmlinux);
 	if (module->known_path)
@@ -133,6 +135,17 @@ static void seek_debug_file(struct module *module)
 	else
 		add_vmlinux_files(&search, kernel);
 	search_add_build_id(&search);
+	return search;
+}
+
+static void seek_debug_file(struct module *module)
+{
+	struct search search;
+
+	if (module->debug_file_sought)
+		return;
+	module->debug_file_sought = true;
+	search = search_for_debug_file(module);
 	module->debug_file = finish_search(module, &search);
 }
 
@@ -150,6 +163,8 @@ bool module_has_debug_file(struct module *module)
 {
 	if (module->image)
 		return image_dwarf_file(module->image);
+	if (module->preload)
+		return true;
 	seek_debug_file(module);
 	return module->debug_file;
 }
@@ -215,13 +230,23 @@ static bool has_code(struct elf_file *file)
 	return false;
 }
 
-struct image *module_image(struct module *module)
+void module_preload(struct module *module)
+{
+	_cleanup_(search_free) struct search search = search_for_debug_file(module);
+	struct elf_file *file =
+		module->image || module->preload ? NULL : search_this_machine(&search);
+
+	if (file && has_code(file))
+		module->preload = preload_start(file, &module->kernel->paths);
+	else
+		elf_file_close(file);
+}
+
+static struct image *open_image(struct module *module)
 {
 	struct elf_file *file = NULL, *debug_file;
 	struct image *image = NULL;
 
-	if (module->image)
-		return module->image;
 	seek_debug_file(module);
 	debug_file = take(module->debug_file);
 	if (!debug_file || !has_code(debug_file))
@@ -229,6 +254,16 @@ struct image *module_image(struct module *module)
 	file = file ?: take(debug_file);
 	if (file)
 		error_ignore(image_from_file(file, debug_file, &module->kernel->paths, &image));
+	return image;
+}
+
+struct image *module_image(struct module *module)
+{
+	struct image *image;
+
+	if (module->image)
+		return module->image;
+	image = preload_finish(take(module->preload)) ?: open_image(module);
 	if (image && !image_symbol_array(image)->count)
 		image_free(take(image));
 	adopt_image(module, image ?: image_from_kallsyms(module));

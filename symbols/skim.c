@@ -3,7 +3,6 @@
 #include <dwarf.h>
 #include <pthread.h>
 #include <sched.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -162,6 +161,11 @@ static int compare_offsets(const void *a, const void *b)
 	return compare_numbers(*(const size_t *)a, *(const size_t *)b);
 }
 
+static bool has_clean_pages(const struct elf_file *file)
+{
+	return file->mapped && file->header.e_type != ET_REL && !file->inflated;
+}
+
 static void skim_units(struct debuginfo *info, int tag, const char *name, bool may_be_glob,
 		       struct die_list *units)
 {
@@ -187,8 +191,7 @@ static void skim_units(struct debuginfo *info, int tag, const char *name, bool m
 	skim.search.names_file = marks;
 	skim.search.literal_length = skim.search.is_glob ? strcspn(name, "*?[\\") : strlen(name);
 	/* A command that searches twice is likely to search again, so then the pages stay. */
-	skim.can_unmap =
-		file->mapped && file->header.e_type != ET_REL && !file->inflated && !file->skimmed;
+	skim.can_unmap = has_clean_pages(file) && !file->skimmed;
 	file->skimmed = true;
 	find_name_offsets(info, &skim.search);
 	work_on_all_cores(&skim);
@@ -221,4 +224,21 @@ void skim_for_type(struct debuginfo *info, int tag, const char *name, struct die
 void skim_for_file(struct debuginfo *info, const char *base_name, struct die_list *units)
 {
 	skim_units(info, 0, base_name, false, units);
+}
+
+void skim_unit_headers(struct debuginfo *info, const atomic_bool *cancelled)
+{
+	struct skim skim = {
+		.search.info = section_bytes(debuginfo_file(info), ".debug_info"),
+		.dwarf = debuginfo_dwarf(info),
+		.can_unmap = has_clean_pages(debuginfo_file(info)),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+
+	for (size_t start = 0; start < skim.search.info.size && !*cancelled; start += CHUNK_SIZE) {
+		_array_ struct offset_list units = {};
+
+		claim_units(&skim, start + CHUNK_SIZE, &units);
+		unmap_chunk(&skim, start);
+	}
 }

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "symbols/debuginfo.h"
 
 /* Adds the units that may define or inline a function whose name matches the glob. */
@@ -14,3 +16,5 @@ void skim_for_variable(struct debuginfo *info, const char *name, struct die_list
 void skim_for_type(struct debuginfo *info, int tag, const char *name, struct die_list *units);
 /* Adds the units whose line tables may list a file with this base name, which is no glob. */
 void skim_for_file(struct debuginfo *info, const char *base_name, struct die_list *units);
+/* Lets libdw read every unit's header, as it must to reach the last, and unmaps them again. */
+void skim_unit_headers(struct debuginfo *info, const atomic_bool *cancelled);

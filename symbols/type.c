@@ -396,3 +396,14 @@ char *type_format(struct type type)
 {
 	return format(type, "", 0);
 }
+
+struct type type_of_last_member(struct type type)
+{
+	const struct btf_type *whole = btf_of(type_strip(type));
+	_array_ struct member_list members = {};
+
+	if (whole && btf_is_composite(whole) && btf_vlen(whole))
+		return type_from_btf(type.btf, btf_members(whole)[btf_vlen(whole) - 1].type);
+	type_members(type, &members);
+	return members.count ? members.items[members.count - 1].type : (struct type){};
+}

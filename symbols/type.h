@@ -69,6 +69,8 @@ struct type type_complete(struct image *image, struct type type);
 uint64_t type_length(struct type type);
 /* Adds the direct members, or a function's parameters, in order. */
 void type_members(struct type type, struct member_list *members);
+/* Of a struct or union; void if it has none. */
+struct type type_of_last_member(struct type type);
 /* Also looks inside anonymous members and base classes. The offset is from the start of @type. */
 bool type_find_member(struct type type, const char *name, struct member *member);
 /* As C writes it: "const struct file *". The caller frees it. */

@@ -75,14 +75,10 @@ bool types_are_alike(struct type a, struct type b)
 
 static bool is_flexible(struct type type, int depth)
 {
-	_array_ struct member_list members = {};
-
 	if (shape_of(type) == TYPE_ARRAY)
 		return !type_length(type) && type_size(type_target(type_strip(type)));
-	if (!type_is_aggregate(type) || depth > 4)
-		return false;
-	type_members(type, &members);
-	return members.count && is_flexible(members.items[members.count - 1].type, depth + 1);
+	return type_is_aggregate(type) && depth <= 4 &&
+	       is_flexible(type_of_last_member(type), depth + 1);
 }
 
 bool layout_is_flexible(struct type type)

@@ -60,6 +60,11 @@ void lock_namer_free(struct lock_namer *namer)
 	free(namer);
 }
 
+void lock_namer_prepare(struct lock_namer *namer, const struct btf *types)
+{
+	catalog_shapes(namer->catalog, types);
+}
+
 /* Takes @text over. */
 static const char *keep(struct lock_namer *namer, char *text)
 {

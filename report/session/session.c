@@ -1,7 +1,6 @@
 #include <bpf/btf.h>
 #include <pthread.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "bpf/layout.h"
@@ -20,8 +19,6 @@
 /* Each process has stacks and locks of its own. */
 #define USER_SCALE 4
 #define RECORD_ATTEMPTS 3
-/* Their descriptors fit the usual limit, which a command would otherwise inherit raised. */
-#define FEW_PROBES 100
 
 static const char *const watchers[] = { "lp_task_free", "lp_module_load", "lp_module_free" };
 
@@ -181,20 +178,10 @@ static struct error *load_beside_symbols(struct session *session)
 	bool started = !pthread_create(&reader, NULL, read_symbols, session_kernel(session));
 	struct error *err = aggregator_load(session->aggregator, types);
 
+	symbolizer_prepare(session->symbolizer, types);
 	if (started)
 		pthread_join(reader, NULL);
 	return err;
-}
-
-/* Each probe takes a few descriptors. */
-static void allow_many_descriptors(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit))
-		return;
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 static bool wants_watcher(struct session *session, const char *program)
@@ -209,8 +196,7 @@ static struct error *load(struct session *session)
 	session->symbolizer = symbolizer_new(session->aggregator, &session->options->paths);
 	TRY(filters_configure(session));
 	TRY(select_probes(session));
-	if (session->probes.count > FEW_PROBES)
-		allow_many_descriptors();
+	module_preload(kernel_module(session_kernel(session), NULL));
 	TRY(prepare_sources(session));
 	blocked_prepare(session);
 	layout_choose_functions(session->aggregator, kernel_btf(session_kernel(session)));

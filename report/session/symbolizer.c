@@ -105,6 +105,16 @@ static bool same_modules(struct kernel *a, struct kernel *b)
 	return true;
 }
 
+static struct lock_namer *namer_of(struct symbolizer *symbolizer)
+{
+	return symbolizer->namer = symbolizer->namer ?: lock_namer_new(symbolizer->now.kernel);
+}
+
+void symbolizer_prepare(struct symbolizer *symbolizer, const struct btf *types)
+{
+	lock_namer_prepare(namer_of(symbolizer), types);
+}
+
 void symbolizer_start(struct symbolizer *symbolizer)
 {
 	struct kernel *kernel = symbolizer->first.kernel;
@@ -113,6 +123,7 @@ void symbolizer_start(struct symbolizer *symbolizer)
 
 	/* The symbols were read while nothing watched the modules yet. */
 	if (!same_modules(kernel, fresh)) {
+		drop_view(symbolizer);
 		kernel_free(kernel);
 		kernel = take(fresh);
 	}
@@ -298,8 +309,6 @@ static struct lock_evidence gather_evidence(struct symbolizer *symbolizer,
 	const struct row_key *key = &lock->key;
 	struct lock_evidence evidence = { .type = wait_type_name(key->type), .stack = stack };
 
-	if (!symbolizer->namer)
-		symbolizer->namer = lock_namer_new(symbolizer->now.kernel);
 	for (size_t i = 0; i < lock->stack.count && i < STACK_DEPTH; i++) {
 		uint64_t frame = lock->stack.frames[i];
 
@@ -330,7 +339,7 @@ void symbolizer_study_lock(struct symbolizer *symbolizer, const struct lock_sigh
 	uint64_t stack[STACK_DEPTH];
 	struct lock_evidence evidence = gather_evidence(symbolizer, lock, stack);
 
-	lock_namer_study(symbolizer->namer, &evidence);
+	lock_namer_study(namer_of(symbolizer), &evidence);
 }
 
 /* Of a module that has left, only the symbols remain: they name a lock that starts a variable. */
@@ -354,7 +363,7 @@ struct lock_name symbolizer_name_lock(struct symbolizer *symbolizer,
 {
 	uint64_t stack[STACK_DEPTH];
 	struct lock_evidence evidence = gather_evidence(symbolizer, lock, stack);
-	struct lock_name name = lock_namer_name(symbolizer->namer, &evidence);
+	struct lock_name name = lock_namer_name(namer_of(symbolizer), &evidence);
 
 	/* A module's per-CPU variables lie outside its memory, so only the name can tell. */
 	if (str_equal(name.named_by, "address") ||

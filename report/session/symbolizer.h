@@ -32,6 +32,8 @@ struct code_symbol {
 /* Both must outlive it. */
 struct symbolizer *symbolizer_new(struct aggregator *aggregator, const struct search_paths *paths);
 void symbolizer_free(struct symbolizer *symbolizer);
+/* Does now what naming the first lock would. It may run while the kernel's symbols are read. */
+void symbolizer_prepare(struct symbolizer *symbolizer, const struct btf *types);
 /* Call it once the programs that watch modules are attached. */
 void symbolizer_start(struct symbolizer *symbolizer);
 /* Catches up with the modules. Returns whether they had changed. */
