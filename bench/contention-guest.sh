@@ -34,43 +34,71 @@ start_up() {
 	sample "peak memory (MB)" "$1" $(($(</tmp/memory) / 1024))
 }
 
-# The workload notes when it ended; the rest of the tool's life is its time to report.
-workload() {
+# The command notes when it ended; the rest of the tool's life is its time to report.
+time_to_report() {
 	command_for "$1"
 	# shellcheck disable=SC2016 # for the inner shell
-	"${words[@]}" bash -c 'load "$@" >/tmp/steps; echo "${EPOCHREALTIME/./}" >/tmp/ended' - \
-		"$2" "$SECONDS_EACH" 4 &>/tmp/report
+	"${words[@]}" bash -c 'load "$@"; echo "${EPOCHREALTIME/./}" >/tmp/ended' - "$2" 1 4 &>/tmp/report
 	now_us
-	read -r _ steps _ </tmp/steps
-	sample "steps of $2" "$1" "$steps"
-	[ "$1" = none ] || sample "end to report (ms)" "$1" $(((now - $(</tmp/ended)) / 1000))
+	sample "end to report (ms)" "$1" $(((now - $(</tmp/ended)) / 1000))
 }
 
-# The kernel's own timing of each tool's programs, read just before the tool detaches them.
-program_times() {
+# Runs under the tool, which takes seconds to start: so one start serves all the workloads.
+count_steps() {
+	local load steps
+
+	for load in $WORKLOADS; do
+		read -r _ steps _ < <(load "$load" "$SECONDS_EACH" 4)
+		sample "steps of $load" "$1" "$steps"
+	done >/tmp/samples
+}
+
+# Likewise. The kernel's counts only grow, so they are noted before and after each workload.
+note_program_times() {
+	local load
+
+	for load in $TIMED_WORKLOADS; do
+		printf '"%s"' "$load"
+		bpftool -j prog show
+		load "$load" "$SECONDS_EACH" 4 >/dev/null
+		bpftool -j prog show
+	done >/tmp/programs
+}
+
+under_tool() {
 	command_for "$1"
-	sysctl -q kernel.bpf_stats_enabled=1
-	"${words[@]}" sh -c "load $2 $SECONDS_EACH 4; bpftool -j prog show >/tmp/programs" &>/tmp/report
-	sysctl -q kernel.bpf_stats_enabled=0
-	jq -r --arg tool "$1" --arg load "$2" '.[] | select(.run_cnt > 0) |
-		(.name | capture("^(lp_wait|contention)_(?<end>end|begi)")) as $name |
-		["contention_\($name.end | sub("begi"; "begin")), \($load) (ns)", $tool,
-			(.run_time_ns / .run_cnt | floor)] | @tsv' /tmp/programs
+	"${words[@]}" bash -c "$2 $1" &>/tmp/report
 }
 
+# The kernel's own timing of each tool's programs.
+program_times() {
+	sysctl -q kernel.bpf_stats_enabled=1
+	under_tool "$1" note_program_times
+	sysctl -q kernel.bpf_stats_enabled=0
+	jq -rs --arg tool "$1" '
+		def growth($before; $after; $name; $key): [$after, $before |
+			map(select(.name // "" | test("^(lp_wait|contention)_" + $name[:4]))[$key]) | add // 0] |
+			.[0] - .[1];
+		range(0; length; 3) as $at | .[$at:$at + 3] as [$load, $before, $after] |
+		("begin", "end") as $name | growth($before; $after; $name; "run_cnt") as $runs |
+		["contention_\($name), \($load) (ns)", $tool,
+			(growth($before; $after; $name; "run_time_ns") / ([$runs, 1] | max) | floor)] | @tsv' /tmp/programs
+}
+
+export -f sample count_steps note_program_times
+read -ra loads <<<"$WORKLOADS"
 start_conntrack
 for tool in perf lprobe; do # brings their files into the page cache
-	workload $tool dir >/dev/null
+	SECONDS_EACH=1 under_tool $tool count_steps
 done
 for ((round = 0; round < ROUNDS; round++)); do
 	for tool in perf lprobe; do
 		start_up $tool
-		program_times $tool mmap
-		program_times $tool futex
+		time_to_report $tool "${loads[round % ${#loads[@]}]}"
+		program_times $tool
 	done
-	for load in $WORKLOADS; do
-		for tool in none perf lprobe; do
-			workload $tool "$load"
-		done
+	for tool in none perf lprobe; do
+		under_tool $tool count_steps
+		cat /tmp/samples
 	done
 done
