@@ -61,10 +61,11 @@ static bool is_in_place(struct module *module, const struct symbol *symbol, size
 /* FGKASLR leaves the build id as it is, so only the distances can show it. */
 static bool distances_differ(struct module *module)
 {
+	const struct symbol_array *symbols = image_symbol_array(module->image);
 	size_t position = 0;
 
 	find_slide(module);
-	array_for_each(symbol, image_symbol_array(module->image)) {
+	array_for_each(symbol, symbols) {
 		const struct ksym *ksym;
 
 		if (symbol->kind != SYMBOL_FUNCTION || is_in_place(module, symbol, &position))
@@ -79,10 +80,11 @@ static bool distances_differ(struct module *module)
 /* Where addresses are hidden, functions that are out of the file's order have moved. */
 static bool orders_differ(struct module *module)
 {
+	const struct symbol_array *symbols = image_symbol_array(module->image);
 	const struct symbol *previous = NULL;
 	const struct ksym *previous_ksym = NULL;
 
-	array_for_each(symbol, image_symbol_array(module->image)) {
+	array_for_each(symbol, symbols) {
 		const struct ksym *ksym =
 			symbol->kind == SYMBOL_FUNCTION ? sole_match(module, symbol) : NULL;
 

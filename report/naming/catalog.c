@@ -33,7 +33,7 @@ struct catalog {
 	struct kernel *kernel;
 	struct map indexes;   /* by BTF */
 	struct map variables; /* by symbol */
-	struct map shapes;    /* by BTF or unit */
+	struct map shapes;    /* by BTF, unit or search */
 	struct map units;     /* by DIE: a map of its variables' DIEs, by name */
 };
 
@@ -288,9 +288,10 @@ bool catalog_struct(struct catalog *catalog, const struct btf *btf, const char *
 }
 
 /* Returns whether the list is new, and so still empty. */
-static bool find_shapes(struct catalog *catalog, const void *source, struct shape_list **shapes)
+bool catalog_keep_shapes(struct catalog *catalog, const void *key, size_t size,
+			 struct shape_list **shapes)
 {
-	void **slot = map_slot(&catalog->shapes, &source, sizeof(source));
+	void **slot = map_slot(&catalog->shapes, key, size);
 	bool is_new = !*slot;
 
 	*shapes = *slot = *slot ?: xcalloc(1, sizeof(**shapes));
@@ -304,13 +305,15 @@ static void add_shape(struct shape_list *shapes, struct type type)
 
 const struct shape_list *catalog_shapes(struct catalog *catalog, const struct btf *btf)
 {
+	const struct shape_list *base;
 	struct shape_list *shapes;
 
-	if (!find_shapes(catalog, btf, &shapes) || !btf)
+	if (!catalog_keep_shapes(catalog, &btf, sizeof(const struct btf *), &shapes) || !btf)
 		return shapes;
 	array_for_each(id, &index_of(catalog, btf)->structs)
 		add_shape(shapes, type_from_btf(btf, *id));
-	array_for_each(inherited, catalog_shapes(catalog, btf__base_btf(btf)))
+	base = catalog_shapes(catalog, btf__base_btf(btf));
+	array_for_each(inherited, base)
 		array_push(shapes, *inherited);
 	return shapes;
 }
@@ -327,7 +330,7 @@ const struct shape_list *catalog_shapes_of(struct catalog *catalog, struct globa
 	if (image_kind(function.image) == IMAGE_PROGRAM || !image_debuginfo(function.image) ||
 	    !debuginfo_unit_at(image_debuginfo(function.image), function.symbol->site, &unit))
 		return NULL;
-	if (!find_shapes(catalog, unit.addr, &shapes))
+	if (!catalog_keep_shapes(catalog, &unit.addr, sizeof(unit.addr), &shapes))
 		return shapes;
 	die_for_each_child(child, &unit) {
 		struct type type = type_from_die(&child);

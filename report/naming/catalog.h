@@ -48,6 +48,9 @@ bool catalog_struct(struct catalog *catalog, const struct btf *btf, const char *
 const struct shape_list *catalog_shapes(struct catalog *catalog, const struct btf *btf);
 /* All the structs that @function can have used, or NULL if they are not known. */
 const struct shape_list *catalog_shapes_of(struct catalog *catalog, struct global function);
+/* The list that is kept under a key of @size bytes. True if it is new, and so to be filled. */
+bool catalog_keep_shapes(struct catalog *catalog, const void *key, size_t size,
+			 struct shape_list **shapes);
 /* The definition of a struct that @image's unit only declares; otherwise @type itself. */
 struct type catalog_complete(struct catalog *catalog, struct image *image, struct type type);
 

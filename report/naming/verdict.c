@@ -214,18 +214,40 @@ static int support_of_size(struct shape shape, const struct slab_place *slab)
 	return slab->dedicated ? SUPPORT_NEEDED : 2;
 }
 
+/*
+ * The structs that have such a lock at @offset and, unless @slab is NULL, fill its object. Finding
+ * them takes long, and every stack that leads to the lock asks for the same.
+ */
+static const struct shape_list *shapes_with_lock(struct catalog *catalog,
+						 const struct shape_list *shapes, int64_t offset,
+						 enum lock_kind kinds,
+						 const struct slab_place *slab)
+{
+	uint64_t key[] = { (uintptr_t)shapes, offset, kinds, slab ? slab->size : UINT64_MAX,
+			   slab && slab->general };
+	struct shape_list *found;
+	struct lock_path path;
+
+	if (!catalog_keep_shapes(catalog, key, sizeof(key), &found))
+		return found;
+	array_for_each(shape, shapes)
+		if (((uint64_t)offset < shape->size || shape->flexible) &&
+		    (!slab || could_fill(*shape, slab)) &&
+		    layout_find_lock(shape->type, offset, (struct strides){}, kinds, &path))
+			array_push(found, *shape);
+	return found;
+}
+
 /* The struct starts @offset bytes before the lock and, unless @slab is NULL, fills its object. */
-static void judge_by_start(const struct shape_list *shapes, int64_t offset,
+static void judge_by_start(struct catalog *catalog, const struct shape_list *shapes, int64_t offset,
 			   const struct clues *clues, const struct slab_place *slab,
 			   struct verdict *verdict)
 {
 	struct shape_search search = { clues, .verdict = verdict };
 
+	shapes = shapes_with_lock(catalog, shapes, offset, clues->kinds, slab);
 	array_for_each(shape, shapes)
-		if (((uint64_t)offset < shape->size || shape->flexible) &&
-		    (!slab || could_fill(*shape, slab)))
-			try_shape(&search, shape->type, offset,
-				  slab ? support_of_size(*shape, slab) : 0);
+		try_shape(&search, shape->type, offset, slab ? support_of_size(*shape, slab) : 0);
 	if (!search.confirmed)
 		verdict_free(verdict);
 }
@@ -301,21 +323,24 @@ static void judge_by_pointer(const struct clues *clues, struct verdict *verdict)
 }
 
 /* A cache that one type has to itself is named after it, and has its size. */
-static void judge_by_cache(const struct shape_list *shapes, const struct clues *clues,
-			   const struct slab_place *slab, struct verdict *verdict)
+static void judge_by_cache(struct catalog *catalog, const struct shape_list *shapes,
+			   const struct clues *clues, const struct slab_place *slab,
+			   struct verdict *verdict)
 {
 	struct lock_path path;
 
+	shapes = shapes_with_lock(catalog, shapes, slab->offset, clues->kinds, slab);
 	array_for_each(shape, shapes)
-		if (could_fill(*shape, slab) && cache_resembles(slab->cache, shape->type) &&
+		if (cache_resembles(slab->cache, shape->type) &&
 		    layout_find_lock(shape->type, slab->offset, (struct strides){}, clues->kinds,
 				     &path) &&
 		    support_for(&path, clues) >= 0)
 			offer(verdict, &path, false);
 }
 
-static bool some_struct_agrees(const struct shape_list *shapes, const struct clues *clues,
-			       const struct slab_place *slab, const struct verdict *verdict)
+static bool some_struct_agrees(struct catalog *catalog, const struct shape_list *shapes,
+			       const struct clues *clues, const struct slab_place *slab,
+			       const struct verdict *verdict)
 {
 	const struct step *head = verdict->path.steps;
 	struct lock_path path;
@@ -323,9 +348,9 @@ static bool some_struct_agrees(const struct shape_list *shapes, const struct clu
 	if (head->start == -(int64_t)slab->offset &&
 	    type_size(head->type) + SIZE_SLACK > slab->size)
 		return true;
+	shapes = shapes_with_lock(catalog, shapes, slab->offset, clues->kinds, slab);
 	array_for_each(shape, shapes)
-		if (could_fill(*shape, slab) &&
-		    layout_find_lock(shape->type, slab->offset, (struct strides){}, clues->kinds,
+		if (layout_find_lock(shape->type, slab->offset, (struct strides){}, clues->kinds,
 				     &path) &&
 		    encloses(&path, &verdict->path))
 			return true;
@@ -373,11 +398,11 @@ static void judge_by_shape(struct catalog *catalog, const struct clues *clues,
 	if (!shapes)
 		return;
 	if (slab->size) {
-		judge_by_start(shapes, slab->offset, clues, slab, &other);
+		judge_by_start(catalog, shapes, slab->offset, clues, slab, &other);
 		improve(verdict, &other);
 	}
 	if (!verdict_is_final(verdict) && starts_a_struct(clues, origin)) {
-		judge_by_start(shapes, -origin->offset, clues, NULL, &other);
+		judge_by_start(catalog, shapes, -origin->offset, clues, NULL, &other);
 		improve(verdict, &other);
 	}
 	if (!verdict->name && starts_a_struct(clues, origin)) {
@@ -401,12 +426,13 @@ static void judge_in_cache(struct catalog *catalog, const struct btf *btf,
 
 	shapes = shapes ?: catalog_shapes(catalog, btf);
 	if (!verdict_is_final(verdict) && slab->dedicated) {
-		judge_by_cache(shapes, clues, slab, &other);
+		judge_by_cache(catalog, shapes, clues, slab, &other);
 		improve(verdict, &other);
 	}
 	if (!verdict_is_final(verdict) && !verdict->ambiguous)
 		judge_by_shape(catalog, clues, slab, verdict);
-	verdict->fills_slab = verdict->name && some_struct_agrees(shapes, clues, slab, verdict);
+	verdict->fills_slab =
+		verdict->name && some_struct_agrees(catalog, shapes, clues, slab, verdict);
 }
 
 void verdict_reach(struct catalog *catalog, const struct btf *btf, const struct clues *clues,
