@@ -55,6 +55,8 @@ bool module_is_current(const struct module *module);
 struct image *module_image(struct module *module);
 /* Starts to make that image in the background, if a debug file with the code is on this machine. */
 void module_preload(struct module *module);
+/* Whether module_image() would neither search nor wait. */
+bool module_image_is_ready(const struct module *module);
 /* A file to try first for that image. Like any other, it is used only if it is of this build. */
 void module_suggest_file(struct module *module, const char *path);
 /* Whether that image is open already. */

@@ -242,6 +242,11 @@ void module_preload(struct module *module)
 		elf_file_close(file);
 }
 
+bool module_image_is_ready(const struct module *module)
+{
+	return module->image || preload_is_done(module->preload);
+}
+
 static struct image *open_image(struct module *module)
 {
 	struct elf_file *file = NULL, *debug_file;

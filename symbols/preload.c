@@ -11,7 +11,7 @@ struct preload {
 	struct elf_file *file;
 	const struct search_paths *paths;
 	struct image *image;
-	atomic_bool cancelled;
+	atomic_bool cancelled, done;
 };
 
 static void *work(void *argument)
@@ -34,6 +34,7 @@ static void *work(void *argument)
 	if (info)
 		dwarf_getaranges(debuginfo_dwarf(info), &ranges, NULL);
 	image_patches_site(preload->image, start);
+	preload->done = true;
 	return NULL;
 }
 
@@ -47,6 +48,11 @@ struct preload *preload_start(struct elf_file *file, const struct search_paths *
 		return take(preload);
 	elf_file_close(file);
 	return NULL;
+}
+
+bool preload_is_done(const struct preload *preload)
+{
+	return preload && preload->done;
 }
 
 struct image *preload_finish(struct preload *preload)

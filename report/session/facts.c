@@ -3,6 +3,7 @@
 #include "bpf/layout.h"
 #include "report/session/filters.h"
 #include "report/session/frame_roles.h"
+#include "util/clock.h"
 
 struct known_row {
 	struct row_facts facts;
@@ -161,6 +162,37 @@ void facts_update(struct session *session, const struct snapshot *snapshot)
 	}
 }
 
+static void read_row_ahead(struct session *session, uint32_t id)
+{
+	const struct row *row = &aggregator_memory(session->aggregator)->rows[id];
+	struct lock_sighting lock;
+
+	if (!__atomic_load_n(&row->ready, __ATOMIC_ACQUIRE) || row->key.space ||
+	    map_find(&session->studied_rows, &id, sizeof(id)))
+		return;
+	lock = sighting_of(session, row);
+	if (!symbolizer_is_at_hand(session->symbolizer, lock.stack, lock.address))
+		return;
+	map_add(&session->studied_rows, &id, sizeof(id));
+	symbolizer_study_lock(session->symbolizer, &lock);
+}
+
+void facts_read_ahead(struct session *session, uint64_t until_ns)
+{
+	struct symbolizer *symbolizer = session->symbolizer;
+	uint32_t id = 0;
+
+	while ((id = table_next_id(session->aggregator, TABLE_ROWS, id)) &&
+	       clock_now_ns() < until_ns)
+		read_row_ahead(session, id);
+	id = 0;
+	while ((id = table_next_id(session->aggregator, TABLE_STACKS, id)) &&
+	       clock_now_ns() < until_ns)
+		if (!map_find(&session->callers, &id, sizeof(id)) &&
+		    symbolizer_is_at_hand(symbolizer, symbolizer_stack(symbolizer, id), 0))
+			facts_callers(session, id);
+}
+
 const struct row_facts *facts_of(const struct session *session, uint32_t row)
 {
 	const struct known_row *known = find_row(session, row);
@@ -176,5 +208,6 @@ void facts_free(struct session *session)
 	map_for_each(entry, &session->callers)
 		callers_free(entry->value);
 	map_free_values(&session->callers);
-	session->row_facts = session->callers = (struct map){};
+	map_free(&session->studied_rows);
+	session->row_facts = session->callers = session->studied_rows = (struct map){};
 }

@@ -6,6 +6,11 @@
 
 /* Describes the rows that have none yet, or whose name may improve, and applies the filters. */
 void facts_update(struct session *session, const struct snapshot *snapshot);
+/*
+ * Does the slow part of that early, so that the report comes sooner, and decides nothing. It leaves
+ * out what needs a module's files, since a search for them could hold up the run.
+ */
+void facts_read_ahead(struct session *session, uint64_t until_ns);
 /* NULL for a row that has not been described, is idle or fails a filter. */
 const struct row_facts *facts_of(const struct session *session, uint32_t row);
 /* The callers in a kernel stack, by its id. They live until facts_free(). */

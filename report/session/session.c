@@ -19,6 +19,8 @@
 /* Each process has stacks and locks of its own. */
 #define USER_SCALE 4
 #define RECORD_ATTEMPTS 3
+/* In each tick, for as long as new stacks appear. */
+#define READ_AHEAD_MS 100
 
 static const char *const watchers[] = { "lp_task_free", "lp_module_load", "lp_module_free" };
 
@@ -271,8 +273,10 @@ void session_tick(struct session *session)
 			source->ops->tick(session, source->state);
 	blocked_tick(session);
 	name_cgroups(session);
-	if (!filters_need_facts(&session->options->filters))
+	if (!filters_need_facts(&session->options->filters)) {
+		facts_read_ahead(session, clock_now_ns() + READ_AHEAD_MS * NS_PER_MS);
 		return;
+	}
 	snapshot_take(session->aggregator, clock_now_ns(), &snapshot);
 	symbolizer_refresh(session->symbolizer);
 	facts_update(session, &snapshot);

@@ -73,7 +73,7 @@ struct session {
 	struct {
 		ARRAY_OF(struct bpf_link *);
 	} links, watchers;
-	struct map row_facts, callers, tracepoints;
+	struct map row_facts, callers, studied_rows, tracepoints;
 	struct snapshot last; /* taken when counting stopped */
 	struct cgroup_names *cgroups;
 	struct blocked_tasks *blocked;

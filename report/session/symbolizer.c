@@ -223,6 +223,24 @@ static const struct program_code *program_at(struct symbolizer *symbolizer, uint
 	return NULL;
 }
 
+bool symbolizer_is_at_hand(struct symbolizer *symbolizer, struct raw_stack stack, uint64_t lock)
+{
+	struct kernel *kernel = symbolizer->now.kernel;
+	const struct ksym *symbol =
+		kallsyms_at(kernel_kallsyms(kernel), (struct address){ lock }, NULL);
+	size_t at = 0;
+
+	if (!module_image_is_ready(kernel_module(kernel, NULL)) || (symbol && symbol->module))
+		return false;
+	/* Our own programs lead the stack. */
+	while (at < stack.count && !in_range(symbolizer->text, stack.frames[at]) &&
+	       program_at(symbolizer, stack.frames[at]))
+		at++;
+	while (at < stack.count && in_range(symbolizer->text, stack.frames[at]))
+		at++;
+	return at && at == stack.count;
+}
+
 /* kallsyms has no sizes, and generated code lies between the modules. */
 static bool module_holds(struct symbolizer *symbolizer, const struct ksym *symbol, uint64_t address,
 			 uint64_t gap)

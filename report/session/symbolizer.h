@@ -49,6 +49,8 @@ const char *symbolizer_text(struct symbolizer *symbolizer, const char *text);
 /* Has no frames for the id 0. */
 struct raw_stack symbolizer_stack(const struct symbolizer *symbolizer, uint32_t id);
 struct code_symbol symbolizer_code(struct symbolizer *symbolizer, uint64_t address, uint32_t epoch);
+/* Whether describing these needs only vmlinux, and that is open. @lock may be 0. */
+bool symbolizer_is_at_hand(struct symbolizer *symbolizer, struct raw_stack stack, uint64_t lock);
 /* Whether it is in the text that the linker sets apart for locking and scheduling. */
 bool symbolizer_in_locking_text(const struct symbolizer *symbolizer, uint64_t address);
 /* The source position of current code, then that of each call it is inlined through. */
