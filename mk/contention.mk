@@ -11,9 +11,14 @@ $(BUILD)/fixtures/perf-bpf: | deps
 	scripts/install-packages scripts/packages.d/bench.extra
 	perf=$$(scripts/find-perf) && install -D "$$perf" $@
 
-.PHONY: bench bench-contention
-bench: bench-contention
+.PHONY: bench bench-contention bench-scaling
+bench: bench-contention bench-scaling
 bench-contention: deps
 	scripts/install-packages scripts/packages.d/bench.extra
 	+$(SUBMAKE) all fixtures
 	bench/contention.sh $(BENCH_KERNELS)
+
+bench-scaling: deps
+	scripts/install-packages scripts/packages.d/bench.extra
+	+$(SUBMAKE) all
+	bench/scaling.sh
