@@ -9,12 +9,13 @@ char program_license[] SEC("license") = "Dual MIT/GPL";
 
 __u8 peeked[PEEK_SIZE];
 
-/* Run by hand: reads kernel memory, also where /proc/kcore is missing or locked down. */
+/* Run by lprobe itself: reads kernel memory, also where /proc/kcore is missing or locked down. */
 SEC("raw_tp")
 int lp_peek(const __u64 *args)
 {
 	__u64 size = args[1];
 
+	globals.own_pid = bpf_get_current_pid_tgid() >> 32;
 	return size > PEEK_SIZE || bpf_probe_read_kernel(peeked, size, (const void *)args[0]);
 }
 

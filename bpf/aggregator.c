@@ -288,6 +288,7 @@ struct error *aggregator_load(struct aggregator *aggregator, const struct btf *k
 		return explain_load_failure(-result);
 	TRY(aggregator_map_array(aggregator, ".bss", (void **)&aggregator->variables));
 	memory->globals = aggregator_variable(aggregator, "globals");
+	aggregator_run(aggregator, "lp_peek", 0, 0); /* sets own_pid */
 	TRY(aggregator_map_array(aggregator, "rows", (void **)&memory->rows));
 	TRY(aggregator_map_array(aggregator, "stacks", (void **)&memory->stacks));
 	TRY(aggregator_map_array(aggregator, "caches", (void **)&memory->caches));

@@ -265,6 +265,7 @@ struct memory_layout {
 struct globals {
 	__u32 counting;
 	__u32 epoch;
+	__u32 own_pid; /* lprobe's, as the kernel has it: outside any PID namespace */
 	struct memory_layout memory;
 	struct module_event modules[MODULE_LOG_SIZE];
 	__u64 address_rows;

@@ -141,8 +141,12 @@ __noinline __u32 sleep_prepare(__u64 lock, __u64 stack_pointer, __u32 spinning, 
 	return 0;
 }
 
-__noinline int wait_counts(__u64 lock, __u32 type)
+/* lprobe's threads read files during the run. Their waits are not the machine's. */
+__noinline int wait_counts(__u64 lock, __u32 type, __u32 level)
 {
+	if (level == LEVEL_TASK && bpf_get_current_pid_tgid() >> 32 == globals.own_pid &&
+	    globals.own_pid)
+		return false;
 	return settings.types >> type & 1 && filter_passes(FILTER_LOCKS, lock) && current_counts();
 }
 
@@ -220,7 +224,7 @@ static __always_inline void wait_begin(void *ctx, const struct wait_start *start
 	} else {
 		flags = sleep_prepare(start->lock, stack_pointer, start->spinning, now);
 	}
-	if (flags & WAIT_FOLDS || !wait_counts(start->lock, start->type)) {
+	if (flags & WAIT_FOLDS || !wait_counts(start->lock, start->type, level)) {
 		if (!start->holds_cpu)
 			return;
 		flags = WAIT_IGNORED;

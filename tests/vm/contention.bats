@@ -162,6 +162,16 @@ teardown() {
 	assert_contains "$output" "limit 12."
 }
 
+# lprobe notes the command's exit status while it still counts, in a file that others keep locked.
+# kernels: k61
+@test "lprobe's own waits are not in its report" {
+	: >busy
+	lprobe contention --json -- bash -c 'for _ in 1 2 3; do
+		timeout 5 sh -c "while :; do dd if=/dev/zero of=busy bs=32M count=4 conv=notrunc; done" &>/dev/null &
+		done; sleep 3; exit 3' >r.json 2>>busy
+	holds 'any(.tasks[]; .comm == "dd")' 'all(.tasks[]; .comm != "lprobe")'
+}
+
 # kernels: k73
 @test "a module that takes the place of an unloaded one lends it no names" {
 	export -f load_module
