@@ -15,7 +15,7 @@ timed() {
 # waits WORK TIMES JOB: the job is one of tests/kmod/waits.
 waits() {
 	timed "$1" lprobe "$2" lprobe contention --map-scale "$2" --json -- sh -c "echo $3 >/proc/waits"
-	timed "$1" perf "$2" "$PERF" lock contention -abl -M $((4096 * $2)) -- sh -c "echo $3 >/proc/waits"
+	timed "$1" perf "$2" "$perf" lock contention -abl -M $((4096 * $2)) -- sh -c "echo $3 >/proc/waits"
 }
 
 # probes WORK TIMES COUNT: places them, counts them for a moment, and removes them.
@@ -25,8 +25,8 @@ probes() {
 	names=$(grep -x 'xfs_[a-z_]* \[xfs\]' "$TRACEFS/available_filter_functions" | cut -d ' ' -f 1 |
 		sort | uniq -u | sed -n "1,$3p" | xargs)
 	timed "$1" lprobe "$2" sh -ec "lprobe add -m xfs $names; lprobe contention -- true; lprobe del --all"
-	timed "$1" perf "$2" sh -ec "$PERF probe -m xfs -a ${names// / -a }
-		$PERF stat -a -e 'probe:*' true; $PERF probe -d 'probe:*'"
+	timed "$1" perf "$2" sh -ec "$perf probe -m xfs -a ${names// / -a }
+		$perf stat -a -e 'probe:*' true; $perf probe -d 'probe:*'"
 }
 
 measure_in_guest() {
@@ -37,7 +37,7 @@ measure_in_guest() {
 	load_module waits
 	modprobe xfs
 	hide_debug_files
-	lprobe contention -- "$PERF" version &>/dev/null # brings their files into the page cache
+	lprobe contention -- "$perf" version &>/dev/null # brings their files into the page cache
 	for times in 1 10; do
 		waits "120 locks, 960 stacks" $times "many 32 $((30 * times)) 200"
 		waits "200 tasks" $times "mutex $((200 * times)) 2 200"
@@ -50,7 +50,7 @@ out=$(mktemp -d)
 trap 'rm -rf "$out"' EXIT
 "$root/tests/vm/kmod" "$kernel" waits
 "$root/tests/vm/guest" "$kernel" -t 3600 -s "${perf%/*}" -o "$out" -- \
-	"set -e; PERF=${perf@Q}; $(declare -f timed waits probes measure_in_guest); measure_in_guest >\$OUT/samples"
+	"set -e; perf=${perf@Q}; $(declare -f timed waits probes measure_in_guest); measure_in_guest >\$OUT/samples"
 awk -F '\t' '
 	BEGIN { printf "%-22s %-7s %17s %17s  %s\n", "WORK", "TOOL", "ONCE", "TEN TIMES", "GROWTH: TIME, MEMORY" }
 	$3 == 1 { seconds[$1, $2] = $4 + $5; kib[$1, $2] = $6; next }
