@@ -9,6 +9,7 @@
 
 /* A variable is one @type; or, with a @stride, an array whose elements may be of a known type. */
 struct learnt_layout {
+	enum lock_kind called; /* by the code that indexes it */
 	uint32_t stride;
 	struct {
 		ARRAY_OF(uint64_t);
@@ -215,7 +216,7 @@ static const struct type_list *structs_of_size(struct statics *statics, struct g
 
 /* Code indexes a struct's first member just as it would an array that is the whole variable. */
 static bool may_wrap_array(struct statics *statics, const struct static_place *place,
-			   uint32_t stride, enum lock_kind kinds)
+			   uint32_t stride, enum lock_kind kinds, enum lock_kind called)
 {
 	struct lock_path path;
 
@@ -224,6 +225,9 @@ static bool may_wrap_array(struct statics *statics, const struct static_place *p
 	array_for_each(type, structs_of_size(statics, place->variable)) {
 		if (!layout_find_lock(*type, (int64_t)place->offset, (struct strides){}, kinds,
 				      &path))
+			continue;
+		/* On PREEMPT_RT a mutex starts with a spinlock, which only its own code takes. */
+		if (!(called & path.kind))
 			continue;
 		for (size_t i = 0; i < path.count; i++)
 			if (path.steps[i].element && type_size(path.steps[i].type) == stride)
@@ -259,6 +263,7 @@ void statics_learn(struct statics *statics, const struct static_place *place,
 			layout->typed = false;
 			layout->lock_offsets.count = 0;
 		}
+		layout->called |= clues->kinds;
 		if (!is_in_element(layout, place->offset))
 			array_push(&layout->lock_offsets, place->offset % layout->stride);
 	}
@@ -299,7 +304,7 @@ char *statics_name_by_layout(struct statics *statics, const struct static_place 
 		layout = (struct learnt_layout){ .typed = true, .type = namesake };
 	} else if (layout.stride) {
 		if (!is_in_element(&layout, offset) ||
-		    may_wrap_array(statics, place, layout.stride, kinds))
+		    may_wrap_array(statics, place, layout.stride, kinds, layout.called))
 			return NULL;
 		element = xasprintf("%s[%" PRIu64 "]", name, offset / layout.stride);
 		offset %= layout.stride;
@@ -336,7 +341,7 @@ char *statics_name_by_clues(struct statics *statics, const struct clues *clues,
 			return statics_name_by_offset(place);
 		variable = source_name(fact->variable.name);
 		if (stride_of(fact) &&
-		    !may_wrap_array(statics, place, stride_of(fact), clues->kinds))
+		    !may_wrap_array(statics, place, stride_of(fact), clues->kinds, clues->kinds))
 			return fact->offset ? xasprintf("%s[*]+0x%" PRIx64, variable, place->offset)
 					    : xasprintf("%s[*]", variable);
 	}
