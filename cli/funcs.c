@@ -11,14 +11,14 @@ static const struct option_info funcs_options[] = {
 	{},
 };
 
-struct function {
+struct listed_function {
 	const struct place *place;
 	char *name;
 	char *reason; /* NULL if it can be probed */
 };
 
 struct function_list {
-	ARRAY_OF(struct function);
+	ARRAY_OF(struct listed_function);
 };
 
 static void function_list_free(struct function_list *functions)
@@ -110,8 +110,8 @@ static struct error *run_funcs(const struct args *args)
 		_free_ char *reason = refusal ? error_into_message(refusal) : NULL;
 
 		if (!reason || args_flag(args, "all"))
-			array_push(&functions,
-				   (struct function){ place, function_name(place), take(reason) });
+			array_push(&functions, (struct listed_function){
+						       place, function_name(place), take(reason) });
 	}
 	if (args_flag(args, "json"))
 		print_json(&functions);

@@ -231,6 +231,7 @@ static bool add_inlined_copy(Dwarf_Die *copy, void *context)
 	place.function = rule ? rule->inlined_copy(rule->context, copy) : dwarf_diename(copy);
 	if (!place.function)
 		return true;
+	place.view = die_number(copy, DW_AT_GNU_entry_view, 0);
 	describe_declaration(&place, copy);
 	array_push(&finder->found, place);
 	return !is_over_limit(finder);

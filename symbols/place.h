@@ -12,6 +12,7 @@ struct place {
 	const char *file;	     /* NULL if unknown */
 	int line;		     /* 0 if unknown */
 	int function_line;	     /* for the place of a line: where its function starts */
+	unsigned int view; /* which of the source positions at this site; 0 is the first */
 	bool inlined;
 	bool entry;	      /* of the function, or of an inlined copy */
 	Dwarf_Die scope;      /* this copy of the function; .addr is NULL if unknown */
