@@ -15,8 +15,24 @@ int lp_peek(const __u64 *args)
 {
 	__u64 size = args[1];
 
-	globals.own_pid = bpf_get_current_pid_tgid() >> 32;
 	return size > PEEK_SIZE || bpf_probe_read_kernel(peeked, size, (const void *)args[0]);
+}
+
+/* Run by lprobe itself, before anything is attached. */
+SEC("raw_tp")
+int lp_find_self(void *ctx __attribute__((unused)))
+{
+	__u64 task = bpf_get_current_task(),
+	      pid = read_member(task, struct task_struct, thread_pid);
+	__u32 level = read_member_u32(pid, struct pid, level);
+
+	globals.self = (struct self){
+		.pid_namespace = read_member(upid_at(pid, level), struct upid, ns),
+		.exec_id = read_member(task, struct task_struct, self_exec_id),
+		.pid_level = level,
+		.global_pid = bpf_get_current_pid_tgid() >> 32,
+	};
+	return 0;
 }
 
 /* No wait can follow this, and the address cannot yet be another task's. */

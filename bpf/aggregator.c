@@ -212,6 +212,7 @@ struct error *aggregator_open(uint32_t scale, struct aggregator **opened)
 	aggregator->scale = scale;
 	aggregator->settings = (struct settings){ .cpu_count = cpus, .types = UINT32_MAX };
 	aggregator_use_program(aggregator, "lp_peek");
+	aggregator_use_program(aggregator, "lp_find_self");
 	*opened = take(aggregator);
 	return NULL;
 }
@@ -288,7 +289,8 @@ struct error *aggregator_load(struct aggregator *aggregator, const struct btf *k
 		return explain_load_failure(-result);
 	TRY(aggregator_map_array(aggregator, ".bss", (void **)&aggregator->variables));
 	memory->globals = aggregator_variable(aggregator, "globals");
-	aggregator_run(aggregator, "lp_peek", 0, 0); /* sets own_pid */
+	if (!aggregator_run(aggregator, "lp_find_self", 0, 0))
+		return error_errno(errno, "cannot run a BPF program");
 	TRY(aggregator_map_array(aggregator, "rows", (void **)&memory->rows));
 	TRY(aggregator_map_array(aggregator, "stacks", (void **)&memory->stacks));
 	TRY(aggregator_map_array(aggregator, "caches", (void **)&memory->caches));

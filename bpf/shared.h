@@ -135,6 +135,12 @@ struct scope_path {
 	__u32 outer, scope;
 };
 
+/*
+ * Every pid and tid is as lprobe's own pid namespace has it. A task outside that has this bit, with
+ * the kernel's number: that tells such tasks apart, and is never shown.
+ */
+#define PID_OUTSIDE 0x80000000U
+
 struct task_id {
 	__u32 pid, tid;
 	char comm[COMM_SIZE];
@@ -262,10 +268,18 @@ struct memory_layout {
 	__u64 nodes[NODES_MAX];
 };
 
+/* lprobe's own process. */
+struct self {
+	__u64 pid_namespace; /* its address */
+	__u64 exec_id;
+	__u32 pid_level; /* how deep the namespace is; 0 outside any container */
+	__u32 global_pid;
+};
+
 struct globals {
 	__u32 counting;
 	__u32 epoch;
-	__u32 own_pid; /* lprobe's, as the kernel has it: outside any PID namespace */
+	struct self self;
 	struct memory_layout memory;
 	struct module_event modules[MODULE_LOG_SIZE];
 	__u64 address_rows;

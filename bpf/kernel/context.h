@@ -1,7 +1,7 @@
 /* Who is running, and whether the filters want them. */
 #pragma once
 
-#include "bpf/kernel/tables.h"
+#include "bpf/kernel/pids.h"
 
 #define SERVING_SOFTIRQ 0x100
 #define CGROUP_DEPTH 16
@@ -46,15 +46,6 @@ static __always_inline struct context *context_make(__u64 key)
 	return context_find(key);
 }
 
-static __always_inline void current_task_id(struct task_id *task)
-{
-	__u64 ids = bpf_get_current_pid_tgid();
-
-	task->pid = ids >> 32;
-	task->tid = ids;
-	bpf_get_current_comm(task->comm, sizeof(task->comm));
-}
-
 /* A function of its own is verified once, however many loops it is called in. */
 __noinline int filter_has(__u64 which, __u64 value)
 {
@@ -96,8 +87,8 @@ __noinline int current_counts(void)
 
 	if (!globals.counting || !cpu || !cpu->selected)
 		return false;
-	return filter_passes(FILTER_PIDS, bpf_get_current_pid_tgid() >> 32) &&
-	       filter_passes(FILTER_TIDS, (__u32)bpf_get_current_pid_tgid()) && cgroup_passes();
+	return filter_passes(FILTER_PIDS, current_pid()) &&
+	       filter_passes(FILTER_TIDS, current_tid()) && cgroup_passes();
 }
 
 /* Whether two stack pointers can be compared: a task has one stack in each half of memory. */

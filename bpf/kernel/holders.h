@@ -37,7 +37,7 @@ SHARED_ARRAY(queues, struct queue);
 /* Processes have locks at equal addresses. The kernel's space is 0. */
 static __always_inline __u64 lock_in_space(__u64 lock, __u32 space)
 {
-	return lock ^ (__u64)space << 42;
+	return lock ^ space * HASH_SEED << 2;
 }
 
 static __always_inline __u64 queue_key(__u64 lock, __u32 mode)
@@ -131,10 +131,8 @@ __noinline __u32 holder_share(__u32 row, __u64 owner, __u32 tid, __u32 stack)
 	if (share) {
 		share->row = row;
 		share->stack = stack;
+		read_task_id(owner, &share->task);
 		share->task.tid = tid;
-		share->task.pid = read_member_u32(owner, struct task_struct, tgid);
-		bpf_probe_read_kernel(share->task.comm, COMM_SIZE,
-				      (const void *)(owner + offset_in(struct task_struct, comm)));
 		barrier();
 		share->ready = true;
 	}
@@ -186,7 +184,7 @@ __noinline int queue_see_owner(__u32 id, __u32 row, __u64 owner, __u32 tid)
 		queue->holder_tid = 0;
 	}
 	if (owner)
-		tid = read_member_u32(owner, struct task_struct, pid);
+		tid = task_tid(owner);
 	if (!tid || tid == queue->holder_tid)
 		return 0;
 	if (queue->holder)
@@ -217,7 +215,7 @@ static __always_inline void queue_leave(const struct wait *wait, __u64 now, bool
 
 __noinline int queue_release(__u64 key, __u32 stack)
 {
-	__u32 id, tid = bpf_get_current_pid_tgid();
+	__u32 id, tid = current_tid();
 	struct queue *queue = queue_find(key, &id);
 
 	if (!queue || !queue_length(load(queue->word)))

@@ -52,8 +52,14 @@ struct css_set {
 	struct cgroup *dfl_cgrp;
 };
 
+struct upid {
+	int nr;
+	void *ns;
+};
+
 struct pid {
 	unsigned int level;
+	struct upid numbers[1];
 };
 
 struct thread_struct {
@@ -70,7 +76,7 @@ struct task_struct {
 	char comm[COMM_SIZE];
 	unsigned long nvcsw;
 	__u64 start_time, self_exec_id;
-	struct task_struct *group_leader;
+	struct task_struct *group_leader, *real_parent;
 	struct pid *thread_pid;
 	struct mm_struct *mm;
 	struct sighand_struct *sighand;

@@ -23,7 +23,7 @@ struct wait_start {
 	/* For a lock in a process, the source supplies what the aggregator cannot find itself. */
 	__u32 space; /* not 0 */
 	__u32 stack;
-	__u32 owner_tid;
+	__u32 owner_tid; /* as task_tid() gives it */
 };
 
 static __always_inline __u64 lock_size(__u32 type)
@@ -144,8 +144,7 @@ __noinline __u32 sleep_prepare(__u64 lock, __u64 stack_pointer, __u32 spinning, 
 /* lprobe's threads read files during the run. Their waits are not the machine's. */
 __noinline int wait_counts(__u64 lock, __u32 type, __u32 level)
 {
-	if (level == LEVEL_TASK && bpf_get_current_pid_tgid() >> 32 == globals.own_pid &&
-	    globals.own_pid)
+	if (level == LEVEL_TASK && task_is_lprobe(bpf_get_current_task()))
 		return false;
 	return settings.types >> type & 1 && filter_passes(FILTER_LOCKS, lock) && current_counts();
 }

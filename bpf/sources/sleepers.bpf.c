@@ -45,10 +45,7 @@ int lp_sleepers(struct bpf_iter__task *ctx)
 		sleeper.stack_pointer = read_member(address, struct task_struct, thread.sp);
 	sleeper.switches = read_member(address, struct task_struct, nvcsw);
 	sleeper.blocked_on = recorded_lock(address);
-	sleeper.task.pid = read_member_u32(address, struct task_struct, tgid);
-	sleeper.task.tid = read_member_u32(address, struct task_struct, pid);
-	bpf_probe_read_kernel(sleeper.task.comm, COMM_SIZE,
-			      (const void *)(address + offset_in(struct task_struct, comm)));
+	read_task_id(address, &sleeper.task);
 	bpf_seq_write(ctx->meta->seq, &sleeper, sizeof(sleeper));
 	return 0;
 }
@@ -67,10 +64,7 @@ int lp_inspect(const __u64 *args)
 		.key.where = found ? evidence_offset(found) : args[0],
 		.key.type = args[1],
 		.key.epoch = globals.epoch,
-		.owner.pid = read_member_u32(owner, struct task_struct, tgid),
-		.owner.tid = read_member_u32(owner, struct task_struct, pid),
 	};
-	bpf_probe_read_kernel(inspection.owner.comm, COMM_SIZE,
-			      (const void *)(owner + offset_in(struct task_struct, comm)));
+	read_task_id(owner, &inspection.owner);
 	return 0;
 }

@@ -133,6 +133,8 @@ static struct rec_task complete_task(struct holder_job *holders, const struct ta
 
 	if (task->comm[0] || seen)
 		return record_task(recording, task->comm[0] ? task : seen);
+	if (task->tid & PID_OUTSIDE)
+		return (struct rec_task){};
 	path = xasprintf("/proc/%u/status", task->tid);
 	if (error_ignore(file_read(path, &status)))
 		return found;

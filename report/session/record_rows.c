@@ -27,9 +27,11 @@ void tally_add_timing(struct tally *tally, const struct timing *timing)
 struct rec_task record_task(struct recording *recording, const struct task_id *task)
 {
 	_free_ char *comm = xstrndup(task->comm, strnlen(task->comm, sizeof(task->comm)));
+	struct rec_task shown = { *comm ? comm : NULL, task->pid, task->tid };
 
-	return recording_task(recording,
-			      (struct rec_task){ *comm ? comm : NULL, task->pid, task->tid });
+	if ((task->pid | task->tid) & PID_OUTSIDE)
+		shown.pid = shown.tid = 0;
+	return recording_task(recording, shown);
 }
 
 enum rec_mode record_mode(enum wait_mode mode)
