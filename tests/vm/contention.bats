@@ -21,33 +21,36 @@ teardown() {
 		job reader 2 8 8000 & job writer 3 8 8000; wait
 		job inner 2 8 8000 & job outer 3 8 8000; wait
 		job sleep 200 1 500000; job recurse 1 2 20000'
-	holds '.total.lost == 0 or all(.losses[]; .kind == "begins")' \
-		'lock("plain_mutex").wait_ns | as_timed($own.mutex.wait_ns)' \
+	holds 'none(.losses[]; .kind != "begins")' \
 		'lock("plain_mutex") | .waits <= 32 and .callers[0].function == "job_mutex"' \
 		'lock("plain_mutex") | .max_ns >= 3e6 and .p50_ns > 0 and .p50_ns <= .p99_ns and .p99_ns <= .max_ns' \
-		'lock("plain_semaphore") | .type == "semaphore" and (.wait_ns | as_timed($own.semaphore.wait_ns))' \
-		'[lock("plain_rwsem").paths[] | select(.mode == "read").wait_ns] | add | as_timed($own.reader.wait_ns)' \
+		'lock("plain_semaphore").type == "semaphore"' \
 		'[lock("plain_rwsem").paths[].mode | values] | unique == ["read", "write"]' \
 		'lock("plain_rwsem").instances | length == 1' \
 		'any(lock("plain_rwsem").holders[]; .function == "job_writer")' \
-		'lock("outer_mutex").wait_ns | as_timed($own.outer.wait_ns)' \
-		'lock("inner_mutex").wait_ns | as_timed($own.inner.wait_ns)' \
 		'probe("job_outer").calls == 24 and probe("job_inner").calls == 40' \
-		'probe("job_outer").time_ns | near(10; $own.outer.inside_ns)' \
 		'probe("job_inner").wait_ns >= lock("inner_mutex").wait_ns' \
-		'probe("job_outer").wait_ns > lock("outer_mutex").wait_ns' \
-		'probe("job_sleep") | .calls == 200 and .missed == 0 and (.time_ns | near(5; $own.sleep.inside_ns))' \
-		'probe("recurse") | .calls == 24 and (.time_ns | near(25; $own.recurse.inside_ns))' \
+		'probe("job_sleep") | .calls == 200 and .missed == 0' \
+		'probe("recurse").calls == 24' \
 		'.total.wait_ns == ([.locks[].wait_ns] | add)' \
 		'any(.bpf.programs[]; .name == "lp_wait_end" and .id > 0 and (.tag | length) == 16)' \
-		'[.locks[].callers[].function | values | select(test("^(bpf_|_*(raw_spin|mutex_|rwsem_|down_|rt_mutex|trace))"))] == []'
+		'all(.locks[].callers[].function | values; test("^(bpf_|_*(raw_spin|mutex_|rwsem_|down_|rt_mutex|trace))") | not)'
+	times_hold 'lock("plain_mutex").wait_ns | as_timed($own.mutex.wait_ns)' \
+		'lock("plain_semaphore").wait_ns | as_timed($own.semaphore.wait_ns)' \
+		'[lock("plain_rwsem").paths[] | select(.mode == "read").wait_ns] | add | as_timed($own.reader.wait_ns)' \
+		'lock("outer_mutex").wait_ns | as_timed($own.outer.wait_ns)' \
+		'lock("inner_mutex").wait_ns | as_timed($own.inner.wait_ns)' \
+		'probe("job_outer").time_ns | near(10; $own.outer.inside_ns)' \
+		'probe("job_outer").wait_ns > lock("outer_mutex").wait_ns' \
+		'probe("job_sleep").time_ns | near(5; $own.sleep.inside_ns)' \
+		'probe("recurse").time_ns | near(25; $own.recurse.inside_ns)'
 }
 
 # kernels: k612 krt
 @test "the function that holds a mutex longest is its top holder, though it ends in a jump" {
 	measure 'job long 1 60 20000 & job brief 2 60 2000; wait'
-	holds 'lock("convoy_mutex").holders | top(.function) == "hold_long" and top(.comm) == "long"' \
-		'lock("convoy_mutex") | ([.holders[].wait_ns] | add) <= .wait_ns'
+	holds 'lock("convoy_mutex") | ([.holders[].wait_ns] | add) <= .wait_ns'
+	times_hold 'lock("convoy_mutex").holders | top(.function) == "hold_long" and top(.comm) == "long"'
 }
 
 # kernels: k61 krt
@@ -73,7 +76,8 @@ teardown() {
 # kernels: k612
 @test "a lock's cache and offset are taken during the wait, in a cache that comes and goes" {
 	measure 'job make 0 1 0; job late 3 5 20000; job destroy 0 1 0'
-	holds 'lock("waits_late+0xc8") | .named_by == "hint" and (.wait_ns | as_timed($own.late.wait_ns))'
+	holds 'lock("waits_late+0xc8").named_by == "hint"'
+	times_hold 'lock("waits_late+0xc8").wait_ns | as_timed($own.late.wait_ns)'
 }
 
 # kernels: k612
@@ -83,7 +87,7 @@ teardown() {
 		job writer 2 8 8000 &
 		echo $$ >/sys/fs/cgroup/outer/inner/cgroup.procs; echo -n chosen >/proc/self/comm
 		job writer 0 3 1000; job mutex 0 10 1000; wait'
-	holds 'all(.locks[]; .type == "mutex") and lock("inner_mutex") == null' \
+	holds 'all(.locks[]; .type == "mutex") and (has_lock("inner_mutex") | not)' \
 		'lock("plain_mutex") | .waits <= 10 and .tasks[0].comm == "chosen" and .tasks[0].wait_ns == .wait_ns' \
 		'lock("plain_mutex") | .cgroups[0].path == "/outer/inner" and .cgroups[0].wait_ns == .wait_ns'
 	rmdir /sys/fs/cgroup/outer/inner /sys/fs/cgroup/outer
@@ -93,9 +97,8 @@ teardown() {
 @test "a lock's name and a caller narrow what is counted" {
 	measure --lock 'plain_*,inner_mutex' --caller 'job_outer,job_mutex' \
 		'job mutex 2 60 3000 & job writer 2 9 3000 & job inner 2 40 3000 & job outer 2 20 3000; wait'
-	holds '[.locks[].name] | sort == ["inner_mutex", "plain_mutex"]' \
-		'lock("plain_mutex").wait_ns | as_timed($own.mutex.wait_ns)' \
-		'lock("inner_mutex").waits <= 40'
+	holds '[.locks[].name] | sort == ["inner_mutex", "plain_mutex"]' 'lock("inner_mutex").waits <= 40'
+	times_hold 'lock("plain_mutex").wait_ns | as_timed($own.mutex.wait_ns)'
 }
 
 # kernels: k73

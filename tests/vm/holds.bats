@@ -16,13 +16,14 @@ setup_file() {
 }
 
 @test "acquisitions are exact, and hold and wait times agree with the module's own" {
-	check_or_repeat "$RUN" '(.own.mutex as $own | site("job_mutex") |
-		.waits > 0 and .waits < .calls and (.wait_ns | near(15; $own.wait_ns))) and
-		site("job_reader").waits == 0 and
+	check "$RUN" 'site("job_reader").waits == 0 and
 		(. as $run | all("mutex", "reader", "writer", "irqsave";
 		$run.own[.] as $own | "job_\(.)" as $name | $run | site($name) |
-		.calls == $own.acquisitions and .calls == 30 and .hold_count == .calls and
-		.missed == 0 and (.hold_ns | near(10; $own.hold_ns)) and
+		.calls == $own.acquisitions and .calls == 30 and .hold_count == .calls and .missed == 0))'
+	check_times "$RUN" '(.own.mutex as $own | site("job_mutex") |
+		.waits > 0 and .waits < .calls and (.wait_ns | near(15; $own.wait_ns))) and
+		(. as $run | all("mutex", "reader", "writer", "irqsave";
+		$run.own[.] as $own | "job_\(.)" as $name | $run | site($name) | (.hold_ns | near(10; $own.hold_ns)) and
 		.hold_p50_ns >= 2e7 and .hold_p99_ns >= .hold_p50_ns and .hold_max_ns >= 25e6))' \
 		-- "${TIMED[@]}"
 }
@@ -40,7 +41,7 @@ setup_file() {
 }
 
 @test "a spinlock gets a holder" {
-	check_or_repeat "$RUN" 'lock("held_spinlock").holders[0] |
+	check_times "$RUN" 'lock("held_spinlock").holders[0] |
 		.function == "job_irqsave" and .comm == "irqsave"' -- 'irqsave 30 25000 2'
 }
 

@@ -4,7 +4,7 @@
 
 load holds
 
-JOBS=('mutex 8 20000 3' 'writer 8 20000 3' 'rtmutex 8 20000 3' 'irqsave 10 10000 2')
+JOBS=('mutex 8 20000 3' 'writer 8 20000 3' 'rtmutex 8 20000 3' 'irqsave 30 25000 2')
 
 setup_file() {
 	load_module holds
@@ -19,16 +19,17 @@ setup_file() {
 }
 
 @test "sleeping locks get their names, callers, holders and the module's own wait time" {
-	check_or_repeat "$RUN" '. as $run | all(["mutex", "mutex"], ["writer", "rwsem"], ["rtmutex", "rtmutex"];
+	check "$RUN" '. as $run | all(["mutex", "mutex"], ["writer", "rwsem"], ["rtmutex", "rtmutex"];
 		. as [$job, $type] | $run | lock("held_\($type)") |
-		.type == $type and .callers[0].function == "job_\($job)" and .holders[0].comm == $job and
-		(.wait_ns | near(15; $run.own[$job].wait_ns)))' --source kprobe -- "${JOBS[@]}"
+		.type == $type and .callers[0].function == "job_\($job)" and .holders[0].comm == $job)'
+	check_times "$RUN" '. as $run | all(["mutex", "mutex"], ["writer", "rwsem"], ["rtmutex", "rtmutex"];
+		. as [$job, $type] | $run | lock("held_\($type)").wait_ns | near(15; $run.own[$job].wait_ns))' \
+		--source kprobe -- "${JOBS[@]}"
 }
 
 # kernels: k510 k73
 @test "a spinlock's first waiter is seen" {
-	check_or_repeat "$RUN" 'lock("held_spinlock") | .type == "spinlock" and
-		.callers[0].function == "job_irqsave"' --source kprobe -- 'irqsave 30 25000 2'
+	check "$RUN" 'lock("held_spinlock") | .type == "spinlock" and .callers[0].function == "job_irqsave"'
 }
 
 # kernels: k73

@@ -17,7 +17,7 @@ teardown() {
 @test "the totals of sleeping locks are within 10% of what the module timed" {
 	measure 'job mutex 4 50 10000; job reader 2 50 10000 & job writer 3 50 10000; wait
 		job inner 2 50 10000 & job outer 3 50 10000; wait'
-	holds 'lock("plain_mutex").wait_ns | near(10; $own.mutex.wait_ns)' \
+	times_hold 'lock("plain_mutex").wait_ns | near(10; $own.mutex.wait_ns)' \
 		'lock("plain_rwsem").wait_ns | near(10; $own.reader.wait_ns + $own.writer.wait_ns)' \
 		'lock("outer_mutex").wait_ns | near(10; $own.outer.wait_ns)' \
 		'lock("inner_mutex").wait_ns | near(10; $own.inner.wait_ns)'
@@ -26,22 +26,22 @@ teardown() {
 @test "a queue of spinlock waiters adds up to what the module timed" {
 	use_cpus 4
 	measure 'job spin 4 100 3000'
-	holds 'lock("plain_spinlock").wait_ns | near(10; $own.spin.wait_ns)'
+	times_hold 'lock("plain_spinlock").wait_ns | near(10; $own.spin.wait_ns)'
 }
 
 # kernels: k61 k612 k73 krt
 @test "a holder of 5 ms leads a convoy, and one of 20 microseconds is still the right task" {
 	measure 'job long 1 300 5000 & job brief 3 300 1000; wait'
-	holds 'lock("convoy_mutex").holders | top(.function) == "hold_long"'
+	times_hold 'lock("convoy_mutex").holders | top(.function) == "hold_long"'
 	measure 'taskset -p 1 $$; (taskset -p 2 $BASHPID; echo -n busy >/proc/self/comm; job busy 0 60000 20) &
 		echo -n brief >/proc/self/comm; job brief 0 1500 200; wait'
-	holds 'lock("convoy_mutex").holders | top(.comm) == "busy"'
+	times_hold 'lock("convoy_mutex").holders | top(.comm) == "busy"'
 }
 
 # kernels: k612
 @test "larger tables take what the usual ones lose" {
 	measure --no-holders --map-scale 4 'job many 32 220 200'
-	holds 'all(.losses[]; .cure == null)' '(.locks | length) > 500'
+	holds 'none(.losses[]; .cure)' '(.locks | length) > 500'
 }
 
 # perf looks on only while its command runs, and lprobe for a little longer, in which nothing waits.

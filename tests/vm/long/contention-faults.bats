@@ -17,9 +17,9 @@ teardown() {
 # kernels: k612
 @test "when the tables fill, the totals stay right and the message names the flag that helps" {
 	measure --no-holders 'job many 32 220 200'
-	holds '.total.wait_ns - ([.locks[] | select(.type != "mutex").wait_ns] | add // 0) | near(15; $own.many.wait_ns)' \
-		'.total.lost > 0 and any(.losses[]; .kind == "rows" and (.cure | test("--map-scale")))' \
+	holds '.total.lost > 0 and any(.losses[]; .kind == "rows" and (.cure | test("--map-scale")))' \
 		'any(.locks[]; .name == "(many addresses)")'
+	times_hold '.total.wait_ns - ([.locks[] | select(.type != "mutex").wait_ns] | add // 0) | near(15; $own.many.wait_ns)'
 }
 
 # kernels: k61
@@ -27,7 +27,8 @@ teardown() {
 	lprobe add -m waits job_mutex
 	export -f use_cpus
 	measure 'use_cpus 3; job mutex 3 10 8000; use_cpus 1; job mutex 3 10 8000; use_cpus 2; job mutex 3 10 8000'
-	holds 'lock("plain_mutex").wait_ns | as_timed($own.mutex.wait_ns)' 'probe("job_mutex").calls == 90'
+	holds 'probe("job_mutex").calls == 90'
+	times_hold 'lock("plain_mutex").wait_ns | as_timed($own.mutex.wait_ns)'
 }
 
 # kernels: k61 k73
@@ -35,9 +36,10 @@ teardown() {
 	lprobe add -m waits job_mutex
 	sysctl -q kernel.kptr_restrict=2
 	measure 'job mutex 3 10 8000; load mmap 1 4'
-	holds 'probe("job_mutex") | .calls == 30 and (.wait_ns + $spinning >= 0.9 * $own.mutex.wait_ns)' \
+	holds 'probe("job_mutex").calls == 30' \
 		'lock("mm_struct.mmap_lock").named_by == "known"' \
 		'any(.notes[]; tostring | test("kptr_restrict"))'
+	times_hold 'probe("job_mutex").wait_ns + $spinning >= 0.9 * $own.mutex.wait_ns'
 }
 
 # kernels: k612
