@@ -1,5 +1,6 @@
 #include "symbols/process.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/openat2.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "util/file.h"
+#include "util/namespaces.h"
 
 #define DELETED " (deleted)"
 
@@ -46,9 +48,81 @@ void mappings_parse(char *text, struct mapping_list *mappings)
 			array_push(mappings, mapping);
 }
 
+static void list_numbers(const char *directory, struct pid_list *numbers)
+{
+	_strings_ struct strings names = {};
+	uint64_t number;
+
+	error_ignore(file_list(directory, &names));
+	array_for_each(name, &names)
+		if (parse_u64(*name, 10, &number))
+			array_push(numbers, (pid_t)number);
+}
+
+void process_list(struct pid_list *pids)
+{
+	list_numbers("/proc", pids);
+}
+
+void process_threads(pid_t pid, struct pid_list *tids)
+{
+	_free_ char *directory = xasprintf("/proc/%d/task", pid);
+
+	list_numbers(directory, tids);
+}
+
+/* The last number on a line of a thread's status, or 0. */
+static pid_t status_number(pid_t tid, const char *key)
+{
+	_free_ char *path = xasprintf("/proc/%d/status", tid);
+	_text_ struct text status = {};
+
+	error_ignore(file_read(path, &status));
+	for (char *rest = status.data, *line; (line = next_line(&rest));)
+		if (str_starts(line, key) && strchr(line, '\t'))
+			return (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
+	return 0;
+}
+
+pid_t process_of_thread(pid_t tid)
+{
+	return status_number(tid, "Tgid:") ?: tid;
+}
+
+pid_t thread_inner_id(pid_t tid)
+{
+	return status_number(tid, "NSpid:");
+}
+
+static bool thread_is_live(pid_t tid)
+{
+	_free_ char *root = xasprintf("/proc/%d/root", tid);
+	char first;
+
+	return readlink(root, &first, 1) > 0 || errno != ENOENT;
+}
+
+pid_t process_live_thread(pid_t pid)
+{
+	_array_ struct pid_list threads = {};
+
+	if (thread_is_live(pid))
+		return pid;
+	process_threads(pid, &threads);
+	array_for_each(tid, &threads)
+		if (thread_is_live(*tid))
+			return *tid;
+	return 0;
+}
+
+char *process_path(pid_t pid, const char *name)
+{
+	return xasprintf("/proc/%d/%s", process_live_thread(pid) ?: pid, name);
+}
+
 struct error *process_mappings(pid_t pid, struct mapping_list *mappings)
 {
-	_free_ char *path = xasprintf("/proc/%d/maps", pid);
+	_free_ char *path = process_path(pid, "maps");
 	_text_ struct text text = {};
 
 	if (!file_exists("/proc/%d", pid))
@@ -67,30 +141,69 @@ void mappings_free(struct mapping_list *mappings)
 
 char *mapping_access_path(pid_t pid, const struct mapping *mapping)
 {
-	return xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
-			 mapping->end);
+	_free_ char *name =
+		xasprintf("map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+
+	return process_path(pid, name);
+}
+
+pid_t path_process(const char *path, const char **name)
+{
+	const char *number = str_after(path, "/proc/");
+	char *rest = NULL;
+	long pid = number ? strtol(number, &rest, 10) : 0;
+
+	if (pid <= 0 || pid > INT32_MAX || *rest != '/')
+		return 0;
+	*name = rest + 1;
+	return (pid_t)pid;
+}
+
+/* Once a process's first thread has exited, its links in /proc lead nowhere, but the others' do. */
+static int open_own_path(const char *path)
+{
+	int fd = namespaces_open(path, O_PATH | O_CLOEXEC), failure = errno;
+	_strings_ struct strings threads = {};
+	_free_ char *tasks = NULL, *opened = NULL;
+	_close_ int directory = -1;
+	const char *name;
+	pid_t pid = fd < 0 ? path_process(path, &name) : 0;
+
+	if (!pid)
+		return fd;
+	tasks = xasprintf("/proc/%d/task", pid);
+	directory = namespaces_open(tasks, O_PATH | O_CLOEXEC);
+	opened = xasprintf("/proc/self/fd/%d", directory);
+	error_ignore(file_list(opened, &threads));
+	for (size_t i = 0; fd < 0 && i < threads.count; i++) {
+		_free_ char *other = xasprintf("/proc/%s/%s", threads.items[i], name);
+
+		fd = namespaces_open(other, O_PATH | O_CLOEXEC);
+	}
+	errno = failure;
+	return fd;
 }
 
 int process_open_path(pid_t pid, const char *path)
 {
 	/* Through /proc/PID/root alone, a link to an absolute path would lead back to our root. */
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
-	_free_ char *root_path = xasprintf("/proc/%d/root", pid), *relative = NULL;
-	_close_ int root = -1;
+	_free_ char *start_path = NULL;
+	_close_ int start = -1;
 
 	if (!pid)
-		return open(path, O_PATH | O_CLOEXEC);
-	if (path[0] != '/') {
-		relative = xasprintf("/proc/%d/cwd/%s", pid, path);
-		return open(relative, O_PATH | O_CLOEXEC);
-	}
-	root = open(root_path, O_PATH | O_CLOEXEC);
-	return root < 0 ? -1 : (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+		return open_own_path(path);
+	start_path = process_path(pid, path[0] == '/' ? "root" : "cwd");
+	start = open(start_path, O_PATH | O_CLOEXEC);
+	if (path[0] != '/')
+		how.resolve = 0;
+	return start < 0 ? -1 : (int)syscall(SYS_openat2, start, path, &how, sizeof(how));
 }
 
 char *process_getenv(pid_t pid, const char *name)
 {
-	_free_ char *path = xasprintf("/proc/%d/environ", pid), *prefix = xasprintf("%s=", name);
+	_free_ char *path = pid ? process_path(pid, "environ") : NULL,
+		    *prefix = xasprintf("%s=", name);
 	_text_ struct text all = {};
 
 	if (!pid)

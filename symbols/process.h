@@ -18,6 +18,25 @@ struct mapping_list {
 	ARRAY_OF(struct mapping);
 };
 
+struct pid_list {
+	ARRAY_OF(pid_t);
+};
+
+/* Every id is in lprobe's pid namespace. Any thread's id stands for its process. */
+
+void process_list(struct pid_list *pids);
+void process_threads(pid_t pid, struct pid_list *tids);
+/* @tid itself if there is no such thread. */
+pid_t process_of_thread(pid_t tid);
+/* The id that a thread has in its own pid namespace, or 0. */
+pid_t thread_inner_id(pid_t tid);
+/* A thread that has not exited, as the first may have; 0 if there is none. */
+pid_t process_live_thread(pid_t pid);
+/* /proc/TID/@name, for such a thread. The caller frees it. */
+char *process_path(pid_t pid, const char *name);
+/* For the path /proc/PID/NAME, returns PID and sets *@name; 0 for any other. */
+pid_t path_process(const char *path, const char **name);
+
 struct error *process_mappings(pid_t pid, struct mapping_list *mappings);
 /* Adds the lines of such a listing. @text is cut up. */
 void mappings_parse(char *text, struct mapping_list *mappings);

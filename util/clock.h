@@ -1,4 +1,4 @@
-/* The monotonic clock, which BPF's timestamps use too. */
+/* The kernel's monotonic clock, which the timestamps of BPF and perf use too. */
 #pragma once
 
 #include <stdint.h>
@@ -8,10 +8,13 @@
 #define NS_PER_MS 1000000ULL
 #define NS_PER_S 1000000000ULL
 
+/* What a time namespace adds to it for the programs inside. namespaces_settle() sets it. */
+extern int64_t clock_offset_ns;
+
 static inline uint64_t clock_now_ns(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * NS_PER_S + now.tv_nsec;
+	return now.tv_sec * NS_PER_S + now.tv_nsec - clock_offset_ns;
 }

@@ -1,5 +1,6 @@
 #include "report/user/spaces.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "report/user/map_events.h"
@@ -233,8 +234,9 @@ static int open_mapped_file(const struct space *space, const struct region *regi
 	_free_ char *mapped = mapping_access_path(space->pid, &region->mapping);
 
 	for (int way = 0; way < 3; way++) {
-		_close_ int fd = process_open_path(way == 1 ? space->pid : 0,
-						   way ? region->mapping.path : mapped);
+		_close_ int fd =
+			way ? process_open_path(way == 1 ? space->pid : 0, region->mapping.path)
+			    : open(mapped, O_PATH | O_CLOEXEC);
 
 		if (is_mapped_file(fd, region, status))
 			return take_fd(fd);
@@ -258,7 +260,7 @@ static struct object *open_object(const struct space *space, const struct region
 	if (!object) {
 		*map_slot(&spaces->objects, key, sizeof(key)) = object =
 			xcalloc(1, sizeof(*object));
-		paths.root = object->root = xasprintf("/proc/%d/root", space->pid);
+		paths.root = object->root = process_path(space->pid, "root");
 		if (!error_ignore(elf_file_open_as(opened, region->mapping.path, &file)) &&
 		    !error_ignore(image_from_file(file, NULL, &paths, &object->image)))
 			object->unwinder = unwinder_new(object->image);

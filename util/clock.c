@@ -1,0 +1,3 @@
+#include "util/clock.h"
+
+int64_t clock_offset_ns;
