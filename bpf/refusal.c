@@ -7,6 +7,7 @@
 
 #include "tracefs/tracefs.h"
 #include "util/file.h"
+#include "util/namespaces.h"
 
 static bool has_capability(unsigned int capability)
 {
@@ -25,6 +26,11 @@ struct error *check_bpf_usable(void)
 	    !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
 		return error_hint(error_failed("measuring needs root (or CAP_BPF and CAP_PERFMON)"),
 				  "run it with sudo");
+	if (in_user_namespace())
+		return error_hint(
+			error_failed("the kernel allows no tracing from a user namespace"),
+			"run it as the machine's own root");
+	TRY(namespaces_check_proc());
 	if (str_equal(lockdown, "confidentiality"))
 		return error_hint(
 			error_new(

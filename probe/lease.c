@@ -2,42 +2,101 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "symbols/process.h"
 #include "util/file.h"
 #include "util/log.h"
 #include "util/map.h"
+#include "util/namespaces.h"
 
-/* A run holds a lock on the file that has its group's name, and lists there what it reads. */
+/*
+ * Containers share tracefs, but neither pids nor /run. So a run shows that it lives by a lock on
+ * one byte of tracefs's directory. It also locks the note that has its group's name, and lists
+ * there what it reads.
+ */
 #define LEASE_PREFIX PROBE_GROUP "_"
 
 struct lease {
 	const struct tracefs *tracefs;
 	char *group;
-	int file;
+	int file, mark;
 	struct probe_list placed;
 };
 
-int lease_group_pid(const char *group)
-{
-	const char *number = str_after(group, LEASE_PREFIX);
-	uint64_t pid;
+/* What a group's name says: lprobe_PID, or from a container lprobe_PID_NAMESPACE. */
+struct run_id {
+	uint64_t pid, pid_namespace;
+};
 
-	return number && parse_u64(number, 10, &pid) && pid <= INT32_MAX ? (int)pid : 0;
+static struct run_id run_of_group(const char *group)
+{
+	_free_ char *pid = xstrdup(str_after(group, LEASE_PREFIX));
+	char *separator = pid ? strchr(pid, '_') : NULL;
+	struct run_id id = {};
+
+	if (separator)
+		*separator = '\0';
+	if (!pid || !parse_u64(pid, 10, &id.pid) || id.pid > INT32_MAX ||
+	    (separator && (!parse_u64(separator + 1, 10, &id.pid_namespace) ||
+			   id.pid_namespace <= INT32_MAX || id.pid_namespace > UINT32_MAX)))
+		return (struct run_id){};
+	return id;
 }
 
-static bool run_is_alive(const struct notes *notes, const char *group)
+int lease_group_pid(const char *group)
+{
+	return (int)run_of_group(group).pid;
+}
+
+static char *own_group(void)
+{
+	return in_pid_namespace()
+		       ? xasprintf(LEASE_PREFIX "%d_%" PRIu64, getpid(), namespace_of(0, "pid"))
+		       : xasprintf(LEASE_PREFIX "%d", getpid());
+}
+
+/* The run's process in our own pid namespace; 0 if it is outside. */
+static pid_t find_run(const char *group)
+{
+	struct run_id id = run_of_group(group);
+	_array_ struct pid_list all = {};
+
+	if (!id.pid_namespace)
+		return in_pid_namespace() ? 0 : (pid_t)id.pid;
+	process_list(&all);
+	array_for_each(pid, &all)
+		if (namespace_of(*pid, "pid") == id.pid_namespace &&
+		    thread_inner_id(*pid) == (pid_t)id.pid)
+			return *pid;
+	return 0;
+}
+
+static uint64_t mark_of(const char *group)
+{
+	struct run_id id = run_of_group(group);
+
+	return id.pid_namespace << 31 | id.pid;
+}
+
+static bool run_is_alive(const struct tracefs *tracefs, const struct notes *notes,
+			 const char *group)
 {
 	_close_ int fd = notes_open_file(notes, group, O_RDONLY);
 	_free_ char *command = NULL;
+	pid_t pid;
 
+	if (tracefs && tracefs_is_marked(tracefs, mark_of(group)))
+		return true;
 	if (fd >= 0)
 		return flock(fd, LOCK_SH | LOCK_NB) != 0;
-	/* The notes are gone, or are in another mount namespace. */
-	command = file_read_line("/proc/%d/comm", lease_group_pid(group));
-	return command && lease_group_pid(group) != getpid() && strstr(command, PROBE_GROUP);
+	/* The first release sets no mark, and its notes may be in another mount namespace. */
+	pid = run_of_group(group).pid_namespace ? 0 : find_run(group);
+	command = pid && pid != getpid() ? file_read_line("/proc/%d/comm", pid) : NULL;
+	return command && strstr(command, PROBE_GROUP);
 }
 
 /* The kernel releases a dead process's perf events a moment after its other descriptors. */
@@ -110,14 +169,14 @@ struct error *lease_sweep_locked(const struct tracefs *tracefs, const struct not
 	TRY(journal_roll_back(tracefs, notes));
 	TRY(dynamic_list(tracefs, &placed));
 	array_for_each(each, &placed)
-		if (lease_group_pid(each->group) && !run_is_alive(notes, each->group))
+		if (lease_group_pid(each->group) && !run_is_alive(tracefs, notes, each->group))
 			warn_left(each->group, each->name,
 				  remove_patiently(tracefs, each->kind, each->group, each->name,
 						   &patience_ms));
 	notes_list(notes, &files);
 	array_for_each(file, &files)
 		if (str_equal(*file, NOTES_SCRATCH) ||
-		    (lease_group_pid(*file) && !run_is_alive(notes, *file)))
+		    (lease_group_pid(*file) && !run_is_alive(tracefs, notes, *file)))
 			notes_remove(notes, *file);
 	return NULL;
 }
@@ -133,11 +192,11 @@ struct error *lease_sweep(const struct tracefs *tracefs)
 
 struct error *lease_new(const struct tracefs *tracefs, struct lease **lease)
 {
-	_free_ char *group = xasprintf(LEASE_PREFIX "%d", getpid());
+	_free_ char *group = own_group();
 	_notes_ struct notes notes = NOTES_NONE;
 	_close_ int file = -1;
 
-	/* Without notes a run still works, and is known by its process id alone. */
+	/* Without notes a run still works, and is known by its mark alone. */
 	error_ignore(notes_open(&notes, true));
 	notes_lock(&notes);
 	TRY(lease_sweep_locked(tracefs, &notes));
@@ -146,6 +205,7 @@ struct error *lease_new(const struct tracefs *tracefs, struct lease **lease)
 		return error_failed("the group %s is in use by another run", group);
 	*lease = xcalloc(1, sizeof(**lease));
 	**lease = (struct lease){ .tracefs = tracefs, .group = take(group), .file = take_fd(file) };
+	(*lease)->mark = tracefs_mark(tracefs, mark_of((*lease)->group));
 	return NULL;
 }
 
@@ -163,6 +223,7 @@ void lease_free(struct lease *lease)
 	error_ignore(notes_open(&notes, false));
 	notes_remove(&notes, lease->group);
 	close_descriptor(&lease->file);
+	close_descriptor(&lease->mark);
 	probe_list_free(&lease->placed);
 	free(lease->group);
 	free(lease);
@@ -180,7 +241,8 @@ struct error *lease_place(struct lease *lease, struct probe *probe)
 
 	probe_set_text(&probe->group, lease->group);
 	definition = probe_definition(probe);
-	TRY(dynamic_check(lease->tracefs, probe->kind));
+	if (!placed->count || placed->items[placed->count - 1].kind != probe->kind)
+		TRY(dynamic_check(lease->tracefs, probe->kind));
 	TRY(dynamic_define(lease->tracefs, probe->kind, definition));
 	if (!placed->count || !str_equal(placed->items[placed->count - 1].event, probe->event))
 		array_push(&lease->placed,
@@ -207,13 +269,14 @@ void lease_readers(struct reader_list *readers)
 		_close_ int fd =
 			lease_group_pid(*name) ? notes_open_file(&notes, *name, O_RDONLY) : -1;
 		_text_ struct text text = {};
+		pid_t pid;
 
-		if (fd < 0 || !run_is_alive(&notes, *name))
+		if (fd < 0 || !run_is_alive(NULL, &notes, *name))
 			continue;
+		pid = find_run(*name);
 		error_ignore(file_read_fd(fd, *name, 64 << 20, &text));
 		for (char *rest = text.data, *line; (line = next_line(&rest));)
-			array_push(readers,
-				   (struct reader){ lease_group_pid(*name), xstrdup(line) });
+			array_push(readers, (struct reader){ pid, xstrdup(line) });
 	}
 }
 

@@ -1,6 +1,6 @@
 /*
- * Probes that belong to one run of a command. They are in the group lprobe_PID; if the run is
- * killed, the next command removes them.
+ * Probes that belong to one run of a command. They are in the group lprobe_PID, which in a pid
+ * namespace ends with _INODE of that; if the run is killed, the next command removes them.
  */
 #pragma once
 
@@ -28,11 +28,11 @@ struct error *lease_sweep(const struct tracefs *tracefs);
 /* The same, and its first half, for a caller that holds the notes' lock. */
 struct error *lease_sweep_locked(const struct tracefs *tracefs, const struct notes *notes);
 struct error *journal_roll_back(const struct tracefs *tracefs, const struct notes *notes);
-/* The process id in the name of a run's group; 0 for any other group. */
+/* The process id in the name of a run's group, as that run has it; 0 for any other group. */
 int lease_group_pid(const char *group);
 
 struct reader {
-	int pid;
+	int pid;     /* 0 if it is outside our pid namespace */
 	char *event; /* GROUP/EVENT */
 };
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "util/file.h"
+#include "util/namespaces.h"
 
 struct tracefs {
 	char *path;
@@ -32,6 +33,10 @@ struct error *tracefs_explain_denial(struct error *err)
 		return err;
 	if (geteuid())
 		return error_hint(error_wrap(err, "only root may use probes"), "run it with sudo");
+	if (in_user_namespace())
+		return error_hint(
+			error_wrap(err, "the kernel allows no tracing from a user namespace"),
+			"run it as the machine's own root");
 	lockdown = kernel_lockdown();
 	if (str_equal(lockdown, "confidentiality") || (!lockdown && err->errnum == EPERM))
 		return error_hint(
@@ -108,6 +113,29 @@ void tracefs_close(struct tracefs *tracefs)
 const char *tracefs_path(const struct tracefs *tracefs)
 {
 	return tracefs->path;
+}
+
+/* Every mount of tracefs has the same directory, and a lock on that means nothing to ftrace. */
+static int lock_byte(const struct tracefs *tracefs, int command, struct flock *lock)
+{
+	_close_ int fd = open(tracefs->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	lock->l_len = 1;
+	return fd < 0 || fcntl(fd, command, lock) ? -1 : take_fd(fd);
+}
+
+int tracefs_mark(const struct tracefs *tracefs, uint64_t number)
+{
+	return lock_byte(tracefs, F_OFD_SETLK,
+			 &(struct flock){ .l_type = F_RDLCK, .l_start = (off_t)number });
+}
+
+bool tracefs_is_marked(const struct tracefs *tracefs, uint64_t number)
+{
+	struct flock lock = { .l_type = F_WRLCK, .l_start = (off_t)number };
+	_close_ int fd = lock_byte(tracefs, F_OFD_GETLK, &lock);
+
+	return fd >= 0 && lock.l_type != F_UNLCK;
 }
 
 _printf_(2, 0) static char *full_path(const struct tracefs *tracefs, const char *format,

@@ -23,6 +23,13 @@ struct error *tracefs_event_id(const struct tracefs *tracefs, const char *group,
 void tracefs_event_instances(const struct tracefs *tracefs, const char *group, const char *name,
 			     struct strings *instances);
 
+/*
+ * Marks a number below 2^63 as in use, for all namespaces to see, until the descriptor that it
+ * returns is closed. -1 on failure.
+ */
+int tracefs_mark(const struct tracefs *tracefs, uint64_t number);
+bool tracefs_is_marked(const struct tracefs *tracefs, uint64_t number);
+
 /* The lockdown mode in force ("integrity", "confidentiality"), or NULL. The caller frees it. */
 char *kernel_lockdown(void);
 /* If @err is a refusal of permission, adds its likely cause and cure. Returns @err. */
