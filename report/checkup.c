@@ -10,8 +10,10 @@
 
 #include "report/session/session.h"
 #include "symbols/kernel.h"
+#include "tracefs/settings.h"
 #include "tracefs/tracefs.h"
 #include "util/file.h"
+#include "util/namespaces.h"
 
 #define AS_ROOT "sudo lprobe doctor"
 
@@ -84,7 +86,10 @@ static void check_privileges(struct examiner *examiner)
 	else if (!examiner->privileged)
 		lack(check, CHECK_BLOCKED,
 		     "root, but without CAP_SYS_ADMIN, or CAP_BPF and CAP_PERFMON",
-		     "run on the host, or in a container started with --privileged --pid=host");
+		     "run on the host, or in a container started with --privileged");
+	else if (in_user_namespace())
+		lack(check, CHECK_BLOCKED, "root only in a user namespace",
+		     "run it as the machine's own root");
 }
 
 static void check_lockdown(struct examiner *examiner)
@@ -121,6 +126,14 @@ static void check_probe_events(struct examiner *examiner, struct check *check, c
 		lack(check, CHECK_UNKNOWN, "cannot tell without tracefs", NULL);
 }
 
+static void check_switch(struct check *check, enum kprobe_switch which)
+{
+	struct error *err = switch_check(which);
+
+	if (err)
+		lack_from_error(check, CHECK_BLOCKED, err, NULL);
+}
+
 static void check_probes(struct examiner *examiner)
 {
 	struct check *check =
@@ -128,17 +141,15 @@ static void check_probes(struct examiner *examiner)
 		      "no probes on the kernel, no hold times, no --source kprobe", "available");
 
 	check_probe_events(examiner, check, "kprobe_events", "CONFIG_KPROBE_EVENTS", CHECK_BLOCKED);
-	if (!check->status && setting_is("/sys/kernel/debug/kprobes/enabled", "0"))
-		lack(check, CHECK_BLOCKED, "switched off",
-		     "echo 1 > /sys/kernel/debug/kprobes/enabled");
+	if (!check->status)
+		check_switch(check, SWITCH_KPROBES);
 	check = begin(examiner, "uprobes", "no probes on programs and libraries", "available");
 	check_probe_events(examiner, check, "uprobe_events", "CONFIG_UPROBE_EVENTS", CHECK_LIMITED);
 	if (!file_exists("/proc/sys/kernel/ftrace_enabled"))
 		return;
 	check = begin(examiner, "ftrace", "probes on the entries of functions cannot be armed",
 		      "on");
-	if (setting_is("/proc/sys/kernel/ftrace_enabled", "0"))
-		lack(check, CHECK_BLOCKED, "switched off", "sysctl kernel.ftrace_enabled=1");
+	check_switch(check, SWITCH_FTRACE);
 }
 
 static void check_perf_events(struct examiner *examiner)
@@ -155,6 +166,10 @@ static void check_perf_events(struct examiner *examiner)
 		 !has_capability(CAP_SYS_ADMIN))
 		lack(check, CHECK_BLOCKED, "perf_event_paranoid above 2 admits only CAP_SYS_ADMIN",
 		     "sysctl kernel.perf_event_paranoid=2");
+	check = begin(examiner, "stacks", "no callers, and no trace --stack", "can be taken");
+	if (setting_is("/proc/sys/kernel/perf_event_max_stack", "0"))
+		lack(check, CHECK_LIMITED, "kernel.perf_event_max_stack is 0",
+		     "sysctl kernel.perf_event_max_stack=127");
 }
 
 static void check_symbols(struct examiner *examiner)
