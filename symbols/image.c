@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "symbols/debuginfo.h"
+#include "symbols/function_private.h"
 #include "symbols/image_private.h"
 #include "util/log.h"
 #include "util/sort.h"
@@ -40,7 +41,9 @@ void image_free(struct image *image)
 		array_free(&image->relocations[i]);
 	free(image->relocations);
 	name_index_free(&image->names);
-	map_free_values(&image->patched);
+	for (size_t i = 0; i < CODE_TABLE_COUNT; i++)
+		array_free(&image->code_tables[i]);
+	image_forget_code(image);
 	array_free(&image->symbols);
 	array_free(&image->sections);
 	free(image->section_of_index);
@@ -345,7 +348,8 @@ static int suffix_role(const char *dot)
 		{ "isra", ROLE_CLONE },	       { "constprop", ROLE_CLONE },
 		{ "specialized", ROLE_CLONE }, { "llvm", ROLE_PLAIN },
 		{ "lto_priv", ROLE_PLAIN },    { "__uniq", ROLE_PLAIN },
-		{ "localalias", ROLE_PLAIN },
+		{ "localalias", ROLE_PLAIN },  { "warm", ROLE_COLD },
+		{ "__part", ROLE_COLD },       { "eh", ROLE_COLD },
 	};
 	size_t length = strcspn(++dot, ".");
 
@@ -378,6 +382,21 @@ enum symbol_role symbol_role(const char *name)
 	     dot = strchr(dot + 1, '.'))
 		role = MAX(role, suffix_role(dot));
 	return role;
+}
+
+size_t symbol_owner_length(const char *name)
+{
+	const char *dot = name + symbol_base_length(name);
+
+	while (*dot && suffix_role(dot) != ROLE_COLD)
+		dot = strchrnul(dot + 1, '.');
+	return dot - name;
+}
+
+bool symbol_covers(const struct symbol *symbol, struct site site)
+{
+	return site.section == symbol->site.section &&
+	       site.offset - symbol->site.offset < symbol->size;
 }
 
 bool symbol_is_code(const struct symbol *symbol)

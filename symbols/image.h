@@ -89,10 +89,13 @@ enum symbol_role {
 	ROLE_PLAIN, /* the function itself, perhaps renamed (.llvm.N, .lto_priv.N) */
 	ROLE_CLONE, /* .isra, .constprop: arguments may have moved */
 	ROLE_PART,  /* .part: the rest of a function, after its first tests */
-	ROLE_COLD,  /* .cold: reached by a jump, and no entry */
+	ROLE_COLD,  /* .cold, .warm, .eh, .__part: reached by a jump, and no entry */
 };
 
 enum symbol_role symbol_role(const char *name);
 /* The length of the name without those suffixes. */
 size_t symbol_base_length(const char *name);
+/* In the name of a ROLE_COLD part, the length of the name of the symbol that it was split from. */
+size_t symbol_owner_length(const char *name);
+bool symbol_covers(const struct symbol *symbol, struct site site);
 bool symbol_is_code(const struct symbol *symbol);

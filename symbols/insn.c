@@ -6,6 +6,7 @@
 #include "symbols/image_private.h"
 
 #define LONGEST_INSN 15
+#define ALL_REGISTERS 0xffffU
 /* Code is read in windows, since each read of the running kernel is a system call. */
 #define WINDOW_SIZE 1024
 
@@ -78,6 +79,7 @@ static enum insn_flow flow_of(const struct decoder *decoder, const cs_insn *deta
 		return FLOW_BRANCH;
 	case X86_INS_INT3:
 	case X86_INS_UD2:
+	case X86_INS_UD2B:
 	case X86_INS_HLT:
 		return FLOW_TRAP;
 	default:
@@ -142,6 +144,181 @@ static void find_target(struct image *image, struct insn *insn)
 	}
 }
 
+static size_t operand_length(const uint8_t *modrm)
+{
+	unsigned int mode = modrm[0] >> 6, base = modrm[0] & 7;
+	bool has_index = mode != 3 && base == 4;
+
+	if (has_index)
+		base = modrm[1] & 7;
+	return 1 + has_index + (mode == 1 ? 1 : mode == 2 || (!mode && base == 5) ? 4 : 0);
+}
+
+/* Which table of opcodes it uses. */
+static size_t vector_map(const uint8_t *bytes)
+{
+	return bytes[0] == 0xc5 ? 1 : bytes[1] & (bytes[0] == 0x62 ? 0x07 : 0x1f);
+}
+
+size_t vector_insn_length(const uint8_t *code, size_t size, uint8_t *opcode)
+{
+	uint8_t bytes[LONGEST_INSN] = {};
+	size_t length, map;
+
+	memcpy(bytes, code, size < sizeof(bytes) ? size : sizeof(bytes));
+	length = bytes[0] == 0xc5 ? 2 : bytes[0] == 0xc4 ? 3 : bytes[0] == 0x62 ? 4 : 0;
+	map = vector_map(bytes);
+	if (!length || !map || map == 4 || map > 6)
+		return 0;
+	*opcode = bytes[length++];
+	if (map != 1 || *opcode != 0x77) /* vzeroupper has no operands */
+		length += operand_length(bytes + length);
+	length += map == 3 || (map == 1 && ((*opcode >= 0x70 && *opcode <= 0x73) ||
+					    (*opcode >= 0xc2 && *opcode <= 0xc6)));
+	return length <= size ? length : 0;
+}
+
+static int8_t register_number(unsigned int name)
+{
+#define WIDTHS(number, full, half, quarter, low)                          \
+	[X86_REG_##full] = (number) + 1, [X86_REG_##half] = (number) + 1, \
+	[X86_REG_##quarter] = (number) + 1, [X86_REG_##low] = (number) + 1
+#define NUMBERED(number) WIDTHS(number, R##number, R##number##D, R##number##W, R##number##B)
+	static const int8_t numbers[X86_REG_ENDING] = {
+		WIDTHS(0, RAX, EAX, AX, AL),
+		WIDTHS(1, RDX, EDX, DX, DL),
+		WIDTHS(2, RCX, ECX, CX, CL),
+		WIDTHS(3, RBX, EBX, BX, BL),
+		WIDTHS(4, RSI, ESI, SI, SIL),
+		WIDTHS(5, RDI, EDI, DI, DIL),
+		WIDTHS(6, RBP, EBP, BP, BPL),
+		WIDTHS(7, RSP, ESP, SP, SPL),
+		NUMBERED(8),
+		NUMBERED(9),
+		NUMBERED(10),
+		NUMBERED(11),
+		NUMBERED(12),
+		NUMBERED(13),
+		NUMBERED(14),
+		NUMBERED(15),
+		[X86_REG_AH] = 1,
+		[X86_REG_DH] = 2,
+		[X86_REG_CH] = 3,
+		[X86_REG_BH] = 4,
+	};
+
+	return (int8_t)(name < ARRAY_SIZE(numbers) ? numbers[name] - 1 : NO_REGISTER);
+}
+
+/* Whether it is a constant, plain memory, or a general register from its lowest byte on. */
+static bool is_plain(const cs_x86_op *op)
+{
+	if (op->type == X86_OP_MEM)
+		return !op->mem.segment;
+	return op->type == X86_OP_IMM ||
+	       (register_number(op->reg) != NO_REGISTER && op->reg != X86_REG_AH &&
+		op->reg != X86_REG_BH && op->reg != X86_REG_CH && op->reg != X86_REG_DH);
+}
+
+static enum insn_effect effect_of(const cs_insn *detail)
+{
+	const cs_x86 *x86 = &detail->detail->x86;
+	bool to_memory = x86->operands[0].type == X86_OP_MEM;
+	bool from_memory = x86->operands[1].type == X86_OP_MEM;
+
+	if (detail->id == X86_INS_NOP || detail->id == X86_INS_ENDBR64)
+		return EFFECT_NONE;
+	for (int i = 0; i < x86->op_count; i++)
+		if (!is_plain(&x86->operands[i]))
+			return EFFECT_OTHER;
+	switch (detail->id) {
+	case X86_INS_MOV:
+	case X86_INS_MOVABS:
+	case X86_INS_MOVZX:
+	case X86_INS_MOVSX:
+	case X86_INS_MOVSXD:
+		return to_memory ? EFFECT_STORE : from_memory ? EFFECT_LOAD : EFFECT_COPY;
+	case X86_INS_LEA:
+		return EFFECT_ADDRESS;
+	case X86_INS_ADD:
+		return to_memory || from_memory ? EFFECT_OTHER : EFFECT_ADD;
+	case X86_INS_SUB:
+		return !to_memory && x86->operands[1].type == X86_OP_IMM ? EFFECT_ADD
+									 : EFFECT_OTHER;
+	case X86_INS_CMP:
+		return EFFECT_COMPARE;
+	case X86_INS_PUSH:
+		return EFFECT_PUSH;
+	case X86_INS_POP:
+		return EFFECT_POP;
+	default:
+		return EFFECT_OTHER;
+	}
+}
+
+static void describe_operands(struct insn *insn)
+{
+	const cs_x86 *x86 = &insn->detail->detail->x86;
+	bool only_reads = insn->effect == EFFECT_PUSH || insn->flow != FLOW_NEXT;
+
+	for (int i = 0; i < x86->op_count && insn->effect != EFFECT_NONE; i++) {
+		const cs_x86_op *op = &x86->operands[i];
+
+		insn->width = op->size;
+		if (op->type == X86_OP_IMM)
+			insn->constant = insn->detail->id == X86_INS_SUB
+						 ? (int64_t) - (uint64_t)op->imm
+						 : op->imm;
+		else if (op->type == X86_OP_REG && (i || only_reads))
+			insn->source = register_number(op->reg);
+		else if (op->type == X86_OP_REG)
+			insn->reg = register_number(op->reg);
+		else /* capstone takes some stores for reads */
+			insn->memory = (struct insn_memory){
+				op->mem.disp,
+				register_number(op->mem.base),
+				register_number(op->mem.index),
+				op->mem.scale,
+				.present = true,
+				.written = !i && !only_reads && insn->detail->id != X86_INS_CMP &&
+					   insn->detail->id != X86_INS_TEST,
+			};
+	}
+	if (insn->flow >= FLOW_CALL && insn->flow <= FLOW_BRANCH)
+		insn->indirect = x86->operands[0].type != X86_OP_IMM ||
+				 str_starts(insn->target_name ?: "", "__x86_indirect_");
+}
+
+static uint32_t registers_written(const struct decoder *decoder, const cs_insn *detail)
+{
+	uint8_t read_count, count;
+	cs_regs read, written;
+	uint32_t bits = 0;
+
+	if (cs_regs_access(decoder->handle, detail, read, &read_count, written, &count))
+		return ALL_REGISTERS;
+	for (int i = 0; i < count; i++)
+		if (register_number(written[i]) != NO_REGISTER)
+			bits |= 1U << register_number(written[i]);
+	/* What capstone has wrong or leaves out. */
+	if (detail->id == X86_INS_TEST || detail->id == X86_INS_NOP)
+		return 0;
+	if (detail->id == X86_INS_CMPXCHG || detail->id == X86_INS_SYSCALL)
+		bits |= 1U << register_number(X86_REG_RAX);
+	if (detail->id == X86_INS_SYSCALL)
+		bits |= 1U << register_number(X86_REG_RCX) | 1U << register_number(X86_REG_R11);
+	return bits;
+}
+
+static struct insn blank_insn(struct site site, size_t size)
+{
+	return (struct insn){ .site = site,
+			      .size = size,
+			      .reg = NO_REGISTER,
+			      .source = NO_REGISTER,
+			      .memory = { .base = NO_REGISTER, .index = NO_REGISTER } };
+}
+
 bool decoder_read(struct decoder *decoder, struct site site, struct insn *insn)
 {
 	uint64_t address = site_link(site).value;
@@ -150,17 +327,64 @@ bool decoder_read(struct decoder *decoder, struct site site, struct insn *insn)
 
 	if (!size || !cs_disasm_iter(decoder->handle, &code, &size, &address, decoder->scratch))
 		return false;
-	*insn = (struct insn){
-		.site = site,
-		.size = decoder->scratch->size,
-		.flow = flow_of(decoder, decoder->scratch),
-		.detail = decoder->scratch,
-	};
+	*insn = blank_insn(site, decoder->scratch->size);
+	insn->detail = decoder->scratch;
+	insn->flow = flow_of(decoder, insn->detail);
+	insn->effect = effect_of(insn->detail);
+	insn->writes = registers_written(decoder, insn->detail);
 	find_target(decoder->image, insn);
+	describe_operands(insn);
 	if (insn->flow == FLOW_JUMP && insn->target_name &&
 	    str_ends(insn->target_name, "return_thunk"))
 		insn->flow = FLOW_RETURN;
 	return true;
+}
+
+/* capstone also lacks newer members of a few groups: rdpkru, serialize, rdssp, tpause, rdpid. */
+static size_t system_insn_length(const uint8_t *code, size_t size)
+{
+	uint8_t bytes[LONGEST_INSN] = {};
+	size_t at = 0;
+
+	memcpy(bytes, code, size < sizeof(bytes) ? size : sizeof(bytes));
+	at += bytes[at] == 0x66 || bytes[at] == 0xf2 || bytes[at] == 0xf3;
+	at += (bytes[at] & 0xf0) == 0x40;
+	if (bytes[at++] != 0x0f || !bytes[at] || !strchr("\x01\x1e\xae\xc7", bytes[at++]))
+		return 0;
+	at += operand_length(bytes + at);
+	return at <= size ? at : 0;
+}
+
+bool decoder_read_any(struct decoder *decoder, struct site site, struct insn *insn)
+{
+	size_t size;
+	const uint8_t *code = code_at(decoder, site, &size);
+	uint8_t opcode;
+	size_t length = size ? vector_insn_length(code, size, &opcode) : 0;
+
+	if (decoder_read(decoder, site, insn) && (!length || length == insn->size))
+		return true;
+	length = length ?: system_insn_length(code, size);
+	*insn = blank_insn(site, length);
+	insn->writes = ALL_REGISTERS & ~(1U << register_number(X86_REG_RSP));
+	return length;
+}
+
+struct error *image_decoder(struct image *image, struct decoder **decoder)
+{
+	if (!image->decoder)
+		TRY(decoder_new(image, &image->decoder));
+	*decoder = image->decoder;
+	return NULL;
+}
+
+bool insn_branches_if_above(struct image *image, const struct insn *insn)
+{
+	struct decoder *decoder = NULL;
+	struct insn again;
+
+	return !error_ignore(image_decoder(image, &decoder)) &&
+	       decoder_read(decoder, insn->site, &again) && again.detail->id == X86_INS_JA;
 }
 
 struct error *insn_check_boundary(struct image *image, const struct symbol *function,
@@ -175,7 +399,7 @@ struct error *insn_check_boundary(struct image *image, const struct symbol *func
 		return NULL;
 	TRY(decoder_new(image, &decoder));
 	for (; at < offset; previous = at, at += insn.size) {
-		if (!decoder_read(decoder, site_add(function->site, at), &insn))
+		if (!decoder_read_any(decoder, site_add(function->site, at), &insn))
 			return error_new(ERROR_UNSUPPORTED,
 					 "the instruction at %s+%" PRIu64 " cannot be decoded",
 					 function->name, at);

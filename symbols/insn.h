@@ -4,35 +4,7 @@
 #include <capstone/capstone.h>
 
 #include "symbols/image.h"
-
-enum insn_flow {
-	FLOW_NEXT,
-	FLOW_CALL,
-	FLOW_JUMP,
-	FLOW_BRANCH, /* a conditional jump */
-	FLOW_RETURN, /* also a jump to the kernel's return thunk */
-	FLOW_TRAP,   /* int3, ud2, hlt */
-};
-
-struct insn {
-	struct site site;
-	uint8_t size;
-	enum insn_flow flow;
-	/*
-	 * What it refers to: the target of a direct call or jump, a %rip-relative operand, or in a
-	 * module's file any relocated operand. @target.section is NULL if that is not in this
-	 * image.
-	 */
-	struct site target;
-	/*
-	 * The symbol at or around the target, also one that a module imports; or NULL. In code that
-	 * is read from the running kernel, it may belong to another module.
-	 */
-	const char *target_name;
-	int64_t target_offset; /* from that symbol */
-	/* With operands. Its address is the link address. Valid until the decoder's next use. */
-	const cs_insn *detail;
-};
+#include "symbols/instruction.h"
 
 struct decoder;
 
@@ -43,6 +15,14 @@ DEFINE_CLEANUP(struct decoder *, decoder_free)
 csh decoder_handle(const struct decoder *decoder);
 /* False if the bytes cannot be read or are no instruction. */
 bool decoder_read(struct decoder *decoder, struct site site, struct insn *insn);
+/* The same, but also for the newer instructions that capstone lacks, which get no detail. */
+bool decoder_read_any(struct decoder *decoder, struct site site, struct insn *insn);
+/* One that the image keeps, for a caller that needs no detail once it has called other code. */
+struct error *image_decoder(struct image *image, struct decoder **decoder);
+/* The length of the VEX or EVEX instruction at @code, and its opcode; 0 for any other. */
+size_t vector_insn_length(const uint8_t *code, size_t size, uint8_t *opcode);
+/* Whether a branch is taken if the unsigned value that was compared is the greater. */
+bool insn_branches_if_above(struct image *image, const struct insn *insn);
 
 /*
  * Fails unless an instruction of @function starts at @offset, and then names the nearest that do.

@@ -4,14 +4,39 @@
 
 #include "symbols/image_private.h"
 
-/* Each entry starts with its instruction. In the first table, the jump's target follows. */
-static const struct table {
+#define BUGFLAG_WARNING 1
+/* How many entries must make sense for their size to be taken as right. */
+#define ENTRIES_CHECKED 8
+
+struct code_table_entry {
+	uint64_t address; /* of the instruction */
+	struct site target;
+	bool warns;
+};
+
+/* Each entry starts with its instruction. */
+static const struct table_format {
 	const char *section;	  /* in a module */
 	const char *start, *stop; /* in vmlinux */
-	size_t entry_size;
-} tables[] = {
-	{ "__jump_table", "__start___jump_table", "__stop___jump_table", 16 },
-	{ ".static_call_sites", "__start_static_call_sites", "__stop_static_call_sites", 8 },
+	size_t entry_sizes[3];	  /* they depend on the kernel's version and configuration */
+	bool has_target;	  /* in the second field */
+} formats[CODE_TABLE_COUNT] = {
+	[TABLE_JUMP_LABELS] = { "__jump_table",
+				"__start___jump_table",
+				"__stop___jump_table",
+				{ 16 },
+				true },
+	[TABLE_STATIC_CALLS] = { ".static_call_sites",
+				 "__start_static_call_sites",
+				 "__stop_static_call_sites",
+				 { 8 },
+				 false },
+	[TABLE_FIXUPS] = { "__ex_table", "__start___ex_table", "__stop___ex_table", { 12 }, true },
+	[TABLE_BUGS] = { "__bug_table",
+			 "__start___bug_table",
+			 "__stop___bug_table",
+			 { 12, 16, 8 },
+			 false },
 };
 
 /* A field that holds the distance from itself to an instruction. */
@@ -29,45 +54,103 @@ static bool read_field(struct image *image, struct site field, struct site *site
 			     site);
 }
 
-static void read_table(struct image *image, const struct table *table)
+static bool entries_fit(struct image *image, struct site first, uint64_t size, size_t entry_size)
 {
-	const struct symbol *start = image_unique_symbol(image, table->start);
-	const struct symbol *stop = image_unique_symbol(image, table->stop);
-	struct site first = { image_section_named(image, table->section), 0 }, from, to;
+	struct site site;
+
+	for (uint64_t at = 0; at < MIN(size, ENTRIES_CHECKED * entry_size); at += entry_size)
+		if (!read_field(image, site_add(first, at), &site) || !site.section->executable)
+			return false;
+	return size % entry_size == 0;
+}
+
+/* A struct bug_entry ends with its flags, but for the short one, which is padded. */
+static bool is_warning(struct image *image, struct site entry, size_t entry_size)
+{
+	uint16_t flags = 0;
+
+	image_read(image, site_add(entry, entry_size > 8 ? entry_size - sizeof(flags) : 4), &flags,
+		   sizeof(flags));
+	return flags & BUGFLAG_WARNING;
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+	return compare_numbers(((const struct code_table_entry *)a)->address,
+			       ((const struct code_table_entry *)b)->address);
+}
+
+static void read_table(struct image *image, int kind)
+{
+	const struct table_format *format = &formats[kind];
+	const struct symbol *start = image_unique_symbol(image, format->start);
+	const struct symbol *stop = image_unique_symbol(image, format->stop);
+	struct site first = { image_section_named(image, format->section), 0 }, from;
 	uint64_t size = first.section ? first.section->size : 0;
+	size_t step = format->entry_sizes[0];
 
 	if (start && stop && start->site.section == stop->site.section) {
 		first = start->site;
 		size = MIN(stop->site.offset - first.offset, first.section->size);
 	}
-	for (uint64_t at = 0; at + table->entry_size <= size; at += table->entry_size) {
-		void **slot = read_field(image, site_add(first, at), &from)
-				      ? map_slot(&image->patched, &from, sizeof(from))
-				      : NULL;
+	for (size_t i = 1; i < ARRAY_SIZE(format->entry_sizes) && format->entry_sizes[i] &&
+			   !entries_fit(image, first, size, step);
+	     i++)
+		step = format->entry_sizes[i];
+	for (uint64_t at = 0; at + step <= size; at += step) {
+		struct site field = site_add(first, at);
+		struct code_table_entry entry = {};
 
-		if (slot && !*slot && table == tables &&
-		    read_field(image, site_add(first, at + sizeof(int32_t)), &to))
-			*slot = xmemdup(&to, sizeof(to));
+		if (!read_field(image, field, &from))
+			continue;
+		entry.address = site_link(from).value;
+		entry.warns = kind == TABLE_BUGS && is_warning(image, field, step);
+		if (format->has_target)
+			read_field(image, site_add(field, sizeof(int32_t)), &entry.target);
+		array_push(&image->code_tables[kind], entry);
 	}
+	array_sort(&image->code_tables[kind], compare_entries);
 }
 
-static const struct map_entry *find_patch(struct image *image, struct site site)
+static const struct code_table_entry *find_entry(struct image *image, int kind, struct site site)
 {
-	for (size_t i = 0; !image->patched_read && i < ARRAY_SIZE(tables); i++)
-		read_table(image, &tables[i]);
-	image->patched_read = true;
-	return map_find(&image->patched, &site, sizeof(site));
+	const struct code_table_entry key = { .address = site_link(site).value };
+	struct code_table *table = &image->code_tables[kind];
+
+	if (!table->read)
+		read_table(image, kind);
+	table->read = true;
+	return table->count
+		       ? bsearch(&key, table->items, table->count, sizeof(key), compare_entries)
+		       : NULL;
+}
+
+static const struct site *target_of(const struct code_table_entry *entry)
+{
+	return entry && entry->target.section ? &entry->target : NULL;
 }
 
 bool image_patches_site(struct image *image, struct site site)
 {
 	/* Without a file, each entry would take a system call: the kernel's refusal is cheaper. */
-	return image->file && find_patch(image, site);
+	return image->file && (find_entry(image, TABLE_JUMP_LABELS, site) ||
+			       find_entry(image, TABLE_STATIC_CALLS, site));
 }
 
 const struct site *image_jump_label_target(struct image *image, struct site site)
 {
-	const struct map_entry *patch = find_patch(image, site);
+	return target_of(find_entry(image, TABLE_JUMP_LABELS, site));
+}
 
-	return patch ? patch->value : NULL;
+const struct site *image_fault_fixup(struct image *image, struct site site)
+{
+	return image->file ? target_of(find_entry(image, TABLE_FIXUPS, site)) : NULL;
+}
+
+bool image_warns_at(struct image *image, struct site site)
+{
+	const struct code_table_entry *entry =
+		image->file ? find_entry(image, TABLE_BUGS, site) : NULL;
+
+	return !entry || entry->warns;
 }

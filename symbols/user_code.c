@@ -12,38 +12,10 @@
 #define STACK_CHECK_INSNS 8
 #define PREFIX_LOCK 0xf0
 
-static size_t operand_length(const uint8_t *modrm)
-{
-	unsigned int mode = modrm[0] >> 6, base = modrm[0] & 7;
-	bool has_index = mode != 3 && base == 4;
-
-	if (has_index)
-		base = modrm[1] & 7;
-	return 1 + has_index + (mode == 1 ? 1 : mode == 2 || (!mode && base == 5) ? 4 : 0);
-}
-
 /* Which table of opcodes it uses. */
 static size_t vector_map(const uint8_t *bytes)
 {
 	return bytes[0] == 0xc5 ? 1 : bytes[1] & (bytes[0] == 0x62 ? 0x07 : 0x1f);
-}
-
-size_t vector_insn_length(const uint8_t *code, size_t size, uint8_t *opcode)
-{
-	uint8_t bytes[LONGEST_INSN] = {};
-	size_t length, map;
-
-	memcpy(bytes, code, size < sizeof(bytes) ? size : sizeof(bytes));
-	length = bytes[0] == 0xc5 ? 2 : bytes[0] == 0xc4 ? 3 : bytes[0] == 0x62 ? 4 : 0;
-	map = vector_map(bytes);
-	if (!length || !map || map == 4 || map > 6)
-		return 0;
-	*opcode = bytes[length++];
-	if (map != 1 || *opcode != 0x77) /* vzeroupper has no operands */
-		length += operand_length(bytes + length);
-	length += map == 3 || (map == 1 && ((*opcode >= 0x70 && *opcode <= 0x73) ||
-					    (*opcode >= 0xc2 && *opcode <= 0xc6)));
-	return length <= size ? length : 0;
 }
 
 /* An instruction, and a walk through a function's. capstone does not know all of AVX-512. */

@@ -29,6 +29,3 @@ void code_tail_calls(struct image *image, const struct symbol *function,
 		     struct offset_list *targets);
 /* Adds the file offset of each return and tail call. False unless they are all known. */
 bool code_find_exits(struct image *image, const struct symbol *function, struct offset_list *exits);
-
-/* The length of the VEX or EVEX instruction at @code, and its opcode; 0 for any other. */
-size_t vector_insn_length(const uint8_t *code, size_t size, uint8_t *opcode);
