@@ -35,12 +35,11 @@ $(COMPARERS): $(BUILD)/fixtures/%: $(BUILD)/tests/fixtures/%.o $(BUILD)/liblprob
 	mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LINK_LIBS)
 
-# The census is the project's only Python.
 .PHONY: lint-python
 lint: lint-python
 lint-python:
-	pyflakes3 tests/census
-	mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy tests/census
+	pyflakes3 tests/census tests/oracle
+	mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy tests/census tests/oracle
 
 .PHONY: bench bench-planning
 bench: bench-planning
