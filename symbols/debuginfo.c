@@ -1,6 +1,7 @@
 #include "symbols/debuginfo.h"
 
 #include <dwarf.h>
+#include <elfutils/libdwelf.h>
 #include <string.h>
 
 #include "symbols/debuginfo_private.h"
@@ -18,13 +19,14 @@ static struct error *begin_dwarf(struct elf_file *file, Dwarf **dwarf)
 static struct error *open_shared(struct debuginfo *info)
 {
 	_cleanup_(search_free) struct search search = { .paths = &info->image->paths };
-	const Elf_Data *link = elf_file_data(info->file, ".gnu_debugaltlink");
-	const char *name = elf_data_string(link, 0), *own = info->file->path;
+	const char *name, *own = info->file->path;
 	_free_ char *build_id = NULL, *real = NULL;
+	const void *id;
+	ssize_t id_size = dwelf_dwarf_gnu_debugaltlink(info->dwarf, &name, &id);
 
-	if (!name)
-		return NULL;
-	build_id = hex_string(name + strlen(name) + 1, link->d_size - strlen(name) - 1);
+	if (id_size <= 0)
+		return id_size ? error_failed("its link to a companion is damaged") : NULL;
+	build_id = hex_string(id, id_size);
 	search.build_id = strlen(build_id) > 2 ? build_id : "missing";
 	real = realpath(own, NULL) ?: xstrdup(own);
 	if (name[0] == '/')

@@ -1,7 +1,9 @@
 #include "symbols/elf_file.h"
 
+#include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -9,10 +11,16 @@
 #include <unistd.h>
 #include <zstd.h>
 
-#include "symbols/decompress.h"
+#include "util/decompress.h"
+#include "util/file.h"
 
-#define COMPRESSION_ZSTD 2 /* ELFCOMPRESS_ZSTD, which older headers lack */
-#define INFLATED_SECTIONS_LIMIT (768UL << 20)
+#ifndef ELFCOMPRESS_ZSTD
+#define ELFCOMPRESS_ZSTD 2
+#endif
+/* What a file may always unpack to. More needs a header that asks for it, and the memory. */
+#define UNPACKED_ALLOWANCE (512UL << 20)
+#define ZLIB_BEST_RATIO 1032
+#define ZSTD_BEST_RATIO 32768
 #define SECTION_COUNT_LIMIT (1UL << 20)
 
 char *hex_string(const void *bytes, size_t size)
@@ -86,6 +94,9 @@ static struct error *check_header(struct elf_file *file)
 
 static struct error *check_sections(struct elf_file *file)
 {
+	const void *id;
+	ssize_t id_size;
+
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
 		GElf_Shdr header;
 
@@ -93,10 +104,10 @@ static struct error *check_sections(struct elf_file *file)
 			return error_failed("it is damaged: %s", elf_errmsg(-1));
 		if (header.sh_type != SHT_NOBITS && !holds(file, header.sh_offset, header.sh_size))
 			return cut_off("a section");
-		if (header.sh_type == SHT_NOTE && !file->build_id)
-			file->build_id =
-				notes_build_id(file->bytes + header.sh_offset, header.sh_size);
 	}
+	id_size = dwelf_elf_gnu_build_id(file->elf, &id);
+	if (id_size >= 2 && id_size <= 64)
+		file->build_id = hex_string(id, id_size);
 	return NULL;
 }
 
@@ -109,16 +120,53 @@ static void release_bytes(struct elf_file *file)
 	file->mapped = false;
 }
 
+/* The machine may be in trouble already, so a quarter of its available memory is left alone. */
+static struct error *check_memory(const char *what, uint64_t size)
+{
+	_text_ struct text facts = {};
+	const char *available;
+	uint64_t spare;
+
+	error_ignore(file_read("/proc/meminfo", &facts));
+	available = strstr(text_string(&facts), "MemAvailable:");
+	spare = available ? strtoull(strchr(available, ':') + 1, NULL, 10) / 4 * 3 * 1024
+			  : UNPACKED_ALLOWANCE;
+	if (size <= spare)
+		return NULL;
+	return error_hint(error_failed("%s unpacks to %" PRIu64 " MiB, and only %" PRIu64
+				       " MiB of memory can be spared",
+				       what, size >> 20, spare >> 20),
+			  "a file that is not compressed is read in place: unpack it, and run "
+			  "objcopy --decompress-debug-sections on it");
+}
+
+/* The section table comes last, or nearly, so the ELF header tells how large the file is. */
+static struct error *unpack_file(struct elf_file *file)
+{
+	_text_ struct text plain = {};
+	Elf64_Ehdr header = {};
+	size_t limit = UNPACKED_ALLOWANCE;
+
+	error_free(decompress(file->bytes, file->size, sizeof(header), &plain));
+	memcpy(&header, text_string(&plain), MIN(plain.length, sizeof(header)));
+	if (plain.length >= SELFMAG && memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+		return error_failed("what it unpacks to is not an ELF file");
+	if (header.e_shoff > limit / 2) {
+		TRY(check_memory("it", header.e_shoff));
+		limit += header.e_shoff;
+	}
+	text_free(&plain);
+	TRY(decompress(file->bytes, file->size, limit, &plain));
+	release_bytes(file);
+	file->size = plain.length;
+	file->bytes = (uint8_t *)text_take(&plain);
+	return NULL;
+}
+
 static struct error *load(struct elf_file *file)
 {
-	if (is_compressed(file->bytes, file->size)) {
-		_text_ struct text plain = {};
-
-		TRY(decompress_elf(file->bytes, file->size, &plain));
-		release_bytes(file);
-		file->size = plain.length;
-		file->bytes = (uint8_t *)text_take(&plain);
-	}
+	if (compression_of(file->bytes, file->size))
+		TRY(unpack_file(file));
 	TRY(check_header(file));
 	elf_version(EV_CURRENT);
 	file->elf = elf_memory((char *)file->bytes, file->size);
@@ -276,13 +324,17 @@ struct error *elf_file_inflate(struct elf_file *file, Elf_Scn *section)
 	} else if (!gelf_getchdr(section, &packing)) {
 		return error_failed("%s is damaged: %s", name, elf_errmsg(-1));
 	}
-	if (packing.ch_size > INFLATED_SECTIONS_LIMIT - file->inflated)
-		return error_failed("its sections unpack to more than the limit of %lu MiB",
-				    INFLATED_SECTIONS_LIMIT >> 20);
+	if (packing.ch_size /
+		    (packing.ch_type == ELFCOMPRESS_ZSTD ? ZSTD_BEST_RATIO : ZLIB_BEST_RATIO) >
+	    header.sh_size)
+		return error_failed("%s is damaged: it cannot unpack to the size that it states",
+				    name);
 	file->inflated += packing.ch_size;
+	if (file->inflated > UNPACKED_ALLOWANCE)
+		TRY(check_memory(name, packing.ch_size));
 	if (!(header.sh_flags & SHF_COMPRESSED))
 		done = elf_compress_gnu(section, 0, 0) >= 0;
-	else if (packing.ch_type == COMPRESSION_ZSTD)
+	else if (packing.ch_type == ELFCOMPRESS_ZSTD)
 		done = inflate_zstd(file, section, &header, packing.ch_size);
 	else
 		done = elf_compress(section, 0, 0) >= 0;

@@ -45,6 +45,6 @@ bool elf_file_has_dwarf(struct elf_file *file);
 /* Decompresses a section in place, if it is compressed. */
 struct error *elf_file_inflate(struct elf_file *file, Elf_Scn *section);
 
-/* The GNU build id among raw ELF notes, in hex, or NULL. The caller frees it. */
+/* The GNU build id among bare notes, as sysfs has them, in hex, or NULL. The caller frees it. */
 char *notes_build_id(const void *notes, size_t size);
 char *hex_string(const void *bytes, size_t size);

@@ -1,6 +1,7 @@
 #include "symbols/search.h"
 
 #include <dlfcn.h>
+#include <elfutils/libdwelf.h>
 #include <string.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -72,8 +73,7 @@ static void add_in_debug_folders(struct search *search, const char *folder, cons
 
 void search_add_companions(struct search *search, struct elf_file *file)
 {
-	const Elf_Data *link = elf_file_data(file, ".gnu_debuglink");
-	const char *linked = elf_data_string(link, 0);
+	const char *linked = dwelf_elf_gnu_debuglink(file->elf, &search->crc);
 	_free_ char *folder = path_under_roots(search->paths, file->path);
 	_free_ char *name = xstrdup(path_base(folder)), *dotted = NULL;
 	char *packed = strstr(name, ".ko.");
@@ -82,10 +82,8 @@ void search_add_companions(struct search *search, struct elf_file *file)
 	if (packed)
 		packed[strlen(".ko")] = '\0';
 	search_add_build_id(search);
-	if (linked && link->d_size >= 8) {
-		memcpy(&search->crc, (const char *)link->d_buf + link->d_size - 4, 4);
+	if (linked)
 		add_in_debug_folders(search, folder, path_base(linked));
-	}
 	if (!search->build_id)
 		return; /* nothing could tell whether another file belongs to this one */
 	dotted = xasprintf("%s.debug", name);
