@@ -19,7 +19,13 @@ assert_contains() {
 	[[ -n $2 && $1 == *"$2"* ]] || fail "expected '$2' in: $1"
 }
 
-# assert_lacks TEXT PIECE
+# assert_same ACTUAL EXPECTED: for two outputs, which must not both be empty.
+assert_same() {
+	[ -n "$2" ] || fail "there is nothing to compare '$1' with" || return
+	assert_equal "$1" "$2"
+}
+
+# assert_lacks TEXT PIECE: also true of no text.
 assert_lacks() {
 	[[ $1 != *"$2"* ]] || fail "did not expect '$2' in: $1"
 }

@@ -14,17 +14,21 @@ complete_line() {
 }
 
 @test "the man page has every command and option that --help has, and no roff warning" {
-	local command option page
+	local command commands option options page
 
 	page=$(MANWIDTH=200 man --warnings -l "$STAGE/opt/lp/share/man/man1/lprobe.1" 2>warnings)
 	assert_equal "$(cat warnings)" ""
-	for command in $(lprobe --help | sed -n 's/^  \([a-z]*\)  .*/\1/p'); do
+	commands=$(lprobe --help | sed -n 's/^  \([a-z]*\)  .*/\1/p')
+	assert_contains "$commands" contention
+	for command in $commands; do
 		assert_contains "$page" "   lprobe $command"$'\n'
 		lprobe "$command" --help >help
 		grep -q '^Examples:' help
-		while read -r option; do
-			assert_contains "$page" "$option"
-		done < <(grep -oE '^  (-., |    )--[a-z-]+' help | cut -c 7-)
+		options+=" $(grep -oE '^  (-., |    )--[a-z-]+' help | cut -c 7-)"
+	done
+	assert_contains "$options" --duration
+	for option in $options; do
+		assert_contains "$page" "$option"
 	done
 	assert_contains "$page" "--fail-over PERCENT"
 }

@@ -45,7 +45,7 @@ serve() {
 # query EXPRESSION: succeeds if Prometheus has an answer, which it leaves in answer.json.
 query() {
 	curl -sf --noproxy '*' "http://$ADDRESS/api/v1/query" --data-urlencode "query=$1" >answer.json &&
-		jq -e '.data.result | length > 0' answer.json >/dev/null
+		json_is_true answer.json '.data.result | length > 0'
 }
 
 @test "installed from the .deb, lprobe does the main job without the checkout" {
@@ -67,6 +67,7 @@ query() {
 	show() { lprobe report --by task --limit 0 --format "$1" "$GUEST/recording.json"; }
 	for format in table json csv folded html prometheus; do
 		show $format >"$format.txt"
+		[ -s "$format.txt" ]
 		assert_lacks "$(cat "$format.txt")" $'\e'
 	done
 	grep -qF '  <script>,"=1+1\x1b (' table.txt
@@ -117,7 +118,9 @@ query() {
 	query 'histogram_quantile(0.5, lprobe_lock_wait_duration_seconds_bucket{lock="plain_mutex"}) > 0'
 	query 'node_textfile_scrape_error == 0'
 	query 'lprobe_task_waits_total{task=`<script>,"=1+1\x1b`}'
+	sed -n '/^## Queries/,$s/^|.*| `\(.*\)` |$/\1/p' "$PROJECT/docs/fleets.md" >examples
+	[ -s examples ]
 	while read -r example; do
 		curl -sf --noproxy '*' "http://$ADDRESS/api/v1/query" --data-urlencode "query=$example" >/dev/null
-	done < <(sed -n '/^## Queries/,$s/^|.*| `\(.*\)` |$/\1/p' "$PROJECT/docs/fleets.md")
+	done <examples
 }

@@ -61,6 +61,7 @@ file_offset() {
 
 	libc=$(realpath "$(ldd "$FIXTURES/calls-ld" | awk '/libc.so/ { print $3 }')")
 	resolver=$(nm -D "$libc" | sed -n 's/ i memcmp@.*//p')
+	[ -n "$resolver" ]
 	lprobe add -n --json -x libc memcmp >plan
 	assert_json plan --arg libc "$libc" --argjson resolver $((0x$resolver)) \
 		'.probes | length > 1 and all(.binary == $libc and .file_offset != $resolver)'
@@ -75,6 +76,7 @@ file_offset() {
 	run -1 lprobe add -n -x "$FIXTURES/gopher" main.descend%return
 	assert_contains "$output" "would crash a Go program"
 	run -1 lprobe add -n -x "$FIXTURES/calls-ld" _start%return
+	assert_matches "$output" "cannot probe _start%return: .*return"
 	run -1 lprobe add -n -x libc _setjmp%return
 	assert_contains "$output" "its own return address"
 }

@@ -61,6 +61,7 @@ STUCK for 8.4 s: jbd2/sda1-8 (412) on journal_s.j_checkpoint_mutex,
 
 @test "jq, Windows line ends, byte-order marks, gzip and a pipe change nothing" {
 	lprobe report -o saved.json -o saved.json.gz --hist --stack "$INVENTED" >expected
+	[ -s expected ]
 	gzip -dc saved.json.gz >saved.json
 	jq -Sc . saved.json >sorted
 	sed 's/$/\r/' saved.json >crlf
@@ -180,8 +181,11 @@ STUCK for 8.4 s: jbd2/sda1-8 (412) on journal_s.j_checkpoint_mutex,
 @test "colour goes only to a terminal, and not with NO_COLOR" {
 	on_terminal() { env TERM=xterm "$@" script -qec "lprobe report '$INVENTED'" /dev/null </dev/null; }
 	assert_contains "$(on_terminal NO_COLOR=)" $'\e[1m'
-	assert_lacks "$(on_terminal NO_COLOR=1)" $'\e'
-	assert_lacks "$(lprobe report "$INVENTED")" $'\e'
+	run -0 on_terminal NO_COLOR=1
+	assert_contains "$output" inode.i_rwsem
+	assert_lacks "$output" $'\e'
+	run -0 lprobe report "$INVENTED"
+	assert_lacks "$output" $'\e'
 }
 
 @test "diff compares per second, and matches locks across indexes, types and addresses" {
@@ -213,7 +217,7 @@ STUCK for 8.4 s: jbd2/sda1-8 (412) on journal_s.j_checkpoint_mutex,
 	sample=$PROJECT/tests/recordings/v1-linux-7.3.json
 	lprobe report --json "$sample" >again.json
 	assert_json again.json --slurpfile sample "$sample" \
-		'. as $again | $sample[0] | [paths(scalars) as $at | getpath($at) == ($again | getpath($at))] | all'
+		'. as $again | $sample[0] | [paths(scalars | true) as $at | getpath($at) == ($again | getpath($at))] | all'
 	run -0 lprobe report "$sample"
 	assert_matches "$output" 'STUCK for over 3.4 s: stuck \(151\) on stuck_mutex.*held by keep \(147\)'
 	assert_matches "$output" '838 ms +89 .* plain_mutex.*job_mutex +90 .*in job_writer.* 40 +35 +688 ms +334 ms'

@@ -6,12 +6,12 @@ load common
 
 SOURCE=$PROJECT/tests/fixtures/layout/module.c
 
-# build_module FILE [FLAG]...: two units with an inlined helper each. $CC and $VERSION vary it.
+# build_module FILE [FLAG]...: two units with an inlined helper each. $COMPILER and $VERSION vary it.
 build_module() {
 	local entry
 
 	for entry in first second; do
-		"${CC:-gcc}" -O2 -g -ffunction-sections -DENTRY=$entry -DVERSION="${VERSION:-1}" "${@:2}" -c -o "$1-$entry.o" "$SOURCE"
+		"${COMPILER:-gcc}" -O2 -g -ffunction-sections -DENTRY=$entry -DVERSION="${VERSION:-1}" "${@:2}" -c -o "$1-$entry.o" "$SOURCE"
 	done
 	ld -r --build-id -o "$1" "$1"-{first,second}.o
 }
@@ -44,14 +44,16 @@ kernel_file() {
 
 @test "a module is read plain, or packed with xz, zstd or gzip" {
 	build_module m.ko
-	xz -k m.ko && zstd -q m.ko && gzip -k m.ko
+	xz -k m.ko
+	zstd -q m.ko
+	gzip -k m.ko
 	for file in m.ko m.ko.xz m.ko.zst m.ko.gz; do
 		finds_helper -m "$file"
 	done
 }
 
 @test "DWARF 4 and 5 from gcc and clang are read, also from compressed sections" {
-	for CC in gcc clang-19; do
+	for COMPILER in gcc clang-19; do
 		for version in 4 5; do
 			build_module m.ko -gdwarf-$version
 			finds_helper -m m.ko
@@ -105,7 +107,8 @@ kernel_file() {
 	strip_into m.ko served/m.debug
 	port=$((20000 + RANDOM % 20000))
 	# The server listens on every address, so it gets a network with only loopback.
-	export -f finds_helper assert_json fail wait_until
+	export -f finds_helper assert_json json_is_true fail wait_until
+	export STRICT_JQ_DIRECTORY
 	DEBUGINFOD_CACHE_PATH=$PWD/cache unshare -rn bash -ec '
 		ip link set lo up
 		debuginfod -d index -p "$1" -F served >server.log 2>&1 3>&- &
