@@ -53,7 +53,7 @@ teardown() {
 	times_hold 'lock("convoy_mutex").holders | top(.function) == "hold_long" and top(.comm) == "long"'
 }
 
-# kernels: k61 krt
+# kernels: k61 krt k73
 @test "stuck waits are reported with their holder, also those that began before the run" {
 	job reset
 	job keep 1 1 0 &

@@ -52,7 +52,7 @@ check_main_job() {
 		(.probes | map(.symbol) | all(startswith("__pfx") or endswith(".cold") | not))'
 	for name in 'finish_task_switch[.].*0' load_elf_phdrs "$cold"; do
 		# With IBT a probe is 4 bytes in, and functions are aligned: compare all but the last digit.
-		assert_equal "$(awk -v name="^${name}[+]0x[04]\$" '$3 ~ name { print substr($1, 1, 15) }' /sys/kernel/debug/kprobes/list | sort -u)" \
+		assert_same "$(awk -v name="^${name}[+]0x[04]\$" '$3 ~ name { print substr($1, 1, 15) }' /sys/kernel/debug/kprobes/list | sort -u)" \
 			"$(awk -v name="^$name\$" '$3 ~ name { print substr($1, 1, 15) }' symbols | sort)"
 	done
 	assert_json plan.json --arg cold "$cold" '[.probes[] | select(.symbol == $cold)] | length == 2'
@@ -96,7 +96,7 @@ check_main_job() {
 	assert_equal "$(cat "$TRACEFS"/{kprobe_events,tracing_on,current_tracer,set_event,trace_options})" "$before"
 	assert_equal "$(ls /run/lprobe)" ""
 	lprobe add -f --from specs
-	assert_equal "$(lprobe list --specs)" "$(<specs)"
+	assert_same "$(lprobe list --specs)" "$(<specs)"
 	rm -r /run/lprobe
 	lprobe del 'nf_ct_*' theirs/nf_ct_delete mine/named
 	assert_equal "$(<"$TRACEFS/kprobe_events")" ""

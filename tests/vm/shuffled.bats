@@ -14,7 +14,8 @@ address_in() {
 }
 
 @test "line probes are where the booted kernel has those lines" {
-	[ "$(address_in /boot/booted-vmlinux vfs_read)" != "$(address_in /usr/lib/debug/boot/vmlinux-* vfs_read)" ]
+	booted=$(address_in /boot/booted-vmlinux vfs_read) linked=$(address_in /usr/lib/debug/boot/vmlinux-* vfs_read)
+	[[ -n $booted && -n $linked && $booted != "$linked" ]]
 	slide=$((16#$(awk '$3 == "_stext" { print $1 }' /proc/kallsyms) - 16#$(address_in /boot/booted-vmlinux _stext)))
 	mapfile -t specs < <(lprobe lines --json vfs_read | jq -r '.lines[] | select(.probeable and .relative > 1) | "vfs_read:\(.relative)"')
 	lprobe add --json "${specs[@]}" >plan.json

@@ -16,7 +16,7 @@ teardown() {
 unchanged() {
 	"$@" >expected
 	while_read "$@" >actual
-	assert_equal "$(<actual)" "$(<expected)"
+	assert_same "$(<actual)" "$(<expected)"
 }
 
 @test "hits equal calls whichever linker made the program, in each of its sections" {
@@ -40,7 +40,7 @@ unchanged() {
 	start_waiting "$USER/calls-ld" wait
 	lprobe add -x libc memcmp memset
 	while_read finish_waiting >actual
-	assert_equal "$(<actual)" "$("$USER/calls-ld")"
+	assert_same "$(<actual)" "$("$USER/calls-ld")"
 	assert_equal "$(grep -c -- "-$waiting .* memcmp: " "$TRACEFS/trace")" 100
 }
 
@@ -75,7 +75,7 @@ unchanged() {
 	lprobe add -x "$USER/classes" shop::risky
 	lprobe add -x "$USER/gopher" main.descend 'add=main.(*till).add'
 	lprobe contention --type futex -o recording -- sh -c "($programs) >actual" >/dev/null
-	assert_equal "$(<actual)" "$(sh -c "$programs")"
+	assert_same "$(<actual)" "$(sh -c "$programs")"
 	assert_json recording '.probes | map({ (.event | ltrimstr("lprobe/")): . }) | add |
 		(.nap | .calls == 3 and .time_ns >= 60e6) and
 		(.shop_risky | .calls == 4 and .time_ns >= 40e6) and
@@ -108,9 +108,10 @@ unchanged() {
 	run -1 lprobe add -x "$PWD/private/secret" plain
 	lprobe add -p "$waiting" -x "$PWD/private/secret" plain
 	lprobe add -p "$waiting" mixed
-	assert_lacks "$(lprobe list)" stale
+	lprobe list --json >listed
+	assert_json listed '[.probes[].state] == ["dormant", "dormant"]'
 	while_read finish_waiting >actual
-	assert_equal "$(<actual)" "$("$USER/calls-ld")"
+	assert_same "$(<actual)" "$("$USER/calls-ld")"
 	assert_hits plain=10 mixed=20
 }
 
@@ -122,7 +123,7 @@ unchanged() {
 	lprobe add -p "$waiting" -x libshop shared
 	lprobe add -p "$waiting" -x "$PWD/libshop.so.1" hidden
 	while_read finish_waiting >actual
-	assert_equal "$(<actual)" "$("$USER/client")"
+	assert_same "$(<actual)" "$("$USER/client")"
 	assert_hits shared=5 hidden=5
 }
 
@@ -156,7 +157,7 @@ unchanged() {
 	lprobe list --json >listed
 	assert_json listed '[.probes[].state] == ["stale", "stale", "dormant"]'
 	lprobe trace -- sh -c "./overwritten >actual; ./touched" >/dev/null
-	assert_equal "$(<actual)" "$("$USER/calls-lld")"
+	assert_same "$(<actual)" "$("$USER/calls-lld")"
 	assert_hits overwritten=0 touched=10
 	lprobe add -x overwritten overwritten=plain
 	unchanged ./overwritten

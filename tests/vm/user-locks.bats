@@ -16,7 +16,7 @@ setup_file() {
 		$USER/guards; $USER/crab fight; $USER/fight-bare global; load mmap 1 4" >/dev/null
 	kill "$(<stuck)"
 	remove_uprobes
-	jq -r --slurpfile fight fight --argjson stuck "$(<stuck)" --argjson line \
+	jq -r -L "$STRICT_JQ_DIRECTORY" --slurpfile fight fight --argjson stuck "$(<stuck)" --argjson line \
 		"$(sed -n '/TIMED.pthread_mutex_lock(&cache/=' "$PROJECT/tests/fixtures/user/fight.c")" \
 		-f "$BATS_TEST_DIRNAME/user-locks.jq" recording >verdicts
 }

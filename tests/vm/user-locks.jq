@@ -1,5 +1,7 @@
 # What must hold for the recording of user-locks.bats. jq starts slowly in a guest, so one run
 # checks it all, and prints a line for each: its name, whether it holds, and what was seen.
+include "strict";
+
 def check($name; seen; holds): [seen?] | "\($name) \(try (.[0] | holds) catch false) \(tojson)";
 def summary: { type, named_by, wait_ns, callers, holders };
 

@@ -15,7 +15,7 @@ churn() {
 }
 
 @test "export's memory and series stay flat under changing load, through renewals of its tables" {
-	local pid early late
+	local pid early late series
 
 	hide_debug_files
 	lprobe export --textfile m.prom --interval 200ms --limit 10 --renew 30s -v 2>log &
@@ -30,6 +30,7 @@ churn() {
 	wait $pid
 	echo "$early KiB, then $late KiB; $(grep -c 'have been emptied' log) renewals"
 	grep -q 'have been emptied' log
-	((late <= early + early / 4))
-	(($(grep -c '^lprobe_lock_waits_total' m.prom) <= 11))
+	((late > 0 && late <= early + early / 4))
+	series=$(grep -c '^lprobe_lock_waits_total' m.prom)
+	((series <= 11))
 }
