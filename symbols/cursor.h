@@ -22,7 +22,7 @@ struct cursor {
 
 static inline struct bytes section_bytes(struct elf_file *file, const char *name)
 {
-	const Elf_Data *data = elf_file_data(file, name);
+	const Elf_Data *data = elf_file_debug_data(file, name);
 
 	return data ? (struct bytes){ data->d_buf, data->d_size } : (struct bytes){};
 }
@@ -31,7 +31,7 @@ static inline const uint8_t *skip(struct cursor *cursor, uint64_t size)
 {
 	const uint8_t *start = cursor->at;
 
-	if (size > (uint64_t)(cursor->end - start)) {
+	if (size > (uint64_t)(cursor->end - start) || !start) {
 		cursor->failed = true;
 		cursor->at = cursor->end;
 		return NULL;
@@ -70,6 +70,24 @@ static inline struct cursor cursor_at(struct bytes section, uint64_t offset)
 	if (!section.start || offset > section.size)
 		return (struct cursor){ .failed = true };
 	return (struct cursor){ section.start + offset, section.start + section.size, false };
+}
+
+/* Passes @size bytes, and gives a cursor for just those. */
+static inline struct cursor take_bytes(struct cursor *cursor, uint64_t size)
+{
+	const uint8_t *start = skip(cursor, size);
+
+	return cursor->failed ? (struct cursor){ .failed = true }
+			      : (struct cursor){ start, cursor->at, false };
+}
+
+/* The length that starts a unit, which also tells 64-bit DWARF from 32-bit. */
+static inline uint64_t read_initial_length(struct cursor *cursor, uint8_t *offset_size)
+{
+	uint64_t length = read_fixed(cursor, 4);
+
+	*offset_size = length == DWARF3_LENGTH_64_BIT ? 8 : 4;
+	return *offset_size == 8 ? read_fixed(cursor, 8) : length;
 }
 
 static inline int form_size(uint64_t form)

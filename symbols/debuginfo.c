@@ -75,6 +75,8 @@ void debuginfo_free(struct debuginfo *info)
 	map_for_each(entry, &info->line_tables)
 		line_table_free(entry->value);
 	map_free(&info->line_tables);
+	map_free_values(&info->dead_extents);
+	split_units_free(&info->split);
 	map_free(&info->paths);
 	map_free(&info->tidy_paths);
 	array_free(&info->units);
@@ -106,23 +108,16 @@ struct inlined_index *debuginfo_inlined_index(struct debuginfo *info)
 	return &info->inlined;
 }
 
-/* Replaces a skeleton by its unit in the .dwo file, if libdw finds that. */
-static void follow_skeleton(Dwarf_Die *unit)
+static bool can_have_code(Dwarf_Die *unit)
 {
-	Dwarf_Die split = {};
-	uint8_t type;
-
-	if (!dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, NULL, NULL, NULL) &&
-	    type == DW_UT_skeleton && split.addr)
-		*unit = split;
+	return unit->addr &&
+	       (dwarf_tag(unit) == DW_TAG_compile_unit || dwarf_tag(unit) == DW_TAG_skeleton_unit);
 }
 
-void die_list_add_unit(struct die_list *units, Dwarf_Die unit)
+void debuginfo_add_unit(struct debuginfo *info, Dwarf_Die unit, struct die_list *units)
 {
-	if (dwarf_tag(&unit) != DW_TAG_compile_unit && dwarf_tag(&unit) != DW_TAG_skeleton_unit)
-		return;
-	follow_skeleton(&unit);
-	array_push(units, unit);
+	if (can_have_code(&unit))
+		debuginfo_follow_skeleton(info, array_push(units, unit));
 }
 
 void debuginfo_units(struct debuginfo *info, struct die_list *units)
@@ -131,8 +126,7 @@ void debuginfo_units(struct debuginfo *info, struct die_list *units)
 	Dwarf_Die unit;
 
 	while (!dwarf_get_units(info->dwarf, cu, &cu, NULL, NULL, &unit, NULL))
-		if (unit.addr)
-			die_list_add_unit(units, unit);
+		debuginfo_add_unit(info, unit, units);
 }
 
 static int compare_spans(const void *a, const void *b)
@@ -140,13 +134,12 @@ static int compare_spans(const void *a, const void *b)
 	return compare_numbers(((const struct span *)a)->start, ((const struct span *)b)->start);
 }
 
-static void add_spans(struct span_list *spans, Dwarf_Die *die)
+static void add_spans(struct debuginfo *info, struct span_list *spans, Dwarf_Die *die)
 {
 	Dwarf_Addr base, start, end;
 
-	/* The linker points what it discarded at 0. */
 	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
-		if (start && start < end)
+		if (start < end && debuginfo_code_starts_at(info, start))
 			array_push(spans, (struct span){ start, end, *die });
 }
 
@@ -162,29 +155,33 @@ static bool find_span(const struct span_list *spans, struct site site, Dwarf_Die
 	return true;
 }
 
-/* The table of ranges is quick, but clang writes none, and it can leave units out. */
-static bool unit_by_table(struct debuginfo *info, struct site site, Dwarf_Die *unit)
+static void read_unit_spans(struct debuginfo *info)
 {
-	if (!dwarf_addrdie(info->dwarf, site_link(site).value, unit))
-		return false;
-	follow_skeleton(unit);
-	return true;
+	Dwarf_CU *cu = NULL;
+	Dwarf_Die unit;
+
+	info->units_read = true;
+	while (!dwarf_get_units(info->dwarf, cu, &cu, NULL, NULL, &unit, NULL))
+		if (can_have_code(&unit))
+			add_spans(info, &info->units, &unit);
+	array_sort(&info->units, compare_spans);
 }
 
+/*
+ * The table of ranges is quick, but clang writes none, it can leave units out, and in a program the
+ * ranges of discarded code can cover live code.
+ */
 bool debuginfo_unit_at(struct debuginfo *info, struct site site, Dwarf_Die *unit)
 {
-	_array_ struct die_list units = {};
-
-	if (!info->units_read && unit_by_table(info, site, unit))
-		return true;
-	if (!info->units_read) {
-		info->units_read = true;
-		debuginfo_units(info, &units);
-		array_for_each(each, &units)
-			add_spans(&info->units, each);
-		array_sort(&info->units, compare_spans);
+	if (image_kind(info->image) == IMAGE_PROGRAM ||
+	    !dwarf_addrdie(info->dwarf, site_link(site).value, unit)) {
+		if (!info->units_read)
+			read_unit_spans(info);
+		if (!find_span(&info->units, site, unit))
+			return false;
 	}
-	return find_span(&info->units, site, unit) || unit_by_table(info, site, unit);
+	debuginfo_follow_skeleton(info, unit);
+	return true;
 }
 
 bool language_is_c(uint64_t language)
@@ -198,16 +195,17 @@ int unit_nesting(Dwarf_Die *unit)
 	return language_is_c(dwarf_srclang(unit)) ? 1 : DIE_DEPTH_LIMIT;
 }
 
-static void add_function_spans(struct span_list *spans, Dwarf_Die *parent, int levels)
+static void add_function_spans(struct debuginfo *info, struct span_list *spans, Dwarf_Die *parent,
+			       int levels)
 {
 	die_for_each_child(child, parent) {
 		int tag = dwarf_tag(&child);
 
-		if (tag == DW_TAG_subprogram)
-			add_spans(spans, &child);
+		if (tag == DW_TAG_subprogram && !debuginfo_is_discarded(info, &child))
+			add_spans(info, spans, &child);
 		if (levels > 1 && tag != DW_TAG_inlined_subroutine &&
 		    tag != DW_TAG_enumeration_type)
-			add_function_spans(spans, &child, levels - 1);
+			add_function_spans(info, spans, &child, levels - 1);
 	}
 }
 
@@ -221,7 +219,7 @@ static bool function_at(struct debuginfo *info, struct site site, Dwarf_Die *fun
 	spans = (struct span_list **)map_slot(&info->functions, &unit.cu, sizeof(Dwarf_CU *));
 	if (!*spans) {
 		*spans = xcalloc(1, sizeof(**spans));
-		add_function_spans(*spans, &unit, unit_nesting(&unit));
+		add_function_spans(info, *spans, &unit, unit_nesting(&unit));
 		array_sort(*spans, compare_spans);
 	}
 	return find_span(*spans, site, function);

@@ -31,6 +31,20 @@ struct source_frames {
 	ARRAY_OF(struct source_frame);
 };
 
+/* A row of a line table. */
+struct line_row {
+	uint64_t address, end; /* equal if another row at the address follows */
+	const char *file;      /* tidied, so that equal paths are the same pointer; may be NULL */
+	int line;	       /* 0 for code of no line */
+	uint32_t column;
+	uint32_t view; /* how many rows at this address come before it */
+	bool is_stmt;
+};
+
+struct line_rows {
+	ARRAY_OF(struct line_row);
+};
+
 /* Addresses in it are link addresses: convert with site_link() and image_site_at(). */
 Dwarf *debuginfo_dwarf(struct debuginfo *info);
 struct image *debuginfo_image(struct debuginfo *info);
@@ -38,6 +52,17 @@ struct image *debuginfo_image(struct debuginfo *info);
 struct elf_file *debuginfo_file(struct debuginfo *info);
 /* Adds every unit with code; for split DWARF, the unit in the .dwo file. */
 void debuginfo_units(struct debuginfo *info, struct die_list *units);
+/* Adds @unit, or its split half, if it can have code. */
+void debuginfo_add_unit(struct debuginfo *info, Dwarf_Die unit, struct die_list *units);
+/* For a skeleton: why its .dwo cannot be read. NULL for any other unit. */
+const char *debuginfo_why_missing(struct debuginfo *info, Dwarf_Die *unit);
+/* Whether searches have met such units. Gives code of the first, and what that means for a count.
+ */
+bool debuginfo_missing_unit(struct debuginfo *info, struct site *first, const char **reason);
+/* Whether the linker dropped a function's code. Every address in its DIEs is then false. */
+bool debuginfo_is_discarded(struct debuginfo *info, Dwarf_Die *function);
+/* The same for the address that the DWARF gives a static variable. */
+bool debuginfo_data_is_discarded(struct debuginfo *info, struct link_address address);
 bool debuginfo_unit_at(struct debuginfo *info, struct site site, Dwarf_Die *unit);
 /* Adds the function, inlined copies and blocks that cover @site, outermost first. */
 void debuginfo_scopes_at(struct debuginfo *info, struct site site, struct die_list *scopes);
@@ -46,6 +71,9 @@ void debuginfo_scopes_at(struct debuginfo *info, struct site site, struct die_li
  * is the compiled function. For a return address, ask about the byte before it.
  */
 void debuginfo_frames_at(struct debuginfo *info, struct site site, struct source_frames *frames);
+/* Adds the rows of @die's unit from @start to before @end, by address and then by view. */
+void debuginfo_rows(struct debuginfo *info, Dwarf_Die *die, uint64_t start, uint64_t end,
+		    struct line_rows *rows);
 /* The DIE of the global or static variable that @symbol is. */
 bool debuginfo_variable_of(struct debuginfo *info, const struct symbol *symbol, Dwarf_Die *die);
 /* Where the stack frame is at @site: its canonical frame address is that register plus @offset. */
@@ -69,8 +97,6 @@ bool die_follow(Dwarf_Die *die, unsigned int attribute, Dwarf_Die *target);
 Dwarf_Die die_origin(Dwarf_Die *die);
 /* Adds @outermost, then the inlined copies and blocks in it that cover @site. */
 void die_scopes_at(const Dwarf_Die *outermost, struct site site, struct die_list *scopes);
-/* Adds @unit, or its split half, if it can have code. */
-void die_list_add_unit(struct die_list *units, Dwarf_Die unit);
 /* How deep functions can be: C has them at the top; other languages, in nearly anything. */
 int unit_nesting(Dwarf_Die *unit);
 bool language_is_c(uint64_t language);

@@ -52,20 +52,29 @@ const char *debuginfo_path(struct debuginfo *info, Dwarf_Die *die, const char *r
 	return *tidy;
 }
 
+/* A split unit has its skeleton's. UINT64_MAX if it is in another file, or there is none. */
+static uint64_t line_program_of(struct debuginfo *info, Dwarf_Die *unit)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word offset;
+
+	return !dwarf_formudata(dwarf_attr_integrate(unit, DW_AT_stmt_list, &attribute), &offset) &&
+			       dwarf_cu_getdwarf(attribute.cu) == info->dwarf
+		       ? offset
+		       : UINT64_MAX;
+}
+
 /* The table of @unit's files; empty if libdw must read it. */
 static struct file_table *file_table_of(struct debuginfo *info, Dwarf_Die *unit)
 {
 	struct file_table **table =
 		(struct file_table **)map_slot(&info->file_tables, &unit->cu, sizeof(Dwarf_CU *));
-	uint64_t offset;
 
 	if (*table)
 		return *table;
 	*table = xcalloc(1, sizeof(**table));
-	offset = die_number(unit, DW_AT_stmt_list, UINT64_MAX);
-	if (dwarf_cu_getdwarf(unit->cu) == info->dwarf &&
-	    !file_table_read(info->lines, info->line_strings, offset, die_build_folder(unit),
-			     *table))
+	if (!file_table_read(info->lines, info->line_strings, line_program_of(info, unit),
+			     die_build_folder(unit), *table))
 		array_free(*table);
 	return *table;
 }
@@ -108,15 +117,17 @@ const char *debuginfo_die_file(struct debuginfo *info, Dwarf_Die *die, unsigned 
 	return path;
 }
 
-/* NULL if libdw must read it. */
+static bool is_live_sequence(uint64_t start, void *context)
+{
+	return debuginfo_code_starts_at(context, start);
+}
+
+/* NULL if it has none, or that is damaged. */
 static const struct line_table *line_table_of(struct debuginfo *info, Dwarf_Die *unit)
 {
 	if (map_add(&info->line_tables, &unit->cu, sizeof(Dwarf_CU *)))
-		*map_slot(&info->line_tables, &unit->cu, sizeof(Dwarf_CU *)) =
-			file_table_of(info, unit)->count
-				? line_table_read(info->lines,
-						  die_number(unit, DW_AT_stmt_list, UINT64_MAX))
-				: NULL;
+		*map_slot(&info->line_tables, &unit->cu, sizeof(Dwarf_CU *)) = line_table_read(
+			info->lines, line_program_of(info, unit), is_live_sequence, info);
 	return map_get(&info->line_tables, &unit->cu, sizeof(Dwarf_CU *));
 }
 
@@ -125,22 +136,44 @@ static bool find_row(struct debuginfo *info, Dwarf_Die *unit, struct site site,
 		     struct source_frame *frame)
 {
 	const struct line_table *table = line_table_of(info, unit);
-	struct line_position position;
-	Dwarf_Line *row;
+	struct line_state row;
 
-	if (table) {
-		if (!line_table_find(table, site_link(site).value, &position))
-			return false;
-		unit_file(info, unit, position.file, &frame->file);
-		frame->line = (int)position.line;
-		return true;
-	}
-	row = dwarf_getsrc_die(unit, site_link(site).value);
-	if (row) {
-		frame->file = debuginfo_path(info, unit, dwarf_linesrc(row, NULL, NULL));
-		dwarf_lineno(row, &frame->line);
-	}
-	return row;
+	if (!table || !line_table_find(table, site_link(site).value, &row))
+		return false;
+	unit_file(info, unit, row.file, &frame->file);
+	frame->line = (int)row.line;
+	return true;
+}
+
+struct row_reader {
+	struct debuginfo *info;
+	Dwarf_Die unit;
+	struct line_rows *rows;
+	uint64_t file; /* the last one that was looked up */
+	const char *path;
+};
+
+static void add_row(const struct line_state *row, uint64_t end, void *context)
+{
+	struct row_reader *reader = context;
+
+	if (!reader->path || row->file != reader->file)
+		unit_file(reader->info, &reader->unit, row->file, &reader->path);
+	reader->file = row->file;
+	array_push(reader->rows, (struct line_row){ row->address, end, reader->path, (int)row->line,
+						    row->column, row->view, row->is_stmt });
+}
+
+void debuginfo_rows(struct debuginfo *info, Dwarf_Die *die, uint64_t start, uint64_t end,
+		    struct line_rows *rows)
+{
+	struct row_reader reader = { .info = info, .rows = rows };
+	const struct line_table *table = dwarf_diecu(die, &reader.unit, NULL, NULL)
+						 ? line_table_of(info, &reader.unit)
+						 : NULL;
+
+	if (table)
+		line_table_visit(table, start, end, add_row, &reader);
 }
 
 void debuginfo_frames_at(struct debuginfo *info, struct site site, struct source_frames *frames)

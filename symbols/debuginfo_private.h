@@ -2,6 +2,7 @@
 #pragma once
 
 #include "symbols/cursor.h"
+#include "symbols/dwp.h"
 #include "symbols/inlined.h"
 #include "util/map.h"
 
@@ -13,6 +14,19 @@ struct span {
 
 struct span_list {
 	ARRAY_OF(struct span);
+};
+
+struct split_units {
+	struct {
+		ARRAY_OF(struct dwp *);
+	} packages;
+	bool packages_sought;
+	char *package_reason; /* why a unit that they lack is not in the first; NULL if none is
+				 there */
+	struct map reasons;   /* a skeleton's Dwarf_CU, to why its unit is missing or to NULL */
+	size_t missing_count;
+	struct site first_site; /* in the first that is missing */
+	const char *first_reason;
 };
 
 struct debuginfo {
@@ -28,4 +42,12 @@ struct debuginfo {
 	struct map file_tables, line_tables; /* by Dwarf_CU */
 	struct inlined_index inlined;
 	Dwarf_CFI *eh_frame;
+	struct split_units split;
+	struct map dead_extents; /* by Dwarf_CU */
 };
+
+/* Replaces a skeleton by its unit in a .dwo or .dwp file, if that is found. */
+void debuginfo_follow_skeleton(struct debuginfo *info, Dwarf_Die *unit);
+void split_units_free(struct split_units *split);
+/* Whether a function, a unit's range or a sequence of lines that starts here is live code. */
+bool debuginfo_code_starts_at(struct debuginfo *info, uint64_t address);

@@ -273,6 +273,13 @@ Elf_Data *elf_file_data(struct elf_file *file, const char *name)
 	return data && data->d_buf ? data : NULL;
 }
 
+Elf_Data *elf_file_debug_data(struct elf_file *file, const char *name)
+{
+	_free_ char *older = xasprintf(".z%s", name + 1);
+
+	return elf_file_data(file, name) ?: elf_file_data(file, older);
+}
+
 bool elf_file_has_dwarf(struct elf_file *file)
 {
 	return elf_file_section(file, ".debug_info") || elf_file_section(file, ".zdebug_info");

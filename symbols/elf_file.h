@@ -39,6 +39,8 @@ const char *elf_file_section_name(struct elf_file *file, const GElf_Shdr *header
 Elf_Scn *elf_file_section(struct elf_file *file, const char *name);
 /* Its content as it is stored, or NULL. */
 Elf_Data *elf_file_data(struct elf_file *file, const char *name);
+/* The same for ".debug_NAME", which may also be called ".zdebug_NAME". */
+Elf_Data *elf_file_debug_data(struct elf_file *file, const char *name);
 /* The string at @offset, or NULL unless it ends inside @data. */
 const char *elf_data_string(const Elf_Data *data, size_t offset);
 bool elf_file_has_dwarf(struct elf_file *file);

@@ -1,5 +1,7 @@
 #include "symbols/file_table.h"
 
+#include "symbols/line_header.h"
+
 static const char *read_string(struct cursor *cursor)
 {
 	const char *text = (const char *)cursor->at;
@@ -14,7 +16,7 @@ static const char *folder_at(const struct file_table *folders, uint64_t index)
 }
 
 /* DWARF 5: a list of (meaning, form) pairs, then entries of that shape. */
-static void read_described(struct cursor *cursor, struct bytes strings,
+static void read_described(struct cursor *cursor, struct bytes strings, uint8_t offset_size,
 			   const struct file_table *folders, struct file_table *table)
 {
 	size_t fields = read_fixed(cursor, 1);
@@ -32,7 +34,7 @@ static void read_described(struct cursor *cursor, struct bytes strings,
 			if (meaning == DW_LNCT_path && form == DW_FORM_string)
 				entry.name = read_string(cursor);
 			else if (meaning == DW_LNCT_path && form == DW_FORM_line_strp)
-				entry.name = string_in(strings, read_value(cursor, form));
+				entry.name = string_in(strings, read_fixed(cursor, offset_size));
 			else if (meaning == DW_LNCT_directory_index)
 				entry.folder = folder_at(folders, read_value(cursor, form));
 			else
@@ -65,20 +67,18 @@ static void read_plain(struct cursor *cursor, const char *build_folder, struct f
 bool file_table_read(struct bytes lines, struct bytes line_strings, uint64_t offset,
 		     const char *build_folder, struct file_table *files)
 {
-	struct cursor cursor = cursor_at(lines, offset);
-	uint64_t length = read_fixed(&cursor, 4), version = read_fixed(&cursor, 2);
 	_array_ struct file_table folders = {};
+	struct line_header header;
+	struct cursor *cursor = &header.tables;
 
-	if (cursor.failed || length >= 0xfffffff0 || version < 2 || version > 5)
+	if (!line_header_read(lines, offset, &header))
 		return false;
-	/* Sizes, and the line program's parameters up to its count of opcodes. */
-	skip(&cursor, (version >= 5 ? 2 : 0) + 4 + (version >= 4 ? 5 : 4));
-	skip(&cursor, read_fixed(&cursor, 1) - 1);
-	if (version >= 5) {
-		read_described(&cursor, line_strings, &(struct file_table){}, &folders);
-		read_described(&cursor, line_strings, &folders, files);
+	if (header.version >= 5) {
+		read_described(cursor, line_strings, header.offset_size, &(struct file_table){},
+			       &folders);
+		read_described(cursor, line_strings, header.offset_size, &folders, files);
 	} else {
-		read_plain(&cursor, build_folder, &folders, files);
+		read_plain(cursor, build_folder, &folders, files);
 	}
-	return !cursor.failed;
+	return !cursor->failed;
 }

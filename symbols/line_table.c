@@ -1,14 +1,14 @@
 #include "symbols/line_table.h"
 
+#include "symbols/line_header.h"
 #include "util/array.h"
 
 #define ROWS_PER_BOOKMARK 128
 
-/* The registers that matter here, just after a row, and where the program goes on. */
+/* The registers just after a row, and where the program goes on. */
 struct machine {
 	const uint8_t *next;
-	uint64_t address;
-	struct line_position position;
+	struct line_state row;
 	bool sequence_ended;
 };
 
@@ -19,13 +19,10 @@ struct bookmark {
 };
 
 struct line_table {
-	const uint8_t *end;
-	const uint8_t *operand_counts; /* of the standard opcodes, from 1 on */
-	uint8_t first_special, line_range;
-	int8_t line_base;
+	struct line_header header;
 	struct {
 		ARRAY_OF(struct bookmark);
-	} bookmarks; /* by address */
+	} bookmarks; /* by address, and none overlap */
 };
 
 static uint32_t read_signed_leb(struct cursor *cursor)
@@ -37,24 +34,32 @@ static uint32_t read_signed_leb(struct cursor *cursor)
 	return bits && bits < 32 && cursor->at[-1] & 0x40 ? value | UINT32_MAX << bits : value;
 }
 
+static inline void advance(const struct line_header *header, struct line_state *row, uint64_t steps)
+{
+	row->address += steps * header->instruction_unit;
+	row->view = steps ? 0 : row->view;
+}
+
 static void run_extended(struct cursor *cursor, struct machine *machine)
 {
 	uint64_t size = read_leb(cursor);
 	struct cursor operands = *cursor;
 	uint64_t opcode = skip(cursor, size) && size ? read_fixed(&operands, 1) : 0;
 
-	if (opcode == DW_LNE_end_sequence)
+	if (opcode == DW_LNE_end_sequence) {
 		machine->sequence_ended = true;
-	else if (opcode == DW_LNE_set_address)
-		machine->address = read_fixed(&operands, size - 1);
-	else if (opcode == DW_LNE_define_file) /* the header's list of files is not all */
-		cursor->failed = true;
+	} else if (opcode == DW_LNE_set_address) {
+		machine->row.address = read_fixed(&operands, size - 1);
+		machine->row.view = 0;
+	}
 }
 
 /* Returns whether it made a row. */
-static bool run_standard(const struct line_table *table, struct cursor *cursor, uint8_t opcode,
+static bool run_standard(const struct line_header *header, struct cursor *cursor, uint8_t opcode,
 			 struct machine *machine)
 {
+	struct line_state *row = &machine->row;
+
 	switch (opcode) {
 	case 0:
 		run_extended(cursor, machine);
@@ -62,41 +67,50 @@ static bool run_standard(const struct line_table *table, struct cursor *cursor, 
 	case DW_LNS_copy:
 		return true;
 	case DW_LNS_advance_pc:
-		machine->address += read_leb(cursor);
+		advance(header, row, read_leb(cursor));
 		break;
 	case DW_LNS_advance_line:
-		machine->position.line += read_signed_leb(cursor);
+		row->line += read_signed_leb(cursor);
 		break;
 	case DW_LNS_set_file:
-		machine->position.file = read_leb(cursor);
+		row->file = read_leb(cursor);
+		break;
+	case DW_LNS_set_column:
+		row->column = read_leb(cursor);
+		break;
+	case DW_LNS_negate_stmt:
+		row->is_stmt = !row->is_stmt;
 		break;
 	case DW_LNS_const_add_pc:
-		machine->address += (UINT8_MAX - table->first_special) / table->line_range;
+		advance(header, row, (UINT8_MAX - header->first_special) / header->line_range);
 		break;
-	case DW_LNS_fixed_advance_pc:
-		machine->address += read_fixed(cursor, 2);
+	case DW_LNS_fixed_advance_pc: /* the one advance that does not start the views again */
+		row->address += read_fixed(cursor, 2);
 		break;
 	default:
-		for (uint8_t count = table->operand_counts[opcode - 1]; count; count--)
+		for (uint8_t count = header->operand_counts[opcode - 1]; count; count--)
 			read_leb(cursor);
 	}
 	return false;
 }
 
 /* False at the program's end, and if @cursor fails. */
-static inline bool next_row(const struct line_table *table, struct cursor *cursor,
+static inline bool next_row(const struct line_header *header, struct cursor *cursor,
 			    struct machine *machine)
 {
+	machine->row.view++;
 	if (machine->sequence_ended)
-		*machine = (struct machine){ .position = { 1, 1 } };
+		*machine = (struct machine){
+			.row = { .file = 1, .line = 1, .is_stmt = header->default_is_stmt }
+		};
 	while (cursor->at < cursor->end && !cursor->failed) {
 		uint8_t opcode = *cursor->at++;
 
-		if (opcode >= table->first_special) {
-			opcode -= table->first_special;
-			machine->address += opcode / table->line_range;
-			machine->position.line += table->line_base + opcode % table->line_range;
-		} else if (!run_standard(table, cursor, opcode, machine)) {
+		if (opcode >= header->first_special) {
+			opcode -= header->first_special;
+			advance(header, &machine->row, opcode / header->line_range);
+			machine->row.line += header->line_base + opcode % header->line_range;
+		} else if (!run_standard(header, cursor, opcode, machine)) {
 			continue;
 		}
 		machine->next = cursor->at;
@@ -105,70 +119,79 @@ static inline bool next_row(const struct line_table *table, struct cursor *curso
 	return false;
 }
 
-/* Leaves @cursor around the program. Only instructions that are counted in bytes are understood. */
-static bool read_header(struct cursor *cursor, struct line_table *table)
+/*
+ * Returns whether the sequence's addresses only go up. A bookmark starts at the first row of an
+ * address. Rows at the sequence's very end describe no code, and get none.
+ */
+static bool bookmark_sequence(struct line_table *table, struct cursor *cursor,
+			      struct machine *machine)
 {
-	uint64_t length = read_fixed(cursor, 4), version, header_size;
-	struct cursor header;
+	struct bookmark open = { *machine, machine->row.address };
+	bool ascends = true;
 
-	if (length >= 0xfffffff0 || length > (uint64_t)(cursor->end - cursor->at))
-		return false;
-	table->end = cursor->end = cursor->at + length;
-	version = read_fixed(cursor, 2);
-	skip(cursor, version >= 5 ? 2 : 0);
-	header_size = read_fixed(cursor, 4);
-	header = *cursor;
-	skip(cursor, header_size);
-	if (version < 2 || version > 5 || read_fixed(&header, 1) != 1 ||
-	    (version >= 4 && read_fixed(&header, 1) != 1))
-		return false;
-	skip(&header, 1); /* whether rows start as statements */
-	table->line_base = (int8_t)read_fixed(&header, 1);
-	table->line_range = read_fixed(&header, 1);
-	table->first_special = read_fixed(&header, 1);
-	table->operand_counts = skip(&header, table->first_special - 1ULL);
-	return table->line_range && !header.failed && !cursor->failed;
+	for (size_t rows = 1; !machine->sequence_ended; rows++) {
+		uint64_t previous = open.end;
+
+		if (!next_row(&table->header, cursor, machine))
+			return false;
+		open.end = machine->row.address;
+		ascends &= open.end >= previous;
+		if (machine->sequence_ended ? open.end > open.machine.row.address
+					    : rows >= ROWS_PER_BOOKMARK && open.end > previous) {
+			array_push(&table->bookmarks, open);
+			open.machine = *machine;
+			rows = 0;
+		}
+	}
+	return ascends;
 }
 
-/* False if a sequence's addresses go backwards, or it has no end. */
-static bool place_bookmarks(struct line_table *table, struct cursor *cursor)
+static int compare_addresses(const void *a, const void *b)
 {
-	struct machine machine = { .sequence_ended = true };
-	struct bookmark open = {};
-	bool discarded = false; /* the linker points such code at 0 */
-	size_t rows = 0;
-
-	while (next_row(table, cursor, &machine)) {
-		if (rows && machine.address < open.end)
-			return false;
-		discarded = rows ? discarded : !machine.address;
-		open.end = machine.address;
-		if (rows % ROWS_PER_BOOKMARK == 0 || machine.sequence_ended) {
-			if (rows && !discarded && open.machine.address < open.end)
-				array_push(&table->bookmarks, open);
-			open.machine = machine;
-		}
-		rows = machine.sequence_ended ? 0 : rows + 1;
-	}
-	return !rows && !cursor->failed;
+	return compare_numbers(((const struct bookmark *)a)->machine.row.address,
+			       ((const struct bookmark *)b)->machine.row.address);
 }
 
 static int compare_bookmarks(const void *a, const void *b)
 {
-	return compare_numbers(((const struct bookmark *)a)->machine.address,
-			       ((const struct bookmark *)b)->machine.address);
+	return compare_addresses(a, b)
+		       ?: compare_numbers((uintptr_t)((const struct bookmark *)a)->machine.next,
+					  (uintptr_t)((const struct bookmark *)b)->machine.next);
 }
 
-struct line_table *line_table_read(struct bytes lines, uint64_t offset)
+/* A linker that folds functions can leave a sequence for each. The first stays. */
+static void drop_overlaps(struct line_table *table)
+{
+	size_t kept = 0;
+
+	array_for_each(bookmark, &table->bookmarks)
+		if (!kept || bookmark->machine.row.address >= table->bookmarks.items[kept - 1].end)
+			table->bookmarks.items[kept++] = *bookmark;
+	table->bookmarks.count = kept;
+}
+
+struct line_table *line_table_read(struct bytes lines, uint64_t offset, line_sequence_test *is_live,
+				   void *context)
 {
 	struct line_table *table = xcalloc(1, sizeof(*table));
-	struct cursor cursor = cursor_at(lines, offset);
+	struct machine machine = { .sequence_ended = true };
+	struct cursor cursor = { .failed = true };
 
-	if (cursor.failed || !read_header(&cursor, table) || !place_bookmarks(table, &cursor)) {
+	if (line_header_read(lines, offset, &table->header))
+		cursor = table->header.program;
+	while (next_row(&table->header, &cursor, &machine)) {
+		size_t before = table->bookmarks.count;
+		uint64_t start = machine.row.address;
+
+		if (!bookmark_sequence(table, &cursor, &machine) || !is_live(start, context))
+			table->bookmarks.count = before;
+	}
+	if (cursor.failed) {
 		line_table_free(table);
 		return NULL;
 	}
 	array_sort(&table->bookmarks, compare_bookmarks);
+	drop_overlaps(table);
 	return table;
 }
 
@@ -179,21 +202,46 @@ void line_table_free(struct line_table *table)
 	free(table);
 }
 
-bool line_table_find(const struct line_table *table, uint64_t address,
-		     struct line_position *position)
+static size_t bookmarks_up_to(const struct line_table *table, uint64_t address)
 {
-	struct bookmark key = { .machine.address = address };
-	size_t before = array_upper_bound(&key, table->bookmarks.items, table->bookmarks.count,
-					  sizeof(key), compare_bookmarks);
+	struct bookmark key = { .machine.row.address = address };
+
+	return array_upper_bound(&key, table->bookmarks.items, table->bookmarks.count, sizeof(key),
+				 compare_addresses);
+}
+
+bool line_table_find(const struct line_table *table, uint64_t address, struct line_state *row)
+{
+	size_t before = bookmarks_up_to(table, address);
 	struct machine machine;
 	struct cursor cursor;
 
 	if (!before || address >= table->bookmarks.items[before - 1].end)
 		return false;
 	machine = table->bookmarks.items[before - 1].machine;
-	cursor = (struct cursor){ machine.next, table->end, false };
+	cursor = (struct cursor){ machine.next, table->header.program.end, false };
 	do
-		*position = machine.position;
-	while (next_row(table, &cursor, &machine) && machine.address <= address);
+		*row = machine.row;
+	while (next_row(&table->header, &cursor, &machine) && machine.row.address <= address);
 	return true;
+}
+
+void line_table_visit(const struct line_table *table, uint64_t start, uint64_t end,
+		      line_row_visitor *visit, void *context)
+{
+	for (size_t i = MAX(bookmarks_up_to(table, start), 1) - 1; i < table->bookmarks.count;
+	     i++) {
+		const struct bookmark *bookmark = &table->bookmarks.items[i];
+		struct machine machine = bookmark->machine;
+		struct cursor cursor = { machine.next, table->header.program.end, false };
+
+		while (machine.row.address < bookmark->end) {
+			struct line_state row = machine.row;
+
+			if (row.address >= end || !next_row(&table->header, &cursor, &machine))
+				return;
+			if (row.address >= start)
+				visit(&row, machine.row.address, context);
+		}
+	}
 }

@@ -41,8 +41,7 @@ void search_add_build_id(struct search *search)
 	}
 }
 
-/* The file's absolute path, as seen from the root that it is under. */
-static char *path_under_roots(const struct search_paths *paths, const char *path)
+char *search_path_under_roots(const struct search_paths *paths, const char *path)
 {
 	const char *roots[] = { paths->symfs, paths->root };
 
@@ -74,7 +73,7 @@ static void add_in_debug_folders(struct search *search, const char *folder, cons
 void search_add_companions(struct search *search, struct elf_file *file)
 {
 	const char *linked = dwelf_elf_gnu_debuglink(file->elf, &search->crc);
-	_free_ char *folder = path_under_roots(search->paths, file->path);
+	_free_ char *folder = search_path_under_roots(search->paths, file->path);
 	_free_ char *name = xstrdup(path_base(folder)), *dotted = NULL;
 	char *packed = strstr(name, ".ko.");
 

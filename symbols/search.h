@@ -27,6 +27,8 @@ _printf_(2, 3) void search_add(struct search *search, const char *format, ...);
 void search_add_build_id(struct search *search);
 /* Adds the places where a debugger looks for @file's debug data. */
 void search_add_companions(struct search *search, struct elf_file *file);
+/* The absolute path of a file, as seen from the root that it is under. The caller frees it. */
+char *search_path_under_roots(const struct search_paths *paths, const char *path);
 /* The first candidate of the right build, for the caller to close; or NULL. */
 struct elf_file *search_run(struct search *search);
 /* Asks the servers in DEBUGINFOD_URLS, if it is set. */

@@ -201,7 +201,7 @@ static void skim_units(struct debuginfo *info, int tag, const char *name, bool m
 	} else {
 		array_for_each(offset, &skim.matches)
 			if (dwarf_offdie(skim.dwarf, *offset, &unit))
-				die_list_add_unit(units, unit);
+				debuginfo_add_unit(info, unit, units);
 	}
 	array_free(&skim.matches);
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "symbols/debuginfo.h"
+#include "symbols/line_header.h"
 
 #define ABBREVIATION_LIMIT 2048
 /* The end of a unit is read by the careful path, so that the quick one needs no bounds checks. */
@@ -240,20 +241,18 @@ static bool dies_may_match(struct unit *unit)
 static bool header_may_match(const struct unit *unit)
 {
 	const struct skim_search *search = unit->search;
-	struct cursor cursor = cursor_at(search->lines, unit->line_table);
-	uint64_t length = read_fixed(&cursor, 4), version = read_fixed(&cursor, 2), size;
-	const uint8_t *header;
+	struct line_header header;
+	size_t size;
 
-	skip(&cursor, version >= 5 ? 2 : 0);
-	size = read_fixed(&cursor, 4);
-	header = skip(&cursor, size);
-	if (!header || cursor.failed || length >= 0xfffffff0 ||
-	    memmem(header, size, search->name, search->literal_length + 1))
+	if (!line_header_read(search->lines, unit->line_table, &header))
 		return true;
-	for (size_t at = 0; version >= 5 && at + 4 <= size; at++) {
+	size = header.tables.end - header.tables.at;
+	if (memmem(header.tables.at, size, search->name, search->literal_length + 1))
+		return true;
+	for (size_t at = 0; header.version >= 5 && at + 4 <= size; at++) {
 		uint32_t offset;
 
-		memcpy(&offset, header + at, sizeof(offset));
+		memcpy(&offset, header.tables.at + at, sizeof(offset));
 		if (offset < search->line_strings.size && search->names_file[offset])
 			return true;
 	}
