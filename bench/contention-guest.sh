@@ -48,7 +48,7 @@ count_steps() {
 	local load steps
 
 	for load in $WORKLOADS; do
-		read -r _ steps _ < <(load "$load" "$SECONDS_EACH" 4)
+		read -r _ steps _ < <(load "$load" "$SECONDS_EACH" 4) || return
 		sample "steps of $load" "$1" "$steps"
 	done >/tmp/samples
 }
@@ -67,7 +67,10 @@ note_program_times() {
 
 under_tool() {
 	command_for "$1"
-	"${words[@]}" bash -c "$2 $1" &>/tmp/report
+	rm -f /tmp/finished
+	# A tool's status does not tell its command's.
+	"${words[@]}" bash -ec "$2 $1; : >/tmp/finished" &>/tmp/report
+	[ -e /tmp/finished ] || { cat /tmp/report >&2 && return 1; }
 }
 
 # The kernel's own timing of each tool's programs.
@@ -77,7 +80,8 @@ program_times() {
 	sysctl -q kernel.bpf_stats_enabled=0
 	jq -rs --arg tool "$1" '
 		def growth($before; $after; $name; $key): [$after, $before |
-			map(select(.name // "" | test("^(lp_wait|contention)_" + $name[:4]))[$key]) | add // 0] |
+			map(select(.name // "" | test("^(lp_wait|contention)_" + $name[:4]))[$key]) | add //
+			error("\($tool) has no program for the \($name) of a wait")] |
 			.[0] - .[1];
 		range(0; length; 3) as $at | .[$at:$at + 3] as [$load, $before, $after] |
 		("begin", "end") as $name | growth($before; $after; $name; "run_cnt") as $runs |

@@ -1,6 +1,8 @@
 # `make test`, its parts, and `make demo`. docs/testing.md describes them.
 JOBS ?= $(shell nproc)
-KERNELS ?= k61 k612 k73 k510 krt
+# The slowest first, so that no core is left idle at the end.
+KERNELS ?= k73 k61 k612 k510 krt
+SANITIZED_KERNELS ?= k73
 RESULTS := $(BUILD)/results
 SUBMAKE = $(MAKE) --no-print-directory -j$(JOBS)
 export BUILD
@@ -41,7 +43,9 @@ $(RESULTS)/cli-%.tap: tests/cli/%.bats $(BUILD)/lprobe $(BUILD)/san/lprobe fixtu
 	scripts/record-tap $@ $< bats --tap --print-output-on-failure $<
 
 $(RESULTS)/guest-%.tap: $(BUILD)/lprobe fixtures FORCE
-	scripts/record-tap $@ "the tests on $*" tests/vm/run -k $*
+	scripts/record-tap $@ "the tests on $*" tests/vm/run -k $* $(if $(filter $*,$(SANITIZED_KERNELS)),-S)
+
+$(SANITIZED_KERNELS:%=$(RESULTS)/guest-%.tap): $(BUILD)/san/lprobe
 
 $(RESULTS)/long-%.tap: $(BUILD)/lprobe fixtures FORCE
 	GUEST_TIMEOUT=7200 scripts/record-tap $@ "the long tests on $*" \

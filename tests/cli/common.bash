@@ -7,6 +7,13 @@ BUILD=$(cd "$PROJECT" && realpath "${BUILD:-build}")
 PATH=$BUILD/san:$BUILD/fixtures:$PATH
 # shellcheck source=tests/helpers.bash
 . "$PROJECT/tests/helpers.bash"
+# shellcheck source=tests/sanitizers.bash
+. "$PROJECT/tests/sanitizers.bash"
+watch_sanitizers "$BATS_RUN_TMPDIR/sanitizers"
+
+teardown_file() {
+	assert_no_sanitizer_report
+}
 
 setup() {
 	cd "$BATS_TEST_TMPDIR" || return

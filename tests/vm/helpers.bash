@@ -55,5 +55,6 @@ kernel_complaints() {
 			if (!left) print test
 			left = 30
 		}
-		left { print; left-- }'
+		left { print; left-- }
+		END { if (!NR) print "the log cannot be read" }'
 }

@@ -5,7 +5,13 @@ BEGIN { file_kernels = "k61 k612 k73" }
 
 # A "kernels:" line is for the test right below it, or else for the rest of the file.
 pending != "" && !/^(@test|#)/ { file_kernels = pending; pending = "" }
-/^# kernels: / { pending = substr($0, 12) }
+/^# kernels: / {
+	pending = substr($0, 12)
+	if (pending !~ /^((k510|k61|k612|krt|k73|kshuf|all)( |$))+$/) {
+		print FILENAME ":" FNR ": no such kernels: " pending >"/dev/stderr"
+		exit 2
+	}
+}
 
 /^@test .*\{$/ {
 	name = substr($0, 7, length($0) - 8)
