@@ -3,6 +3,7 @@
 
 #include "probe/describe.h"
 #include "probe/kernel_target.h"
+#include "symbols/call_entry.h"
 #include "symbols/insn.h"
 #include "symbols/layout.h"
 #include "symbols/patched.h"
@@ -141,5 +142,5 @@ struct error *kernel_refusal(struct target *base, const struct place *place, boo
 	if (is_return && return_probe_can_deadlock(name))
 		return error_hint(error_failed("a return probe on %s can deadlock", name),
 				  "`lprobe contention` measures the time spent there");
-	return NULL;
+	return is_return ? call_entry_check(place->image, place->symbol) : NULL;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "probe/rust_names.h"
 #include "symbols/livepatch.h"
 #include "util/log.h"
 
@@ -28,13 +29,19 @@ static bool lists_function(struct module *module, const char *pattern)
 static void list_images(struct target *base, const struct spec *spec, struct image_list *images)
 {
 	struct kernel_target *target = (struct kernel_target *)base;
+	_strings_ struct strings in_rust = {};
 
 	if (target->offline || target->only) {
 		array_push(images, target->offline ?: module_image(target->only));
 		return;
 	}
+	if (spec && spec->function)
+		array_for_each(ksym, kernel_kallsyms(target->kernel))
+			if (ksym->module && rust_symbol_matches(ksym->name, spec->function))
+				strings_add_once(&in_rust, ksym->module);
 	array_for_each(module, kernel_modules(target->kernel))
 		if (!spec || !module_name(*module) || module_has_image(*module) ||
+		    strings_contain(&in_rust, module_name(*module)) ||
 		    module_has_debug_file(*module) ||
 		    (spec->function && lists_function(*module, spec->function)))
 			array_push(images, module_image(*module));

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "probe/rust_names.h"
 #include "symbols/insn.h"
 #include "symbols/kallsyms.h"
 #include "symbols/line.h"
@@ -111,7 +112,7 @@ static struct error *find_entries(struct image *image, const struct lookup *look
 		.limit = lookup->limit,
 	};
 
-	return places_of_function(image, &query, entries);
+	return places_of_kernel_function(image, &query, entries);
 }
 
 static struct error *find_in(const struct image_list *images, const struct lookup *lookup,

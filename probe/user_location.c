@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "probe/user_target.h"
+#include "symbols/call_entry.h"
 #include "symbols/user_code.h"
 
 /* A return probe swaps the return address on the stack, which these functions use themselves. */
@@ -37,7 +38,7 @@ static struct error *return_refusal(const struct binary *binary, const struct pl
 	if (reads_return_address(place->function) || reads_return_address(place->symbol->name))
 		return error_failed("%s uses its own return address, which a return probe replaces",
 				    place->function);
-	return NULL;
+	return call_entry_check(place->image, place->symbol);
 }
 
 static uint64_t offset_in_symbol(const struct place *place)

@@ -8,6 +8,7 @@
 #include "symbols/insn.h"
 #include "symbols/patched.h"
 #include "symbols/plt.h"
+#include "symbols/unwind.h"
 
 /* It bounds the time and memory that one function can take. */
 #define PART_SIZE_LIMIT (4U << 20)
@@ -33,6 +34,8 @@ void image_forget_code(struct image *image)
 	map_free(&image->functions);
 	map_free(&image->imports);
 	decoder_free(image->decoder);
+	unwinder_free(image->unwinder);
+	array_free(&image->outward_jumps);
 }
 
 static bool has_part(const struct function *function, const struct symbol *part)

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "symbols/debuginfo.h"
+#include "symbols/folded.h"
 #include "symbols/function_private.h"
 #include "symbols/image_private.h"
 #include "util/log.h"
@@ -44,6 +45,7 @@ void image_free(struct image *image)
 	for (size_t i = 0; i < CODE_TABLE_COUNT; i++)
 		array_free(&image->code_tables[i]);
 	image_forget_code(image);
+	folding_free(image);
 	array_free(&image->symbols);
 	array_free(&image->sections);
 	free(image->section_of_index);
@@ -349,6 +351,7 @@ static int suffix_role(const char *dot)
 		{ "specialized", ROLE_CLONE }, { "llvm", ROLE_PLAIN },
 		{ "lto_priv", ROLE_PLAIN },    { "__uniq", ROLE_PLAIN },
 		{ "localalias", ROLE_PLAIN },  { "warm", ROLE_COLD },
+		{ "cfi", ROLE_PLAIN },	       { "cfi_jt", ROLE_PLAIN },
 		{ "__part", ROLE_COLD },       { "eh", ROLE_COLD },
 	};
 	size_t length = strcspn(++dot, ".");

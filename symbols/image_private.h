@@ -39,6 +39,12 @@ enum {
 	CODE_TABLE_COUNT
 };
 
+/* What may be a jump out of a function. */
+struct outward_jump {
+	uint64_t to;
+	struct site from;
+};
+
 /* How an image that belongs to a loaded module asks the running kernel for what its file lacks. */
 struct live_ops {
 	size_t (*read)(struct module *module, struct site site, void *into, size_t size);
@@ -77,6 +83,12 @@ struct image {
 	bool imports_read;
 	struct map functions; /* those that were decoded, by address and size */
 	struct decoder *decoder;
+	struct unwinder *unwinder;
+	struct {
+		ARRAY_OF(struct outward_jump); /* by target */
+		bool read;
+	} outward_jumps;
+	struct folding *folding;
 
 	struct debuginfo *debuginfo;
 	bool debuginfo_tried;

@@ -279,6 +279,7 @@ static void describe_operands(struct insn *insn)
 				register_number(op->mem.base),
 				register_number(op->mem.index),
 				op->mem.scale,
+				op->size,
 				.present = true,
 				.written = !i && !only_reads && insn->detail->id != X86_INS_CMP &&
 					   insn->detail->id != X86_INS_TEST,
@@ -289,25 +290,60 @@ static void describe_operands(struct insn *insn)
 				 str_starts(insn->target_name ?: "", "__x86_indirect_");
 }
 
-static uint32_t registers_written(const struct decoder *decoder, const cs_insn *detail)
+static uint32_t register_bits(const uint16_t *names, size_t count)
 {
-	uint8_t read_count, count;
-	cs_regs read, written;
 	uint32_t bits = 0;
 
-	if (cs_regs_access(decoder->handle, detail, read, &read_count, written, &count))
-		return ALL_REGISTERS;
-	for (int i = 0; i < count; i++)
-		if (register_number(written[i]) != NO_REGISTER)
-			bits |= 1U << register_number(written[i]);
-	/* What capstone has wrong or leaves out. */
-	if (detail->id == X86_INS_TEST || detail->id == X86_INS_NOP)
-		return 0;
-	if (detail->id == X86_INS_CMPXCHG || detail->id == X86_INS_SYSCALL)
-		bits |= 1U << register_number(X86_REG_RAX);
-	if (detail->id == X86_INS_SYSCALL)
-		bits |= 1U << register_number(X86_REG_RCX) | 1U << register_number(X86_REG_R11);
+	for (size_t i = 0; i < count; i++)
+		if (register_number(names[i]) != NO_REGISTER)
+			bits |= 1U << register_number(names[i]);
 	return bits;
+}
+
+#define REGISTER_BITS(...)                               \
+	register_bits((const uint16_t[]){ __VA_ARGS__ }, \
+		      ARRAY_SIZE(((const uint16_t[]){ __VA_ARGS__ })))
+
+/* Such as xor of a register with itself. */
+static bool ignores_old_value(const cs_insn *detail)
+{
+	const cs_x86_op *first = &detail->detail->x86.operands[0], *second = first + 1;
+
+	if (detail->detail->x86.op_count != 2 || first->type != X86_OP_REG)
+		return false;
+	if (second->type == X86_OP_REG)
+		return first->reg == second->reg &&
+		       (detail->id == X86_INS_XOR || detail->id == X86_INS_SUB ||
+			detail->id == X86_INS_SBB);
+	return second->type == X86_OP_IMM &&
+	       ((detail->id == X86_INS_AND && !second->imm) ||
+		(detail->id == X86_INS_OR &&
+		 (second->imm == -1 || (first->size == 4 && second->imm == UINT32_MAX))));
+}
+
+static void describe_registers(const struct decoder *decoder, struct insn *insn)
+{
+	unsigned int id = insn->detail->id;
+	uint8_t read_count, write_count;
+	cs_regs read, written;
+
+	if (id == X86_INS_NOP)
+		return;
+	if (cs_regs_access(decoder->handle, insn->detail, read, &read_count, written,
+			   &write_count)) {
+		insn->reads = insn->writes = ALL_REGISTERS;
+		return;
+	}
+	insn->reads = ignores_old_value(insn->detail) ? 0 : register_bits(read, read_count);
+	/* From here on is what capstone has wrong or leaves out. */
+	insn->writes = id == X86_INS_TEST ? 0 : register_bits(written, write_count);
+	if (id == X86_INS_CMPXCHG)
+		insn->writes |= REGISTER_BITS(X86_REG_RAX);
+	if (id == X86_INS_SYSCALL) {
+		insn->writes |= REGISTER_BITS(X86_REG_RAX, X86_REG_RCX, X86_REG_R11);
+		insn->reads |= REGISTER_BITS(X86_REG_RAX, X86_REG_RDI, X86_REG_RSI, X86_REG_RDX,
+					     X86_REG_R10, X86_REG_R8, X86_REG_R9);
+	}
 }
 
 static struct insn blank_insn(struct site site, size_t size)
@@ -331,7 +367,7 @@ bool decoder_read(struct decoder *decoder, struct site site, struct insn *insn)
 	insn->detail = decoder->scratch;
 	insn->flow = flow_of(decoder, insn->detail);
 	insn->effect = effect_of(insn->detail);
-	insn->writes = registers_written(decoder, insn->detail);
+	describe_registers(decoder, insn);
 	find_target(decoder->image, insn);
 	describe_operands(insn);
 	if (insn->flow == FLOW_JUMP && insn->target_name &&
@@ -366,7 +402,8 @@ bool decoder_read_any(struct decoder *decoder, struct site site, struct insn *in
 		return true;
 	length = length ?: system_insn_length(code, size);
 	*insn = blank_insn(site, length);
-	insn->writes = ALL_REGISTERS & ~(1U << register_number(X86_REG_RSP));
+	insn->reads = ALL_REGISTERS;
+	insn->writes = ALL_REGISTERS & ~REGISTER_BITS(X86_REG_RSP);
 	return length;
 }
 
@@ -385,6 +422,46 @@ bool insn_branches_if_above(struct image *image, const struct insn *insn)
 
 	return !error_ignore(image_decoder(image, &decoder)) &&
 	       decoder_read(decoder, insn->site, &again) && again.detail->id == X86_INS_JA;
+}
+
+bool insn_on_stack(const struct insn *insn)
+{
+	return insn->memory.base == register_number(X86_REG_RSP);
+}
+
+bool insn_only_moves_frame(const struct insn *insn)
+{
+	int8_t frame = register_number(X86_REG_RBP), stack = register_number(X86_REG_RSP);
+
+	return (insn->effect == EFFECT_PUSH && insn->source == frame) ||
+	       (insn->effect == EFFECT_POP && insn->reg == frame) ||
+	       (insn->effect == EFFECT_COPY && insn->reg == frame && insn->source == stack);
+}
+
+void insn_scan_jumps(struct image *image, const struct section *section, jump_visitor *visit,
+		     void *context)
+{
+	const uint8_t *code = section->bytes;
+
+	for (uint64_t at = 0; at + 2 <= section->size; at++) {
+		uint64_t end = at + 2;
+		int32_t distance = (int32_t)(code[at + 1] ^ 0x80) - 0x80;
+		struct site to;
+
+		if (code[at] == 0xe9 || (code[at] == 0x0f && (code[at + 1] & 0xf0) == 0x80)) {
+			end = at + (code[at] == 0xe9 ? 5 : 6);
+			if (end > section->size)
+				continue;
+			memcpy(&distance, code + end - sizeof(distance), sizeof(distance));
+		} else if (code[at] != 0xeb && (code[at] & 0xf0) != 0x70) {
+			continue;
+		}
+		if (image_site_at(image,
+				  (struct link_address){ section->link_start + end + distance },
+				  &to) &&
+		    to.section->executable)
+			visit(context, (struct site){ section, at }, to);
+	}
 }
 
 struct error *insn_check_boundary(struct image *image, const struct symbol *function,

@@ -21,6 +21,15 @@ bool decoder_read_any(struct decoder *decoder, struct site site, struct insn *in
 struct error *image_decoder(struct image *image, struct decoder **decoder);
 /* The length of the VEX or EVEX instruction at @code, and its opcode; 0 for any other. */
 size_t vector_insn_length(const uint8_t *code, size_t size, uint8_t *opcode);
+/* Whether its memory operand is relative to the stack pointer. */
+bool insn_on_stack(const struct insn *insn);
+/* Whether it saves, sets or restores the frame pointer. */
+bool insn_only_moves_frame(const struct insn *insn);
+
+typedef void jump_visitor(void *context, struct site from, struct site to);
+/* Visits whatever looks like a direct jump, without decoding: far quicker, but some are none. */
+void insn_scan_jumps(struct image *image, const struct section *section, jump_visitor *visit,
+		     void *context);
 /* Whether a branch is taken if the unsigned value that was compared is the greater. */
 bool insn_branches_if_above(struct image *image, const struct insn *insn);
 

@@ -33,6 +33,7 @@ struct insn_memory {
 	int64_t displacement;
 	int8_t base, index;
 	uint8_t scale;
+	uint8_t size; /* of what is read or written */
 	bool present;
 	bool written;
 };
@@ -62,6 +63,7 @@ struct insn {
 	/* The kernel switches it between a nop and a jump to @target. Set by function_decode(). */
 	bool jump_label;
 	uint32_t writes; /* a bit for each general register; a call's callee is not counted */
+	uint32_t reads;	 /* likewise, those whose value it uses */
 	int64_t constant;
 	struct insn_memory memory;
 

@@ -125,19 +125,29 @@ static void add_signature(struct text *name, Dwarf_Die *function)
 	text_add(name, ")");
 }
 
-char *die_source_name(Dwarf_Die *function)
+static const char *linkage_name(Dwarf_Die *function)
 {
-	const char *plain = dwarf_diename(function), *linked;
-	struct text name = {};
 	Dwarf_Attribute value;
-	Dwarf_Die unit;
-	char *demangled;
-	int language;
 
-	linked = dwarf_formstring(
+	return dwarf_formstring(
 		dwarf_attr_integrate(function, DW_AT_linkage_name, &value)
 			?: dwarf_attr_integrate(function, DW_AT_MIPS_linkage_name, &value));
-	demangled = linked ? demangle(linked) : NULL;
+}
+
+const char *die_symbol_name(Dwarf_Die *function)
+{
+	return linkage_name(function) ?: dwarf_diename(function);
+}
+
+char *die_source_name(Dwarf_Die *function)
+{
+	const char *plain = dwarf_diename(function), *linked = linkage_name(function);
+	_free_ char *base = linked ? xstrndup(linked, symbol_base_length(linked)) : NULL;
+	char *demangled = base ? demangle(base) : NULL;
+	struct text name = {};
+	Dwarf_Die unit;
+	int language;
+
 	language = dwarf_srclang(dwarf_diecu(function, &unit, NULL, NULL));
 	if (demangled || !plain || language_is_c(language) || language == DW_LANG_Go)
 		return demangled ?: xstrdup(plain);

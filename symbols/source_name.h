@@ -9,6 +9,8 @@ char *demangle(const char *symbol);
 char *symbol_source_name(const char *symbol);
 /* The name of a function's DIE, as demangle() would give it, or nearly. The caller frees it. */
 char *die_source_name(Dwarf_Die *function);
+/* What the symbol of a function's DIE is called, but for suffixes; or NULL. */
+const char *die_symbol_name(Dwarf_Die *function);
 /* The length of a name without its signature. */
 size_t name_without_signature(const char *name);
 /* One spelling for what can be written in several ways. The caller frees it. */

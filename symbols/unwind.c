@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "symbols/debuginfo.h"
+#include "symbols/image_private.h"
 
 enum {
 	REGISTER_BP = 6,
@@ -41,24 +42,23 @@ static int64_t saved_at(Dwarf_Frame *frame, int number)
 	return (int64_t)ops[1].number;
 }
 
-static Dwarf_Frame *find_frame(struct unwinder *unwinder, struct site site)
+static Dwarf_Frame *frame_in(Dwarf_CFI *table, struct site site)
 {
-	struct debuginfo *info;
 	Dwarf_Frame *frame;
-	Dwarf_CFI *table;
 
-	if (unwinder->eh_frame &&
-	    !dwarf_cfi_addrframe(unwinder->eh_frame, site_link(site).value, &frame))
-		return frame;
-	/* Code that was built without unwind tables may have them in its debug data. */
-	info = unwinder->eh_frame ? image_debuginfo(unwinder->image) : NULL;
-	table = info ? dwarf_getcfi(debuginfo_dwarf(info)) : NULL;
 	return table && !dwarf_cfi_addrframe(table, site_link(site).value, &frame) ? frame : NULL;
 }
 
-bool unwinder_layout(struct unwinder *unwinder, struct site site, struct frame_layout *layout)
+/* Code that was built without unwind tables may have them in its debug data. */
+static Dwarf_Frame *debug_frame_at(struct image *image, struct site site)
 {
-	_free_ Dwarf_Frame *frame = find_frame(unwinder, site);
+	struct debuginfo *info = image_debuginfo(image);
+
+	return info ? frame_in(dwarf_getcfi(debuginfo_dwarf(info)), site) : NULL;
+}
+
+static bool read_layout(Dwarf_Frame *frame, struct frame_layout *layout)
+{
 	Dwarf_Op *ops;
 	size_t count;
 
@@ -68,6 +68,37 @@ bool unwinder_layout(struct unwinder *unwinder, struct site site, struct frame_l
 	*layout = (struct frame_layout){ ops->number == REGISTER_BP, (int64_t)ops->number2,
 					 saved_at(frame, REGISTER_BP) };
 	return saved_at(frame, REGISTER_RETURN) == -(int64_t)sizeof(uint64_t);
+}
+
+bool unwinder_layout(struct unwinder *unwinder, struct site site, struct frame_layout *layout)
+{
+	_free_ Dwarf_Frame *frame = frame_in(unwinder->eh_frame, site);
+
+	if (!frame && unwinder->eh_frame)
+		frame = debug_frame_at(unwinder->image, site);
+	return read_layout(frame, layout);
+}
+
+enum frame_state frame_state_at(struct image *image, struct site site)
+{
+	enum frame_state state =
+		image->kind == IMAGE_PROGRAM ? FRAME_UNKNOWN : orc_frame_state_at(image, site);
+	_free_ Dwarf_Frame *frame = NULL;
+	struct frame_layout layout;
+
+	if (state != FRAME_UNKNOWN)
+		return state;
+	if (image->kind == IMAGE_PROGRAM) {
+		image->unwinder = image->unwinder ?: unwinder_new(image);
+		frame = frame_in(image->unwinder->eh_frame, site);
+	}
+	frame = frame ?: debug_frame_at(image, site);
+	if (!frame)
+		return FRAME_UNKNOWN;
+	return read_layout(frame, &layout) && !layout.from_frame_pointer &&
+			       layout.size == sizeof(uint64_t)
+		       ? FRAME_EMPTY
+		       : FRAME_OPEN;
 }
 
 struct index_entry {

@@ -19,3 +19,14 @@ void unwinder_free(struct unwinder *unwinder);
 bool unwinder_layout(struct unwinder *unwinder, struct site site, struct frame_layout *layout);
 /* The start of the function that holds @site, also of one that has no symbol. */
 bool function_start(struct image *image, struct site site, struct site *start);
+
+enum frame_state {
+	FRAME_UNKNOWN,
+	FRAME_EMPTY, /* the return address is on top of the stack, as at an entry or a tail call */
+	FRAME_OPEN,
+};
+
+/* By the unwind data of any image. */
+enum frame_state frame_state_at(struct image *image, struct site site);
+/* By the kernel's ORC tables alone. */
+enum frame_state orc_frame_state_at(struct image *image, struct site site);

@@ -1,0 +1,148 @@
+#include "symbols/call_entry.h"
+
+#include <string.h>
+
+#include "symbols/function.h"
+#include "symbols/image_private.h"
+#include "symbols/insn.h"
+#include "symbols/unwind.h"
+
+/* A landing pad, ftrace's call, a frame pointer's push and pop, and the jump. */
+#define THUNK_SIZE_LIMIT 24
+
+static void note_jump(void *context, struct site from, struct site to)
+{
+	struct image *image = context;
+	const struct symbol *source = image_symbol_at(image, from);
+
+	if (!source || !symbol_covers(source, to))
+		array_push(&image->outward_jumps,
+			   (struct outward_jump){ site_link(to).value, from });
+}
+
+static int compare_jumps(const void *a, const void *b)
+{
+	return compare_numbers(((const struct outward_jump *)a)->to,
+			       ((const struct outward_jump *)b)->to);
+}
+
+static bool is_real_jump(struct image *image, struct site from, struct site to)
+{
+	_cleanup_(function_freep) struct function *function = NULL;
+	const struct symbol *symbol = image_symbol_at(image, from);
+	struct symbol nameless = { .name = "" };
+	const struct insn *insn;
+
+	if (!symbol && !function_start(image, from, &nameless.site))
+		return false;
+	nameless.size = from.offset - nameless.site.offset + 1;
+	if (error_ignore(function_read(image, symbol ?: &nameless, &function)))
+		return false;
+	insn = function_insn_around(function, from);
+	return insn && insn_is_jump(insn) && site_equal(insn->target, to);
+}
+
+/* Hand-written unwind data often calls a fragment an entry, as .cfi_startproc does by itself. */
+static bool find_jump_from_frame(struct image *image, struct site site, struct site *from)
+{
+	const struct outward_jump key = { .to = site_link(site).value };
+	size_t at;
+
+	if (!image->outward_jumps.read) {
+		array_for_each(section, &image->sections)
+			if (section->executable && section->bytes)
+				insn_scan_jumps(image, section, note_jump, image);
+		array_sort(&image->outward_jumps, compare_jumps);
+		image->outward_jumps.read = true;
+	}
+	at = array_upper_bound(&key, image->outward_jumps.items, image->outward_jumps.count,
+			       sizeof(key), compare_jumps);
+	while (at-- && image->outward_jumps.items[at].to == key.to) {
+		*from = image->outward_jumps.items[at].from;
+		if (frame_state_at(image, *from) == FRAME_OPEN && is_real_jump(image, *from, site))
+			return true;
+	}
+	return false;
+}
+
+static bool is_run_into_from_frame(struct image *image, struct site site)
+{
+	_cleanup_(function_freep) struct function *function = NULL;
+	struct site last = site_add(site, -1);
+	const struct symbol *before = site.offset ? image_symbol_at(image, last) : NULL;
+	const struct insn *insn;
+
+	if (!before || frame_state_at(image, last) != FRAME_OPEN ||
+	    error_ignore(function_read(image, before, &function)))
+		return false;
+	insn = function_insn_around(function, last);
+	/* A pop may have emptied the frame, and a nop only pads a call that does not return. */
+	return insn && (insn->flow == FLOW_NEXT || insn->flow == FLOW_BRANCH) &&
+	       insn->effect != EFFECT_NONE && insn->effect != EFFECT_POP;
+}
+
+struct error *call_entry_check(struct image *image, const struct symbol *symbol)
+{
+	enum frame_state state = frame_state_at(image, symbol->site);
+	struct site from;
+
+	if (state == FRAME_OPEN)
+		return error_failed("%s is not called: its unwind data shows no return address on "
+				    "top of the stack",
+				    symbol->name);
+	if (image->kind != IMAGE_PROGRAM)
+		return NULL;
+	if (state == FRAME_UNKNOWN)
+		return error_hint(
+			error_failed("no unwind data shows that %s is called, and if it "
+				     "is not, a return probe corrupts the stack",
+				     symbol->name),
+			"install the debug file, or probe a return instruction with +OFFSET");
+	if (find_jump_from_frame(image, symbol->site, &from) ||
+	    is_run_into_from_frame(image, symbol->site))
+		return error_failed("%s is reached from inside another function's frame, so a "
+				    "return probe would corrupt the stack",
+				    symbol->name);
+	return NULL;
+}
+
+bool call_entry_is_in_loop(struct image *image, const struct symbol *symbol, struct site site)
+{
+	_cleanup_(function_freep) struct function *function = NULL;
+	const struct basic_block *block;
+	const struct insn *insn;
+
+	if (error_ignore(function_read(image, symbol, &function)))
+		return false;
+	insn = function_insn_at(function, site);
+	block = insn ? function_block_of(function, insn) : NULL;
+	if (!block)
+		return false;
+	array_for_each(before, &block->predecessors)
+		if (!function->blocks.items[*before].guessed &&
+		    function_jump_target(function,
+					 block_last(function, &function->blocks.items[*before])) ==
+			    block_first(function, block))
+			return true;
+	return false;
+}
+
+bool symbol_only_jumps(struct image *image, const struct symbol *symbol, struct site *target)
+{
+	struct decoder *decoder = NULL;
+	struct insn insn;
+
+	if (symbol->size > THUNK_SIZE_LIMIT || error_ignore(image_decoder(image, &decoder)))
+		return false;
+	for (struct site at = symbol->site;
+	     symbol_covers(symbol, at) && decoder_read(decoder, at, &insn); at = insn_end(&insn)) {
+		if (insn.flow == FLOW_JUMP) {
+			*target = insn.target;
+			return !insn.indirect && target->section && !symbol_covers(symbol, *target);
+		}
+		if (insn.effect != EFFECT_NONE && !insn_only_moves_frame(&insn) &&
+		    !str_equal(insn.target_name, "__fentry__"))
+			return false;
+	}
+	return false;
+}
