@@ -23,12 +23,14 @@ __asm__(".pushsection .rodata\n"
 extern const char aggregator_object[], aggregator_object_end[];
 
 #define CONTEXTS 4096
+/* In weeks, a machine may come to have many more threads than it had at the start. */
+#define LONG_RUN_CONTEXTS 16384
 #define QUEUES 8192
 
 static const uint32_t table_sizes[TABLE_COUNT] = {
-	[TABLE_ROWS] = 4096,	    [TABLE_STACKS] = 4096,     [TABLE_CACHES] = 1024,
-	[TABLE_SCOPE_PATHS] = 2048, [TABLE_INSTANCES] = 16384, [TABLE_TASKS] = 16384,
-	[TABLE_CGROUPS] = 2048,	    [TABLE_HOLDERS] = 8192,
+	[TABLE_ROWS] = 4096,   [TABLE_SPARE_ROWS] = 1024,  [TABLE_STACKS] = 4096,
+	[TABLE_CACHES] = 1024, [TABLE_SCOPE_PATHS] = 2048, [TABLE_INSTANCES] = 16384,
+	[TABLE_TASKS] = 16384, [TABLE_CGROUPS] = 2048,	   [TABLE_HOLDERS] = 8192,
 };
 
 struct mapping {
@@ -150,7 +152,7 @@ struct settings *aggregator_settings(struct aggregator *aggregator)
 
 uint32_t aggregator_stack_ids(const struct aggregator *aggregator)
 {
-	return 1 + table_sizes[TABLE_STACKS] * aggregator->scale;
+	return 1 + table_sizes[TABLE_STACKS] * aggregator->scale * aggregator->settings.bank_count;
 }
 
 uint32_t aggregator_add_scope(struct aggregator *aggregator)
@@ -210,7 +212,8 @@ struct error *aggregator_open(uint32_t scale, struct aggregator **opened)
 		bpf_map__set_autocreate(map, bpf_map__is_internal(map));
 	aggregator->object = object;
 	aggregator->scale = scale;
-	aggregator->settings = (struct settings){ .cpu_count = cpus, .types = UINT32_MAX };
+	aggregator->settings =
+		(struct settings){ .bank_count = 1, .cpu_count = cpus, .types = UINT32_MAX };
 	aggregator_use_program(aggregator, "lp_peek");
 	aggregator_use_program(aggregator, "lp_find_self");
 	*opened = take(aggregator);
@@ -218,43 +221,51 @@ struct error *aggregator_open(uint32_t scale, struct aggregator **opened)
 }
 
 /* Every thread that is there now may come to wait. */
-static uint32_t context_count(uint32_t scale)
+static uint32_t context_count(const struct aggregator *aggregator)
 {
 	_free_ char *load = file_read_line("/proc/loadavg");
 	const char *threads = load ? strchr(load, '/') : NULL;
 
-	return CONTEXTS * scale + (threads ? strtoul(threads + 1, NULL, 10) : 0);
+	return (aggregator->settings.bank_count > 1 ? LONG_RUN_CONTEXTS : CONTEXTS) *
+		       aggregator->scale +
+	       (threads ? strtoul(threads + 1, NULL, 10) : 0);
 }
 
 static void size_maps(struct aggregator *aggregator)
 {
-	static const char *const own_maps[] = { "rows", "stacks", "caches", "scope_paths" };
+	/* A table without a map here goes on in that of the one before it. */
+	static const char *const maps[TABLE_COUNT] = {
+		[TABLE_ROWS] = "rows",	      [TABLE_STACKS] = "stacks",
+		[TABLE_CACHES] = "caches",    [TABLE_SCOPE_PATHS] = "scope_paths",
+		[TABLE_INSTANCES] = "shares",
+	};
 	struct settings *settings = &aggregator->settings;
-	uint32_t slots = 0, shares = 1;
+	uint32_t slots = 0, ids = 0;
+	const char *map = NULL;
 
 	for (size_t table = 0; table < TABLE_COUNT; table++) {
 		uint32_t size = table_sizes[table] * aggregator->scale;
-		bool own = table < ARRAY_SIZE(own_maps);
 
 		/* Each scope is a path by itself, and may be one within a few others. */
 		while (table == TABLE_SCOPE_PATHS && size < 4 * aggregator->scope_count)
 			size *= 2;
-		settings->tables[table] = (struct table_layout){ slots, own ? 1 : shares, size };
-		slots += size;
-		if (own)
-			aggregator_use_map(aggregator, own_maps[table], 1 + size);
-		else
-			shares += size;
+		if (maps[table]) {
+			map = maps[table];
+			ids = 1;
+		}
+		settings->tables[table] = (struct table_layout){ slots, ids, size };
+		slots += size * settings->bank_count;
+		ids += size * settings->bank_count;
+		aggregator_use_map(aggregator, map, ids);
 	}
 	settings->queue_count = QUEUES * aggregator->scale;
 	aggregator_use_map(aggregator, "slots", slots);
-	aggregator_use_map(aggregator, "shares", shares);
 	aggregator_use_map(aggregator, "queues", 1 + settings->queue_count);
 	aggregator_use_map(aggregator, "cpus", settings->cpu_count);
 	aggregator_use_map(aggregator, "scope_states",
 			   1 + aggregator->scope_count * settings->cpu_count);
 	aggregator_use_map(aggregator, "contexts",
-			   context_count(aggregator->scale) + LEVEL_NMI * settings->cpu_count);
+			   context_count(aggregator) + LEVEL_NMI * settings->cpu_count);
 }
 
 struct error *aggregator_map_array(struct aggregator *aggregator, const char *name, void **items)
@@ -297,6 +308,7 @@ struct error *aggregator_load(struct aggregator *aggregator, const struct btf *k
 	TRY(aggregator_map_array(aggregator, "scope_paths", (void **)&memory->scope_paths));
 	TRY(aggregator_map_array(aggregator, "shares", (void **)&memory->shares));
 	TRY(aggregator_map_array(aggregator, "slots", (void **)&memory->slots));
+	TRY(aggregator_map_array(aggregator, "queues", (void **)&memory->queues));
 	TRY(aggregator_map_array(aggregator, "cpus", (void **)&memory->cpus));
 	return aggregator_map_array(aggregator, "scope_states", (void **)&memory->scope_states);
 }

@@ -17,11 +17,12 @@ struct aggregator;
 struct aggregator_memory {
 	struct globals *globals;
 	struct row *rows;
-	const struct stack *stacks;
-	const struct cache *caches;
-	const struct scope_path *scope_paths;
-	const struct share *shares;
-	const struct slot *slots;
+	struct stack *stacks;
+	struct cache *caches;
+	struct scope_path *scope_paths;
+	struct share *shares;
+	struct slot *slots;
+	const struct queue *queues;
 	struct cpu_state *cpus;
 	const struct scope_state *scope_states; /* by scope, then by CPU */
 };

@@ -1,9 +1,15 @@
 #include "bpf/layout.h"
 
 #include <bpf/btf.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define KFENCE_DEFAULT_OBJECTS 255
+/* On x86 the struct pages end before this, with four levels of paging or five. */
+#define X86_CPU_ENTRY_AREA 0xfffffe0000000000
+/* vmlinux and the modules lie within reach of each other's 32-bit displacements. */
+#define STATICS_SIZE (1ULL << 31)
+#define PER_CPU_UNIT_MAX (4ULL << 20)
 
 struct reader {
 	struct aggregator *aggregator;
@@ -63,6 +69,18 @@ static uint64_t read_variable(const struct reader *reader, const char *name, siz
 	return word;
 }
 
+/* KASLR stretches the gap after the direct map, which with five levels is far more than the rest.
+ */
+struct address_range layout_page_array(uint64_t start, struct address_range direct_map,
+				       uint32_t page_shift, uint32_t struct_size)
+{
+	uint64_t size = (direct_map.size >> page_shift) * struct_size;
+
+	return (struct address_range){ start, start < X86_CPU_ENTRY_AREA
+						      ? MIN(size, X86_CPU_ENTRY_AREA - start)
+						      : 0 };
+}
+
 /* These variables are x86's. Elsewhere, slabs are found only with bpf_get_kmem_cache(). */
 static void describe_pages(const struct reader *reader, struct memory_layout *memory)
 {
@@ -75,7 +93,7 @@ static void describe_pages(const struct reader *reader, struct memory_layout *me
 		return;
 	memory->direct_map = (struct address_range){ start, end - start };
 	memory->page_array =
-		(struct address_range){ pages, ((end - start) >> memory->page_shift) * page->size };
+		layout_page_array(pages, memory->direct_map, memory->page_shift, page->size);
 }
 
 static void describe_kfence(const struct reader *reader, struct memory_layout *memory)
@@ -131,6 +149,49 @@ static void describe_preemption(const struct reader *reader, struct memory_layou
 	}
 }
 
+static void describe_statics(const struct reader *reader, struct memory_layout *memory)
+{
+	uint32_t cpus = aggregator_settings(reader->aggregator)->cpu_count;
+	const struct ksym *text = find(reader, "_stext"), *first = find(reader, "__per_cpu_start"),
+			  *end = find(reader, "__per_cpu_end");
+	uint64_t low, high;
+
+	if (text && text->address.value)
+		memory->statics =
+			(struct address_range){ text->address.value & -STATICS_SIZE, STATICS_SIZE };
+	if (!first || !end)
+		return;
+	low = read_variable(reader, "__per_cpu_offset", 0) + first->address.value;
+	high = read_variable(reader, "__per_cpu_offset", cpus - 1) + end->address.value;
+	/* With several nodes, all kinds of memory lie between the CPUs' areas. */
+	if (high - low <= cpus * PER_CPU_UNIT_MAX)
+		memory->per_cpu = (struct address_range){ low, high - low };
+}
+
+/* The outermost frame of an interrupt: one of the IDT's stubs, or of these functions. */
+static void describe_interrupts(const struct reader *reader, struct memory_layout *memory)
+{
+	static const char *const functions[INTERRUPT_ENTRIES - 1] = {
+		"handle_softirqs", "__do_softirq",	     "exc_nmi",
+		"fred_exc_nmi",	   "fred_entry_from_kernel",
+	};
+	const struct ksym *first = find(reader, "__irqentry_text_start");
+	const struct ksym *end = find(reader, "__irqentry_text_end");
+	struct address_range *entry = memory->interrupt_entries;
+
+	if (first && end)
+		*entry++ = (struct address_range){ first->address.value,
+						   end->address.value - first->address.value };
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
+		const struct ksym *function = find(reader, functions[i]);
+		uint64_t size;
+
+		if (function && function->address.value &&
+		    kallsyms_at(kernel_kallsyms(reader->kernel), function->address, &size))
+			*entry++ = (struct address_range){ function->address.value, size };
+	}
+}
+
 void layout_describe(struct aggregator *aggregator, struct kernel *kernel)
 {
 	struct memory_layout *memory = &aggregator_memory(aggregator)->globals->memory;
@@ -141,4 +202,6 @@ void layout_describe(struct aggregator *aggregator, struct kernel *kernel)
 	describe_kfence(&reader, memory);
 	describe_nodes(&reader, memory);
 	describe_preemption(&reader, memory);
+	describe_statics(&reader, memory);
+	describe_interrupts(&reader, memory);
 }

@@ -13,6 +13,11 @@
 #define FILTER_VALUES 32
 #define NODES_MAX 64
 #define MODULE_LOG_SIZE 256
+#define INTERRUPT_ENTRIES 6
+#define CGROUP_NAME_SIZE 256
+#define CGROUP_PATH_SIZE 512
+#define BANKS 2
+#define SPARE_PAGES 256
 
 enum wait_type {
 	WAIT_SPINLOCK,
@@ -46,6 +51,7 @@ enum run_level {
 /* The tables that give keys small ids. Id 0 is never given: it stands for "no room". */
 enum table {
 	TABLE_ROWS,
+	TABLE_SPARE_ROWS, /* for global locks that find no room there. Its ids follow on */
 	TABLE_STACKS,
 	TABLE_CACHES,
 	TABLE_SCOPE_PATHS,
@@ -57,10 +63,20 @@ enum table {
 	TABLE_COUNT,
 };
 
+/*
+ * A table has a bank of @size ids, and in a long run a second one after it. New keys go to one
+ * bank while user space empties the other: see bpf/banks.h.
+ */
 struct table_layout {
 	__u32 first_slot; /* in the `slots` map */
 	__u32 first_id;
 	__u32 size; /* a power of two */
+};
+
+struct bank {
+	__u64 address_rows, spare_rows;
+	__u32 full;			       /* a key has found no room */
+	__u32 spare_rows_in_page[SPARE_PAGES]; /* by the low bits of the lock's page number */
 };
 
 struct slot {
@@ -151,6 +167,7 @@ struct share {
 	__u64 waits, wait_ns, spin_ns, max_ns;
 	__u64 caused_waits, caused_ns; /* as a holder */
 	__u64 id;		       /* an instance's address, or a cgroup's id */
+	__u64 cgroup;		       /* the address of the one that has that id */
 	struct task_id task;
 	__u32 row;
 	__u32 stack; /* where a holder released the lock */
@@ -159,8 +176,9 @@ struct share {
 };
 
 enum wait_flags {
-	WAIT_IGNORED = 1, /* kept only so that its end is not taken for another wait's */
-	WAIT_NESTED = 2,  /* within another wait, which must not count this time again */
+	WAIT_IGNORED = 1,      /* kept only so that its end is not taken for another wait's */
+	WAIT_NESTED = 2,       /* within another wait, which must not count this time again */
+	WAIT_IN_INTERRUPT = 4, /* it is no task's */
 };
 
 /* A wait that has not ended. */
@@ -173,12 +191,29 @@ struct wait {
 	__u64 spin_start_ns; /* 0 while it sleeps */
 	__u32 row, instance, task, queue;
 	__u8 type, mode, level, flags;
+	__u32 switches; /* the task's voluntary ones, at the start of a futex wait */
+};
+
+/* The waiters for one lock. bpf/kernel/holders.h explains it. */
+struct queue {
+	__u64 key; /* the lock's address, plus 1 for its readers */
+	/*
+	 * The low bits count the waiters, n. The others are such that adding n * now gives the time
+	 * that has accrued. One word, so that a single atomic addition keeps them in step.
+	 */
+	__u64 word;
+	__u32 row;
+	__u32 holder; /* the share to charge; 0: unknown */
+	__u32 holder_tid;
 	__u32 unused;
 };
 
+#define QUEUE_COUNT_BITS 16
+#define queue_length(word) ((word) & ((1 << QUEUE_COUNT_BITS) - 1))
+
 /* A call of a probed function that has not returned. */
 struct activation {
-	__u64 start_ns;
+	__u64 start_ns; /* 0: it is timed elsewhere */
 	__u64 stack_pointer;
 	__u32 scope, path;
 	__u64 recursion; /* calls of the same function within it, whose time it includes */
@@ -239,7 +274,6 @@ struct address_range {
 enum filter {
 	FILTER_PIDS,
 	FILTER_TIDS,
-	FILTER_CGROUPS,
 	FILTER_LOCKS,
 	FILTER_COUNT,
 };
@@ -249,12 +283,31 @@ struct number_filter {
 	__u64 values[FILTER_VALUES];
 };
 
+/* From the root of the hierarchy, whatever the namespace. Zeros follow it. */
+union cgroup_path {
+	char text[CGROUP_PATH_SIZE];
+	__u64 words[CGROUP_PATH_SIZE / sizeof(__u64)];
+};
+
+/* One value of --cgroup, with the id of the cgroup that was last made at its path. */
+struct wanted_cgroup {
+	__u64 id;
+	union cgroup_path path;
+};
+
+struct cgroup_view {
+	__u64 id;
+	__u64 parent; /* its address; 0 for the root */
+	char name[CGROUP_NAME_SIZE];
+};
+
 /* Fixed before loading, so that the verifier drops the code that is not needed. */
 struct settings {
 	struct table_layout tables[TABLE_COUNT];
-	__u32 cpu_count;
-	__u32 queue_count; /* a power of two */
-	__u32 types;	   /* a bit for each enum wait_type that counts */
+	__u32 bank_count, cpu_count;
+	__u32 cgroup_count; /* of globals.cgroups; 0: every one passes */
+	__u32 queue_count;  /* a power of two */
+	__u32 types;	    /* a bit for each enum wait_type that counts */
 	__u8 holders, spin_holders, scopes;
 	struct number_filter filters[FILTER_COUNT];
 };
@@ -262,6 +315,8 @@ struct settings {
 /* Where the kernel keeps its memory. User space reads it once the programs are loaded. */
 struct memory_layout {
 	struct address_range direct_map, page_array, kfence_pool;
+	struct address_range statics, per_cpu; /* where the variables of vmlinux and modules are */
+	struct address_range interrupt_entries[INTERRUPT_ENTRIES];
 	__u32 hardirq_mask, nmi_mask; /* in preempt_count */
 	__u32 page_shift;
 	__u32 node_count;
@@ -272,6 +327,7 @@ struct memory_layout {
 struct self {
 	__u64 pid_namespace; /* its address */
 	__u64 exec_id;
+	__u64 loaded_ns; /* when it loaded the programs */
 	__u32 pid_level; /* how deep the namespace is; 0 outside any container */
 	__u32 global_pid;
 };
@@ -279,10 +335,12 @@ struct self {
 struct globals {
 	__u32 counting;
 	__u32 epoch;
+	__u32 bank; /* the one that takes new keys */
 	struct self self;
 	struct memory_layout memory;
 	struct module_event modules[MODULE_LOG_SIZE];
-	__u64 address_rows;
+	struct bank banks[BANKS];
+	struct wanted_cgroup cgroups[FILTER_VALUES];
 };
 
 /* A task that sleeps, as the task iterator gives it. */
@@ -295,6 +353,7 @@ struct sleeper {
 	__u64 blocked_on; /* the lock, where the kernel records it */
 	struct task_id task;
 	__u32 frame_count, epoch;
+	__u32 wanted; /* it passes --pid, --tid and --cgroup, and is not lprobe */
 	__u64 frames[SLEEPER_DEPTH];
 };
 

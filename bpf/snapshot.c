@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <string.h>
 
 #define CONTEXT_BATCH 256
 
@@ -35,10 +36,13 @@ uint64_t timing_count(const struct timing *timing)
 /* The slots are small and dense, so this leaves the pages of unused ids untouched. */
 uint32_t table_next_id(struct aggregator *aggregator, enum table table, uint32_t id)
 {
-	const struct table_layout *layout = &aggregator_settings(aggregator)->tables[table];
+	const struct settings *settings = aggregator_settings(aggregator);
+	const struct table_layout *layout = &settings->tables[table];
+	uint32_t size =
+		layout->size + (table == TABLE_ROWS ? settings->tables[TABLE_SPARE_ROWS].size : 0);
 	const struct slot *slots = aggregator_memory(aggregator)->slots + layout->first_slot;
 
-	for (uint32_t i = id ? id - layout->first_id + 1 : 0; i < layout->size; i++)
+	for (uint32_t i = id ? id - layout->first_id + 1 : 0; i < size * settings->bank_count; i++)
 		if (slots[i].hash)
 			return layout->first_id + i;
 	return 0;
@@ -57,8 +61,9 @@ static void take_tables(struct aggregator *aggregator, struct snapshot *snapshot
 	for (enum table table = TABLE_INSTANCES; table < TABLE_COUNT; table++)
 		for (uint32_t id = 0; (id = table_next_id(aggregator, table, id));)
 			if (is_ready(&memory->shares[id].ready))
-				array_push(&snapshot->shares,
-					   (struct snapshot_share){ table, memory->shares[id] });
+				array_push(
+					&snapshot->shares,
+					(struct snapshot_share){ table, id, memory->shares[id] });
 	for (uint32_t id = 0; (id = table_next_id(aggregator, TABLE_ROWS, id));)
 		if (is_ready(&memory->rows[id].ready))
 			array_push(&snapshot->rows, (struct snapshot_row){ id, memory->rows[id] });
@@ -83,8 +88,10 @@ static void take_cpus(struct aggregator *aggregator, struct snapshot *snapshot)
 	}
 }
 
-static void take_context(const struct context *context, struct snapshot *snapshot)
+static void take_context(const struct context *context, void *data)
 {
+	struct snapshot *snapshot = data;
+
 	for (size_t i = 0; i < context->wait_count && i < SLEEP_DEPTH; i++)
 		take_wait(snapshot, (struct snapshot_wait){ .wait = context->waits[i],
 							    .task = context->task });
@@ -93,7 +100,8 @@ static void take_context(const struct context *context, struct snapshot *snapsho
 		uint64_t ns = snapshot->time_ns - call->start_ns;
 		struct scope_state *scope;
 
-		if (call->scope >= snapshot->scopes.count || call->start_ns > snapshot->time_ns)
+		if (call->scope >= snapshot->scopes.count || !call->start_ns ||
+		    call->start_ns > snapshot->time_ns)
 			continue;
 		scope = &snapshot->scopes.items[call->scope];
 		scope->timed_calls++;
@@ -103,7 +111,7 @@ static void take_context(const struct context *context, struct snapshot *snapsho
 	}
 }
 
-static void take_contexts(struct aggregator *aggregator, struct snapshot *snapshot)
+void contexts_visit(struct aggregator *aggregator, context_visitor *visit, void *data)
 {
 	_free_ struct context *contexts = xcalloc(CONTEXT_BATCH, sizeof(*contexts));
 	int fd = aggregator_map_fd(aggregator, "contexts"), result = 0;
@@ -115,7 +123,7 @@ static void take_contexts(struct aggregator *aggregator, struct snapshot *snapsh
 		result = bpf_map_lookup_batch(fd, first ? NULL : &position, &position, keys,
 					      contexts, &count, NULL);
 		for (uint32_t i = 0; (!result || result == -ENOENT) && i < count; i++)
-			take_context(&contexts[i], snapshot);
+			visit(&contexts[i], data);
 	}
 }
 
@@ -144,8 +152,56 @@ void snapshot_take(struct aggregator *aggregator, uint64_t time_ns, struct snaps
 	for (uint32_t scope = 0; scope < aggregator_scope_count(aggregator); scope++)
 		array_push(&snapshot->scopes, scope_sum(aggregator, scope));
 	take_cpus(aggregator, snapshot);
-	take_contexts(aggregator, snapshot);
+	contexts_visit(aggregator, take_context, snapshot);
 	take_tables(aggregator, snapshot);
+}
+
+/* The programs may be adding to it. */
+#define deduct(live, taken, member) \
+	__atomic_fetch_sub(&(live)->member, (taken)->member, __ATOMIC_RELAXED)
+
+void snapshot_deduct(struct aggregator *aggregator, const struct snapshot *snapshot)
+{
+	const struct aggregator_memory *memory = aggregator_memory(aggregator);
+
+	array_for_each(entry, &snapshot->rows) {
+		struct timing *live = &memory->rows[entry->id].waits;
+		const struct timing *taken = &entry->row.waits;
+
+		deduct(live, taken, total_ns);
+		deduct(live, taken, spin_ns);
+		for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
+			if (taken->buckets[i])
+				deduct(live, taken, buckets[i]);
+		__atomic_compare_exchange_n(&live->max_ns, &(__u64){ taken->max_ns }, 0, false,
+					    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+	}
+	array_for_each(entry, &snapshot->shares) {
+		struct share *live = &memory->shares[entry->id];
+		const struct share *taken = &entry->share;
+
+		deduct(live, taken, waits);
+		deduct(live, taken, wait_ns);
+		deduct(live, taken, spin_ns);
+		deduct(live, taken, caused_waits);
+		deduct(live, taken, caused_ns);
+		__atomic_compare_exchange_n(&live->max_ns, &(__u64){ taken->max_ns }, 0, false,
+					    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+	}
+}
+
+void snapshot_copy(const struct snapshot *from, struct snapshot *copy)
+{
+	*copy = (struct snapshot){ .time_ns = from->time_ns, .unlisted = from->unlisted };
+	memcpy(copy->counters, from->counters, sizeof(copy->counters));
+	array_for_each(row, &from->rows)
+		array_push(&copy->rows, *row);
+	array_for_each(share, &from->shares)
+		array_push(&copy->shares, *share);
+	array_for_each(wait, &from->waits)
+		array_push(&copy->waits, *wait);
+	array_for_each(scope, &from->scopes)
+		array_push(&copy->scopes, *scope);
 }
 
 void snapshot_free(struct snapshot *snapshot)

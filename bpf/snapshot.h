@@ -11,6 +11,7 @@ struct snapshot_row {
 
 struct snapshot_share {
 	enum table table;
+	uint32_t id;
 	struct share share;
 };
 
@@ -42,9 +43,16 @@ struct snapshot {
 
 /* @time_ns is now, or when counting stopped. */
 void snapshot_take(struct aggregator *aggregator, uint64_t time_ns, struct snapshot *snapshot);
+void snapshot_copy(const struct snapshot *from, struct snapshot *copy);
 void snapshot_free(struct snapshot *snapshot);
 
-/* The next id after @id that @table has given out, or 0. Start with 0. */
+/* Takes what @snapshot has of the rows and shares out of the tables. What came since stays. */
+void snapshot_deduct(struct aggregator *aggregator, const struct snapshot *snapshot);
+
+typedef void context_visitor(const struct context *context, void *data);
+/* Calls @visit with a copy of each context. */
+void contexts_visit(struct aggregator *aggregator, context_visitor *visit, void *data);
+/* The next id after @id that @table has given out, or 0. Start with 0. Rows include spare ones. */
 uint32_t table_next_id(struct aggregator *aggregator, enum table table, uint32_t id);
 /* One scope's counters, for all CPUs. */
 struct scope_state scope_sum(struct aggregator *aggregator, uint32_t scope);

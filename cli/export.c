@@ -1,6 +1,5 @@
 /* lprobe export */
 
-#include <malloc.h>
 #include <sys/param.h>
 
 #include "cli/measure.h"
@@ -8,7 +7,6 @@
 #include "cli/run.h"
 #include "cli/show.h"
 #include "cli/target.h"
-#include "report/merge.h"
 #include "report/metrics.h"
 #include "util/clock.h"
 #include "util/file.h"
@@ -17,8 +15,6 @@
 #define DEFAULT_INTERVAL_NS (5 * NS_PER_S)
 #define DEFAULT_LIMIT 50
 #define DEFAULT_RENEW_NS (3600 * NS_PER_S)
-/* Tables that overflow are emptied sooner, but not again and again. */
-#define RENEW_FULL_NS (300 * NS_PER_S)
 
 static const struct option_info export_options[] = {
 	{ "textfile", 0, "FILE", "the file to keep up to date; node_exporter reads *.prom" },
@@ -32,18 +28,17 @@ static const struct option_info export_options[] = {
 struct exporter {
 	const char *path;
 	uint64_t interval_ns, renew_ns;
+	uint64_t renewed_ns; /* since the start */
 	struct session_options options;
 	struct session *session;
-	struct recording *last; /* this session's previous reading */
 	struct metrics *metrics;
-	bool overflowing, failing;
+	bool failing;
 };
 
 static void exporter_free(struct exporter *exporter)
 {
 	session_closep(&exporter->session);
 	metrics_freep(&exporter->metrics);
-	recording_free(exporter->last);
 	session_options_free(&exporter->options);
 }
 
@@ -66,22 +61,17 @@ static struct error *read_options(struct exporter *exporter, const struct args *
 	/* Holders cost a probe on every contended release, and are in no series unless asked for.
 	 */
 	exporter->options.no_holders |= by != VIEW_BY_HOLDER && !exporter->options.spin_holders;
+	exporter->options.renews = true;
 	exporter->metrics = metrics_new(limit, by);
 	return show_check_writable(exporter->path);
 }
 
-static struct error *take_reading(struct exporter *exporter)
+static struct error *take_reading(struct exporter *exporter, bool renew)
 {
-	_recording_ struct recording *now = NULL, *interval = NULL;
+	_recording_ struct recording *interval = NULL;
 
-	TRY(session_record(exporter->session, &now));
-	interval = recording_since(now, exporter->last);
+	TRY(session_collect(exporter->session, renew, &interval));
 	metrics_add(exporter->metrics, interval);
-	exporter->overflowing = false;
-	array_for_each(loss, &interval->losses)
-		exporter->overflowing |= loss->cure != NULL;
-	recording_free(exporter->last);
-	exporter->last = take(now);
 	return NULL;
 }
 
@@ -93,58 +83,42 @@ static struct error *write_file(const struct exporter *exporter)
 	return file_replace(exporter->path, text.data, text.length);
 }
 
-/* Tables that filled up over days would hide whatever comes later, so a new session takes over. */
-static struct error *renew_session(struct exporter *exporter)
-{
-	_cleanup_(session_closep) struct session *fresh = NULL;
-
-	TRY(session_open(&exporter->options, &fresh));
-	session_stop(exporter->session);
-	TRY(session_start(fresh));
-	TRY(take_reading(exporter));
-	session_close(exporter->session);
-	exporter->session = take(fresh);
-	recording_free(take(exporter->last));
-	malloc_trim(0);
-	log_debug("the tables have been emptied");
-	return NULL;
-}
-
 /* A full disk may pass, and the counters are safe meanwhile: say so once, and go on. */
-static struct error *update(struct exporter *exporter)
+static void keep_writing(struct exporter *exporter)
 {
-	_cleanup_(error_freep) struct error *err = NULL;
-	uint64_t age;
+	_cleanup_(error_freep) struct error *err = write_file(exporter);
 
-	TRY(take_reading(exporter));
-	err = write_file(exporter);
 	if (err && !exporter->failing)
 		log_warning("%s; trying again at each interval", err->message);
 	exporter->failing = err;
-	age = exporter->last->origin.duration_ns;
-	if (age >= exporter->renew_ns || (exporter->overflowing && age >= RENEW_FULL_NS))
-		return renew_session(exporter);
-	return NULL;
 }
 
 static struct error *keep_exporting(struct exporter *exporter, struct run *run)
 {
 	uint64_t due = exporter->interval_ns, now = 0;
 
-	TRY(take_reading(exporter));
+	TRY(take_reading(exporter, false));
 	TRY(write_file(exporter));
 	if (!str_ends(exporter->path, ".prom"))
 		log_note("node_exporter reads only files whose names end in .prom.");
 	while (run_wait(run, NULL, 0, (int)MIN(SESSION_TICK_MS, (due - now) / NS_PER_MS + 1))) {
+		bool renew;
+
 		session_tick(exporter->session);
 		now = run_elapsed_ns(run);
+		renew = now - exporter->renewed_ns >= exporter->renew_ns ||
+			session_wants_renewal(exporter->session);
+		if (renew || now >= due)
+			TRY(take_reading(exporter, renew));
+		if (renew)
+			exporter->renewed_ns = now;
 		if (now < due)
 			continue;
-		TRY(update(exporter));
+		keep_writing(exporter);
 		due = now + exporter->interval_ns;
 	}
 	session_stop(exporter->session);
-	TRY(take_reading(exporter));
+	TRY(take_reading(exporter, false));
 	return write_file(exporter);
 }
 

@@ -7,6 +7,7 @@
 #include "cli/show.h"
 #include "cli/target.h"
 #include "cli/top_screen.h"
+#include "report/accumulate.h"
 #include "report/merge.h"
 #include "report/recording_file.h"
 #include "util/clock.h"
@@ -28,9 +29,12 @@ struct top {
 	struct top_screen *screen;
 	struct top_controls controls;
 	uint64_t interval_ns;
-	struct recording *latest;	/* everything since the session's start */
-	struct recording *zero;		/* the reading at the last reset */
-	struct recording *marks[MARKS]; /* earlier readings, the oldest first */
+	/* The run is in three parts: these two, and what the tables have now. */
+	struct recording *archive;	/* up to the renewal of the tables before the last */
+	struct recording *previous;	/* from there to the last */
+	struct recording *latest;	/* all but @archive, as of the last reading */
+	struct recording *marks[MARKS]; /* what @latest was earlier, the oldest first */
+	struct recording *zero;		/* the whole run, at the last reset */
 	struct recording *shown;
 };
 
@@ -46,9 +50,46 @@ static void top_free(struct top *top)
 	session_closep(&top->session);
 	session_options_free(&top->options);
 	forget_marks(top);
+	recording_free(top->archive);
+	recording_free(top->previous);
 	recording_free(top->latest);
 	recording_free(top->zero);
 	recording_free(top->shown);
+}
+
+/* Makes *@reading start where @part ends; NULL if it is no later than that. */
+static void rebase(struct recording **reading, const struct recording *part)
+{
+	_recording_ struct recording *old = *reading;
+
+	*reading = old && old->origin.duration_ns > part->origin.duration_ns
+			   ? recording_since(old, part)
+			   : NULL;
+}
+
+/* Tables that stayed full would hide all that comes later. */
+static struct error *renew(struct top *top)
+{
+	_recording_ struct recording *part = top->previous, *archive = NULL;
+
+	top->previous = NULL;
+	TRY(session_collect(top->session, true, &top->previous));
+	if (!part)
+		return NULL;
+	archive = top->archive;
+	top->archive = recording_continue(archive, part);
+	recording_trim(top->archive);
+	for (size_t i = 0; i < MARKS; i++)
+		rebase(&top->marks[i], part);
+	recording_free(top->latest);
+	top->latest = recording_since(top->previous, NULL);
+	return NULL;
+}
+
+static struct error *tick(struct top *top)
+{
+	session_tick(top->session);
+	return session_wants_renewal(top->session) ? renew(top) : NULL;
 }
 
 static struct error *take_reading(struct top *top)
@@ -56,7 +97,8 @@ static struct error *take_reading(struct top *top)
 	struct recording *now = NULL, *previous = top->latest, *newest = top->marks[MARKS - 1];
 
 	TRY(session_record(top->session, &now));
-	top->latest = now;
+	top->latest = top->previous ? recording_continue(top->previous, now) : take(now);
+	recording_free(now);
 	if (!previous || (newest && previous->origin.duration_ns <
 					    newest->origin.duration_ns + WINDOW_NS / MARKS)) {
 		recording_free(previous);
@@ -68,10 +110,10 @@ static struct error *take_reading(struct top *top)
 	return NULL;
 }
 
-/* The newest reading from before the window, if it is after the last reset. */
+/* The newest reading from before the window, or else the oldest. NULL: all of @latest is in it. */
 static const struct recording *window_start(const struct top *top)
 {
-	const struct recording *start = top->marks[0] ?: top->zero;
+	const struct recording *start = top->marks[0];
 
 	for (size_t i = 1; i < MARKS; i++)
 		if (top->marks[i] && top->marks[i]->origin.duration_ns + WINDOW_NS <=
@@ -82,16 +124,22 @@ static const struct recording *window_start(const struct top *top)
 
 static void choose_shown(struct top *top)
 {
-	_recording_ struct recording *old = top->shown;
+	_recording_ struct recording *old = top->shown, *whole = NULL;
+	const struct recording *start = window_start(top);
+	uint64_t archived_ns = top->archive ? top->archive->origin.duration_ns : 0;
 
 	if (top->controls.reset && top->session) {
-		forget_marks(top);
 		recording_free(top->zero);
-		top->zero = recording_since(top->latest, NULL);
+		top->zero = recording_continue(top->archive, top->latest);
 	}
 	top->controls.reset = false;
-	top->shown = recording_since(top->latest,
-				     top->controls.since_start ? top->zero : window_start(top));
+	if (top->controls.since_start ||
+	    (top->zero && top->zero->origin.duration_ns >
+				  archived_ns + (start ? start->origin.duration_ns : 0))) {
+		whole = top->archive ? recording_continue(top->archive, top->latest) : NULL;
+		start = top->zero;
+	}
+	top->shown = recording_since(whole ?: top->latest, start);
 	top_screen_show(top->screen, top->shown);
 }
 
@@ -107,7 +155,7 @@ static struct error *watch(struct top *top, struct run *run)
 
 		changed |= top_screen_read_keys(top->screen, &top->controls);
 		if (top->session)
-			session_tick(top->session);
+			TRY(tick(top));
 		if (top->session && !top->controls.paused && run_elapsed_ns(run) >= due) {
 			TRY(take_reading(top));
 			due = run_elapsed_ns(run) + top->interval_ns;
@@ -139,6 +187,7 @@ static struct error *start(struct top *top, const struct args *args)
 		return recording_load(saved, &top->latest);
 	}
 	TRY(measure_parse(args, true, &top->options));
+	top->options.renews = true;
 	TRY(session_open(&top->options, &top->session));
 	TRY(session_start(top->session));
 	top->controls.live = true;
@@ -150,6 +199,7 @@ static struct error *run_top(const struct args *args)
 	_cleanup_(run_finish) struct run run = {};
 	_cleanup_(top_free) struct top top = { .interval_ns = NS_PER_S };
 	bool terminal = isatty(STDOUT_FILENO) && isatty(STDIN_FILENO);
+	_recording_ struct recording *whole = NULL;
 	struct show show;
 
 	TRY(args_expect_words(args, 0, 0, NULL));
@@ -166,13 +216,14 @@ static struct error *run_top(const struct args *args)
 		if (!terminal)
 			log_note("This is no terminal, so there is only the report at the end.");
 		while (run_wait(&run, NULL, 0, SESSION_TICK_MS))
-			session_tick(top.session);
+			TRY(tick(&top));
 	}
 	if (top.session) {
 		session_stop(top.session);
 		TRY(take_reading(&top));
 	}
-	return show_recording(&show, top.latest);
+	whole = top.archive ? recording_continue(top.archive, top.latest) : NULL;
+	return show_recording(&show, whole ?: top.latest);
 }
 
 COMMAND(top) = {

@@ -148,7 +148,7 @@ static void take_probe_away(struct recording *into, const struct rec_probe *from
 	tally_add(&probe->hold, &earlier[2]);
 }
 
-static void copy_figures(struct recording *into, const struct recording *from, bool negate)
+void copy_figures(struct recording *into, const struct recording *from, bool negate)
 {
 	_cleanup_(copy_free) struct recording_copy copy = { into, negate, {} };
 	struct tally unlisted = tally_signed(&from->unlisted, negate);

@@ -28,4 +28,6 @@ void copy_header(struct recording_copy *copy, const struct recording *from);
 /* A row with all that is beneath it. The recording's own task and cgroup tables stay as they are.
  */
 struct rec_lock *copy_lock(struct recording_copy *copy, const struct rec_lock *from);
+/* All but the header. */
+void copy_figures(struct recording *into, const struct recording *from, bool negate);
 void copy_stuck(struct recording_copy *copy, const struct rec_stuck *from);

@@ -130,6 +130,15 @@ const char *kernel_config(struct kernel *kernel, const char *option)
 	return kernel->config.count ? map_get_string(&kernel->config, name) ?: "n" : NULL;
 }
 
+/* Only the real-time patches make the file in sysfs. The version is "#1 SMP PREEMPT_RT ...". */
+bool kernel_is_realtime(struct kernel *kernel)
+{
+	_free_ char *version = file_read_line("%s/proc/sys/kernel/version", kernel->root);
+
+	return (version && strstr(version, " PREEMPT_RT")) ||
+	       file_exists("%s/sys/kernel/realtime", kernel->root);
+}
+
 /* sysfs never uses an inode number twice, and makes a module's files anew on each load. */
 static uint64_t read_load_id(const struct kernel *kernel, const char *name)
 {

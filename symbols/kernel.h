@@ -32,6 +32,8 @@ const struct btf *kernel_btf(struct kernel *kernel);
 size_t kernel_read(struct kernel *kernel, struct address address, void *into, size_t size);
 /* An option's value in the kernel's configuration: "y", "m", "n" if unset; NULL if unknown. */
 const char *kernel_config(struct kernel *kernel, const char *option);
+/* Whether it is a PREEMPT_RT kernel, where most locks are rt_mutexes. */
+bool kernel_is_realtime(struct kernel *kernel);
 
 /* vmlinux first, then the modules, the newest first. */
 const struct module_list *kernel_modules(struct kernel *kernel);

@@ -1,25 +1,10 @@
 /* Who is running, and whether the filters want them. */
 #pragma once
 
+#include "bpf/kernel/interrupts.h"
 #include "bpf/kernel/pids.h"
 
-#define SERVING_SOFTIRQ 0x100
-#define CGROUP_DEPTH 16
-
-static __always_inline __u32 run_level(const struct cpu_state *cpu)
-{
-	__u32 count;
-
-	if (!cpu->preempt_count_address)
-		return LEVEL_TASK;
-	count = read_u32(cpu->preempt_count_address);
-	if (count & globals.memory.nmi_mask)
-		return LEVEL_NMI;
-	if (count & globals.memory.hardirq_mask)
-		return LEVEL_HARDIRQ;
-	/* PREEMPT_RT keeps this count in the task, where its softirqs run. */
-	return count & SERVING_SOFTIRQ ? LEVEL_SOFTIRQ : LEVEL_TASK;
-}
+#define CGROUP_DEPTH 32
 
 /* No two things that can interrupt each other share a context, so it needs no locking. */
 static __always_inline __u64 context_key(__u32 level)
@@ -62,33 +47,70 @@ __noinline int filter_has(__u64 which, __u64 value)
 /* @value is not worked out unless it is needed. */
 #define filter_passes(which, value) (!settings.filters[which].count || filter_has(which, value))
 
-static __always_inline bool cgroup_passes(void)
+static __always_inline __u64 task_cgroup(__u64 task)
 {
-	__u64 cgroup;
+	return read_member(read_member(task, struct task_struct, cgroups), struct css_set,
+			   dfl_cgrp);
+}
 
-	if (!settings.filters[FILTER_CGROUPS].count)
-		return true;
-	cgroup = read_member(bpf_get_current_task(), struct task_struct, cgroups);
-	cgroup = read_member(cgroup, struct css_set, dfl_cgrp);
+__noinline int cgroup_is_wanted(__u64 id)
+{
+	for (__u64 i = 0; i < FILTER_VALUES && i < settings.cgroup_count; i++)
+		if (globals.cgroups[i].id == id)
+			return true;
+	return false;
+}
+
+static __always_inline bool cgroup_passes(__u64 cgroup)
+{
 	for (int i = 0; i < CGROUP_DEPTH && cgroup; i++) {
 		__u64 node = read_member(cgroup, struct cgroup, kn);
 
-		if (filter_has(FILTER_CGROUPS, read_member(node, struct kernfs_node, id)))
+		if (cgroup_is_wanted(read_member(node, struct kernfs_node, id)))
 			return true;
 		cgroup = read_member(cgroup, struct cgroup, self.parent);
 	}
 	return false;
 }
 
-/* Whether the run is on, and the task and CPU pass --pid, --tid, --cgroup and --cpu. */
-__noinline int current_counts(void)
+/* A task that started later has only been given the number of one that has gone. */
+static __always_inline bool task_is_listed(__u64 which, __u64 task)
+{
+	return filter_has(which, task_tid(task)) &&
+	       read_member(task, struct task_struct, start_time) <= globals.self.loaded_ns;
+}
+
+/* Whether it passes --pid, --tid and --cgroup. */
+__noinline int task_passes(__u64 task)
+{
+	if (settings.filters[FILTER_PIDS].count &&
+	    !task_is_listed(FILTER_PIDS, read_member(task, struct task_struct, group_leader)))
+		return false;
+	if (settings.filters[FILTER_TIDS].count && !task_is_listed(FILTER_TIDS, task))
+		return false;
+	return !settings.cgroup_count || cgroup_passes(task_cgroup(task));
+}
+
+static __always_inline bool filters_tasks(void)
+{
+	return settings.filters[FILTER_PIDS].count || settings.filters[FILTER_TIDS].count ||
+	       settings.cgroup_count;
+}
+
+/* Whether the run is on, and what runs at @level passes --pid, --tid, --cgroup and --cpu. */
+__noinline int level_counts(__u32 level)
 {
 	const struct cpu_state *cpu = this_cpu();
 
 	if (!globals.counting || !cpu || !cpu->selected)
 		return false;
-	return filter_passes(FILTER_PIDS, current_pid()) &&
-	       filter_passes(FILTER_TIDS, current_tid()) && cgroup_passes();
+	return !filters_tasks() || (!in_interrupt(level) && task_passes(bpf_get_current_task()));
+}
+
+/* The same, for code that only a task can run. */
+static __always_inline bool current_counts(void)
+{
+	return level_counts(LEVEL_TASK);
 }
 
 /* Whether two stack pointers can be compared: a task has one stack in each half of memory. */

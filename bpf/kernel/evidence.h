@@ -18,11 +18,6 @@ const volatile __u8 has_get_kmem_cache;
 #define evidence_origin(word) (((word) >> 32) & 0xffffff)
 #define evidence_offset(word) ((__u32)(word))
 
-static __always_inline bool in_range(const struct address_range *range, __u64 address)
-{
-	return address - range->start < range->size;
-}
-
 #define RETURN_IF_INSIDE(lock, object, type, known)                   \
 	do {                                                          \
 		__u64 offset_ = (lock) - (object);                    \

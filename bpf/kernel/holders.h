@@ -8,7 +8,6 @@
 #include "bpf/kernel/context.h"
 
 #define QUEUE_WAYS 2
-#define QUEUE_COUNT_BITS 16
 #define RELEASE_DEPTH 20
 /*
  * Taking a release's stack delays the wake-up. It is done after a pause, or for a release that
@@ -18,19 +17,6 @@
 #define RELEASE_STACK_WAITING 100
 /* About what it costs, until that has been measured. */
 #define RELEASE_STACK_NS 5000
-
-struct queue {
-	__u64 key; /* the lock's address, plus 1 for its readers */
-	/*
-	 * The low bits count the waiters, n. The others are such that adding n * now gives the time
-	 * that has accrued. One word, so that a single atomic addition keeps them in step.
-	 */
-	__u64 word;
-	__u32 row;
-	__u32 holder; /* the share to charge; 0: unknown */
-	__u32 holder_tid;
-	__u32 unused;
-};
 
 SHARED_ARRAY(queues, struct queue);
 
@@ -43,11 +29,6 @@ static __always_inline __u64 lock_in_space(__u64 lock, __u32 space)
 static __always_inline __u64 queue_key(__u64 lock, __u32 mode)
 {
 	return lock + (mode == WAIT_READ);
-}
-
-static __always_inline __u64 queue_length(__u64 word)
-{
-	return word & ((1 << QUEUE_COUNT_BITS) - 1);
 }
 
 static __always_inline __s64 queue_accrued(const struct queue *queue, __u64 now)
@@ -121,7 +102,7 @@ static __always_inline void queue_charge(struct queue *queue, __u64 now, const _
 		atomic_add(&holder->caused_waits, waits);
 }
 
-/* @owner is a task_struct, or 0 if only @tid is known. */
+/* @owner is a task_struct, or 0 if only @tid is known. An interrupt has neither. */
 __noinline __u32 holder_share(__u32 row, __u64 owner, __u32 tid, __u32 stack)
 {
 	__u64 hash = hash_add(hash_add(HASH_SEED, (__u64)row << 32 | tid), stack);
@@ -213,15 +194,17 @@ static __always_inline void queue_leave(const struct wait *wait, __u64 now, bool
 	queue->holder_tid = task ? task->task.tid : 0;
 }
 
-__noinline int queue_release(__u64 key, __u32 stack)
+__noinline int queue_release(__u64 key, __u32 stack, __u32 interrupt)
 {
-	__u32 id, tid = current_tid();
+	__u32 id, tid = interrupt ? 0 : current_tid();
 	struct queue *queue = queue_find(key, &id);
 
 	if (!queue || !queue_length(load(queue->word)))
 		return 0;
 	/* It stays the holder until a waiter has the lock: it is why they must wake up first. */
-	if (stack || queue->holder_tid != tid)
+	if (interrupt)
+		queue->holder = stack ? holder_share(queue->row, 0, 0, stack) : 0;
+	else if (stack || queue->holder_tid != tid)
 		queue->holder = holder_share(queue->row, bpf_get_current_task(), tid, stack);
 	queue->holder_tid = tid;
 	queue_charge(queue, bpf_ktime_get_ns(), 0);
@@ -243,14 +226,19 @@ __noinline __s64 lock_accrued(__u64 lock)
 	return accrued;
 }
 
-/* The current task lets go of a lock, at @stack, which may be 0. */
-static __always_inline void lock_released_at(__u64 key, __u32 stack)
+/* The current task, or an @interrupt, lets go of a lock, at @stack, which may be 0. */
+static __always_inline void release_lock(__u64 key, __u32 stack, bool interrupt)
 {
-	queue_release(key, stack);
-	queue_release(key + 1, stack);
+	queue_release(key, stack, interrupt);
+	queue_release(key + 1, stack, interrupt);
 }
 
-static __always_inline __u32 release_stack(void *ctx, __u64 accrued)
+static __always_inline void lock_released_at(__u64 key, __u32 stack)
+{
+	release_lock(key, stack, false);
+}
+
+static __always_inline __u32 release_stack(void *ctx, __u64 accrued, bool interrupt)
 {
 	struct cpu_state *cpu = this_cpu();
 	__u64 start = bpf_ktime_get_ns(), cost, frames[RELEASE_DEPTH] = {};
@@ -262,7 +250,7 @@ static __always_inline __u32 release_stack(void *ctx, __u64 accrued)
 	if (accrued < cost || (accrued < cost * RELEASE_STACK_WAITING &&
 			       start - cpu->release_stack_ns < cost * RELEASE_STACK_PAUSE))
 		return 0;
-	stack = stack_take(ctx, frames, RELEASE_DEPTH);
+	stack = stack_take(ctx, frames, RELEASE_DEPTH, interrupt);
 	cpu->release_stack_ns = bpf_ktime_get_ns();
 	/* An interrupt or a hypervisor may have come between, so the estimate rises only slowly. */
 	cost = cost ? cost + cost / 8 : RELEASE_STACK_NS;
@@ -275,7 +263,10 @@ static __always_inline __u32 release_stack(void *ctx, __u64 accrued)
 static __always_inline void lock_released(void *ctx, __u64 lock)
 {
 	__s64 accrued = lock_accrued(lock);
+	bool interrupt;
 
-	if (accrued >= 0)
-		lock_released_at(lock, release_stack(ctx, accrued));
+	if (accrued < 0)
+		return;
+	interrupt = in_interrupt(current_level());
+	release_lock(lock, release_stack(ctx, accrued, interrupt), interrupt);
 }

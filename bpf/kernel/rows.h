@@ -4,7 +4,16 @@
 #include "bpf/kernel/context.h"
 #include "bpf/kernel/evidence.h"
 
-static __always_inline __u32 row_search(const struct row_key *key, __u64 lock, bool may_add)
+#define SPARE_PAGE_SHIFT 12
+#define SPARE_ROWS_IN_PAGE 16
+
+static __always_inline __u32 *spare_rows_near(__u64 lock)
+{
+	return &current_bank()->spare_rows_in_page[(lock >> SPARE_PAGE_SHIFT) % SPARE_PAGES];
+}
+
+static __always_inline __u32 row_search(__u32 table, const struct row_key *key, __u64 lock,
+					bool may_add)
 {
 	const __u64 *words = (const __u64 *)key;
 	__u64 hash = HASH_SEED;
@@ -14,16 +23,40 @@ static __always_inline __u32 row_search(const struct row_key *key, __u64 lock, b
 	barrier();
 	for (__u64 i = 0; i < sizeof(*key) / sizeof(*words); i++)
 		hash = hash_add(hash, words[i]);
-	id = table_search(TABLE_ROWS, hash, may_add);
+	id = table_search(table, hash, may_add);
 	row = new_item(&rows, id);
 	if (row) {
 		row->key = *key;
 		row->first_lock = lock;
-		if (key->class == CLASS_ADDRESS)
-			atomic_add(&globals.address_rows, 1);
+		if (table == TABLE_SPARE_ROWS) {
+			atomic_add(&current_bank()->spare_rows, 1);
+			atomic_add(spare_rows_near(lock), 1);
+		} else if (key->class == CLASS_ADDRESS) {
+			atomic_add(&current_bank()->address_rows, 1);
+		}
 		barrier();
 		row->ready = true;
 	}
+	return id;
+}
+
+/*
+ * Its address alone names a global lock, so it has a row when the others have none: with its stack
+ * while the spare table is nearly empty, and then without. A large array gets only half of them.
+ */
+static __always_inline __u32 spare_row_find(struct row_key key, __u64 lock)
+{
+	__u64 size = settings.tables[TABLE_SPARE_ROWS].size, used = current_bank()->spare_rows;
+	__u32 id = row_search(TABLE_SPARE_ROWS, &key, lock, used < size / 4);
+	bool had_stack = key.stack;
+
+	if (id)
+		return id;
+	key.stack = 0;
+	id = row_search(TABLE_SPARE_ROWS, &key, lock,
+			used < size / 2 || *spare_rows_near(lock) < SPARE_ROWS_IN_PAGE);
+	if (id && had_stack)
+		count_loss(LOST_STACK);
 	return id;
 }
 
@@ -38,14 +71,19 @@ static __always_inline __u32 row_find(struct row_key *key, __u64 lock)
 	key->origin = evidence_origin(found);
 	key->where = found ? evidence_offset(found) : lock;
 	/* The buckets of one large hash table must not crowd out every other lock. */
-	id = row_search(key, lock,
-			found || globals.address_rows <
+	id = row_search(TABLE_ROWS, key, lock,
+			found || current_bank()->address_rows <
 					 settings.tables[TABLE_ROWS].size / (key->space ? 4 : 2));
 	if (id || found)
 		return id;
+	if (!key->space &&
+	    (in_range(&globals.memory.statics, lock) || in_range(&globals.memory.per_cpu, lock)))
+		id = spare_row_find(*key, lock);
+	if (id)
+		return id;
 	key->class = CLASS_ANY;
 	key->where = 0;
-	return row_search(key, lock, true);
+	return row_search(TABLE_ROWS, key, lock, true);
 }
 
 /* The share of @row that an instance's address or a cgroup's id has. */
@@ -57,6 +95,8 @@ __noinline __u32 share_find(__u32 table, __u32 row, __u64 what)
 	if (share) {
 		share->row = row;
 		share->id = what;
+		if (table == TABLE_CGROUPS)
+			share->cgroup = task_cgroup(bpf_get_current_task());
 		barrier();
 		share->ready = true;
 	}
@@ -87,6 +127,7 @@ __noinline __u32 task_share(__u32 row)
 	if (share) {
 		share->row = row;
 		share->id = cgroup;
+		share->cgroup = task_cgroup(bpf_get_current_task());
 		share->task = who.task;
 		barrier();
 		share->ready = true;

@@ -8,13 +8,6 @@ static __always_inline struct scope_state *scope_state(__u32 scope)
 	return array_item(&scope_states, scope * settings.cpu_count + bpf_get_smp_processor_id());
 }
 
-static __always_inline __u32 current_level(void)
-{
-	const struct cpu_state *cpu = this_cpu();
-
-	return cpu ? run_level(cpu) : LEVEL_TASK;
-}
-
 __noinline int scope_lose_time(__u32 scope)
 {
 	struct scope_state *state = scope_state(scope);
@@ -70,7 +63,7 @@ __noinline int scope_unwind(__u64 key, __u32 depth)
 	if (!context)
 		return 0;
 	for (__u64 i = 0; i < SCOPE_DEPTH && i < context->activation_count; i++)
-		if (i >= depth)
+		if (i >= depth && context->activations[i].start_ns)
 			scope_lose_time(context->activations[i].scope);
 	context->activation_count = depth;
 	return 0;
@@ -112,14 +105,15 @@ __noinline int scope_push(__u32 scope, __u64 stack_pointer)
 }
 
 /* @action has bits of enum scope_action. Scopes count from 0. */
-static __always_inline void scope_enter(__u32 scope, __u64 stack_pointer, __u32 action)
+static __always_inline void scope_enter(__u32 scope, __u64 address, __u64 stack_pointer,
+					__u32 action)
 {
 	struct scope_state *state = scope_state(scope);
 
 	if (!state)
 		return;
 	atomic_add(&state->hits, action & SCOPE_COUNT);
-	if (!current_counts())
+	if (!level_counts(filters_tasks() ? probed_level(address) : LEVEL_TASK))
 		return;
 	atomic_add(&state->calls, action & SCOPE_COUNT);
 	if (action & SCOPE_TIME)

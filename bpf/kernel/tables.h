@@ -66,6 +66,16 @@ struct {
 		element_;                                       \
 	})
 
+static __always_inline bool in_range(const struct address_range *range, __u64 address)
+{
+	return address - range->start < range->size;
+}
+
+static __always_inline struct bank *current_bank(void)
+{
+	return load(globals.bank) ? &globals.banks[1] : &globals.banks[0];
+}
+
 static __always_inline struct cpu_state *this_cpu(void)
 {
 	return array_item(&cpus, bpf_get_smp_processor_id());
@@ -102,13 +112,15 @@ __noinline __u32 table_search(__u64 table, __u64 hash, __u32 may_add)
 {
 	__u32 position = hash, step = (hash >> 32) | 1;
 	const volatile struct table_layout *layout;
+	__u32 start;
 
 	if (table >= TABLE_COUNT)
 		return 0;
 	layout = &settings.tables[table];
+	start = load(globals.bank) * layout->size;
 	hash |= 1;
 	for (int i = 0; i < TABLE_PROBES; i++, position += step) {
-		__u32 index = position & (layout->size - 1);
+		__u32 index = start + (position & (layout->size - 1));
 		struct slot *slot = array_item(&slots, layout->first_slot + index);
 
 		if (!slot)
@@ -118,13 +130,15 @@ __noinline __u32 table_search(__u64 table, __u64 hash, __u32 may_add)
 		if (load(slot->claims))
 			continue;
 		if (!may_add)
-			return 0;
+			break;
 		atomic_add(&slot->claims, 1);
 		if (load(slot->claims) == 1) {
 			slot->hash = hash;
 			return (layout->first_id + index) | ID_IS_NEW;
 		}
 	}
+	if (!current_bank()->full)
+		current_bank()->full = true;
 	return 0;
 }
 
@@ -152,14 +166,6 @@ static __always_inline __u32 stack_intern(const __u64 *frames, __u32 count, cons
 		stack->count = count;
 	}
 	return id;
-}
-
-/* Takes the current kernel stack through @frames. @room is a multiple of 4. 0 on failure. */
-static __always_inline __u32 stack_take(void *ctx, __u64 *frames, const __u32 room)
-{
-	long size = bpf_get_stack(ctx, frames, room * sizeof(*frames), 0);
-
-	return size > 0 ? stack_intern(frames, size / sizeof(*frames), room) : 0;
 }
 
 static __always_inline void timing_add(struct timing *timing, __u64 ns)

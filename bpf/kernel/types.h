@@ -35,21 +35,36 @@ struct semaphore {
 };
 
 struct kernfs_node {
+	const char *name;
 	__u64 id;
 };
 
 struct cgroup_subsys_state {
 	struct cgroup_subsys_state *parent;
+	unsigned int flags;
+};
+
+struct cgroup_root {
+	int hierarchy_id;
 };
 
 /* Its `self`, a cgroup_subsys_state, is its first member. */
 struct cgroup {
 	struct cgroup_subsys_state self;
 	struct kernfs_node *kn;
+	struct cgroup_root *root;
 };
 
 struct css_set {
 	struct cgroup *dfl_cgrp;
+};
+
+struct cgroup_namespace {
+	struct css_set *root_cset;
+};
+
+struct nsproxy {
+	struct cgroup_namespace *cgroup_ns;
 };
 
 struct upid {
@@ -84,6 +99,8 @@ struct task_struct {
 	struct files_struct *files;
 	struct fs_struct *fs;
 	struct css_set *cgroups;
+	struct nsproxy *nsproxy;
+	int softirq_disable_cnt;
 	struct rt_mutex_waiter *pi_blocked_on;
 	unsigned long blocker;
 	struct thread_struct thread;

@@ -17,6 +17,7 @@ struct wait_start {
 	__u64 lock;
 	/* Anything on the current stack. A wait that nests in another is deeper. */
 	__u64 stack_pointer;
+	__u64 probed_address; /* 0 for a tracepoint */
 	__u8 type, mode;
 	bool holds_cpu; /* it cannot sleep or move to another CPU before it ends */
 	bool spinning;	/* it could sleep, but does not yet */
@@ -70,7 +71,7 @@ __noinline int wait_abandon(__u32 queue_id, __u32 flags)
 	return 0;
 }
 
-#define WAIT_FOLDS 4 /* not kept in a wait: the lock is a part of the one that is waited for */
+#define WAIT_FOLDS 8 /* not kept in a wait: the lock is a part of the one that is waited for */
 
 /* Clears away this CPU's dead waits. Returns the flags for a new one that holds the CPU. */
 __noinline __u32 spin_prepare(__u64 lock, __u32 level)
@@ -144,9 +145,10 @@ __noinline __u32 sleep_prepare(__u64 lock, __u64 stack_pointer, __u32 spinning, 
 /* lprobe's threads read files during the run. Their waits are not the machine's. */
 __noinline int wait_counts(__u64 lock, __u32 type, __u32 level)
 {
-	if (level == LEVEL_TASK && task_is_lprobe(bpf_get_current_task()))
+	if (!in_interrupt(level) && task_is_lprobe(bpf_get_current_task()))
 		return false;
-	return settings.types >> type & 1 && filter_passes(FILTER_LOCKS, lock) && current_counts();
+	return settings.types >> type & 1 && filter_passes(FILTER_LOCKS, lock) &&
+	       level_counts(level);
 }
 
 static __always_inline bool has_holders(const struct wait_start *start)
@@ -174,10 +176,12 @@ static __always_inline bool wait_resolve(void *ctx, struct cpu_state *cpu,
 {
 	struct row_key key = { .type = start->type, .mode = start->mode, .space = start->space };
 	__u64 owner = has_holders(start) ? lock_owner(start->lock, start->type) : 0;
+	bool interrupt = wait->flags & WAIT_IN_INTERRUPT;
 	const struct row *row;
 
 	/* The kernel never runs a program twice at once on one CPU, so the room is ours. */
-	key.stack = start->space ? start->stack : stack_take(ctx, cpu->frames, STACK_DEPTH);
+	key.stack =
+		start->space ? start->stack : stack_take(ctx, cpu->frames, STACK_DEPTH, interrupt);
 	if (!key.stack)
 		count_loss(LOST_STACK);
 	if (settings.scopes)
@@ -189,7 +193,8 @@ static __always_inline bool wait_resolve(void *ctx, struct cpu_state *cpu,
 	/* Without its stack, a wait in a process may be idleness. */
 	if (start->space && !wait->row)
 		return count_loss(LOST_USER_ROW);
-	wait->task = task_share(wait->row);
+	if (!interrupt)
+		wait->task = task_share(wait->row);
 	if (key.class != CLASS_ADDRESS)
 		wait->instance = share_find(TABLE_INSTANCES, wait->row, start->lock);
 	if (has_holders(start))
@@ -218,7 +223,7 @@ static __always_inline void wait_begin(void *ctx, const struct wait_start *start
 	if (!cpu || !globals.counting)
 		return;
 	if (start->holds_cpu) {
-		level = run_level(cpu);
+		level = probed_level(start->probed_address);
 		flags = spin_prepare(start->lock, level);
 	} else {
 		flags = sleep_prepare(start->lock, stack_pointer, start->spinning, now);
@@ -251,7 +256,7 @@ static __always_inline void wait_begin(void *ctx, const struct wait_start *start
 		.type = start->type,
 		.mode = start->mode,
 		.level = level,
-		.flags = flags,
+		.flags = flags | (in_interrupt(level) & 1) * WAIT_IN_INTERRUPT,
 	};
 	if (!(flags & WAIT_IGNORED) && !wait_resolve(ctx, cpu, start, wait))
 		wait->flags = WAIT_IGNORED;

@@ -6,7 +6,6 @@
 #include "bpf/kernel/registers.h"
 #include "bpf/kernel/waits.h"
 
-#define X86_BREAKPOINT 0xcc
 #define HOLDS_MAX 16
 #define HOLD_RELEASES 4096
 /* A return probe sees a stack pointer this near to that of the tail call. */
@@ -79,23 +78,6 @@ static __always_inline struct hold_release *hold_release_of(__u64 lock)
 	return array_item(&hold_releases, hash_add(HASH_SEED, lock) % HOLD_RELEASES);
 }
 
-/* The level of the code that was probed. A breakpoint's handler runs as if it were an NMI. */
-__noinline __u32 hold_level(__u64 address)
-{
-	const struct cpu_state *cpu = this_cpu();
-	__u32 nmi = globals.memory.nmi_mask, hardirq = globals.memory.hardirq_mask, count;
-
-	if (!cpu || !cpu->preempt_count_address)
-		return LEVEL_TASK;
-	count = read_u32(cpu->preempt_count_address);
-	if (count & nmi && (__u8)read_u32(address) == X86_BREAKPOINT)
-		count -= (nmi & -nmi) + (hardirq & -hardirq);
-	return count & nmi		 ? LEVEL_NMI
-	       : count & hardirq	 ? LEVEL_HARDIRQ
-	       : count & SERVING_SOFTIRQ ? LEVEL_SOFTIRQ
-					 : LEVEL_TASK;
-}
-
 static __always_inline __u64 hold_task_switches(void)
 {
 	return read_member(bpf_get_current_task(), struct task_struct, nvcsw);
@@ -130,7 +112,9 @@ __noinline int hold_end(__u64 key, __u64 lock, __u64 now)
 		return 0;
 	if (!now || site->untimed)
 		return hold_give_up(id);
-	if (ns > site->holds.max_ns)
+	if (ns > site->holds.max_ns && in_interrupt(key & 3))
+		site->longest_holder = (struct task_id){};
+	else if (ns > site->holds.max_ns)
 		current_task_id(&site->longest_holder);
 	timing_add(&site->holds, ns);
 	return 0;
@@ -257,7 +241,7 @@ __noinline int hold_call(__u64 key, __u32 point_id, __u64 lock, __u64 stack_poin
 	struct hold_context *context = hold_context_find(key);
 	struct hold_attempt *attempt;
 
-	if (!site || site->off || !current_counts())
+	if (!site || site->off || !level_counts(key & 3))
 		return hold_end(key, lock, 0);
 	if (site->endless) {
 		if (site->success == SUCCESS_ALWAYS)
@@ -299,7 +283,7 @@ __noinline int hold_note_release(__u64 lock, __u32 reader, __u64 now)
 }
 
 /* A spinlock's waiters learn who kept them waiting. The stack is as if taken within the unlock. */
-static __always_inline void hold_blame(void *ctx, __u64 lock)
+static __always_inline void hold_blame(void *ctx, __u64 lock, bool interrupt)
 {
 	__u64 frames[RELEASE_DEPTH];
 	__s64 accrued = lock_accrued(lock);
@@ -310,9 +294,11 @@ static __always_inline void hold_blame(void *ctx, __u64 lock)
 	frames[0] = hold_unlock_frame;
 	if (accrued >= RELEASE_STACK_NS)
 		size = bpf_get_stack(ctx, &frames[1], sizeof(frames) - sizeof(*frames), 0);
-	lock_released_at(lock,
-			 size > 0 ? stack_intern(frames, 1 + size / sizeof(*frames), RELEASE_DEPTH)
-				  : 0);
+	release_lock(
+		lock,
+		size > 0 ? stack_keep(frames, 1 + size / sizeof(*frames), RELEASE_DEPTH, interrupt)
+			 : 0,
+		interrupt);
 }
 
 /* The result is 1, or the event's other readers would lose the hit. */
@@ -329,7 +315,7 @@ int lp_hold(struct pt_regs *registers)
 	atomic_add(&point->hits, 1);
 	if (point->off || !globals.counting)
 		return 1;
-	key = context_key(hold_level(address));
+	key = context_key(probed_level(address));
 	hold_arrive(key, id, PT_REGS_SP(registers), PT_REGS_RC(registers), now);
 	if (point->action == POINT_PASS)
 		return 1;
@@ -344,7 +330,7 @@ int lp_hold(struct pt_regs *registers)
 		hold_end(key, lock, now);
 		hold_note_release(lock, point->reader, now);
 		if (settings.spin_holders && !point->sleeps)
-			hold_blame(registers, lock);
+			hold_blame(registers, lock, in_interrupt(key & 3));
 	}
 	return 1;
 }

@@ -14,7 +14,8 @@
 SEC("kprobe")
 int lp_scope_enter(struct pt_regs *registers)
 {
-	scope_enter(patched(PATCH_SCOPE), PT_REGS_SP(registers), patched(PATCH_ACTION));
+	scope_enter(patched(PATCH_SCOPE), probed_address(registers), PT_REGS_SP(registers),
+		    patched(PATCH_ACTION));
 	return 1;
 }
 

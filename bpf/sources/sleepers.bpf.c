@@ -46,6 +46,7 @@ int lp_sleepers(struct bpf_iter__task *ctx)
 	sleeper.switches = read_member(address, struct task_struct, nvcsw);
 	sleeper.blocked_on = recorded_lock(address);
 	read_task_id(address, &sleeper.task);
+	sleeper.wanted = task_passes(address) && !task_is_lprobe(address);
 	bpf_seq_write(ctx->meta->seq, &sleeper, sizeof(sleeper));
 	return 0;
 }

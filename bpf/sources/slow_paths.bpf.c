@@ -32,6 +32,7 @@ int lp_slow_begin(struct pt_regs *registers)
 	struct wait_start start = {
 		.lock = PT_REGS_PARM1(registers),
 		.stack_pointer = PT_REGS_SP(registers),
+		.probed_address = probed_address(registers),
 		.type = kind,
 		.mode = kind >> 8,
 		.holds_cpu = (__u8)kind <= WAIT_RWLOCK,

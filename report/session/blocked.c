@@ -65,7 +65,8 @@ static struct raw_stack stack_of(const struct sleeper *sleeper)
 	return (struct raw_stack){ sleeper->frames, sleeper->frame_count, sleeper->epoch };
 }
 
-static void note_if_blocked(struct session *session, const struct sleeper *sleeper)
+static void note_if_blocked(struct session *session, struct lock_search *search,
+			    const struct sleeper *sleeper)
 {
 	const char *primitive = primitive_of_sleeper(session->symbolizer, stack_of(sleeper));
 	struct early_wait early = { .sleeper = *sleeper };
@@ -75,24 +76,26 @@ static void note_if_blocked(struct session *session, const struct sleeper *sleep
 
 	if (!primitive || !function_sleeps_for(primitive, &type, &mode))
 		return;
-	early.lock = sleeper_lock(session->aggregator, kernel_btf(session_kernel(session)), sleeper,
-				  &type);
+	early.lock = sleeper_lock(search, sleeper, &type);
 	early.key = (struct row_key){ .class = CLASS_ANY, .type = type, .epoch = sleeper->epoch };
 	if (early.lock && lock_inspect(session->aggregator, early.lock, type, &inspection))
 		early.key = inspection.key;
 	early.key.mode = mode;
-	if (filters_pass_sleeper(session, &sleeper->task, early.lock))
+	if (filters_pass_lock(session, early.lock))
 		array_push(&session->blocked->early, early);
 }
 
 void blocked_start(struct session *session)
 {
 	_cleanup_(sleepers_free) struct sleepers sleepers = {};
+	_cleanup_(lock_search_free) struct lock_search search =
+		lock_search_new(session->aggregator, kernel_btf(session_kernel(session)));
 
 	session->blocked->unseen = error_ignore(sleepers_list(session->aggregator, &sleepers)) ||
 				   kernel_kallsyms(session_kernel(session))->hidden;
 	array_for_each(sleeper, &sleepers)
-		note_if_blocked(session, sleeper);
+		if (sleeper->wanted)
+			note_if_blocked(session, &search, sleeper);
 }
 
 static bool has_early_waits(const struct blocked_tasks *blocked)
@@ -292,4 +295,9 @@ void blocked_record(struct record_job *job)
 	if (blocked->unseen)
 		recording_add_note(job->recording, REC_NOTE_UNSEEN,
 				   "tasks that were blocked before the start");
+	/* The kernel's iterator gives only the tasks of its reader's namespace. */
+	else if (aggregator_memory(job->session->aggregator)->globals->self.pid_level)
+		recording_add_note(
+			job->recording, REC_NOTE_UNSEEN,
+			"tasks outside this pid namespace that were blocked before the start");
 }

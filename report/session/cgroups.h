@@ -1,15 +1,20 @@
-/* Between the paths of the cgroup2 hierarchy and the ids that BPF knows them by. */
+/*
+ * Between the paths of the cgroup2 hierarchy and the ids that BPF knows them by. Paths are as
+ * /proc/PID/cgroup shows them to lprobe: from the root of its cgroup namespace, with ".." for what
+ * lies outside. All of it needs the programs to be loaded.
+ */
 #pragma once
 
-#include <stdint.h>
-
-#include "util/error.h"
+#include "bpf/aggregator.h"
 
 struct cgroup_names;
 
-struct cgroup_names *cgroup_names_new(void);
+/* Before loading. */
+struct cgroup_names *cgroup_names_new(struct aggregator *aggregator);
 void cgroup_names_free(struct cgroup_names *names);
-/* @path is within the hierarchy, or has the mount point before it. */
-struct error *cgroup_id(const struct cgroup_names *names, const char *path, uint64_t *id);
-/* Remembered, so ask while the cgroup exists. NULL if there is no cgroup2 hierarchy. */
-const char *cgroup_path(struct cgroup_names *names, uint64_t id);
+/* @path may also be that of the cgroup's directory. */
+struct error *cgroup_find(struct cgroup_names *names, const char *path,
+			  struct wanted_cgroup *found);
+/* Remembered, so ask while the cgroup exists. NULL if the machine does not use cgroup2. */
+const char *cgroup_path(struct cgroup_names *names, const struct share *share);
+void cgroup_names_forget(struct cgroup_names *names);

@@ -7,7 +7,7 @@
 
 struct known_row {
 	struct row_facts facts;
-	bool wanted;
+	bool wanted, hasty;
 	uint64_t waits; /* when it was last described */
 };
 
@@ -91,7 +91,10 @@ void facts_describe(struct session *session, const struct lock_sighting *lock,
 
 const struct callers *facts_callers(struct session *session, uint32_t stack)
 {
-	void **slot = map_slot(&session->callers, &stack, sizeof(stack));
+	bool hasty = symbolizer_is_hurried(session->symbolizer) &&
+		     !map_find(&session->callers, &stack, sizeof(stack));
+	void **slot = map_slot(hasty ? &session->hasty_callers : &session->callers, &stack,
+			       sizeof(stack));
 
 	if (!*slot) {
 		*slot = xcalloc(1, sizeof(struct callers));
@@ -129,6 +132,8 @@ static bool needs_describing(const struct session *session, const struct snapsho
 
 	if (!known)
 		return true;
+	if (symbolizer_is_hurried(session->symbolizer) || known->hasty)
+		return !symbolizer_is_hurried(session->symbolizer);
 	if (known->facts.final || row->row.rejected)
 		return false;
 	return row->row.key.space || session->stop_ns ||
@@ -138,9 +143,10 @@ static bool needs_describing(const struct session *session, const struct snapsho
 void facts_update(struct session *session, const struct snapshot *snapshot)
 {
 	array_for_each(row, &snapshot->rows) {
+		const struct known_row *known = find_row(session, row->id);
 		struct lock_sighting lock;
 
-		if (row->row.key.space || find_row(session, row->id))
+		if (row->row.key.space || (known && !known->hasty))
 			continue;
 		lock = sighting_of(session, &row->row);
 		symbolizer_study_lock(session->symbolizer, &lock);
@@ -154,10 +160,11 @@ void facts_update(struct session *session, const struct snapshot *snapshot)
 			*map_slot(&session->row_facts, &row->id, sizeof(row->id)) = known =
 				xcalloc(1, sizeof(*known));
 		describe_row(session, &row->row, &known->facts);
+		known->hasty = symbolizer_is_hurried(session->symbolizer) && !row->row.key.space;
 		known->waits = timing_count(&row->row.waits);
 		known->wanted = known->facts.lock.name && !known->facts.idle &&
 				filters_pass_facts(&session->options->filters, &known->facts);
-		if (!known->wanted && (known->facts.final || known->facts.idle))
+		if (!known->wanted && !known->hasty && (known->facts.final || known->facts.idle))
 			aggregator_memory(session->aggregator)->rows[row->id].rejected = true;
 	}
 }
@@ -200,14 +207,29 @@ const struct row_facts *facts_of(const struct session *session, uint32_t row)
 	return known && known->wanted ? &known->facts : NULL;
 }
 
+bool facts_are_hasty(const struct session *session)
+{
+	map_for_each(entry, &session->row_facts)
+		if (((const struct known_row *)entry->value)->hasty)
+			return true;
+	return false;
+}
+
+static void free_callers(struct map *callers)
+{
+	map_for_each(entry, callers)
+		callers_free(entry->value);
+	map_free_values(callers);
+	*callers = (struct map){};
+}
+
 void facts_free(struct session *session)
 {
 	map_for_each(entry, &session->row_facts)
 		array_free(&((struct known_row *)entry->value)->facts.frames);
 	map_free_values(&session->row_facts);
-	map_for_each(entry, &session->callers)
-		callers_free(entry->value);
-	map_free_values(&session->callers);
+	free_callers(&session->callers);
+	free_callers(&session->hasty_callers);
 	map_free(&session->studied_rows);
-	session->row_facts = session->callers = session->studied_rows = (struct map){};
+	session->row_facts = session->studied_rows = (struct map){};
 }

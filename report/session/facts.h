@@ -15,6 +15,8 @@ void facts_read_ahead(struct session *session, uint64_t until_ns);
 const struct row_facts *facts_of(const struct session *session, uint32_t row);
 /* The callers in a kernel stack, by its id. They live until facts_free(). */
 const struct callers *facts_callers(struct session *session, uint32_t stack);
+/* Whether some rows were described in a hurry: see symbolizer_hurry(). */
+bool facts_are_hasty(const struct session *session);
 void facts_free(struct session *session);
 
 /* Describes one sighting of a kernel lock whose @callers are known. */

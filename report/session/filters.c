@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "report/session/cgroups.h"
+#include "symbols/process.h"
 #include "util/file.h"
+#include "util/log.h"
 
 static struct error *add_value(struct number_filter *filter, const char *option, uint64_t value)
 {
@@ -17,7 +19,7 @@ static struct error *add_value(struct number_filter *filter, const char *option,
 }
 
 static struct error *add_tasks(struct number_filter *filter, const char *option,
-			       const struct session_numbers *ids)
+			       const struct session_numbers *ids, bool processes)
 {
 	array_for_each(id, ids) {
 		if (*id && !file_exists("/proc/%" PRIu64, *id))
@@ -25,7 +27,8 @@ static struct error *add_tasks(struct number_filter *filter, const char *option,
 						    "--%s %" PRIu64 ": there is no such task",
 						    option, *id),
 					  "`ps -eL` lists them");
-		TRY(add_value(filter, option, *id));
+		TRY(add_value(filter, option,
+			      processes && *id ? (uint64_t)process_of_thread((pid_t)*id) : *id));
 	}
 	return NULL;
 }
@@ -94,15 +97,13 @@ struct error *filters_configure(struct session *session)
 	const struct session_filters *filters = &session->options->filters;
 	struct settings *settings = aggregator_settings(session->aggregator);
 	uint32_t types = 0;
-	uint64_t id;
 
-	TRY(add_tasks(&settings->filters[FILTER_PIDS], "pid", &filters->pids));
-	TRY(add_tasks(&settings->filters[FILTER_TIDS], "tid", &filters->tids));
+	TRY(add_tasks(&settings->filters[FILTER_PIDS], "pid", &filters->pids, true));
+	TRY(add_tasks(&settings->filters[FILTER_TIDS], "tid", &filters->tids, false));
 	TRY(add_addresses(&settings->filters[FILTER_LOCKS], &filters->locks));
-	array_for_each(path, &filters->cgroups) {
-		TRY(cgroup_id(session->cgroups, *path, &id));
-		TRY(add_value(&settings->filters[FILTER_CGROUPS], "cgroup", id));
-	}
+	if (filters->cgroups.count > FILTER_VALUES)
+		return error_usage("--cgroup takes at most %d values", FILTER_VALUES);
+	settings->cgroup_count = filters->cgroups.count;
 	array_for_each(cpu, &filters->cpus)
 		if (*cpu >= settings->cpu_count)
 			return error_usage("--cpu %" PRIu64 ": this machine's CPUs are 0-%u", *cpu,
@@ -110,8 +111,40 @@ struct error *filters_configure(struct session *session)
 	array_for_each(type, &filters->types)
 		TRY(parse_type(*type, &types));
 	if (types)
-		settings->types = types_to_count(types, file_exists("/sys/kernel/realtime"));
+		settings->types =
+			types_to_count(types, kernel_is_realtime(session_kernel(session)));
 	return NULL;
+}
+
+struct error *filters_find_cgroups(struct session *session)
+{
+	struct wanted_cgroup *wanted = aggregator_memory(session->aggregator)->globals->cgroups;
+
+	array_for_each(path, &session->options->filters.cgroups)
+		TRY(cgroup_find(session->cgroups, *path, wanted++));
+	return NULL;
+}
+
+void filters_tick(struct session *session)
+{
+	static const char *const options[] = { [FILTER_PIDS] = "pid", [FILTER_TIDS] = "tid" };
+
+	for (size_t which = 0; which < ARRAY_SIZE(options); which++) {
+		const struct number_filter *filter =
+			&aggregator_settings(session->aggregator)->filters[which];
+
+		for (size_t i = 0; i < filter->count; i++) {
+			uint64_t id = filter->values[i];
+
+			if (!id || session->tasks_gone[which][i] ||
+			    file_exists("/proc/%" PRIu64, id))
+				continue;
+			session->tasks_gone[which][i] = true;
+			log_note("--%s %" PRIu64
+				 " has gone. --cgroup follows a service through its restarts.",
+				 options[which], id);
+		}
+	}
 }
 
 void filters_select_cpus(struct session *session)
@@ -189,41 +222,10 @@ static bool passes_number(const struct number_filter *filter, uint64_t value)
 	return !filter->count;
 }
 
-static bool passes_cgroup(struct session *session, uint32_t tid)
+bool filters_pass_lock(struct session *session, uint64_t lock)
 {
-	const struct number_filter *wanted =
-		&aggregator_settings(session->aggregator)->filters[FILTER_CGROUPS];
-	_free_ char *file = xasprintf("/proc/%u/cgroup", tid);
-	_text_ struct text text = {};
-
-	if (!wanted->count || error_ignore(file_read(file, &text)))
-		return !wanted->count;
-	for (char *rest = text.data, *line; (line = next_line(&rest));) {
-		char *path = str_starts(line, "0::") ? line + strlen("0::") : NULL;
-
-		while (path) {
-			char *slash = strrchr(path, '/');
-			uint64_t id;
-
-			if (!error_ignore(cgroup_id(session->cgroups, path, &id)) &&
-			    passes_number(wanted, id))
-				return true;
-			if (!slash)
-				break;
-			*slash = '\0';
-		}
-	}
-	return false;
-}
-
-bool filters_pass_sleeper(struct session *session, const struct task_id *task, uint64_t lock)
-{
-	const struct settings *settings = aggregator_settings(session->aggregator);
-
-	return passes_number(&settings->filters[FILTER_PIDS], task->pid) &&
-	       passes_number(&settings->filters[FILTER_TIDS], task->tid) &&
-	       passes_number(&settings->filters[FILTER_LOCKS], lock) &&
-	       passes_cgroup(session, task->tid);
+	return passes_number(&aggregator_settings(session->aggregator)->filters[FILTER_LOCKS],
+			     lock);
 }
 
 static void record_numbers(struct recording *recording, const char *name,

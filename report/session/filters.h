@@ -13,6 +13,10 @@ void filters_select_cpus(struct session *session);
 /* Whether any of them needs a row's name or callers. */
 bool filters_need_facts(const struct session_filters *filters);
 bool filters_pass_facts(const struct session_filters *filters, const struct row_facts *facts);
-/* For a wait that the programs did not see begin. It is on no CPU. */
-bool filters_pass_sleeper(struct session *session, const struct task_id *task, uint64_t lock);
+/* Whether the lock at this address passes --lock with addresses. */
+bool filters_pass_lock(struct session *session, uint64_t lock);
+/* Once the program that watches for new cgroups is attached. */
+struct error *filters_find_cgroups(struct session *session);
+/* Says once of each --pid and --tid that it has gone. */
+void filters_tick(struct session *session);
 void filters_record(const struct session_filters *filters, struct recording *recording);

@@ -152,11 +152,10 @@ static void add_site(struct hold_plan *plan, uint32_t point, const struct map *b
 							     : "not counted");
 }
 
-void hold_plan_make(struct probe_list *probes, struct hold_plan *plan)
+void hold_plan_make(struct probe_list *probes, bool realtime, struct hold_plan *plan)
 {
 	_cleanup_(map_free_values) struct map numbers = {};
 	_cleanup_(map_free) struct map by_location = {};
-	bool realtime = file_exists("/sys/kernel/realtime");
 
 	array_push(&plan->points, (struct point_plan){});
 	array_push(&plan->sites, (struct site_plan){});

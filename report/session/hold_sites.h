@@ -45,7 +45,7 @@ struct hold_plan {
 	} sites;
 };
 
-void hold_plan_make(struct probe_list *probes, struct hold_plan *plan);
+void hold_plan_make(struct probe_list *probes, bool realtime, struct hold_plan *plan);
 void hold_plan_free(struct hold_plan *plan);
 /* Why the probe's hits cannot be used, or NULL. */
 const char *hold_probe_flaw(const struct probe *probe);

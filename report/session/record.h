@@ -13,7 +13,7 @@ struct placed_row {
 /* One recording in the making. */
 struct record_job {
 	struct session *session;
-	const struct snapshot *snapshot;
+	struct snapshot *snapshot;
 	struct recording *recording;
 	struct map rows; /* an id, to its struct placed_row; without those that are left out */
 };
@@ -23,6 +23,11 @@ static inline const struct placed_row *placed_row(const struct record_job *job, 
 	return map_get(&job->rows, &id, sizeof(id));
 }
 
+/*
+ * A finished recording of @snapshot, from the session's start. It leaves in @snapshot only that
+ * part of each holder's time which it has recorded.
+ */
+struct recording *record_snapshot(struct session *session, struct snapshot *snapshot);
 /* The locks with their paths, instances, tasks and cgroups, and the waits beneath each scope. */
 void record_rows(struct record_job *job);
 void record_holders(struct record_job *job);

@@ -6,6 +6,7 @@
 #include "util/file.h"
 
 struct holding {
+	struct share *share;
 	struct rec_lock *lock;
 	struct rec_task task;
 	const struct rec_stack *stack;
@@ -133,7 +134,7 @@ static struct rec_task complete_task(struct holder_job *holders, const struct ta
 
 	if (task->comm[0] || seen)
 		return record_task(recording, task->comm[0] ? task : seen);
-	if (task->tid & PID_OUTSIDE)
+	if (!task->tid || task->tid & PID_OUTSIDE)
 		return (struct rec_task){};
 	path = xasprintf("/proc/%u/status", task->tid);
 	if (error_ignore(file_read(path, &status)))
@@ -149,13 +150,14 @@ static struct rec_task complete_task(struct holder_job *holders, const struct ta
 static void gather(struct holder_job *holders, struct holdings *all)
 {
 	array_for_each(entry, &holders->job->snapshot->shares)
-		if (entry->share.task.comm[0])
+		if (entry->share.task.comm[0] && entry->share.task.tid)
 			*map_slot(&holders->tasks, &entry->share.task.tid, sizeof(uint32_t)) =
 				(void *)&entry->share.task;
 	array_for_each(entry, &holders->job->snapshot->shares) {
-		const struct share *share = &entry->share;
+		struct share *share = &entry->share;
 		const struct placed_row *row = placed_row(holders->job, share->row);
 		struct holding holding = {
+			.share = share,
 			.at_release = share->stack,
 			.caused = { .count = share->caused_waits, .total_ns = share->caused_ns },
 		};
@@ -229,6 +231,7 @@ static void fit_to_totals(struct holdings *all)
 		if (*sum > total)
 			holding->caused.total_ns =
 				(unsigned __int128)holding->caused.total_ns * total / *sum;
+		holding->share->caused_ns = holding->caused.total_ns;
 	}
 }
 

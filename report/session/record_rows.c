@@ -80,7 +80,8 @@ static void add_row(struct record_job *job, const struct snapshot_row *entry)
 		waits.spin_ns = waits.total_ns;
 	placed.lock = recording_lock(job->recording, facts->lock);
 	*map_slot(&job->rows, &entry->id, sizeof(entry->id)) = xmemdup(&placed, sizeof(placed));
-	if (!waits.count)
+	/* A wait that ends during a snapshot may have its count in it, and its time in the next. */
+	if (!waits.count && !waits.total_ns)
 		return;
 	if (facts->holder_hint && !placed.lock->holder_hint)
 		placed.lock->holder_hint = recording_text(job->recording, facts->holder_hint);
@@ -105,7 +106,7 @@ static void add_share(struct record_job *job, const struct snapshot_share *entry
 			       .max_ns = share->max_ns };
 	const char *cgroup;
 
-	if (!waits.count || !(row || (!share->row && unlisted_count)))
+	if (!(waits.count || waits.total_ns) || !(row || (!share->row && unlisted_count)))
 		return;
 	if (entry->table == TABLE_INSTANCES) {
 		if (lock)
@@ -118,7 +119,7 @@ static void add_share(struct record_job *job, const struct snapshot_share *entry
 	if (entry->table == TABLE_TASKS)
 		recording_add_task(job->recording, lock, record_task(job->recording, &share->task),
 				   &waits);
-	cgroup = cgroup_path(job->session->cgroups, share->id);
+	cgroup = cgroup_path(job->session->cgroups, share);
 	if (cgroup)
 		recording_add_cgroup(job->recording, lock, cgroup, &waits);
 }

@@ -6,6 +6,7 @@
 #include "bpf/layout.h"
 #include "bpf/refusal.h"
 #include "probe/registry.h"
+#include "report/merge.h"
 #include "report/session/blocked.h"
 #include "report/session/cgroups.h"
 #include "report/session/facts.h"
@@ -22,7 +23,8 @@
 /* In each tick, for as long as new stacks appear. */
 #define READ_AHEAD_MS 100
 
-static const char *const watchers[] = { "lp_task_free", "lp_module_load", "lp_module_free" };
+static const char *const watchers[] = { "lp_task_free", "lp_module_load", "lp_module_free",
+					"lp_cgroup_made" };
 
 void session_options_free(struct session_options *options)
 {
@@ -188,6 +190,8 @@ static struct error *load_beside_symbols(struct session *session)
 
 static bool wants_watcher(struct session *session, const char *program)
 {
+	if (str_equal(program, "lp_cgroup_made"))
+		return session->options->filters.cgroups.count;
 	return !str_starts(program, "lp_module") || session_has_tracepoint(session, "module_load");
 }
 
@@ -196,6 +200,9 @@ static struct error *load(struct session *session)
 	TRY(check_bpf_usable());
 	TRY(aggregator_open(session->map_scale, &session->aggregator));
 	session->symbolizer = symbolizer_new(session->aggregator, &session->options->paths);
+	session->cgroups = cgroup_names_new(session->aggregator);
+	if (session->options->renews)
+		aggregator_settings(session->aggregator)->bank_count = BANKS;
 	TRY(filters_configure(session));
 	TRY(select_probes(session));
 	module_preload(kernel_module(session_kernel(session), NULL));
@@ -217,7 +224,7 @@ static struct error *load(struct session *session)
 	symbolizer_start(session->symbolizer);
 	layout_describe(session->aggregator, session_kernel(session));
 	filters_select_cpus(session);
-	return NULL;
+	return filters_find_cgroups(session);
 }
 
 struct error *session_open(const struct session_options *options, struct session **opened)
@@ -227,7 +234,6 @@ struct error *session_open(const struct session_options *options, struct session
 	session->options = options;
 	session->map_scale = choose_scale(options->map_scale) *
 			     (options->user && !options->map_scale ? USER_SCALE : 1);
-	session->cgroups = cgroup_names_new();
 	TRY(load(session));
 	*opened = take(session);
 	return NULL;
@@ -254,12 +260,11 @@ struct error *session_start(struct session *session)
 static void name_cgroups(struct session *session)
 {
 	const struct share *shares = aggregator_memory(session->aggregator)->shares;
-	uint64_t last = 0;
 
 	for (enum table table = TABLE_TASKS; table <= TABLE_CGROUPS; table++)
 		for (uint32_t id = 0; (id = table_next_id(session->aggregator, table, id));)
-			if (shares[id].ready && shares[id].id != last)
-				cgroup_path(session->cgroups, last = shares[id].id);
+			if (shares[id].ready)
+				cgroup_path(session->cgroups, &shares[id]);
 }
 
 void session_tick(struct session *session)
@@ -272,6 +277,8 @@ void session_tick(struct session *session)
 		if (source->ops->tick)
 			source->ops->tick(session, source->state);
 	blocked_tick(session);
+	if (session->options->renews)
+		filters_tick(session);
 	name_cgroups(session);
 	if (!filters_need_facts(&session->options->filters)) {
 		facts_read_ahead(session, clock_now_ns() + READ_AHEAD_MS * NS_PER_MS);
@@ -309,7 +316,7 @@ static void detach(struct session *session)
 		bpf_link__destroy(*link);
 }
 
-void session_stop(struct session *session)
+void session_freeze(struct session *session)
 {
 	if (session->stop_ns)
 		return;
@@ -317,6 +324,11 @@ void session_stop(struct session *session)
 	session->stop_ns = clock_now_ns();
 	snapshot_take(session->aggregator, session->stop_ns, &session->last);
 	blocked_observe(session, &session->last);
+}
+
+void session_stop(struct session *session)
+{
+	session_freeze(session);
 	detach(session);
 }
 
@@ -326,13 +338,17 @@ static void record_caveats(struct session *session, struct recording *recording)
 		recording_add_note(
 			recording, REC_NOTE_PLAIN,
 			"kernel.kptr_restrict hides the kernel's symbols, so callers and most locks have no names. Set it to 1.");
+	if (facts_are_hasty(session))
+		recording_add_note(
+			recording, REC_NOTE_PLAIN,
+			"Naming did not finish: some locks have only an address, and some callers no line.");
 	if (symbolizer_saw_modules_change(session->symbolizer))
 		recording_add_note(
 			recording, REC_NOTE_PLAIN,
 			"Modules were loaded or unloaded during the run. Locks and callers in those that left may have only an address.");
 }
 
-static struct recording *make_recording(struct session *session, const struct snapshot *snapshot)
+static struct recording *make_recording(struct session *session, struct snapshot *snapshot)
 {
 	struct record_job job = { session, snapshot, .recording = recording_new() };
 
@@ -355,23 +371,42 @@ static struct recording *make_recording(struct session *session, const struct sn
 	return job.recording;
 }
 
-struct error *session_record(struct session *session, struct recording **recording)
+struct recording *record_snapshot(struct session *session, struct snapshot *snapshot)
 {
-	_cleanup_(snapshot_free) struct snapshot now = {};
+	struct recording *recording;
 
-	if (!session->stop_ns) {
-		snapshot_take(session->aggregator, clock_now_ns(), &now);
-		blocked_observe(session, &now);
-	}
 	symbolizer_refresh(session->symbolizer);
-	*recording = make_recording(session, session->stop_ns ? &session->last : &now);
+	recording = make_recording(session, snapshot);
 	/* A module that changed while its files were being read may have given a wrong name. */
 	for (int i = 1; i < RECORD_ATTEMPTS && symbolizer_refresh(session->symbolizer); i++) {
-		recording_free(*recording);
+		recording_free(recording);
 		facts_free(session);
-		*recording = make_recording(session, session->stop_ns ? &session->last : &now);
+		recording = make_recording(session, snapshot);
 	}
+	return recording;
+}
+
+struct error *session_record(struct session *session, struct recording **recording)
+{
+	_cleanup_(snapshot_free) struct snapshot snapshot = {};
+	_recording_ struct recording *all = NULL;
+
+	if (session->stop_ns) {
+		snapshot_copy(&session->last, &snapshot);
+	} else {
+		snapshot_take(session->aggregator, clock_now_ns(), &snapshot);
+		blocked_observe(session, &snapshot);
+	}
+	all = record_snapshot(session, &snapshot);
+	symbolizer_hurry(session->symbolizer, false);
+	*recording = session->collected ? recording_since(all, session->collected) : take(all);
 	return NULL;
+}
+
+struct error *session_record_unnamed(struct session *session, struct recording **recording)
+{
+	symbolizer_hurry(session->symbolizer, true);
+	return session_record(session, recording);
 }
 
 void session_close(struct session *session)
@@ -390,6 +425,7 @@ void session_close(struct session *session)
 	array_free(&session->scope_events);
 	probe_list_free(&session->probes);
 	snapshot_free(&session->last);
+	recording_free(session->collected);
 	map_free(&session->tracepoints);
 	facts_free(session);
 	blocked_free(session->blocked);

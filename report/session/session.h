@@ -39,6 +39,7 @@ struct session_options {
 	struct strings probes; /* globs for the placed probes to count */
 	bool probes_required;  /* a glob that matches nothing is an error */
 	bool user;
+	bool renews; /* its tables can be emptied as it runs, and take twice the memory for it */
 	bool no_holders, spin_holders;
 	uint64_t max_rate;  /* hits a second at which a probe is detached; 0: no limit */
 	uint64_t map_scale; /* multiplies the size of every table; 0: 1 */
@@ -61,12 +62,26 @@ struct error *session_start(struct session *session);
 void session_tick(struct session *session);
 /* The totals so far. Cheap: it names nothing. */
 void session_progress(struct session *session, uint64_t *waits, uint64_t *wait_ns);
-/* Stops counting and the clock. */
+/* Stops counting and the clock. It is quick. */
+void session_freeze(struct session *session);
+/* Does that, and detaches everything. */
 void session_stop(struct session *session);
 /*
- * A finished recording of everything since the start, for the caller to free. It can be taken while
- * the session runs; names are remembered, so that a repeat is cheap and memory stays bounded.
+ * A finished recording of everything since the start or the last session_collect(), for the caller
+ * to free. It can be taken while the session runs; names are remembered, so that a repeat is cheap
+ * and memory stays bounded. Once the session is frozen, Ctrl-C makes it do the rest as
+ * session_record_unnamed() does.
  */
 struct error *session_record(struct session *session, struct recording **recording);
+/* The same figures, quickly: the kernel's locks and frames that have no name yet get kallsyms'
+ * alone. */
+struct error *session_record_unnamed(struct session *session, struct recording **recording);
+/*
+ * As session_record(), but takes the counts out of the session: each wait is in exactly one result.
+ * With @renew, which needs the option `renews`, it also empties the tables. Counting never stops.
+ */
+struct error *session_collect(struct session *session, bool renew, struct recording **recording);
+/* Whether the tables have been found full, and were not renewed just now. */
+bool session_wants_renewal(const struct session *session);
 void session_close(struct session *session);
 DEFINE_CLEANUP(struct session *, session_close)

@@ -4,12 +4,13 @@
  */
 #pragma once
 
+#include "bpf/banks.h"
 #include "bpf/snapshot.h"
 #include "probe/lease.h"
 #include "report/session/session.h"
 #include "report/session/symbolizer.h"
 
-/* What a row's key means. The strings must live as long as the session: see symbolizer_text(). */
+/* What a row's key means. The strings must live until the next renewal: see symbolizer_text(). */
 struct row_facts {
 	struct rec_lock_id lock;
 	struct frame_list frames; /* from the caller outwards */
@@ -38,6 +39,12 @@ struct source_ops {
 	/* Adds its types, notes and probes, after the rows. It may be called many times. */
 	void (*record)(struct session *session, void *state, const struct snapshot *snapshot,
 		       struct recording *recording);
+	/*
+	 * The tables are being renewed. The ids in @sweep will be given to other keys, and the
+	 * strings of symbolizer_text() and of all row_facts are no longer needed. Drop whatever
+	 * else grows.
+	 */
+	void (*forget)(struct session *session, void *state, const struct sweep *sweep);
 	void (*free)(void *state);
 };
 
@@ -73,10 +80,13 @@ struct session {
 	struct {
 		ARRAY_OF(struct bpf_link *);
 	} links, watchers;
-	struct map row_facts, callers, studied_rows, tracepoints;
+	struct map row_facts, callers, hasty_callers, studied_rows, tracepoints;
 	struct snapshot last; /* taken when counting stopped */
 	struct cgroup_names *cgroups;
 	struct blocked_tasks *blocked;
+	struct recording *collected; /* what session_collect() has given out, but for the tables */
+	uint64_t renewed_ns;
+	bool tasks_gone[FILTER_TIDS + 1][FILTER_VALUES];
 	bool detached;
 };
 

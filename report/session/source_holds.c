@@ -74,7 +74,7 @@ static struct error *prepare(struct session *session, void **state)
 			*state = holds = xcalloc(1, sizeof(*holds));
 	if (!holds)
 		return NULL;
-	hold_plan_make(&session->probes, &holds->plan);
+	hold_plan_make(&session->probes, kernel_is_realtime(session_kernel(session)), &holds->plan);
 	group_events(holds);
 	use_programs(session, &holds->plan);
 	return NULL;

@@ -196,7 +196,7 @@ static void record(struct session *session, void *state, _unused_ const struct s
 		recording_add_type(recording, *type);
 	array_for_each(text, &source->unseen)
 		recording_add_note(recording, REC_NOTE_UNSEEN, *text);
-	if (file_exists("/sys/kernel/realtime"))
+	if (kernel_is_realtime(session_kernel(session)))
 		recording_add_note(recording, REC_NOTE_UNSEEN,
 				   "a writer's wait for readers to leave");
 	recording_add_note(recording, REC_NOTE_PLAIN,

@@ -73,7 +73,7 @@ static void record_waits(struct session *session, _unused_ void *state,
 				   "spinlocks, since this virtual machine has no paravirtual ones");
 	else if (!has_paravirtual_spinlocks(session))
 		recording_add_note(recording, REC_NOTE_UNSEEN, "the first waiter of a spinlock");
-	if (!file_exists("/sys/kernel/realtime"))
+	if (!kernel_is_realtime(session_kernel(session)))
 		recording_add_note(recording, REC_NOTE_UNSEEN, "a writer's spinning on an rwsem");
 	if (program_info(bpf_program__fd(aggregator_program(session->aggregator, "lp_wait_begin")),
 			 &info))

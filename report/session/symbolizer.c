@@ -32,7 +32,7 @@ struct symbolizer {
 	struct lock_namer *namer;
 	struct address_range text, lock_text, sched_text;
 	struct program_code_list programs;
-	bool programs_read;
+	bool programs_read, hurried;
 	struct map lines; /* an address, to its struct frame_list */
 	struct map texts;
 };
@@ -58,7 +58,7 @@ struct symbolizer *symbolizer_new(struct aggregator *aggregator, const struct se
 	return symbolizer;
 }
 
-static void drop_view(struct symbolizer *symbolizer)
+static void drop_names(struct symbolizer *symbolizer)
 {
 	if (symbolizer->namer)
 		lock_namer_free(take(symbolizer->namer));
@@ -66,6 +66,11 @@ static void drop_view(struct symbolizer *symbolizer)
 		array_free(entry->value);
 	map_free_values(&symbolizer->lines);
 	symbolizer->lines = (struct map){};
+}
+
+static void drop_view(struct symbolizer *symbolizer)
+{
+	drop_names(symbolizer);
 	if (symbolizer->now.kernel != symbolizer->first.kernel)
 		kernel_free(symbolizer->now.kernel);
 }
@@ -145,6 +150,30 @@ bool symbolizer_refresh(struct symbolizer *symbolizer)
 	drop_view(symbolizer);
 	symbolizer->now = (struct kernel_view){ kernel_new(symbolizer->paths), epoch };
 	return true;
+}
+
+void symbolizer_forget(struct symbolizer *symbolizer)
+{
+	drop_names(symbolizer);
+	map_free(&symbolizer->texts);
+	symbolizer->texts = (struct map){};
+	/* Its symbols may not have been read yet, and must be while its modules are there. */
+	kernel_kallsyms(symbolizer->now.kernel);
+	if (symbolizer->now.epoch != epoch_now(symbolizer))
+		return;
+	if (symbolizer->first.kernel != symbolizer->now.kernel)
+		kernel_free(symbolizer->first.kernel);
+	symbolizer->first = symbolizer->now;
+}
+
+void symbolizer_hurry(struct symbolizer *symbolizer, bool hurry)
+{
+	symbolizer->hurried = hurry;
+}
+
+bool symbolizer_is_hurried(const struct symbolizer *symbolizer)
+{
+	return symbolizer->hurried;
 }
 
 bool symbolizer_saw_modules_change(const struct symbolizer *symbolizer)
@@ -254,7 +283,8 @@ static bool module_holds(struct symbolizer *symbolizer, const struct ksym *symbo
 
 	if (gap && next && ksym_is_code(next) && str_equal(next->module, symbol->module))
 		return true;
-	if (!kernel_site_of(symbolizer->now.kernel, (struct address){ address }, &module, &site))
+	if (symbolizer->hurried ||
+	    !kernel_site_of(symbolizer->now.kernel, (struct address){ address }, &module, &site))
 		return false;
 	sized = image_symbol_at(module_image(module), site);
 	return sized && symbol_is_code(sized);
@@ -290,12 +320,14 @@ struct code_symbol symbolizer_code(struct symbolizer *symbolizer, uint64_t addre
 
 const struct frame_list *symbolizer_lines(struct symbolizer *symbolizer, uint64_t address)
 {
-	void **slot = map_slot(&symbolizer->lines, &address, sizeof(address));
+	static const struct frame_list none;
+	void **slot = symbolizer->hurried ? NULL
+					  : map_slot(&symbolizer->lines, &address, sizeof(address));
 	_array_ struct source_frames found = {};
-	struct frame_list *lines = *slot;
+	struct frame_list *lines = slot ? *slot : NULL;
 
-	if (lines)
-		return lines;
+	if (lines || !slot)
+		return lines ?: &none;
 	*slot = lines = xcalloc(1, sizeof(*lines));
 	kernel_frames_at(symbolizer->now.kernel, (struct address){ address }, &found);
 	array_for_each(frame, &found)
@@ -357,7 +389,8 @@ void symbolizer_study_lock(struct symbolizer *symbolizer, const struct lock_sigh
 	uint64_t stack[STACK_DEPTH];
 	struct lock_evidence evidence = gather_evidence(symbolizer, lock, stack);
 
-	lock_namer_study(namer_of(symbolizer), &evidence);
+	if (!symbolizer->hurried)
+		lock_namer_study(namer_of(symbolizer), &evidence);
 }
 
 /* Of a module that has left, only the symbols remain: they name a lock that starts a variable. */
@@ -376,12 +409,31 @@ static struct lock_name name_by_address(struct symbolizer *symbolizer,
 	return (struct lock_name){ symbolizer_text(symbolizer, hex), .named_by = "address" };
 }
 
+static struct lock_name name_in_a_hurry(struct symbolizer *symbolizer,
+					const struct lock_sighting *lock,
+					const struct lock_evidence *evidence)
+{
+	const struct ksym *symbol =
+		symbol_in(symbolizer, symbolizer->now, lock->address, lock->key.epoch, NULL);
+	const char *around = evidence->known ?: evidence->cache;
+	_free_ char *name =
+		around ? xasprintf("%s+%#" PRIx64, around, (uint64_t)evidence->offset) : NULL;
+
+	if (name)
+		return (struct lock_name){ symbolizer_text(symbolizer, name), .named_by = "hint" };
+	if (symbol && lock->key.class == CLASS_ADDRESS && symbol->address.value == lock->address)
+		return (struct lock_name){ symbol->name, "symbol", .object = symbol->module };
+	return (struct lock_name){ .named_by = "address" };
+}
+
 struct lock_name symbolizer_name_lock(struct symbolizer *symbolizer,
 				      const struct lock_sighting *lock)
 {
 	uint64_t stack[STACK_DEPTH];
 	struct lock_evidence evidence = gather_evidence(symbolizer, lock, stack);
-	struct lock_name name = lock_namer_name(namer_of(symbolizer), &evidence);
+	struct lock_name name = symbolizer->hurried
+					? name_in_a_hurry(symbolizer, lock, &evidence)
+					: lock_namer_name(namer_of(symbolizer), &evidence);
 
 	/* A module's per-CPU variables lie outside its memory, so only the name can tell. */
 	if (str_equal(name.named_by, "address") ||

@@ -40,6 +40,13 @@ void symbolizer_start(struct symbolizer *symbolizer);
 bool symbolizer_refresh(struct symbolizer *symbolizer);
 /* Whether a module was loaded or unloaded since symbolizer_start(). */
 bool symbolizer_saw_modules_change(const struct symbolizer *symbolizer);
+/* Drops all that it has learnt and every string that it has given out, and starts from the modules
+ * of now. */
+void symbolizer_forget(struct symbolizer *symbolizer);
+/* In a hurry it opens no file and waits for none: it knows only kallsyms and the rows' own
+ * evidence. */
+void symbolizer_hurry(struct symbolizer *symbolizer, bool hurry);
+bool symbolizer_is_hurried(const struct symbolizer *symbolizer);
 
 struct kernel *symbolizer_kernel(const struct symbolizer *symbolizer);
 struct aggregator *symbolizer_aggregator(const struct symbolizer *symbolizer);

@@ -1,0 +1,71 @@
+#!/usr/bin/env bats
+# kernels: k510 k612
+# modules: known
+
+export BATS_TEST_TIMEOUT=900
+
+load ../known
+
+teardown() {
+	end_known_test
+}
+
+# The memory that is its own, in KiB. The tables have a fixed size.
+memory() {
+	awk '$1 == "RssAnon:" { print $2 }' "/proc/$exporter/status"
+}
+
+# Each round has new processes, new heap locks and a new cgroup, and its waits go on all the time.
+keep_waiting() {
+	until [ -e enough ]; do
+		mkdir -p /sys/fs/cgroup/known/round
+		known_in known/round turn 20 "$1"
+		known_in known/round flood "$2"
+		rmdir /sys/fs/cgroup/known/round 2>/dev/null || true
+	done
+}
+
+counters_did_not_fall() {
+	cp m.prom now.prom
+	awk '/^#/ || !/_(total|count|sum|bucket)[{ ]/ { next }
+		{ value = $NF; $NF = "" }
+		FILENAME == "before.prom" { before[$0] = value; next }
+		$0 in before && value + 0 < before[$0] + 0 { print "fell:", $0, before[$0], value; fell = 1 }
+		END { exit fell }' before.prom now.prom
+	mv now.prom before.prom
+}
+
+# shellcheck disable=SC2154 # start_export sets $exporter
+@test "export counts a module's waits exactly through 50 renewals, in flat memory" {
+	local before early late descriptors slow busy
+
+	load_module known
+	hide_debug_files
+	start_export --renew 500ms --by task --map-scale 1
+	cp m.prom before.prom
+	before=$(turns)
+	known gate &
+	(until [ -e enough ]; do known turn 5 150; done) &
+	slow=$!
+	keep_waiting 1 300 &
+	busy=$!
+	await_renewals 10
+	early=$(memory) descriptors=$(find "/proc/$exporter/fd" | wc -l)
+	until has_renewed 50; do
+		await_renewals 1
+		counters_did_not_fall
+	done
+	late=$(memory)
+	(($(find "/proc/$exporter/fd" | wc -l) <= descriptors + 4))
+	touch enough
+	wait $slow $busy
+	known open
+	wait_until 20 gate_has 0
+	stop_export
+	counters_did_not_fall
+	echo "$(renewals) renewals; $(waits_for turnstile) waits of $(($(turns) - before));" \
+		"$(metric lprobe_waits_total) in all; $early KiB after 10, $late KiB after 50"
+	assert_equal "$(waits_for turnstile)" $(($(turns) - before))
+	assert_equal "$(waits_for gate)" 1
+	((late <= early + early / 10))
+}
