@@ -1,444 +1,237 @@
-#include "symbols/line.h"
-
 #include <dwarf.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "symbols/line_flow.h"
-#include "symbols/skim.h"
+#include "symbols/line_private.h"
+#include "symbols/line_starts.h"
 #include "util/map.h"
 
-/* A function as its source has it, in one unit. */
-struct source_function {
-	struct image *image;
-	Dwarf_Die unit;
-	const char *name;
-	const char *file;
-	int first, end; /* the next function starts at @end */
-};
+#define DOUBT_NO_CODE                                                                        \
+	"only the code can show which of the line's marks start it, and the file has none: " \
+	"give the file that is loaded, not its debug file"
+#define DOUBT_UNDECODED \
+	"its function has code that cannot be decoded, so the line cannot be followed"
 
-struct declaration {
-	const char *name;
-	const char *file;
+/* The search for one line's places. */
+struct line_search {
 	int line;
+	struct place_list *places;
+	struct map functions; /* the compiled ones that are done: several units can describe one */
+	struct map entered;   /* the source functions whose entries are among the places */
 };
 
-struct declaration_list {
-	ARRAY_OF(struct declaration);
-};
-
-/* Before 1.20, Go says where a function starts only through the line of its first instruction. */
-static int first_line(Dwarf_Die *function)
+static void line_search_free(struct line_search *search)
 {
-	int line = (int)die_number(function, DW_AT_decl_line, 0);
-	struct link_address entry;
-	Dwarf_Die unit;
-
-	if (!line && dwarf_diecu(function, &unit, NULL, NULL) &&
-	    dwarf_srclang(&unit) == DW_LANG_Go && die_entry(function, &entry))
-		dwarf_lineno(dwarf_getsrc_die(&unit, entry.value), &line);
-	return line;
+	map_free(&search->functions);
+	map_free(&search->entered);
 }
 
-static void add_declarations(struct debuginfo *info, Dwarf_Die *parent, int levels,
-			     struct declaration_list *list)
+static bool row_site(const struct line_unit *unit, const struct line_row *row, struct site *site)
 {
-	die_for_each_child(child, parent) {
-		int tag = dwarf_tag(&child);
-
-		if (tag == DW_TAG_subprogram && !dwarf_hasattr(&child, DW_AT_declaration))
-			array_push(list, (struct declaration){
-						 dwarf_diename(&child),
-						 debuginfo_die_file(info, &child, DW_AT_decl_file),
-						 first_line(&child) });
-		else if (levels > 1 && tag != DW_TAG_enumeration_type)
-			add_declarations(info, &child, levels - 1, list);
-	}
+	return image_site_at(unit->image, (struct link_address){ row->address }, site);
 }
 
-/* The function in which a line is: the last one that starts at or before it. */
-static bool function_of_line(struct image *image, Dwarf_Die *unit, const char *file, int line,
-			     struct source_function *function)
+static void add_place(struct line_search *search, const struct line_unit *unit,
+		      const struct line_start *start, const Dwarf_Die *scope)
 {
-	_array_ struct declaration_list all = {};
+	const struct declaration *function = start->function;
+	struct place place = { .image = unit->image,
+			       .site = start->site,
+			       .symbol = image_symbol_at(unit->image, start->site),
+			       .file = unit->file,
+			       .line = search->line,
+			       .function_line = search->line,
+			       .view = start->view,
+			       .scope = scope ? *scope : (Dwarf_Die){},
+			       .unwanted = start->doubt };
 
-	*function = (struct source_function){
-		.image = image, .unit = *unit, .file = file, .end = INT_MAX
-	};
-	add_declarations(image_debuginfo(image), unit, unit_nesting(unit), &all);
-	array_for_each(each, &all) {
-		if (!each->name || !str_equal(each->file, file))
+	if (!place.symbol || !symbol_is_code(place.symbol))
+		return;
+	place.function = function && function->name ? function->name : place.symbol->name;
+	if (function && function->file == unit->file && function->line)
+		place.function_line = MIN(function->line, search->line);
+	place.inlined = scope ? dwarf_tag(&place.scope) == DW_TAG_inlined_subroutine
+			      : !strstr(place.symbol->name, place.function);
+	array_push(search->places, place);
+}
+
+/* Without code to follow, a line is sure only if it has one mark, right at its own instruction. */
+static void starts_by_rows(const struct line_body *body, int line, const char *doubt,
+			   struct line_starts *starts)
+{
+	size_t before = starts->count;
+	bool has_code = false, sure;
+
+	array_for_each(row, &body->rows) {
+		struct line_start start = { .view = row->view, .copy = NO_COPY, .doubt = doubt };
+
+		if (row->line != line || row->file != body->unit->file || !row->is_stmt ||
+		    !row_site(body->unit, row, &start.site))
 			continue;
-		if (each->line > line) {
-			function->end = MIN(function->end, each->line);
-		} else if (each->line > function->first) {
-			function->first = each->line;
-			function->name = each->name;
-		}
+		start.function = line_body_owner(body, line, &sure);
+		start.copy = line_body_copy_at(body, row->address);
+		if (!start.function || start.copy == NO_COPY ||
+		    !copy_is_of(body, &body->copies.items[start.copy], start.function->line))
+			start.copy = NO_COPY;
+		has_code = line_body_row_at(body, row->address) &&
+			   line_body_row_at(body, row->address)->line == line;
+		array_push(starts, start);
 	}
-	return function->name;
-}
-
-static bool is_of_function(const struct source_function *function, Dwarf_Die *die)
-{
-	return die_is_function(die) && first_line(die) == function->first &&
-	       str_equal(debuginfo_die_file(image_debuginfo(function->image), die, DW_AT_decl_file),
-			 function->file);
-}
-
-static void add_mark(const struct source_function *function, struct mark_list *marks,
-		     uint64_t address, int line)
-{
-	struct mark mark = { .line = line, .order = marks->count };
-
-	if (address &&
-	    image_site_at(function->image, (struct link_address){ address }, &mark.site) &&
-	    mark.site.section->executable)
-		array_push(marks, mark);
-}
-
-/* Adds the statements of a file from line @first to before @end. */
-static void add_statements(const struct source_function *function, struct mark_list *marks)
-{
-	struct debuginfo *info = image_debuginfo(function->image);
-	Dwarf_Die unit = function->unit;
-	Dwarf_Lines *rows;
-	size_t count;
-
-	for (size_t i = 0; !dwarf_getsrclines(&unit, &rows, &count) && i < count; i++) {
-		Dwarf_Line *row = dwarf_onesrcline(rows, i);
-		bool is_statement, is_end;
-		Dwarf_Addr address;
-		int line;
-
-		if (!dwarf_lineno(row, &line) && line >= function->first && line < function->end &&
-		    !dwarf_linebeginstatement(row, &is_statement) && is_statement &&
-		    !dwarf_lineendsequence(row, &is_end) && !is_end &&
-		    !dwarf_lineaddr(row, &address) &&
-		    str_equal(debuginfo_path(info, &unit, dwarf_linesrc(row, NULL, NULL)),
-			      function->file))
-			add_mark(function, marks, address, line);
-	}
-}
-
-/* The compiled copies of one source function, and the calls that were inlined into them. */
-struct copies {
-	struct die_list dies;
-	struct mark_list entries;
-	struct mark_list calls;
-	bool nested; /* types and namespaces can hold functions */
-};
-
-static void copies_free(struct copies *copies)
-{
-	array_free(&copies->dies);
-	array_free(&copies->entries);
-	array_free(&copies->calls);
-}
-
-static void find_copies(const struct source_function *function, Dwarf_Die *parent, bool inside,
-			int depth, struct copies *copies)
-{
-	die_for_each_child(child, parent) {
-		int tag = dwarf_tag(&child);
-		bool is_function = die_is_function(&child), is_ours = false;
-		struct link_address entry;
-
-		if (is_function && die_entry(&child, &entry)) {
-			is_ours = is_of_function(function, &child);
-			if (is_ours) {
-				array_push(&copies->dies, child);
-				add_mark(function, &copies->entries, entry.value, 0);
-			} else if (inside) {
-				add_mark(function, &copies->calls, entry.value,
-					 (int)die_number(&child, DW_AT_call_line, 0));
-			}
-		}
-		if (depth < DIE_DEPTH_LIMIT &&
-		    (is_function || tag == DW_TAG_lexical_block || copies->nested))
-			find_copies(function, &child, is_function ? is_ours : inside, depth + 1,
-				    copies);
-	}
-}
-
-/* The innermost copy that holds the site. A statement without code can lie just outside its own. */
-static Dwarf_Die scope_of(const struct copies *copies, struct site site)
-{
-	uint64_t pc = site_link(site).value;
-	Dwarf_Die found = {};
-
-	array_for_each(die, &copies->dies)
-		if (dwarf_haspc(die, pc) > 0)
-			found = *die;
-	array_for_each(die, &copies->dies) {
-		struct link_address entry;
-
-		if (!found.addr && die_entry(die, &entry) && entry.value == pc)
-			found = *die;
-	}
-	array_for_each(die, &copies->dies)
-		if (!found.addr && dwarf_haspc(die, pc - 1) > 0)
-			found = *die;
-	return found;
-}
-
-static bool has_line(const struct mark_list *marks, int line)
-{
-	array_for_each(mark, marks)
-		if (mark->line == line)
-			return true;
-	return false;
+	if (starts->count == before + 1 && has_code)
+		starts->items[before].doubt = NULL;
 }
 
 /* clang gives a line that only calls an inlined function no row of its own. */
-static void gather_marks(const struct source_function *function, struct copies *copies,
-			 struct mark_list *marks)
+static bool body_has_line(struct line_body *body, int line)
 {
-	Dwarf_Die unit = function->unit;
-	struct mark_list rows;
+	bool found = false;
 
-	add_statements(function, marks);
-	copies->nested = unit_nesting(&unit) > 1;
-	find_copies(function, &unit, false, 0, copies);
-	rows = *marks;
-	array_for_each(call, &copies->calls) {
-		rows.items = marks->items;
-		if (call->line >= function->first && call->line < function->end &&
-		    !has_line(&rows, call->line))
-			add_mark(function, marks, site_link(call->site).value, call->line);
-	}
+	array_for_each(row, &body->rows)
+		found |= row->line == line && line_body_row_counts(body, row);
+	if (found || !body->marks_statements)
+		line_body_read_copies(body);
+	array_for_each(copy, &body->copies)
+		found |= copy->call.line == line && copy->call.file == body->unit->file;
+	return found;
 }
 
-/* gcc marks each statement's true start when it optimises; clang marks every change of line. */
-static bool marks_are_exact(Dwarf_Die *unit)
+static const struct symbol *symbol_of(const struct line_unit *unit, Dwarf_Die *function)
 {
-	Dwarf_Attribute producer;
+	struct link_address entry;
+	struct site site;
 
-	return str_starts(dwarf_formstring(dwarf_attr_integrate(unit, DW_AT_producer, &producer))
-				  ?: "",
-			  "GNU ");
+	return die_entry(function, &entry) && image_site_at(unit->image, entry, &site)
+		       ? image_symbol_at(unit->image, site)
+		       : NULL;
 }
 
-static void add_line_places(struct source_function *function, int line, struct place_list *places)
+static bool is_entered(const struct line_search *search, const struct line_unit *unit,
+		       const struct declaration *function)
 {
-	_cleanup_(copies_free) struct copies copies = {};
-	_array_ struct mark_list marks = {}, starts = {};
+	uintptr_t key[] = { (uintptr_t)unit->file, 0 };
 
-	gather_marks(function, &copies, &marks);
-	line_flow_starts(function->image, &marks, &copies.entries, line,
-			 marks_are_exact(&function->unit), &starts);
+	if (!function || !function->name || function->line != search->line)
+		return false;
+	key[1] = hash_bytes(function->name, strlen(function->name));
+	return map_get(&search->entered, key, sizeof(key));
+}
+
+static void search_function(struct line_search *search, const struct line_unit *unit,
+			    Dwarf_Die *die)
+{
+	_cleanup_(line_body_free) struct line_body body;
+	const struct function *function;
+	_array_ struct line_starts starts = {};
+	const struct symbol *symbol;
+	uintptr_t key[] = { 0, (uintptr_t)unit->file, search->line };
+
+	line_body_read_rows(&body, unit, die);
+	if (!body_has_line(&body, search->line))
+		return;
+	symbol = symbol_of(unit, die);
+	key[0] = (uintptr_t)symbol;
+	if (!symbol || !map_add(&search->functions, key, sizeof(key)))
+		return;
+	if (error_ignore(function_decode(unit->image, symbol, &function)))
+		starts_by_rows(&body, search->line, DOUBT_NO_CODE, &starts);
+	else if (!function->complete)
+		starts_by_rows(&body, search->line, DOUBT_UNDECODED, &starts);
+	else if (body.marks_statements)
+		starts_by_statements(&body, function, search->line, &starts);
+	else
+		starts_by_effects(&body, function, search->line, &starts);
 	array_for_each(start, &starts) {
-		struct place place = { .image = function->image,
-				       .site = start->site,
-				       .symbol = image_symbol_at(function->image, start->site),
-				       .function = function->name,
-				       .file = function->file,
-				       .line = line,
-				       .function_line = function->first,
-				       .scope = scope_of(&copies, start->site) };
-
-		place.inlined =
-			place.scope.addr
-				? dwarf_tag(&place.scope) == DW_TAG_inlined_subroutine
-				: place.symbol && !str_starts(place.symbol->name, function->name);
-		if (place.symbol && symbol_is_code(place.symbol))
-			array_push(places, place);
+		/* Two runs without code between them are at one address, which takes one probe. */
+		if (start > starts.items && site_equal(start[-1].site, start->site) &&
+		    !start->doubt)
+			start->doubt = "the line runs more than once at that address, for one hit";
+		if (!is_entered(search, unit, start->function))
+			add_place(search, unit, start,
+				  start->copy == NO_COPY ? NULL
+							 : &body.copies.items[start->copy].die);
 	}
 }
 
-static int compare_lines(const void *a, const void *b)
+/* A skeleton has the rows, but not the functions and inlined copies that they must be read by. */
+static void search_skeleton(struct line_search *search, struct line_unit *unit, const char *reason)
 {
-	return compare_numbers(*(const int *)a, *(const int *)b);
+	_array_ struct line_rows rows = {};
+	struct line_start start = { .doubt = reason };
+
+	debuginfo_rows(unit->info, &unit->die, 0, UINT64_MAX, &rows);
+	array_for_each(row, &rows)
+		if (row->line == search->line && row->file == unit->file && row->is_stmt &&
+		    row_site(unit, row, &start.site))
+			add_place(search, unit, &start, NULL);
 }
 
-static void add_to_range(struct line_ranges *ranges, struct source_function *function,
-			 const struct mark_list *marks)
+static void search_unit(struct line_search *search, struct line_unit *unit)
 {
-	struct line_range *range = NULL;
-	size_t kept = 0;
+	const char *missing = debuginfo_why_missing(unit->info, &unit->die);
 
-	array_for_each(each, ranges)
-		if (str_equal(each->file, function->file) && each->first == function->first)
-			range = each;
-	if (!range)
-		range = array_push(ranges, (struct line_range){ .file = function->file,
-								.build_folder = die_build_folder(
-									&function->unit),
-								.first = function->first,
-								.last = function->first });
-	array_for_each(mark, marks) {
-		if (image_symbol_at(function->image, mark->site))
-			array_push(&range->probeable, mark->line);
-		range->last = MAX(range->last, mark->line);
-	}
-	array_sort(&range->probeable, compare_lines);
-	array_for_each(line, &range->probeable)
-		if (!kept || *line != range->probeable.items[kept - 1])
-			range->probeable.items[kept++] = *line;
-	range->probeable.count = kept;
+	if (missing)
+		search_skeleton(search, unit, missing);
+	array_for_each(function, &unit->functions)
+		search_function(search, unit, function);
 }
 
-static void add_function_range(struct line_ranges *ranges, struct source_function *function)
+static bool is_copy_among(const struct place *place, const struct place_list *entries)
 {
-	_cleanup_(copies_free) struct copies copies = {};
-	_array_ struct mark_list marks = {};
-
-	gather_marks(function, &copies, &marks);
-	if (copies.entries.count)
-		array_push(&marks, (struct mark){ .site = copies.entries.items[0].site,
-						  .line = function->first });
-	add_to_range(ranges, function, &marks);
-}
-
-void line_ranges_free(struct line_ranges *ranges)
-{
-	array_for_each(range, ranges)
-		array_free(&range->probeable);
-	array_free(ranges);
-}
-
-struct function_list {
-	ARRAY_OF(struct source_function);
-};
-
-/* The source functions of @entries, once for each unit that has a copy. */
-static struct error *source_functions(const struct place_list *entries,
-				      struct function_list *functions)
-{
-	_cleanup_(map_free) struct map seen = {};
+	Dwarf_Die scope = place->scope;
 
 	array_for_each(entry, entries) {
-		Dwarf_Die scope = entry->scope, unit;
-		struct source_function function;
-		uintptr_t key[3];
+		Dwarf_Die other = entry->scope;
 
-		if (!scope.addr || !entry->file || !dwarf_diecu(&scope, &unit, NULL, NULL))
-			continue;
-		key[0] = (uintptr_t)unit.addr;
-		key[1] = (uintptr_t)entry->file;
-		key[2] = entry->line;
-		if (!map_add(&seen, key, sizeof(key)))
-			continue;
-		/* After LTO or dwz, the declaration can be in another unit. */
-		function_of_line(entry->image, &unit, entry->file, entry->line, &function);
-		function.name = entry->function;
-		function.first = entry->line;
-		array_push(functions, function);
+		if (!scope.addr ||
+		    (other.addr && die_origin(&other).addr == die_origin(&scope).addr))
+			return true;
 	}
-	if (functions->count || !entries->count)
-		return NULL;
-	if (!image_debuginfo(entries->items[0].image))
-		return error_wrap(image_no_debuginfo(entries->items[0].image),
-				  "its lines are not known");
-	return error_failed("the debug data has no lines for %s", entries->items[0].function);
+	return false;
 }
 
-struct error *lines_of_functions(const struct place_list *entries, struct line_ranges *ranges)
+/* Whether the line is in the function's range, though in a lambda or the like. */
+static bool is_in_range(const struct line_ranges *ranges, const struct place *place)
 {
-	_array_ struct function_list functions = {};
-
-	TRY(source_functions(entries, &functions));
-	array_for_each(function, &functions)
-		add_function_range(ranges, function);
-	return NULL;
-}
-
-static struct error *no_code_there(const struct line_ranges *ranges, int line, bool relative)
-{
-	const struct line_range *range = ranges->items;
-	int base = relative && range ? range->first : 0, before = 0, after = 0;
-	struct error *err;
-
-	if (!range)
-		return error_failed("line %d has no code", line);
-	array_for_each(each, &range->probeable) {
-		before = *each < base + line ? *each : before;
-		after = !after && *each > base + line ? *each : after;
-	}
-	err = relative && !after
-		      ? error_failed("line %d is past the function's last line with code", line)
-		      : error_failed("line %d has no code of its own", line);
-	if (before && after)
-		err = error_hint(err, "the nearest that can be probed are %d and %d", before - base,
-				 after - base);
-	else if (before || after)
-		err = error_hint(err, "the nearest that can be probed is %d",
-				 (before ?: after) - base);
-	if (relative && line >= base)
-		err = error_hint(
-			err,
-			"after FUNC, lines count from its first; for the file's own, write %s:%d",
-			path_base(range->file), line);
-	return err;
+	array_for_each(range, ranges)
+		if (range->file == place->file && place->function_line > range->first &&
+		    place->line <= range->last)
+			return true;
+	return false;
 }
 
 struct error *places_of_function_line(const struct place_list *entries, int relative,
 				      struct place_list *places)
 {
 	_cleanup_(line_ranges_free) struct line_ranges ranges = {};
-	_array_ struct function_list functions = {};
+	_array_ struct source_functions functions = {};
+	_array_ struct place_list others = {};
+	_cleanup_(line_search_free) struct line_search search = {};
 	size_t before = places->count;
 
-	TRY(source_functions(entries, &functions));
-	array_for_each(function, &functions)
-		if (relative < function->end - function->first)
-			add_line_places(function, function->first + relative, places);
+	TRY(source_functions_of(entries, &functions));
+	array_for_each(function, &functions) {
+		_array_ struct place_list found = {};
+
+		search.places = &found;
+		if (__builtin_add_overflow(function->first, relative, &search.line))
+			continue;
+		line_unit_read(&function->unit);
+		search_unit(&search, &function->unit);
+		line_unit_free(&function->unit);
+		array_for_each(place, &found)
+			array_push(place->function_line == function->first &&
+						   is_copy_among(place, entries)
+					   ? places
+					   : &others,
+				   *place);
+	}
 	if (places->count > before || !entries->count)
 		return NULL;
 	TRY(lines_of_functions(entries, &ranges));
-	return no_code_there(&ranges, relative, true);
-}
-
-/* Adds a function that spans the whole file, for each file of each unit that @wanted means. */
-static struct error *find_files(struct image *const *images, size_t count, const char *wanted,
-				struct function_list *files)
-{
-	struct image *lacking = NULL;
-
-	for (size_t i = 0; i < count; i++) {
-		struct debuginfo *info = image_debuginfo(images[i]);
-		_array_ struct die_list units = {};
-
-		if (!info)
-			lacking = lacking ?: images[i];
-		else if (is_glob(path_base(wanted)))
-			debuginfo_units(info, &units);
-		else
-			skim_for_file(info, path_base(wanted), &units);
-		array_for_each(unit, &units) {
-			_array_ struct path_list paths = {};
-
-			debuginfo_unit_paths(info, unit, &paths);
-			array_for_each(path, &paths)
-				if (unit_file_matches(unit, *path, wanted))
-					array_push(files,
-						   (struct source_function){ images[i], *unit, NULL,
-									     *path, 1, INT_MAX });
-		}
-	}
-	if (files->count)
-		return NULL;
-	if (lacking)
-		return error_wrap(image_no_debuginfo(lacking), "the lines of %s are not known",
-				  wanted);
-	return error_new(ERROR_NOT_FOUND, "no code was compiled from a file called %s", wanted);
-}
-
-struct error *lines_of_file(struct image *const *images, size_t count, const char *file,
-			    struct line_ranges *ranges)
-{
-	_array_ struct function_list files = {};
-
-	TRY(find_files(images, count, file, &files));
-	array_for_each(each, &files) {
-		_array_ struct mark_list marks = {};
-
-		add_statements(each, &marks);
-		if (marks.count)
-			add_to_range(ranges, each, &marks);
-	}
-	return NULL;
+	array_for_each(place, &others)
+		if (is_in_range(&ranges, place))
+			array_push(places, *place);
+	return places->count > before ? NULL : line_has_no_code(&ranges, relative, true);
 }
 
 static struct error *check_one_file(const struct place_list *places, size_t first,
@@ -470,53 +263,68 @@ static const char *name_of_copy(void *context, Dwarf_Die *copy _unused_)
 	return context;
 }
 
-/* A function's first line has no statement, and means its entry. */
-static struct error *add_entries(const struct source_function *function, struct place_list *places)
+/* A function's first line means its entry. */
+static struct error *add_entries(struct line_search *search, struct line_unit *unit,
+				 const struct declaration *function)
 {
 	const struct name_rule rule = { name_if_akin, name_of_copy, (void *)function->name };
-	Dwarf_Die unit = function->unit;
 	const struct function_query query = {
 		.name = function->name,
-		.file = function->file,
-		.rule = image_kind(function->image) == IMAGE_PROGRAM &&
-					!language_is_c(dwarf_srclang(&unit))
-				? &rule
-				: NULL,
+		.file = unit->file,
+		.rule = image_kind(unit->image) == IMAGE_PROGRAM && unit->nests ? &rule : NULL,
 	};
+	uintptr_t key[] = { (uintptr_t)unit->file,
+			    hash_bytes(function->name, strlen(function->name)) };
 	_array_ struct place_list entries = {};
 
-	array_for_each(place, places)
-		if (place->entry && place->image == function->image &&
-		    place->line == function->first && str_equal(place->file, function->file))
-			return NULL;
-	TRY(places_of_function(function->image, &query, &entries));
-	array_for_each(entry, &entries)
-		if (entry->line == function->first)
-			array_push(places, *entry);
+	if (!map_add(&search->entered, key, sizeof(key)))
+		return NULL;
+	TRY(places_of_function(unit->image, &query, &entries));
+	array_for_each(entry, &entries) {
+		Dwarf_Die scope = entry->scope;
+
+		if (entry->line != function->line ||
+		    (scope.addr && !str_equal(dwarf_diename(&scope), function->name)))
+			continue;
+		array_push(search->places, *entry);
+		*map_slot(&search->entered, key, sizeof(key)) = (void *)function->name;
+	}
 	return NULL;
+}
+
+/* gcc's lambdas have no position of their own to be found by, so their statements must do. */
+static struct error *search_entries(struct line_search *search, struct line_unit *unit)
+{
+	array_for_each(function, &unit->declarations)
+		if (function->line == search->line && (function->stated || !unit->by_gcc))
+			TRY(add_entries(search, unit, function));
+	return NULL;
+}
+
+static void line_units_free(struct line_units *units)
+{
+	array_for_each(unit, units)
+		line_unit_free(unit);
+	array_free(units);
 }
 
 struct error *places_of_file_line(struct image *const *images, size_t count, const char *file,
 				  int line, struct place_list *places)
 {
+	_cleanup_(line_search_free) struct line_search search = { .line = line, .places = places };
 	_cleanup_(line_ranges_free) struct line_ranges ranges = {};
-	_array_ struct function_list files = {};
+	_cleanup_(line_units_free) struct line_units units = {};
 	size_t before = places->count;
 
-	TRY(find_files(images, count, file, &files));
-	array_for_each(each, &files) {
-		struct source_function function;
-		size_t so_far = places->count;
-
-		if (!function_of_line(each->image, &each->unit, each->file, line, &function))
-			continue;
-		if (line > function.first || !language_is_c(dwarf_srclang(&each->unit)))
-			add_line_places(&function, line, places);
-		if (line == function.first && places->count == so_far)
-			TRY(add_entries(&function, places));
+	TRY(line_units_of_file(images, count, file, &units));
+	array_for_each(unit, &units) {
+		line_unit_read(unit);
+		TRY(search_entries(&search, unit));
 	}
+	array_for_each(unit, &units)
+		search_unit(&search, unit);
 	if (places->count > before)
 		return check_one_file(places, before, file);
 	TRY(lines_of_file(images, count, file, &ranges));
-	return no_code_there(&ranges, line, false);
+	return line_has_no_code(&ranges, line, false);
 }

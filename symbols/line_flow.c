@@ -1,145 +1,209 @@
 #include "symbols/line_flow.h"
 
-#include "symbols/insn.h"
-#include "util/map.h"
+#include <string.h>
 
-struct walk {
-	struct image *image;
-	struct decoder *decoder;
-	const struct mark_list *marks;
-	int line;
-	bool exact;
-	struct {
-		ARRAY_OF(struct site);
-	} pending;
-	struct map visited;
-	struct map chosen;
-	struct mark_list *starts;
+struct block_facts {
+	size_t first_event;
+	uint32_t entered, left; /* the times in a depth-first walk; 0 until then */
+	size_t walk;		/* the last that came here */
+	uint16_t passages;	/* a bit for each combination with which that one came */
 };
 
-static int compare_sites(const void *a, const void *b)
-{
-	return compare_numbers(site_link(((const struct mark *)a)->site).value,
-			       site_link(((const struct mark *)b)->site).value);
-}
+struct visit {
+	uint32_t block;
+	unsigned int state; /* a passage, or the next successor */
+	bool by_jump;
+};
 
-static int compare_marks(const void *a, const void *b)
-{
-	return compare_sites(a, b)
-		       ?: compare_numbers(((const struct mark *)a)->order,
-					  ((const struct mark *)b)->order);
-}
+struct tracer {
+	struct line_flow *flow;
+	struct block_facts *blocks;
+	uint32_t clock;
+	size_t walk;
+	struct {
+		ARRAY_OF(struct visit);
+	} pending;
+};
 
-static void choose(struct walk *walk, const struct mark *mark)
+static void number_blocks(struct tracer *tracer, uint32_t root)
 {
-	if (map_add(&walk->chosen, &mark->site, sizeof(mark->site)))
-		array_push(walk->starts, *mark);
-}
+	const struct basic_block *blocks = tracer->flow->function->blocks.items;
 
-/* Passes the marks at @site from index @from on. Returns whether one of them ends the walk. */
-static bool meets_mark(struct walk *walk, struct site site, size_t from)
-{
-	for (; from < walk->marks->count && site_equal(walk->marks->items[from].site, site);
-	     from++) {
-		const struct mark *mark = &walk->marks->items[from];
+	tracer->blocks[root].entered = ++tracer->clock;
+	array_push(&tracer->pending, (struct visit){ .block = root });
+	while (tracer->pending.count) {
+		struct visit *top = &tracer->pending.items[tracer->pending.count - 1];
+		const struct block_indexes *successors = &blocks[top->block].successors;
+		uint32_t next;
 
-		if (mark->line == walk->line)
-			choose(walk, mark);
-		if (mark->line == walk->line || walk->exact)
-			return true;
+		if (top->state == successors->count) {
+			tracer->blocks[top->block].left = ++tracer->clock;
+			tracer->pending.count--;
+			continue;
+		}
+		next = successors->items[top->state++];
+		if (!tracer->blocks[next].entered) {
+			tracer->blocks[next].entered = ++tracer->clock;
+			array_push(&tracer->pending, (struct visit){ .block = next });
+		}
 	}
-	return false;
 }
 
-static size_t first_mark_at(const struct walk *walk, struct site site)
+static bool is_back_edge(const struct tracer *tracer, uint32_t from, uint32_t to)
 {
-	struct mark key = { .site = site_add(site, -1) };
-
-	return array_upper_bound(&key, walk->marks->items, walk->marks->count, sizeof(key),
-				 compare_sites);
+	return tracer->blocks[to].entered <= tracer->blocks[from].entered &&
+	       tracer->blocks[to].left >= tracer->blocks[from].left;
 }
 
-/* A jump stays in the function, or goes to its .cold piece or back. Any other is a tail call. */
-static bool stays_inside(const struct walk *walk, const struct insn *insn)
+static void add_step(struct tracer *tracer, size_t from, size_t to, unsigned int passage)
 {
-	const struct symbol *to =
-		insn->target.section ? image_symbol_at(walk->image, insn->target) : NULL;
-
-	return to && (!site_equal(to->site, insn->target) || symbol_role(to->name) == ROLE_COLD ||
-		      to == image_symbol_at(walk->image, insn->site));
+	array_push(&tracer->flow->steps,
+		   (struct flow_step){ from, to, passage,
+				       from == FROM_ENTRY ? STEP_STARTS : STEP_CONTINUES });
 }
 
-static void follow(struct walk *walk, struct site site)
+/* Goes through the block from @event on, up to a mark or else into its successors. */
+static void pass_block(struct tracer *tracer, size_t from, struct visit visit, size_t event)
 {
-	const struct symbol *function = image_symbol_at(walk->image, site);
-	struct insn insn;
+	const struct line_flow *flow = tracer->flow;
+	const struct basic_block *block = &flow->function->blocks.items[visit.block];
+	enum insn_flow ending = block_last(flow->function, block)->flow;
 
-	if (!function || !decoder_read(walk->decoder, site, &insn))
+	for (; event < flow->events.count && flow->events.items[event].insn < block->end; event++) {
+		const struct flow_event *passed = &flow->events.items[event];
+
+		if (!passed->passage) {
+			add_step(tracer, from, event, visit.state);
+			return;
+		}
+		if (!visit.by_jump || !passed->before_label)
+			visit.state |= passed->passage;
+	}
+	if (block->exits || !block->successors.count)
+		add_step(tracer, from, TO_EXIT, visit.state);
+	array_for_each(next, &block->successors) {
+		bool back = is_back_edge(tracer, visit.block, *next);
+
+		array_push(&tracer->pending,
+			   (struct visit){ *next, visit.state | (back ? PASSED_BACK_EDGE : 0),
+					   *next != visit.block + 1 || ending == FLOW_JUMP });
+	}
+}
+
+static void finish_walk(struct tracer *tracer, size_t from)
+{
+	tracer->walk++;
+	while (tracer->pending.count) {
+		struct visit visit = tracer->pending.items[--tracer->pending.count];
+		struct block_facts *facts = &tracer->blocks[visit.block];
+		uint16_t bit = 1U << (visit.state * 2 + visit.by_jump);
+
+		if (facts->walk != tracer->walk)
+			facts->passages = 0;
+		facts->walk = tracer->walk;
+		if (facts->passages & bit)
+			continue;
+		facts->passages |= bit;
+		pass_block(tracer, from, visit, facts->first_event);
+	}
+}
+
+static bool is_root(const struct function *function, uint32_t index)
+{
+	const struct basic_block *block = &function->blocks.items[index];
+
+	return index == function->entry ||
+	       (block->detached && !block->padding && !block->predecessors.count);
+}
+
+void line_flow_trace(struct line_flow *flow)
+{
+	const struct function *function = flow->function;
+	_free_ struct block_facts *blocks = xcalloc(function->blocks.count, sizeof(*blocks));
+	struct tracer tracer = { .flow = flow, .blocks = blocks };
+	size_t event = 0;
+
+	number_blocks(&tracer, function->entry);
+	for (uint32_t i = 0; i < function->blocks.count; i++) {
+		while (event < flow->events.count &&
+		       flow->events.items[event].insn < function->blocks.items[i].first)
+			event++;
+		blocks[i].first_event = event;
+		if (!blocks[i].entered)
+			number_blocks(&tracer, i);
+	}
+	for (uint32_t i = 0; i < function->blocks.count; i++)
+		if (is_root(function, i))
+			array_push(&tracer.pending, (struct visit){ .block = i });
+	finish_walk(&tracer, FROM_ENTRY);
+	for (event = 0; event < flow->events.count; event++) {
+		const struct flow_event *mark = &flow->events.items[event];
+		const struct basic_block *block;
+
+		if (mark->passage)
+			continue;
+		block = function_block_of(function, &function->insns.items[mark->insn]);
+		pass_block(&tracer, event,
+			   (struct visit){ .block = block - function->blocks.items }, event + 1);
+		finish_walk(&tracer, event);
+	}
+	array_free(&tracer.pending);
+}
+
+/* Whether each run that gets to @shared by a continuing step is bound to, and gets there once. */
+static bool find_leads(const struct line_flow *flow, size_t shared, bool *leads)
+{
+	for (bool grew = true; grew;) {
+		grew = false;
+		array_for_each(step, &flow->steps) {
+			if (step->meaning != STEP_CONTINUES || step->to == TO_EXIT ||
+			    (step->to != shared && !leads[step->to]) || leads[step->from])
+				continue;
+			leads[step->from] = grew = true;
+		}
+	}
+	array_for_each(step, &flow->steps)
+		if (step->from != FROM_ENTRY && leads[step->from] &&
+		    (step->meaning != STEP_CONTINUES || step->to == TO_EXIT ||
+		     (step->to != shared && !leads[step->to])))
+			return false;
+	return !leads[shared];
+}
+
+static void postpone(const struct line_flow *flow, size_t shared, enum mark_role *roles)
+{
+	_free_ bool *leads = xcalloc(flow->events.count, sizeof(*leads));
+
+	if (!find_leads(flow, shared, leads))
 		return;
-	if ((insn.flow == FLOW_JUMP || insn.flow == FLOW_BRANCH) && stays_inside(walk, &insn))
-		array_push(&walk->pending, insn.target);
-	if (insn.flow != FLOW_JUMP && insn.flow != FLOW_RETURN && insn.flow != FLOW_TRAP &&
-	    site.offset + insn.size < function->site.offset + function->size)
-		array_push(&walk->pending, site_add(site, insn.size));
+	for (size_t i = 0; i < flow->events.count; i++)
+		if (leads[i])
+			roles[i] = MARK_INSIDE;
+	roles[shared] = MARK_START;
 }
 
-static void run(struct walk *walk)
+enum mark_role *line_flow_roles(const struct line_flow *flow, bool may_postpone)
 {
-	while (walk->pending.count) {
-		struct site site = walk->pending.items[--walk->pending.count];
+	enum mark_role *roles = xcalloc(flow->events.count, sizeof(*roles));
+	_free_ uint8_t *meanings = xcalloc(flow->events.count, sizeof(*meanings));
 
-		if (map_add(&walk->visited, &site, sizeof(site)) &&
-		    !meets_mark(walk, site, first_mark_at(walk, site)))
-			follow(walk, site);
+	array_for_each(step, &flow->steps)
+		if (step->to != TO_EXIT)
+			meanings[step->to] |= 1 << step->meaning;
+	for (size_t i = 0; i < flow->events.count; i++) {
+		if (meanings[i] & 1 << STEP_DOUBTFUL)
+			roles[i] = MARK_DOUBTFUL;
+		else if (meanings[i] & 1 << STEP_STARTS)
+			roles[i] = meanings[i] & 1 << STEP_CONTINUES ? MARK_SHARED : MARK_START;
 	}
+	for (size_t i = 0; may_postpone && i < flow->events.count; i++)
+		if (roles[i] == MARK_SHARED)
+			postpone(flow, i, roles);
+	return roles;
 }
 
-/* Code that only a jump table, a jump label or an exception reaches has not been walked into. */
-static void choose_where_none_was(struct walk *walk)
+void line_flow_free(struct line_flow *flow)
 {
-	_cleanup_(map_free) struct map covered = {};
-
-	array_for_each(start, walk->starts) {
-		const struct symbol *function = image_symbol_at(walk->image, start->site);
-
-		if (function)
-			map_add(&covered, function->name, symbol_base_length(function->name));
-	}
-	array_for_each(mark, walk->marks) {
-		const struct symbol *function =
-			mark->line == walk->line ? image_symbol_at(walk->image, mark->site) : NULL;
-
-		if (function &&
-		    map_add(&covered, function->name, symbol_base_length(function->name)))
-			choose(walk, mark);
-	}
-}
-
-void line_flow_starts(struct image *image, struct mark_list *marks, const struct mark_list *entries,
-		      int line, bool exact, struct mark_list *starts)
-{
-	_cleanup_(decoder_freep) struct decoder *decoder = NULL;
-	struct walk walk = {
-		.image = image, .marks = marks, .line = line, .exact = exact, .starts = starts
-	};
-	size_t on_line = 0;
-
-	array_sort(marks, compare_marks);
-	array_for_each(mark, marks)
-		on_line += mark->line == line;
-	if (on_line > 1 && !error_ignore(decoder_new(image, &decoder))) {
-		walk.decoder = decoder;
-		array_for_each(entry, entries)
-			array_push(&walk.pending, entry->site);
-		for (size_t i = 0; exact && i < marks->count; i++)
-			if (marks->items[i].line != line &&
-			    !meets_mark(&walk, marks->items[i].site, i + 1))
-				follow(&walk, marks->items[i].site);
-		run(&walk);
-	}
-	choose_where_none_was(&walk);
-	array_sort(starts, compare_marks);
-	array_free(&walk.pending);
-	map_free(&walk.visited);
-	map_free(&walk.chosen);
+	array_free(&flow->events);
+	array_free(&flow->steps);
 }

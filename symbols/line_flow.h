@@ -1,27 +1,61 @@
 /*
- * A line has many marks in a line table: one for each statement of a macro, and for each copy that
- * the optimiser made. This picks those at which control enters the line, so that one execution of
- * it is one hit.
+ * A line leaves many marks in the code: one for each statement of a macro, and for each copy that
+ * the optimiser made. This finds how control passes from each mark to the next, so that those can
+ * be picked at which a run of the line starts.
  */
 #pragma once
 
-#include "symbols/image.h"
+#include "symbols/function.h"
 
-/* A statement's start. */
-struct mark {
-	struct site site;
-	int line;
-	size_t order; /* among marks at one site, the lower comes first */
+/* What control can pass between two marks. */
+enum passage {
+	PASSED_LINE = 1,	/* another line has surely run */
+	PASSED_INSTRUCTION = 2, /* one of another line, which may only have been scheduled here */
+	PASSED_BACK_EDGE = 4,
 };
 
-struct mark_list {
-	ARRAY_OF(struct mark);
+/* A mark of the line, or else something that control passes. */
+struct flow_event {
+	uint32_t insn;
+	unsigned int passage; /* 0 for a mark */
+	bool before_label;    /* a jump to its instruction does not pass it */
 };
 
+#define FROM_ENTRY SIZE_MAX
+#define TO_EXIT SIZE_MAX
+
+struct flow_step {
+	size_t from, to; /* events */
+	unsigned int passage;
+	enum {
+		STEP_CONTINUES, /* the same run of the line */
+		STEP_STARTS,
+		STEP_DOUBTFUL,
+	} meaning; /* for the caller to set */
+};
+
+struct line_flow {
+	const struct function *function;
+	struct {
+		ARRAY_OF(struct flow_event);
+	} events; /* by instruction, and at one instruction in the order in which they happen */
+	struct {
+		ARRAY_OF(struct flow_step);
+	} steps;
+};
+
+enum mark_role {
+	MARK_INSIDE, /* a run of the line, or never reached */
+	MARK_START,
+	MARK_SHARED,   /* it starts a run on some ways, and continues one on others */
+	MARK_DOUBTFUL, /* by a doubtful step */
+};
+
+/* Finds the steps between the events. */
+void line_flow_trace(struct line_flow *flow);
 /*
- * Adds the marks of @line that control reaches from @entries without passing another of them. With
- * @exact, also those that it reaches from any other line's mark, as in a loop that was peeled.
- * @marks, which are those of one source function, get sorted.
+ * Gives the role of each event, for the caller to free. With @may_postpone, a shared mark replaces
+ * the starts that lead nowhere else.
  */
-void line_flow_starts(struct image *image, struct mark_list *marks, const struct mark_list *entries,
-		      int line, bool exact, struct mark_list *starts);
+enum mark_role *line_flow_roles(const struct line_flow *flow, bool may_postpone);
+void line_flow_free(struct line_flow *flow);
