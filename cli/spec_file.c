@@ -1,50 +1,52 @@
 #include "cli/spec_file.h"
 
 #include <errno.h>
-#include <iconv.h>
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cli/add_locks.h"
 #include "cli/target.h"
 #include "probe/spec.h"
+#include "util/encoding.h"
 #include "util/file.h"
 
 #define SPEC_FILE_LIMIT (64UL << 20)
 #define BLANKS " \t"
 
-/* Windows editors write UTF-16, or a mark before UTF-8; old Mac ones end lines with CR. */
+/* Old Mac editors end lines with CR, and files that were joined have marks in the middle. */
 static struct error *to_plain_text(const char *path, struct text *text)
 {
-	if (str_starts(text->data, "\xff\xfe") || str_starts(text->data, "\xfe\xff")) {
-		size_t room = text->length * 2, left = text->length;
-		_free_ char *converted = xcalloc(1, room + 1);
-		char *from = text->data, *to = converted;
-		iconv_t converter = iconv_open("UTF-8", "UTF-16");
+	struct error *err = text_decode(text);
 
-		if ((intptr_t)converter == -1)
-			return error_errno(errno, "cannot read the UTF-16 in %s", path);
-		iconv(converter, &from, &left, &to, &room);
-		iconv_close(converter);
-		if (left)
-			return error_failed("%s is not valid UTF-16", path);
-		text->length = 0;
-		text_add_bytes(text, converted, to - converted);
-	}
+	if (err)
+		return error_wrap(err, "cannot read %s", path);
 	if (strlen(text->data) != text->length)
 		return error_failed("%s is not a text file", path);
 	for (char *at = text->data; (at = strchr(at, '\r')); at++)
 		*at = at[1] == '\n' ? ' ' : '\n';
-	for (char *at = text->data; (at = strstr(at, "\xef\xbb\xbf"));)
-		memset(at, ' ', 3);
+	for (char *at = text->data; (at = strstr(at, UTF8_BYTE_ORDER_MARK));)
+		memset(at, ' ', strlen(UTF8_BYTE_ORDER_MARK));
 	return NULL;
 }
 
-/* Cuts one word off *@rest. A backslash makes the next character plain. */
+/* The quote that closes one at the start of @text, or NULL. Inside a word, a quote is plain. */
+static char *closing_quote(char *text)
+{
+	return *text == '"' || *text == '\'' ? strchr(text + 1, *text) : NULL;
+}
+
+/* Cuts one word off *@rest. It may be quoted, or a backslash makes the next character plain. */
 static char *cut_word(char **rest)
 {
 	char *word = *rest + strspn(*rest, BLANKS), *from = word, *to = word;
+	char *quote = closing_quote(word);
 
+	if (quote) {
+		to += quote - word - 1;
+		memmove(word, word + 1, to - word);
+		from = quote + 1;
+	}
 	while (*from && !strchr(BLANKS, *from)) {
 		from += from[0] == '\\' && from[1];
 		*to++ = *from++;
@@ -54,13 +56,55 @@ static char *cut_word(char **rest)
 	return word;
 }
 
-static const struct option_info *line_option(const char *word)
+/* As on the command line, a long name may be cut short. No two of these start alike. */
+static bool spells(const char *word, size_t length, const struct option_info *info)
+{
+	if (word[1] != '-')
+		return info->letter && word[1] == info->letter;
+	return length > 2 && !strncmp(word + 2, info->name, length - 2);
+}
+
+static const struct option_info *line_option(const char *word, size_t length)
 {
 	for (const struct option_info *info = target_options; info->name; info++)
-		if ((info->letter && word[1] == info->letter && !word[2]) ||
-		    str_equal(str_after(word, "--"), info->name))
+		if (spells(word, length, info))
 			return info;
-	return str_equal(word, "--locks") ? locks_options : NULL;
+	return spells(word, length, locks_options) ? locks_options : NULL;
+}
+
+/* Cuts -x FILE, -xFILE, --exec FILE or --exec=FILE off *@rest. */
+static struct error *cut_option(char **rest, struct spec_file *file, struct given_option *option)
+{
+	char *word = *rest;
+	bool is_long = word[1] == '-';
+	size_t length = is_long ? strcspn(word, BLANKS "=") : strnlen(word, 2);
+	const struct option_info *info = line_option(word, length);
+	const char *value;
+
+	if (!info)
+		return error_hint(
+			error_usage("%s cannot stand before a SPEC", cut_word(rest)),
+			"only -m, -x, -p and --locks can; give others on the command line");
+	if (!info->value && word[length] == '=')
+		return error_usage("--%s takes no value", info->name);
+	*rest += length + (is_long && word[length] == '=');
+	value = info->value ? cut_word(rest) : NULL;
+	if (value && !*value)
+		return error_usage("--%s needs a value: %s", info->name, info->value);
+	*rest += strspn(*rest, BLANKS);
+	*option = (struct given_option){ info, *array_push(&file->values, xstrdup(value)) };
+	return NULL;
+}
+
+/* A SPEC that was copied from a command line comes in quotes. */
+static char *unquote(char *spec)
+{
+	char *quote = closing_quote(spec);
+
+	if (!quote || quote[1 + strspn(quote + 1, BLANKS)])
+		return spec;
+	*quote = '\0';
+	return spec + 1;
 }
 
 static bool same_options(const struct args *a, const struct args *b)
@@ -86,23 +130,16 @@ static struct error *read_line(char *line, const struct args *given, struct spec
 		file->batches.count ? &file->batches.items[file->batches.count - 1] : NULL;
 	_cleanup_(args_free) struct args args = {};
 	_spec_ struct spec spec = {};
-	bool has_target = *line == '-';
+	bool has_target = *line == '-', whole_module;
 
 	array_for_each(option, &given->options)
 		if (!has_target || !is_target_option(option->info))
 			array_push(&args.options, *option);
-	while (*line == '-') {
-		const char *word = cut_word(&line);
-		const struct option_info *info = line_option(word);
-
-		if (!info)
-			return error_usage("%s cannot stand before a SPEC", word);
-		strings_add(&file->values, info->value ? cut_word(&line) : NULL);
-		array_push(
-			&args.options,
-			(struct given_option){ info, file->values.items[file->values.count - 1] });
-	}
-	TRY(spec_parse(line, &spec));
+	while (*line == '-')
+		TRY(cut_option(&line, file, array_push(&args.options, (struct given_option){})));
+	/* As `add -m MODULE --locks`, which takes all of the module's functions. */
+	whole_module = !*line && args_flag(&args, "locks") && args_value(&args, "module");
+	TRY(spec_parse(whole_module ? "*" : unquote(line), &spec));
 	if (!last || !same_options(&last->args, &args)) {
 		last = array_push(&file->batches, (struct spec_batch){ args });
 		args = (struct args){};
@@ -124,12 +161,15 @@ static void cut_comment(char *line)
 
 struct error *spec_file_read(const char *path, const struct args *args, struct spec_file *file)
 {
+	bool piped = str_equal(path, "-");
+	const char *name = piped ? "standard input" : path;
+	_close_ int fd = piped ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
 	_text_ struct text text = {};
 	int number = 0;
 
-	TRY(str_equal(path, "-")
-		    ? file_read_fd(STDIN_FILENO, "standard input", SPEC_FILE_LIMIT, &text)
-		    : file_read(path, &text));
+	if (fd < 0)
+		return error_errno(errno, "cannot open %s", name);
+	TRY(file_read_fd(fd, name, SPEC_FILE_LIMIT, &text));
 	TRY(to_plain_text(path, &text));
 	for (char *rest = text.data, *line; (line = next_line(&rest));) {
 		struct error *err;

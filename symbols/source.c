@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "util/encoding.h"
 #include "util/file.h"
 
 #define SOURCE_SIZE_LIMIT (64UL << 20)
@@ -18,10 +19,11 @@ static bool read_lines(const char *path, struct strings *lines)
 	if (stat(path, &status) || !S_ISREG(status.st_mode) || !status.st_size)
 		return false;
 	fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	if (fd < 0 || error_ignore(file_read_fd(fd, path, SOURCE_SIZE_LIMIT, &text)))
+	if (fd < 0 ||
+	    error_ignore(file_read_fd(fd, path, SOURCE_SIZE_LIMIT, &text) ?: text_decode(&text)))
 		return false;
 	for (char *rest = text.data, *line; (line = next_line(&rest));)
-		strings_add(lines, str_after(line, "\xef\xbb\xbf") ?: line);
+		strings_add(lines, line);
 	return true;
 }
 
