@@ -8,6 +8,7 @@
 #include "cli/spec_file.h"
 #include "cli/target.h"
 #include "probe/apply.h"
+#include "util/interrupt.h"
 
 static const struct option_info add_options[] = {
 	{ "dry-run", 'n', NULL, "print the plan and change nothing" },
@@ -15,22 +16,6 @@ static const struct option_info add_options[] = {
 	{ "from", 0, "FILE", "read SPECs from FILE, one a line; - is standard input" },
 	{},
 };
-
-static volatile sig_atomic_t interrupted;
-
-static void note_interrupt(int number _unused_)
-{
-	interrupted = 1;
-}
-
-/* While probes are being placed, these signals roll back instead of killing. */
-static void catch_interrupts(void)
-{
-	const struct sigaction action = { .sa_handler = note_interrupt, .sa_flags = SA_RESTART };
-
-	sigaction(SIGINT, &action, NULL);
-	sigaction(SIGTERM, &action, NULL);
-}
 
 static void print_probe(const struct probe *probe, bool dry_run)
 {
@@ -154,6 +139,19 @@ static struct error *rehearse(struct adding *adding, bool force)
 	return plan_rehearse(&adding->plan, adding->tracefs, force);
 }
 
+/* While probes are being placed, a signal rolls back, and is a failure like any other. */
+static struct error *place(struct adding *adding, bool force)
+{
+	struct error *err;
+
+	interrupt_defer();
+	err = plan_apply(&adding->plan, adding->tracefs, force);
+	interrupt_take();
+	if (!err)
+		interrupt_allow();
+	return err;
+}
+
 static struct error *run_add(const struct args *args)
 {
 	_cleanup_(adding_free) struct adding adding = { .dry_run = args_flag(args, "dry-run") };
@@ -167,12 +165,7 @@ static struct error *run_add(const struct args *args)
 		TRY(args_expect_words(args, 1, SIZE_MAX, "SPEC"));
 	if (args->words.count || whole_module)
 		TRY(plan_batch(&adding, args, &args->words));
-	if (adding.dry_run) {
-		TRY(rehearse(&adding, force));
-	} else {
-		catch_interrupts();
-		TRY(plan_apply(&adding.plan, adding.tracefs, force, &interrupted));
-	}
+	TRY(adding.dry_run ? rehearse(&adding, force) : place(&adding, force));
 	print_result(args, &adding.plan);
 	return NULL;
 }

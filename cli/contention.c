@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "cli/measure.h"
+#include "cli/output.h"
 #include "cli/run.h"
 #include "cli/show.h"
 #include "cli/target.h"
@@ -11,12 +12,14 @@
 
 static void show_progress(struct session *session, const struct run *run)
 {
+	_free_ char *line = NULL;
 	uint64_t waits, wait_ns;
 
 	session_progress(session, &waits, &wait_ns);
-	fprintf(stderr, ERASE_LINE "Measuring for %s: %s waits, %s in all. Ctrl-C reports now.",
-		figure_rough_time(run_elapsed_ns(run)).text, figure_count(waits).text,
-		figure_time(wait_ns).text);
+	line = xasprintf(ERASE_LINE "Measuring for %s: %s waits, %s in all. Ctrl-C reports now.",
+			 figure_rough_time(run_elapsed_ns(run)).text, figure_count(waits).text,
+			 figure_time(wait_ns).text);
+	output_status(line);
 }
 
 static struct error *measure(struct session *session, struct run *run, const struct show *show)
@@ -32,13 +35,13 @@ static struct error *measure(struct session *session, struct run *run, const str
 		log_note("measuring; Ctrl-C ends it and reports");
 	while (run_wait(run, NULL, 0, SESSION_TICK_MS)) {
 		if (progress)
-			fputs(ERASE_LINE, stderr);
+			output_status(ERASE_LINE);
 		session_tick(session);
 		if (progress)
 			show_progress(session, run);
 	}
 	if (progress)
-		fputs(ERASE_LINE, stderr);
+		output_status(ERASE_LINE);
 	session_stop(session);
 	return NULL;
 }

@@ -5,7 +5,9 @@
 #include "cli/output.h"
 #include "probe/apply.h"
 #include "probe/registry.h"
+#include "util/interrupt.h"
 #include "util/log.h"
+#include "util/progress.h"
 
 static const struct option_info del_options[] = {
 	{ "all", 'a', NULL, "every probe of lprobe's" },
@@ -78,32 +80,38 @@ static void print_deleted(const struct args *args, const struct strings *deleted
 
 /* One event that is being read does not keep the others from going. */
 static struct error *delete_chosen(const struct args *args, const struct tracefs *tracefs,
-				   const struct notes *notes, const struct probe_list *probes)
+				   const struct notes *notes, const struct probe_list *probes,
+				   struct strings *deleted)
 {
 	_free_ bool *chosen = xcalloc(probes->count, sizeof(*chosen));
-	_strings_ struct strings deleted = {};
+	struct progress progress = { .what = "Deleting probes" };
 	const struct probe *previous = NULL;
 	struct error *failure = NULL;
 
 	choose(args, probes, chosen);
+	for (size_t i = 0; i < probes->count; i++)
+		progress.total += chosen[i];
 	array_for_each(probe, probes) {
 		struct error *err;
 
-		if (!chosen[probe - probes->items] ||
-		    (previous && probe_same_event(probe, previous)))
+		if (!chosen[probe - probes->items])
+			continue;
+		progress_step(&progress);
+		if (previous && probe_same_event(probe, previous))
 			continue;
 		previous = probe;
-		err = event_remove(tracefs, notes, probe);
+		err = interrupt_check() ?: event_remove(tracefs, notes, probe);
 		if (!err) {
-			array_push(&deleted, xasprintf("%s/%s", probe->group, probe->event));
+			array_push(deleted, xasprintf("%s/%s", probe->group, probe->event));
 			continue;
 		}
 		if (failure)
 			output_error(failure);
 		error_free(failure);
 		failure = err;
+		if (err->code == ERROR_INTERRUPTED)
+			break;
 	}
-	print_deleted(args, &deleted);
 	if (!previous)
 		log_note("There were no probes to delete.");
 	return failure;
@@ -114,6 +122,8 @@ static struct error *run_del(const struct args *args)
 	_cleanup_(tracefs_closep) struct tracefs *tracefs = NULL;
 	_cleanup_(probe_list_free) struct probe_list probes = {};
 	_notes_ struct notes notes = NOTES_NONE;
+	_strings_ struct strings deleted = {};
+	struct error *err;
 
 	if (args_flag(args, "all"))
 		TRY(args_expect_words(args, 0, 0, "PATTERN"));
@@ -121,12 +131,18 @@ static struct error *run_del(const struct args *args)
 		TRY(args_expect_words(args, 1, SIZE_MAX, "PATTERN, or --all,"));
 	TRY(tracefs_open(&tracefs));
 	error_ignore(notes_open(&notes, false));
-	notes_lock(&notes);
+	TRY(notes_lock(&notes));
 	TRY(lease_sweep_locked(tracefs, &notes));
 	TRY(registry_list(tracefs, NULL, true, &probes));
 	array_for_each(pattern, &args->words)
 		TRY(check_pattern(&probes, *pattern));
-	return delete_chosen(args, tracefs, &notes, &probes);
+	interrupt_defer(); /* an event and its notes go together */
+	err = delete_chosen(args, tracefs, &notes, &probes, &deleted);
+	notes_close(&notes);
+	interrupt_take();
+	interrupt_allow();
+	print_deleted(args, &deleted);
+	return err;
 }
 
 COMMAND(del) = {

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <linux/perf_event.h>
 
-#include "cli/output.h"
 #include "util/clock.h"
+#include "util/json.h"
 
 static char *name_address(uint64_t address, void *context)
 {
@@ -25,8 +25,8 @@ static void name_stack(const struct hit *hit, struct hit_printer *printer, struc
 			array_push(frames, name_address(hit->stack[i], printer));
 }
 
-static void print_json(const struct hit *hit, struct json_object *arguments,
-		       const struct strings *frames)
+static void print_json(const struct hit *hit, struct hit_printer *printer,
+		       struct json_object *arguments, const struct strings *frames)
 {
 	const struct traced_event *event = hit->event;
 	_json_ struct json_object *line = json_object_new_object();
@@ -42,7 +42,7 @@ static void print_json(const struct hit *hit, struct json_object *arguments,
 	stack = hit->stack ? json_set_array(line, "stack") : NULL;
 	array_for_each(frame, frames)
 		json_object_array_add(stack, json_string(*frame));
-	puts(json_format(line, false));
+	text_printf(&printer->lines, "%s\n", json_format(line, false));
 }
 
 static void add_value(struct text *line, struct json_object *value, bool is_text)
@@ -60,25 +60,38 @@ static void add_value(struct text *line, struct json_object *value, bool is_text
 	text_add(line, "}");
 }
 
-static void print_text(const struct hit *hit, const struct hit_printer *printer,
+_printf_(2, 3) static void add_line(struct hit_printer *printer, const char *format, ...)
+{
+	_free_ char *line = NULL, *safe = NULL;
+	va_list args;
+
+	va_start(args, format);
+	line = xvasprintf(format, args);
+	va_end(args);
+	safe = str_printable(line);
+	text_printf(&printer->lines, "%s\n", safe);
+}
+
+static void print_text(const struct hit *hit, struct hit_printer *printer,
 		       struct json_object *arguments, const struct strings *frames)
 {
 	const struct traced_event *event = hit->event;
 	_text_ struct text line = {};
 
 	if (!printer->printed)
-		output_line("%11s %3s %7s %-15s %s", "SECONDS", "CPU", "TID", "COMM", "EVENT");
+		add_line(printer, "%11s %3s %7s %-15s %s", "SECONDS", "CPU", "TID", "COMM",
+			 "EVENT");
 	json_object_object_foreach(arguments, name, value)
 	{
 		text_printf(&line, " %s=", name);
 		add_value(&line, value, record_argument_is_text(event->format, name));
 	}
-	output_line("%11.6f %3u %7u %-15s %s%s",
-		    (double)(int64_t)(hit->time_ns - printer->start_ns) / NS_PER_S, hit->cpu,
-		    hit->tid, hit->comm ?: "?", str_after(event->name, "lprobe/") ?: event->name,
-		    text_string(&line));
+	add_line(printer, "%11.6f %3u %7u %-15s %s%s",
+		 (double)(int64_t)(hit->time_ns - printer->start_ns) / NS_PER_S, hit->cpu, hit->tid,
+		 hit->comm ?: "?", str_after(event->name, "lprobe/") ?: event->name,
+		 text_string(&line));
 	array_for_each(frame, frames)
-		output_line("%13s%s", "", *frame);
+		add_line(printer, "%13s%s", "", *frame);
 }
 
 void hit_print(const struct hit *hit, void *context)
@@ -96,7 +109,7 @@ void hit_print(const struct hit *hit, void *context)
 				     printer);
 	name_stack(hit, printer, &frames);
 	if (printer->json)
-		print_json(hit, arguments, &frames);
+		print_json(hit, printer, arguments, &frames);
 	else
 		print_text(hit, printer, arguments, &frames);
 	printer->printed++;

@@ -18,6 +18,7 @@ struct hit_printer {
 	uint64_t only_pid; /* 0 for all */
 	uint32_t own_pid;
 	uint64_t printed, own;
+	struct text lines; /* for the caller to write and free */
 };
 
 /* A hit_handler, whose context is a struct hit_printer. */

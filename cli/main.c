@@ -2,6 +2,8 @@
 #include "cli/args.h"
 #include "cli/descriptors.h"
 #include "cli/output.h"
+#include "util/interrupt.h"
+#include "util/namespaces.h"
 
 static struct error *run_command(const struct command *command, int argc, char **argv)
 {
@@ -36,17 +38,37 @@ static struct error *run(int argc, char **argv)
 	return err;
 }
 
+static void do_nothing(int number _unused_)
+{
+}
+
+/* A write then fails, and does not kill. Unlike SIG_IGN, a handler is not passed on to COMMAND. */
+static void survive(int number)
+{
+	if (signal(number, do_nothing) == SIG_IGN)
+		signal(number, SIG_IGN);
+}
+
 int main(int argc, char **argv)
 {
-	_cleanup_(error_freep) struct error *err = NULL;
+	_cleanup_(error_freep) struct error *err = NULL, *unwritten = NULL;
 
+	namespaces_settle();
+	on_out_of_memory(output_out_of_memory);
+	survive(SIGPIPE);
+	survive(SIGXFSZ);
 	if (argc < 2) {
 		commands_print_help(stderr);
 		return 2;
 	}
-	err = run(argc, argv) ?: output_finish();
-	if (!err)
-		return 0;
-	output_error(err);
-	return err->code == ERROR_USAGE ? 2 : 1;
+	err = run(argc, argv);
+	unwritten = output_finish();
+	err = err ?: take(unwritten);
+	if (err)
+		output_error(err);
+	output_finish_messages();
+	/* All is cleared up, and a shell or systemd should see what ended it. */
+	if (err && err->code == ERROR_INTERRUPTED && interrupt_pending())
+		interrupt_allow();
+	return !err ? 0 : err->code == ERROR_USAGE ? 2 : 1;
 }

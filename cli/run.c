@@ -9,8 +9,14 @@
 #include <unistd.h>
 
 #include "cli/descriptors.h"
+#include "cli/output.h"
+#include "probe/notes.h"
 #include "util/clock.h"
+#include "util/interrupt.h"
 #include "util/log.h"
+#include "util/namespaces.h"
+
+#define SHORTEST_LOCK_WAIT_NS (3 * NS_PER_S)
 
 const struct option_info run_options[] = {
 	{ "duration", 'd', "TIME", "stop after this long: 10, 500ms, 2m" },
@@ -19,22 +25,20 @@ const struct option_info run_options[] = {
 
 struct error *run_prepare(struct run *run, const struct args *args)
 {
-	struct sigaction hangup;
 	sigset_t mask;
 
 	*run = (struct run){ .command = args->command };
 	TRY(args_duration(args, "duration", &run->duration_ns));
-	sigemptyset(&mask);
-	sigaddset(&mask, SIGINT);
-	sigaddset(&mask, SIGTERM);
+	if (run->duration_ns)
+		notes_limit_wait(MAX(run->duration_ns, SHORTEST_LOCK_WAIT_NS));
+	interrupt_signals(&mask);
 	sigaddset(&mask, SIGCHLD);
-	if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler != SIG_IGN) /* nohup */
-		sigaddset(&mask, SIGHUP);
 	signal(SIGCHLD, SIG_DFL); /* if it was inherited as ignored, it would never come */
 	run->signals = signalfd(-1, &mask, SFD_CLOEXEC | SFD_NONBLOCK);
 	if (run->signals < 0)
 		return error_errno(errno, "cannot watch for signals");
 	sigprocmask(SIG_BLOCK, &mask, &run->old_mask);
+	interrupt_defer();
 	run->prepared = true;
 	return NULL;
 }
@@ -45,6 +49,7 @@ struct error *run_start(struct run *run, bool divert)
 	posix_spawnattr_t attributes;
 	int failure;
 
+	TRY(interrupt_check());
 	run->start_ns = clock_now_ns();
 	if (!run->command)
 		return NULL;
@@ -57,8 +62,8 @@ struct error *run_start(struct run *run, bool divert)
 		posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
 	/* A program that uses select() relies on the usual limit. */
 	descriptors_allow_usual();
-	failure = posix_spawnp(&run->child, run->command[0], &actions, &attributes, run->command,
-			       environ);
+	failure = namespaces_spawn(&run->child, run->command[0], &actions, &attributes,
+				   run->command, environ);
 	descriptors_allow_many();
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
@@ -75,11 +80,13 @@ uint64_t run_elapsed_ns(const struct run *run)
 
 static void read_signals(struct run *run)
 {
-	struct signalfd_siginfo info;
+	sigset_t child_ended;
 	int status;
 
-	while (read(run->signals, &info, sizeof(info)) == sizeof(info))
-		run->over |= info.ssi_signo != SIGCHLD;
+	sigemptyset(&child_ended);
+	sigaddset(&child_ended, SIGCHLD);
+	sigtimedwait(&child_ended, NULL, &(struct timespec){});
+	run->over |= interrupt_take();
 	if (!run->child || waitpid(run->child, &status, WNOHANG) != run->child)
 		return;
 	if (WIFEXITED(status) && WEXITSTATUS(status))
@@ -111,13 +118,15 @@ bool run_wait(struct run *run, struct pollfd *fds, size_t count, int timeout_ms)
 		fds[i].revents = all[i].revents;
 	if (all[count].revents)
 		read_signals(run);
+	output_continue();
 	run->over |= run->duration_ns && run_elapsed_ns(run) >= run->duration_ns;
 	return !run->over;
 }
 
-/* Asks the command to end, and insists after two seconds. */
-static void end_child(struct run *run)
+void run_end_command(struct run *run)
 {
+	if (!run->child)
+		return;
 	kill(run->child, SIGTERM);
 	for (int tries = 0; !waitpid(run->child, NULL, WNOHANG); tries++) {
 		if (tries == 200) {
@@ -133,10 +142,7 @@ void run_finish(struct run *run)
 {
 	if (!run->prepared)
 		return;
-	if (run->child)
-		end_child(run);
-	read_signals(run);
+	run_end_command(run);
 	close(run->signals);
-	sigprocmask(SIG_SETMASK, &run->old_mask, NULL);
 	run->prepared = false;
 }

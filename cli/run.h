@@ -20,9 +20,12 @@ struct run {
 	bool prepared, over;
 };
 
-/* Reads the options. From here on Ctrl-C, SIGTERM and SIGHUP end the run, not the process. */
+/* Reads the options, and defers Ctrl-C, SIGTERM and SIGHUP: they end the run, not the process. */
 struct error *run_prepare(struct run *run, const struct args *args);
-/* Starts the clock and the command. With @divert, the command's stdout goes to stderr. */
+/*
+ * Starts the clock and the command, unless a signal has come. With @divert, the command's stdout
+ * goes to stderr.
+ */
 struct error *run_start(struct run *run, bool divert);
 /*
  * Sleeps until one of @fds is ready, @timeout_ms have passed (-1: no limit) or the run ends.
@@ -30,5 +33,7 @@ struct error *run_start(struct run *run, bool divert);
  */
 bool run_wait(struct run *run, struct pollfd *fds, size_t count, int timeout_ms);
 uint64_t run_elapsed_ns(const struct run *run);
-/* Ends a command that is still running, and gives the signals their usual meaning back. */
+/* Asks a command that is still running to end, and insists after two seconds. */
+void run_end_command(struct run *run);
+/* Does that too. The signals stay deferred. */
 void run_finish(struct run *run);

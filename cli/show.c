@@ -1,12 +1,11 @@
 #include "cli/show.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <libgen.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/output.h"
 #include "report/recording_file.h"
+#include "util/file.h"
+#include "util/interrupt.h"
 #include "util/log.h"
 
 #define TABLE_ROWS 10
@@ -24,21 +23,8 @@ const struct option_info show_options[] = {
 
 struct error *show_check_writable(const char *path)
 {
-	_free_ char *copy = xstrdup(path);
-	struct stat status;
-	bool exists = !stat(path, &status);
-
-	if (!*path)
-		return error_usage("the name of the file to write is empty");
-	if ((exists && S_ISDIR(status.st_mode)) || str_ends(path, "/"))
-		return error_errno(EISDIR, "cannot write %s", path);
-	if (!exists && errno != ENOENT)
-		return error_errno(errno, "cannot write %s", path);
-	/* A regular file is replaced by a new one in its folder. */
-	if (faccessat(AT_FDCWD, exists && !S_ISREG(status.st_mode) ? path : dirname(copy), W_OK,
-		      AT_EACCESS))
-		return error_errno(errno, "cannot write %s", path);
-	return NULL;
+	return *path ? file_check_writable(path)
+		     : error_usage("the name of the file to write is empty");
 }
 
 bool show_wants_colour(void)
@@ -86,7 +72,6 @@ struct error *show_prepare(struct show *show, const struct args *args)
 			return error_usage("-o - and --format %s both want standard output",
 					   view_format_names[format]);
 		format = VIEW_JSON;
-		output = NULL;
 	}
 	limit = format == VIEW_TABLE ? TABLE_ROWS : 0;
 	TRY(args_choice(args, "by", view_by_names, &by));
@@ -101,8 +86,9 @@ struct error *show_prepare(struct show *show, const struct args *args)
 		.stacks = args_flag(args, "stack"),
 		.colour = format == VIEW_TABLE && show_wants_colour(),
 	};
-	show->output = output;
-	return output ? show_check_writable(output) : NULL;
+	show->saves_to_stdout = str_equal(output, "-");
+	show->output = show->saves_to_stdout ? NULL : output;
+	return show->output ? show_check_writable(output) : NULL;
 }
 
 bool show_is_table(const struct show *show)
@@ -110,13 +96,32 @@ bool show_is_table(const struct show *show)
 	return show->view.format == VIEW_TABLE;
 }
 
+/* Other programs have other limits, so --json prints it all the same. */
+static void warn_if_unreadable(const struct text *json)
+{
+	_cleanup_(error_freep) struct error *err = recording_check_limits(json);
+
+	if (err)
+		log_warning("lprobe could not read this JSON back: %s", err->message);
+}
+
 struct error *show_recording(const struct show *show, const struct recording *recording)
 {
-	struct error *err = show->output ? recording_save(recording, show->output) : NULL;
 	_text_ struct text text = {};
+	struct error *err;
 
-	view_render(recording, &show->view, &text);
-	fputs(text_string(&text), stdout);
+	interrupt_take(); /* one that came so far asked for this report, not for less of it */
+	err = show->output ? recording_save(recording, show->output) : NULL;
+	if (show->saves_to_stdout) {
+		err = recording_format(recording, &text);
+		if (err)
+			return error_wrap(err, "the recording is not written");
+	} else {
+		view_render(recording, &show->view, &text);
+	}
+	output_text(text_string(&text));
+	if (show->view.format == VIEW_JSON && !show->saves_to_stdout)
+		warn_if_unreadable(&text);
 	/* These formats have no place to say it. */
 	if (show->view.format == VIEW_CSV || show->view.format == VIEW_FOLDED)
 		array_for_each(loss, &recording->losses)

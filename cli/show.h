@@ -9,7 +9,8 @@ extern const struct option_info show_options[];
 
 struct show {
 	struct view view;
-	const char *output; /* -o, or NULL */
+	const char *output;   /* -o, or NULL */
+	bool saves_to_stdout; /* -o - */
 };
 
 /* Reads the options, and fails now, not after a night's run, if -o cannot be written. */

@@ -10,7 +10,9 @@
 #include "probe/apply.h"
 #include "probe/registry.h"
 #include "util/clock.h"
+#include "util/interrupt.h"
 #include "util/log.h"
+#include "util/stream.h"
 
 #define DEFAULT_BUFFER_KIB 2048
 #define DRAIN_INTERVAL_MS 100
@@ -49,6 +51,7 @@ static void tracing_free(struct tracing *tracing)
 	target_free(tracing->target);
 	kernel_free(tracing->kernel);
 	tracefs_close(tracing->tracefs);
+	*tracing = (struct tracing){};
 }
 
 static bool is_wanted(const struct probe *probe, const struct strings *patterns)
@@ -86,17 +89,25 @@ static struct error *choose_placed(struct tracing *tracing, const struct args *a
 			  "give a SPEC, or place one with `lprobe add`");
 }
 
-static struct error *place_specs(struct tracing *tracing, const struct args *args,
-				 const struct spec_list *specs)
+/* It can take long, and there is nothing to clear up yet: Ctrl-C may simply end the process. */
+static struct error *make_plan(struct tracing *tracing, const struct args *args,
+			       const struct spec_list *specs, struct plan *plan)
 {
-	_plan_ struct plan plan = {};
+	struct error *err;
 
 	TRY(dynamic_check(tracing->tracefs, probe_kind_from_args(args)));
-	TRY(target_from_args(args, NEED_RUNNING, &tracing->target));
-	TRY(plan_specs(&plan, args, tracing->target, specs));
-	TRY(plan_apply_leased(&plan, tracing->lease));
-	plan_print_notes(&plan, true);
-	array_for_each(bundle, &plan.bundles)
+	interrupt_allow();
+	err = target_from_args(args, NEED_RUNNING, &tracing->target)
+		      ?: plan_specs(plan, args, tracing->target, specs);
+	interrupt_defer();
+	return err;
+}
+
+static struct error *place_plan(struct tracing *tracing, struct plan *plan)
+{
+	TRY(plan_apply_leased(plan, tracing->lease));
+	plan_print_notes(plan, true);
+	array_for_each(bundle, &plan->bundles)
 		array_for_each(probe, &bundle->probes)
 			array_push(&tracing->probes, probe_take(probe));
 	return NULL;
@@ -140,6 +151,7 @@ static struct error *prepare(struct tracing *tracing, const struct args *args)
 {
 	struct search_paths paths = search_paths_from_args(args);
 	_cleanup_(specs_free) struct spec_list specs = {};
+	_plan_ struct plan plan = {};
 	uint64_t buffer_kib = DEFAULT_BUFFER_KIB;
 
 	TRY(args_number(args, "buffer", &buffer_kib));
@@ -148,10 +160,12 @@ static struct error *prepare(struct tracing *tracing, const struct args *args)
 	TRY(specs_parse(&args->words, &specs));
 	tracing->kernel = kernel_new(&paths);
 	TRY(tracefs_open(&tracing->tracefs));
+	if (specs.count)
+		TRY(make_plan(tracing, args, &specs, &plan));
 	TRY(lease_new(tracing->tracefs, &tracing->lease));
 	TRY(choose_placed(tracing, args));
 	if (specs.count)
-		TRY(place_specs(tracing, args, &specs));
+		TRY(place_plan(tracing, &plan));
 	TRY(event_reader_new(buffer_kib * 1024, args_flag(args, "stack"), &tracing->reader));
 	array_for_each(probe, &tracing->probes)
 		if (probe == tracing->probes.items || !probe_same_event(probe, probe - 1))
@@ -161,36 +175,102 @@ static struct error *prepare(struct tracing *tracing, const struct args *args)
 	return registry_refresh_counts(tracing->tracefs, &tracing->probes);
 }
 
-static uint64_t total_missed(const struct probe_list *probes)
-{
-	uint64_t missed = 0;
+/* The kernel's own counts, which take in every CPU and no filter. */
+struct profile {
+	uint64_t hits, missed;
+};
 
-	array_for_each(probe, probes)
-		missed += probe->missed;
-	return missed;
+static struct profile sum_profile(const struct probe_list *probes)
+{
+	struct profile sum = {};
+
+	array_for_each(probe, probes) {
+		sum.hits += probe->hits;
+		sum.missed += probe->missed;
+	}
+	return sum;
 }
 
-static void summarise(struct tracing *tracing, const struct hit_printer *printer)
+/* What the last line says beyond the number of hits. */
+static void summarise(struct tracing *tracing, const struct hit_printer *printer, struct text *line)
 {
-	_cleanup_(kernel_freep) struct kernel *now = kernel_new(NULL);
-	uint64_t missed = total_missed(&tracing->probes), lost = event_reader_lost(tracing->reader);
-	_text_ struct text line = {};
+	_free_ char *cpus = event_reader_changed_cpus(tracing->reader);
+	uint64_t lost = event_reader_lost(tracing->reader), hits, counted;
+	struct profile before = sum_profile(&tracing->probes), after;
 
 	error_ignore(registry_refresh_counts(tracing->tracefs, &tracing->probes));
-	missed = total_missed(&tracing->probes) - missed;
-	text_printf(&line, "%" PRIu64 " hit%s. Lost %" PRIu64 "%s.", printer->printed,
-		    plural(printer->printed), lost,
+	after = sum_profile(&tracing->probes);
+	hits = after.hits - before.hits;
+	counted = event_reader_counted(tracing->reader);
+	text_printf(line, "Lost %" PRIu64 "%s", lost,
 		    lost ? ": narrow it with --filter, or raise --buffer" : "");
-	if (missed)
-		text_printf(&line, " The kernel missed %" PRIu64 " more.", missed);
+	if (cpus && hits > counted)
+		text_printf(line, "%s up to %" PRIu64 " more while CPU %s went offline or online",
+			    lost ? ". Lost" : ", and", hits - counted, cpus);
+	text_add(line, ".");
+	if (after.missed > before.missed)
+		text_printf(line, " The kernel missed %" PRIu64 " more.",
+			    after.missed - before.missed);
 	if (printer->own)
-		text_printf(&line, " Left out %" PRIu64 " of lprobe's own.", printer->own);
-	log_text(LOG_NOTE, line.data);
+		text_printf(line, " Left out %" PRIu64 " of lprobe's own.", printer->own);
+}
+
+static void find_stale(struct tracing *tracing, struct strings *warnings)
+{
+	_cleanup_(kernel_freep) struct kernel *now = kernel_new(NULL);
+
 	registry_check_stale(now, &tracing->probes);
 	array_for_each(probe, &tracing->probes)
 		if (probe->stale_reason)
-			log_warning("%s changed while it was traced: %s", probe->event,
-				    probe->stale_reason);
+			array_push(warnings, xasprintf("%s changed while it was traced: %s",
+						       probe->event, probe->stale_reason));
+}
+
+static void print_hits(struct tracing *tracing, struct hit_printer *printer)
+{
+	event_reader_drain(tracing->reader, hit_print, printer);
+	output_text(text_string(&printer->lines));
+	text_free(&printer->lines);
+}
+
+/* While the output's reader is behind, hits wait in the kernel's buffers, which count overflow. */
+static void follow(struct tracing *tracing, struct hit_printer *printer, struct run *run)
+{
+	while (!output_has_failed()) {
+		struct pollfd room = { .fd = STDOUT_FILENO, .events = POLLOUT };
+		size_t count = 1;
+		struct pollfd *descriptors =
+			output_is_behind() ? &room
+					   : event_reader_descriptors(tracing->reader, &count);
+
+		if (!run_wait(run, descriptors, count, DRAIN_INTERVAL_MS))
+			return;
+		event_reader_tick(tracing->reader);
+		if (!output_is_behind())
+			print_hits(tracing, printer);
+	}
+}
+
+/* The probes and the command go first: only then may a slow reader keep lprobe waiting. */
+static void finish(struct tracing *tracing, struct hit_printer *printer, struct run *run)
+{
+	_strings_ struct strings warnings = {};
+	_text_ struct text summary = {};
+	size_t unwritten;
+
+	event_reader_stop(tracing->reader);
+	print_hits(tracing, printer);
+	summarise(tracing, printer, &summary);
+	find_stale(tracing, &warnings);
+	tracing_free(tracing);
+	run_end_command(run);
+	unwritten = output_drain(interrupt_taken() ? STREAM_GRACE_MS : STREAM_FOREVER);
+	log_note("%" PRIu64 " hit%s. %s", printer->printed, plural(printer->printed), summary.data);
+	if (unwritten)
+		log_warning("the last %zu line%s not written: nothing is reading the output",
+			    unwritten, unwritten == 1 ? " was" : "s were");
+	array_for_each(warning, &warnings)
+		log_text(LOG_WARNING, *warning);
 }
 
 static struct error *run_trace(const struct args *args)
@@ -198,27 +278,19 @@ static struct error *run_trace(const struct args *args)
 	struct hit_printer printer = { .json = args_flag(args, "json"), .own_pid = getpid() };
 	_cleanup_(run_finish) struct run run = {};
 	_cleanup_(tracing_free) struct tracing tracing = {};
-	struct pollfd *descriptors;
-	size_t count;
 
 	TRY(args_number(args, "pid", &printer.only_pid));
 	TRY(run_prepare(&run, args));
 	TRY(prepare(&tracing, args));
-	descriptors = event_reader_descriptors(tracing.reader, &count);
+	TRY(interrupt_check());
 	printer.kernel = tracing.kernel;
 	printer.start_ns = clock_now_ns();
 	event_reader_start(tracing.reader);
 	log_note("Tracing %zu event%s%s.", tracing.events.count, plural(tracing.events.count),
 		 run.command || run.duration_ns ? "" : "; Ctrl-C ends it");
 	TRY(run_start(&run, printer.json));
-	signal(SIGPIPE, SIG_IGN); /* `| head` must not leave probes behind */
-	while (run_wait(&run, descriptors, count, DRAIN_INTERVAL_MS) && !ferror(stdout)) {
-		event_reader_drain(tracing.reader, hit_print, &printer);
-		fflush(stdout);
-	}
-	event_reader_stop(tracing.reader);
-	event_reader_drain(tracing.reader, hit_print, &printer);
-	summarise(&tracing, &printer);
+	follow(&tracing, &printer, &run);
+	finish(&tracing, &printer, &run);
 	return NULL;
 }
 

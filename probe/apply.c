@@ -6,6 +6,8 @@
 
 #include "probe/registry.h"
 #include "util/file.h"
+#include "util/interrupt.h"
+#include "util/progress.h"
 
 static bool holds_perf_event(const char *pid)
 {
@@ -92,7 +94,7 @@ struct placing {
 	struct plan *plan;
 	const struct tracefs *tracefs;
 	struct lease *lease; /* NULL for lasting probes */
-	const volatile sig_atomic_t *cancel;
+	struct progress progress;
 	size_t added;
 };
 
@@ -100,8 +102,7 @@ static struct error *place(struct placing *placing, struct probe *probe)
 {
 	_free_ char *definition = probe_definition(probe);
 
-	if (placing->cancel && *placing->cancel)
-		return error_failed("interrupted");
+	progress_step(&placing->progress);
 	if (!definition)
 		return error_failed("its address is not known");
 	return placing->lease ? lease_place(placing->lease, probe)
@@ -132,6 +133,8 @@ static struct error *place_bundle(struct placing *placing, struct bundle *bundle
 			array_push(&bundle->probes, probe_take(probe));
 			continue;
 		}
+		if (err->code == ERROR_INTERRUPTED)
+			return err;
 		if (only_here) {
 			array_push(&placing->plan->skipped,
 				   (struct skip){ xstrdup(probe->symbol), probe->offset,
@@ -158,6 +161,10 @@ static struct error *place_all(struct placing *placing)
 	_cleanup_(error_freep) struct error *refusal = NULL;
 	size_t kept = 0;
 
+	placing->progress.what = "Placing probes";
+	array_for_each(bundle, &placing->plan->bundles)
+		array_for_each(probe, &bundle->probes)
+			placing->progress.total += probe->state == PROBE_PLANNED;
 	array_for_each(bundle, &placing->plan->bundles) {
 		TRY(place_bundle(placing, bundle, &refusal));
 		kept += bundle->probes.count;
@@ -227,17 +234,17 @@ static struct error *apply_journalled(struct placing *placing, const struct note
 	return NULL;
 }
 
-struct error *plan_apply(struct plan *plan, const struct tracefs *tracefs, bool force,
-			 const volatile sig_atomic_t *cancel)
+struct error *plan_apply(struct plan *plan, const struct tracefs *tracefs, bool force)
 {
-	struct placing placing = { .plan = plan, .tracefs = tracefs, .cancel = cancel };
+	struct placing placing = { .plan = plan, .tracefs = tracefs };
 	_notes_ struct notes notes = NOTES_NONE;
 	struct error *err;
 
 	TRY(notes_open(&notes, true));
-	notes_lock(&notes);
+	TRY(notes_lock(&notes));
 	TRY(lease_sweep_locked(tracefs, &notes));
 	TRY(plan_rehearse(plan, tracefs, force));
+	TRY(interrupt_check());
 	array_for_each(probe, &plan->replaced)
 		TRY(event_remove(tracefs, &notes, probe));
 	err = apply_journalled(&placing, &notes);

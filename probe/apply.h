@@ -1,18 +1,15 @@
 /* Carrying a plan out, and removing probes. */
 #pragma once
 
-#include <signal.h>
-
 #include "probe/lease.h"
 #include "probe/plan.h"
 #include "symbols/kernel.h"
 
 /*
  * Names the plan's events and places them, all or nothing. A copy that the kernel refuses moves to
- * the plan's skipped list, unless it is its SPEC's last. Setting *@cancel rolls everything back.
+ * the plan's skipped list, unless it is its SPEC's last. A deferred signal rolls everything back.
  */
-struct error *plan_apply(struct plan *plan, const struct tracefs *tracefs, bool force,
-			 const volatile sig_atomic_t *cancel);
+struct error *plan_apply(struct plan *plan, const struct tracefs *tracefs, bool force);
 /* Names the events as plan_apply() would. @tracefs may be NULL. */
 struct error *plan_rehearse(struct plan *plan, const struct tracefs *tracefs, bool force);
 /* Places the plan for as long as @lease lasts. */

@@ -12,6 +12,7 @@
 #include "util/log.h"
 #include "util/map.h"
 #include "util/namespaces.h"
+#include "util/progress.h"
 
 /*
  * Containers share tracefs, but neither pids nor /run. So a run shows that it lives by a lock on
@@ -127,6 +128,7 @@ struct error *journal_roll_back(const struct tracefs *tracefs, const struct note
 	_cleanup_(definitions_free) struct definition_list placed = {};
 	_cleanup_(probe_list_free) struct probe_list pending = {};
 	_cleanup_(map_free) struct map first_of_event = {};
+	struct progress progress = { .what = "Rolling back" };
 	bool complete = true;
 
 	notes_read(notes, NOTES_JOURNAL, &pending);
@@ -134,6 +136,8 @@ struct error *journal_roll_back(const struct tracefs *tracefs, const struct note
 		TRY(dynamic_list(tracefs, &placed));
 	for (size_t i = pending.count; i--;)
 		*map_slot_string(&first_of_event, pending.items[i].event) = &pending.items[i];
+	array_for_each(each, &placed)
+		progress.total += map_get_string(&first_of_event, each->name) != NULL;
 	array_for_each(each, &placed) {
 		const struct probe *probe = map_get_string(&first_of_event, each->name);
 		struct error *err;
@@ -145,6 +149,7 @@ struct error *journal_roll_back(const struct tracefs *tracefs, const struct note
 			probe++;
 		if (!probe || probe == pending.items + pending.count)
 			continue;
+		progress_step(&progress);
 		err = dynamic_remove(tracefs, each->kind, each->group, each->name, each->location);
 		complete &= !err;
 		warn_left(each->group, each->name, err);
@@ -186,8 +191,22 @@ struct error *lease_sweep(const struct tracefs *tracefs)
 	_notes_ struct notes notes = NOTES_NONE;
 
 	error_ignore(notes_open(&notes, false));
-	notes_lock(&notes);
+	TRY(notes_lock(&notes));
 	return lease_sweep_locked(tracefs, &notes);
+}
+
+/* A run changes only its own probes, so one that cannot wait leaves the sweeping to others. */
+static struct error *sweep_in_turn(const struct tracefs *tracefs, struct notes *notes)
+{
+	struct error *err = notes_lock(notes);
+
+	if (!err)
+		return lease_sweep_locked(tracefs, notes);
+	if (err->errnum != ETIMEDOUT)
+		return err;
+	error_free(err);
+	log_note("Going on without the lock, to keep to --duration.");
+	return NULL;
 }
 
 struct error *lease_new(const struct tracefs *tracefs, struct lease **lease)
@@ -198,8 +217,7 @@ struct error *lease_new(const struct tracefs *tracefs, struct lease **lease)
 
 	/* Without notes a run still works, and is known by its mark alone. */
 	error_ignore(notes_open(&notes, true));
-	notes_lock(&notes);
-	TRY(lease_sweep_locked(tracefs, &notes));
+	TRY(sweep_in_turn(tracefs, &notes));
 	file = notes_open_file(&notes, group, O_WRONLY | O_CREAT | O_APPEND);
 	if (file >= 0 && flock(file, LOCK_EX | LOCK_NB))
 		return error_failed("the group %s is in use by another run", group);
@@ -212,14 +230,18 @@ struct error *lease_new(const struct tracefs *tracefs, struct lease **lease)
 void lease_free(struct lease *lease)
 {
 	_notes_ struct notes notes = NOTES_NONE;
+	struct progress progress = { .what = "Removing this run's events" };
 	int patience_ms = 1000;
 
 	if (!lease)
 		return;
-	array_for_each(probe, &lease->placed)
+	progress.total = lease->placed.count;
+	array_for_each(probe, &lease->placed) {
+		progress_step(&progress);
 		warn_left(lease->group, probe->event,
 			  remove_patiently(lease->tracefs, probe->kind, lease->group, probe->event,
 					   &patience_ms));
+	}
 	error_ignore(notes_open(&notes, false));
 	notes_remove(&notes, lease->group);
 	close_descriptor(&lease->file);

@@ -5,12 +5,20 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "util/clock.h"
 #include "util/file.h"
+#include "util/interrupt.h"
+#include "util/log.h"
 
 #define NOTES_FOLDER "/run/lprobe"
 #define NOTES_SIZE_LIMIT (256UL << 20)
+#define SILENT_WAIT_NS NS_PER_S
+#define LOCK_POLL_US 20000
+
+static uint64_t wait_limit_ns = UINT64_MAX;
 
 static bool is_ours_alone(const struct stat *status)
 {
@@ -40,10 +48,55 @@ struct error *notes_open(struct notes *notes, bool create)
 	return NULL;
 }
 
-void notes_lock(struct notes *notes)
+void notes_limit_wait(uint64_t ns)
 {
-	while (notes->folder >= 0 && flock(notes->folder, LOCK_EX) && errno == EINTR)
-		;
+	wait_limit_ns = ns;
+}
+
+/* A line of /proc/locks reads "1: FLOCK  ADVISORY  WRITE 812 00:1a:977 0 EOF". */
+static char *lock_holder(const struct notes *notes)
+{
+	_text_ struct text locks = {};
+	_free_ char *file = NULL;
+	struct stat status;
+
+	if (!fstat(notes->folder, &status) && !error_ignore(file_read("/proc/locks", &locks)))
+		file = xasprintf("%02x:%02x:%lu", major(status.st_dev), minor(status.st_dev),
+				 status.st_ino);
+	for (char *rest = locks.data, *line; (line = next_line(&rest));) {
+		_strings_ struct strings words = {};
+		_free_ char *command = NULL;
+
+		strings_split(&words, line, " ");
+		if (words.count > 5 && str_equal(words.items[5], file))
+			command = file_read_line("/proc/%s/comm", words.items[4]);
+		if (command)
+			return xasprintf("%s (pid %s)", command, words.items[4]);
+	}
+	return xstrdup("another lprobe");
+}
+
+/* It polls, because a deferred signal does not end a flock() that blocks. */
+struct error *notes_lock(struct notes *notes)
+{
+	uint64_t start_ns = clock_now_ns();
+	_free_ char *holder = NULL;
+
+	while (notes->folder >= 0 && flock(notes->folder, LOCK_EX | LOCK_NB) &&
+	       errno == EWOULDBLOCK) {
+		uint64_t waited_ns = clock_now_ns() - start_ns;
+
+		TRY(interrupt_check());
+		if (!holder && waited_ns >= SILENT_WAIT_NS) {
+			holder = lock_holder(notes);
+			log_note("Waiting for %s, which holds the lock on " NOTES_FOLDER ".",
+				 holder);
+		}
+		if (waited_ns >= wait_limit_ns)
+			return error_errno(ETIMEDOUT, "cannot lock " NOTES_FOLDER);
+		usleep(LOCK_POLL_US);
+	}
+	return NULL;
 }
 
 void notes_close(struct notes *notes)

@@ -15,8 +15,10 @@ struct notes {
 
 /* With @create, makes the folder. Without, its absence is no error. */
 struct error *notes_open(struct notes *notes, bool create);
-/* Waits for other commands. Closing unlocks, and so does dying. */
-void notes_lock(struct notes *notes);
+/* Waits for other commands, and says so, until a signal. Closing unlocks, and so does dying. */
+struct error *notes_lock(struct notes *notes);
+/* From now on such a wait fails with ETIMEDOUT after so long. */
+void notes_limit_wait(uint64_t ns);
 void notes_close(struct notes *notes);
 
 /* Opens one of the folder's files, following no link. -1 on failure, with errno set. */

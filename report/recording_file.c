@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <iconv.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,40 +11,18 @@
 
 #include "report/json_read.h"
 #include "report/view.h"
+#include "util/decompress.h"
+#include "util/encoding.h"
 #include "util/file.h"
 
 #define GZIP_WINDOW (MAX_WBITS + 16)
-#define CHUNK_BYTES 65536
+#define DEFAULT_MEMORY_LEVEL 8
 #define HOW_TO_RECORD "a recording is made with: lprobe contention -o FILE"
 
-static void compress_gzip(const struct text *plain, struct text *packed)
-{
-	z_stream stream = { .next_in = (const Bytef *)plain->data, .avail_in = plain->length };
-	Bytef chunk[CHUNK_BYTES];
-	int status;
-
-	if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW, 8,
-			 Z_DEFAULT_STRATEGY) != Z_OK)
-		abort(); /* out of memory */
-	do {
-		stream.next_out = chunk;
-		stream.avail_out = sizeof(chunk);
-		status = deflate(&stream, Z_FINISH);
-		text_add_bytes(packed, chunk, sizeof(chunk) - stream.avail_out);
-	} while (status == Z_OK);
-	deflateEnd(&stream);
-}
-
-struct error *recording_save(const struct recording *recording, const char *path)
-{
-	_text_ struct text plain = {}, packed = {};
-
-	format_json(recording, &plain);
-	if (!str_ends(path, ".gz"))
-		return file_replace(path, plain.data, plain.length);
-	compress_gzip(&plain, &packed);
-	return file_replace(path, packed.data, packed.length);
-}
+/* Upper bounds on what json-c spends: on an object or array, and on each value in one. */
+#define OBJECT_COST 832
+#define ARRAY_COST 400
+#define VALUE_COST 208
 
 struct bytes {
 	const char *data;
@@ -65,52 +42,6 @@ static struct error *cut_off(void)
 	return error_hint(error_failed("the file is cut off"), "copy or record it again");
 }
 
-static struct error *expand_gzip(struct bytes packed, struct text *plain)
-{
-	z_stream stream = { .next_in = (const Bytef *)packed.data, .avail_in = packed.size };
-	Bytef chunk[CHUNK_BYTES];
-	int status;
-
-	if (inflateInit2(&stream, GZIP_WINDOW) != Z_OK)
-		abort(); /* out of memory */
-	do {
-		stream.next_out = chunk;
-		stream.avail_out = sizeof(chunk);
-		status = inflate(&stream, Z_NO_FLUSH);
-		text_add_bytes(plain, chunk, sizeof(chunk) - stream.avail_out);
-		if (status == Z_STREAM_END && stream.avail_in && *stream.next_in)
-			status = inflateReset(&stream); /* a further member */
-	} while (status == Z_OK && plain->length <= RECORDING_MAX_BYTES);
-	inflateEnd(&stream);
-	if (plain->length > RECORDING_MAX_BYTES)
-		return too_large();
-	if (status == Z_BUF_ERROR)
-		return cut_off();
-	return status == Z_STREAM_END ? NULL : error_failed("its gzip data is damaged");
-}
-
-/* What `>` writes in Windows PowerShell. */
-static struct error *convert_utf16(struct bytes wide, struct text *narrow)
-{
-	iconv_t converter = iconv_open("UTF-8", "UTF-16");
-	char chunk[CHUNK_BYTES], *in = (char *)wide.data;
-	int failure = E2BIG;
-
-	if ((intptr_t)converter == -1)
-		return error_errno(errno, "cannot convert it from UTF-16");
-	while (failure == E2BIG) {
-		size_t room = sizeof(chunk);
-		char *out = chunk;
-
-		failure = iconv(converter, &in, &wide.size, &out, &room) == (size_t)-1 ? errno : 0;
-		text_add_bytes(narrow, chunk, sizeof(chunk) - room);
-	}
-	iconv_close(converter);
-	if (failure == EINVAL)
-		return cut_off();
-	return failure ? error_failed("it starts as UTF-16 but does not go on so") : NULL;
-}
-
 static struct error *wrong_kind(struct bytes file)
 {
 	const char *kind = "it is not JSON", *cure = HOW_TO_RECORD;
@@ -125,25 +56,25 @@ static struct error *wrong_kind(struct bytes file)
 		kind = "it is a printed table";
 	} else if (starts_with(file, "[")) {
 		kind = "it is a JSON array";
-	} else if (starts_with(file, "\xfd"
-				     "7zXZ") ||
-		   starts_with(file, "\x28\xb5\x2f\xfd") || starts_with(file, "BZh") ||
-		   starts_with(file, "PK\3\4")) {
-		kind = "it is compressed, but not with gzip";
-		cure = "unpack it first, or pipe it in: xzcat FILE | lprobe report -";
+	} else if (starts_with(file, "BZh") || starts_with(file, "PK\3\4")) {
+		kind = "it is compressed, but not with gzip, xz or zstd";
+		cure = "unpack it first, or pipe it in: bzcat FILE | lprobe report -";
 	}
 	return error_hint(error_failed("not an lprobe recording: %s", kind), "%s", cure);
 }
 
 /* json-c spends most of a kilobyte on an object, so count before it starts. */
-static struct error *check_limits(struct bytes text)
+static struct error *check_limits(struct bytes text, size_t *memory)
 {
-	size_t objects = 0, values = 0;
+	size_t objects = 0, arrays = 0, values = 0;
 
+	if (text.size > RECORDING_MAX_BYTES)
+		return too_large();
 	for (size_t i = 0; i < text.size; i++) {
 		size_t start = i;
 
 		objects += text.data[i] == '{';
+		arrays += text.data[i] == '[';
 		values += text.data[i] == ',' || text.data[i] == '[';
 		/* json-c takes single quotes too. */
 		if (text.data[i] != '"' && text.data[i] != '\'')
@@ -160,6 +91,7 @@ static struct error *check_limits(struct bytes text)
 	if (values > RECORDING_MAX_VALUES)
 		return error_failed("it has more than the limit of %lu values",
 				    RECORDING_MAX_VALUES);
+	*memory = objects * OBJECT_COST + arrays * ARRAY_COST + values * VALUE_COST + text.size;
 	return NULL;
 }
 
@@ -189,14 +121,19 @@ static struct error *parse_document(struct bytes text, struct recording **record
 	_json_ struct json_object *document = NULL;
 	struct bytes rest = skip_blanks(text);
 	enum json_tokener_error status;
-	size_t end;
+	size_t end, memory = 0;
 
 	if (!rest.size)
 		return error_hint(error_failed("the file is empty"), HOW_TO_RECORD);
 	if (*rest.data != '{')
 		return wrong_kind(rest);
-	TRY(check_limits(text));
-	tokener = json_tokener_new_ex(RECORDING_MAX_DEPTH);
+	TRY(check_limits(text, &memory));
+	/* Short of memory, json-c's parser crashes or drops values. */
+	if (!memory_available(memory))
+		return error_hint(
+			error_failed("out of memory: it needs up to %zu MiB", (memory >> 20) + 1),
+			"raise the limit of ulimit -v or -d");
+	tokener = allocated(json_tokener_new_ex(RECORDING_MAX_DEPTH));
 	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_ALLOW_TRAILING_CHARS);
 	document = json_tokener_parse_ex(tokener, text.data, (int)text.size);
 	status = json_tokener_get_error(tokener);
@@ -216,24 +153,70 @@ static struct error *parse_document(struct bytes text, struct recording **record
 	return json_read_recording(document, recording);
 }
 
+/* It works in @file itself, which can be large. */
+static struct error *parse_file(struct text *file, struct recording **recording)
+{
+	if (compression_of(file->data, file->length) != COMPRESSION_NONE) {
+		_text_ struct text packed = *file;
+
+		*file = (struct text){};
+		TRY(decompress(packed.data, packed.length, RECORDING_MAX_BYTES, file));
+	}
+	TRY(text_decode(file));
+	return parse_document((struct bytes){ file->data, file->length }, recording);
+}
+
 struct error *recording_parse(const void *bytes, size_t size, struct recording **recording)
 {
-	_text_ struct text expanded = {}, converted = {};
-	struct bytes file = { bytes, size };
+	_text_ struct text file = {};
 
-	if (size > RECORDING_MAX_BYTES)
-		return too_large();
-	if (starts_with(file, "\x1f\x8b")) {
-		TRY(expand_gzip(file, &expanded));
-		file = (struct bytes){ text_string(&expanded), expanded.length };
-	}
-	if (starts_with(file, "\xff\xfe") || starts_with(file, "\xfe\xff")) {
-		TRY(convert_utf16(file, &converted));
-		file = (struct bytes){ text_string(&converted), converted.length };
-	}
-	while (starts_with(file, "\xef\xbb\xbf"))
-		file = (struct bytes){ file.data + 3, file.size - 3 };
-	return parse_document(file, recording);
+	text_add_bytes(&file, bytes, size);
+	return parse_file(&file, recording);
+}
+
+struct error *recording_check_limits(const struct text *json)
+{
+	size_t memory;
+
+	return check_limits((struct bytes){ json->data, json->length }, &memory);
+}
+
+struct error *recording_format(const struct recording *recording, struct text *json)
+{
+	_recording_ struct recording *read_back = NULL;
+	struct error *err;
+
+	format_json(recording, json);
+	err = parse_document((struct bytes){ json->data, json->length }, &read_back);
+	return err ? error_wrap(err, "lprobe could not read it back") : NULL;
+}
+
+static void gzip_pack(const struct text *plain, struct text *packed)
+{
+	z_stream stream = { .next_in = (const Bytef *)plain->data, .avail_in = plain->length };
+	_free_ Bytef *bytes = NULL;
+
+	if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW,
+			 DEFAULT_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+		out_of_memory();
+	stream.avail_out = deflateBound(&stream, plain->length);
+	stream.next_out = bytes = xrealloc(NULL, 1, stream.avail_out);
+	deflate(&stream, Z_FINISH);
+	text_add_bytes(packed, bytes, stream.total_out);
+	deflateEnd(&stream);
+}
+
+struct error *recording_save(const struct recording *recording, const char *path)
+{
+	_text_ struct text plain = {}, packed = {};
+	struct error *err = recording_format(recording, &plain);
+
+	if (err)
+		return error_wrap(err, "%s is not written", path);
+	if (!str_ends(path, ".gz"))
+		return file_replace(path, plain.data, plain.length);
+	gzip_pack(&plain, &packed);
+	return file_replace(path, packed.data, packed.length);
 }
 
 struct error *recording_load(const char *path, struct recording **recording)
@@ -250,6 +233,6 @@ struct error *recording_load(const char *path, struct recording **recording)
 	if (S_ISREG(status.st_mode) && (uint64_t)status.st_size > RECORDING_MAX_BYTES)
 		return error_wrap(too_large(), "cannot read %s", name);
 	TRY(file_read_fd(fd, name, RECORDING_MAX_BYTES, &file));
-	err = recording_parse(text_string(&file), file.length, recording);
+	err = parse_file(&file, recording);
 	return err ? error_wrap(err, "cannot read %s", name) : NULL;
 }

@@ -4,7 +4,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "report/recording.h"
+#include "report/recording_file.h"
 #include "util/clock.h"
 #include "util/file.h"
 
@@ -31,6 +31,15 @@ static const char *kernel_build_id(struct recording *recording)
 	return recording_text(recording, hex.data);
 }
 
+/* A script given to `sh -c` can pass the limit on a string. A byte can take six in JSON. */
+static const char *command_word(struct recording *recording, const char *word)
+{
+	const int most = RECORDING_MAX_TEXT / 8;
+	_free_ char *cut = strlen(word) > (size_t)most ? xasprintf("%.*s...", most, word) : NULL;
+
+	return recording_text(recording, cut ?: word);
+}
+
 void recording_set_origin(struct recording *recording, uint64_t duration_ns, char *const *argv)
 {
 	struct rec_origin *origin = &recording->origin;
@@ -52,5 +61,5 @@ void recording_set_origin(struct recording *recording, uint64_t duration_ns, cha
 	origin->tool_version = LPROBE_VERSION;
 	origin->command.count = 0;
 	for (; argv && *argv; argv++)
-		array_push(&origin->command, recording_text(recording, *argv));
+		array_push(&origin->command, command_word(recording, *argv));
 }

@@ -5,7 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tracefs/settings.h"
 #include "util/file.h"
+#include "util/interrupt.h"
 #include "util/log.h"
 
 /* The kernel cuts commands at one page, less two bytes. */
@@ -18,7 +20,7 @@ static const char *const kind_names[] = { [KPROBE] = "kprobe", [UPROBE] = "uprob
 struct error *dynamic_check(const struct tracefs *tracefs, enum probe_kind kind)
 {
 	if (tracefs_has(tracefs, "%s_events", kind_names[kind]))
-		return NULL;
+		return kind == KPROBE ? switches_check() : NULL;
 	return error_hint(error_new(ERROR_UNSUPPORTED,
 				    "this kernel has no %ss: %s/%s_events does not exist",
 				    kind_names[kind], tracefs_path(tracefs), kind_names[kind]),
@@ -115,7 +117,7 @@ static struct error *send_command(const struct tracefs *tracefs, enum probe_kind
 
 struct error *dynamic_define(const struct tracefs *tracefs, enum probe_kind kind, const char *line)
 {
-	return send_command(tracefs, kind, line);
+	return interrupt_check() ?: send_command(tracefs, kind, line);
 }
 
 struct error *dynamic_remove(const struct tracefs *tracefs, enum probe_kind kind, const char *group,

@@ -36,7 +36,10 @@ struct definition_list {
 struct error *dynamic_check(const struct tracefs *tracefs, enum probe_kind kind);
 /* Adds everybody's definitions, with their counts. */
 struct error *dynamic_list(const struct tracefs *tracefs, struct definition_list *list);
-/* Writes one definition. An error has the kernel's errno, and its own words where it gave any. */
+/*
+ * Writes one definition, unless a deferred signal has come. An error has the kernel's errno, and
+ * its own words where it gave any.
+ */
 struct error *dynamic_define(const struct tracefs *tracefs, enum probe_kind kind, const char *line);
 /* Removes an event, or with @location one place of it. That it is already gone is no error. */
 struct error *dynamic_remove(const struct tracefs *tracefs, enum probe_kind kind, const char *group,

@@ -1,26 +1,20 @@
 #include "tracefs/reader.h"
 
 #include <errno.h>
-#include <linux/perf_event.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/param.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "tracefs/rings.h"
 #include "util/clock.h"
 #include "util/file.h"
+#include "util/interrupt.h"
 #include "util/map.h"
 
 /* A hit can take this long from its timestamp into its CPU's buffer. */
 #define REORDER_WINDOW_NS (20 * NS_PER_MS)
 #define COMM_SIZE 16
-
-struct ring {
-	int cpu, fd;
-	struct perf_event_mmap_page *control; /* the data follow this page */
-};
+#define CPU_CHECK_INTERVAL_NS (200 * NS_PER_MS)
+#define SAMPLE_IDENTITY (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU)
 
 struct pending {
 	uint64_t time_ns, order;
@@ -28,17 +22,9 @@ struct pending {
 };
 
 struct event_reader {
-	size_t page_size, buffer_size;
+	struct rings *rings;
+	uint64_t cpus_checked_ns;
 	bool with_stacks, stopped;
-	struct {
-		ARRAY_OF(struct ring);
-	} rings;
-	struct {
-		ARRAY_OF(int);
-	} counters;
-	struct {
-		ARRAY_OF(struct pollfd);
-	} polls;
 	struct {
 		ARRAY_OF(struct pending);
 	} pending;
@@ -47,31 +33,21 @@ struct event_reader {
 	uint64_t records, samples;
 };
 
-/* What PERF_SAMPLE_TID, _TIME and _CPU add: at the start of a sample, and the end of other records.
- */
+/* What SAMPLE_IDENTITY adds: at the start of a sample, and at the end of other records. */
 struct identity {
 	uint32_t pid, tid;
 	uint64_t time_ns;
 	uint32_t cpu, reserved;
 };
 
-static int open_event(const struct event_reader *reader, struct perf_event_attr *attributes,
-		      int cpu)
+static struct error *explain(struct error *err)
 {
-	attributes->size = sizeof(*attributes);
-	attributes->sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
-	attributes->sample_id_all = 1;
-	attributes->use_clockid = 1;
-	attributes->clockid = CLOCK_MONOTONIC;
-	attributes->watermark = 1;
-	attributes->wakeup_watermark = reader->buffer_size / 4;
-	return (int)syscall(SYS_perf_event_open, attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-}
+	int errnum = err ? err->errnum : 0;
 
-static struct error *open_failure(int errnum)
-{
-	struct error *err = error_errno(errnum, "cannot open a perf event");
-
+	if (!errnum)
+		return err;
+	if (errnum == ENOBUFS)
+		return error_hint(err, "try a smaller --buffer");
 	if (errnum == EINTR) /* a uprobe serves ftrace or perf, not both */
 		return error_hint(err, "it is enabled in ftrace; disable it there first");
 	if (errnum == EMFILE)
@@ -82,27 +58,6 @@ static struct error *open_failure(int errnum)
 		return error_hint(err,
 				  "it needs CAP_PERFMON, or a lower kernel.perf_event_paranoid");
 	return tracefs_explain_denial(err);
-}
-
-/* Each CPU's buffer belongs to an event that only reports forks and new names. */
-static struct error *add_ring(struct event_reader *reader, int cpu)
-{
-	struct perf_event_attr attributes = {
-		.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .comm = 1, .task = 1
-	};
-	_close_ int fd = open_event(reader, &attributes, cpu);
-	void *memory;
-
-	if (fd < 0)
-		return errno == ENODEV ? NULL : open_failure(errno); /* ENODEV: it is offline */
-	memory = mmap(NULL, reader->page_size + reader->buffer_size, PROT_READ | PROT_WRITE,
-		      MAP_SHARED, fd, 0);
-	if (memory == MAP_FAILED)
-		return error_hint(error_errno(errno, "cannot map an event buffer"),
-				  "try a smaller --buffer");
-	array_push(&reader->polls, (struct pollfd){ fd, POLLIN, 0 });
-	array_push(&reader->rings, (struct ring){ cpu, take_fd(fd), memory });
-	return NULL;
 }
 
 static void set_comm(struct event_reader *reader, uint32_t tid, const char *comm)
@@ -139,14 +94,13 @@ static void read_comms(struct event_reader *reader)
 
 struct error *event_reader_new(size_t buffer_size, bool with_stacks, struct event_reader **made)
 {
+	const struct perf_event_attr forks_and_names = { .sample_type = SAMPLE_IDENTITY,
+							 .comm = 1,
+							 .task = 1 };
 	_cleanup_(event_reader_freep) struct event_reader *reader = xcalloc(1, sizeof(*reader));
 
-	reader->page_size = reader->buffer_size = sysconf(_SC_PAGESIZE);
-	while (reader->buffer_size < buffer_size)
-		reader->buffer_size *= 2;
 	reader->with_stacks = with_stacks;
-	for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++)
-		TRY(add_ring(reader, cpu));
+	TRY(explain(rings_open(&forks_and_names, buffer_size, &reader->rings)));
 	read_comms(reader);
 	*made = take(reader);
 	return NULL;
@@ -156,18 +110,10 @@ void event_reader_free(struct event_reader *reader)
 {
 	if (!reader)
 		return;
-	array_for_each(fd, &reader->counters)
-		close(*fd);
-	array_for_each(ring, &reader->rings) {
-		munmap(ring->control, reader->page_size + reader->buffer_size);
-		close(ring->fd);
-	}
+	rings_close(reader->rings);
 	array_for_each(pending, &reader->pending)
 		free(pending->record);
 	array_free(&reader->pending);
-	array_free(&reader->counters);
-	array_free(&reader->rings);
-	array_free(&reader->polls);
 	map_free(&reader->events);
 	map_free_values(&reader->comms);
 	free(reader);
@@ -176,48 +122,50 @@ void event_reader_free(struct event_reader *reader)
 struct error *event_reader_add(struct event_reader *reader, uint64_t id, const char *filter,
 			       void *event)
 {
+	const struct perf_event_attr attributes = {
+		.type = PERF_TYPE_TRACEPOINT,
+		.config = id,
+		.sample_period = 1,
+		.sample_type = SAMPLE_IDENTITY | PERF_SAMPLE_RAW |
+			       (reader->with_stacks ? PERF_SAMPLE_CALLCHAIN : 0),
+	};
 	uint16_t type = id;
 
-	array_for_each(ring, &reader->rings) {
-		struct perf_event_attr attributes = {
-			.type = PERF_TYPE_TRACEPOINT,
-			.config = id,
-			.sample_period = 1,
-			.sample_type =
-				PERF_SAMPLE_RAW | (reader->with_stacks ? PERF_SAMPLE_CALLCHAIN : 0),
-			.disabled = 1,
-		};
-		_close_ int fd = open_event(reader, &attributes, ring->cpu);
-
-		if (fd < 0 && errno == ENODEV)
-			continue;
-		if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd))
-			return open_failure(errno);
-		if (filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter))
-			return error_usage("the kernel does not take the filter '%s'", filter);
-		array_push(&reader->counters, take_fd(fd));
-	}
+	TRY(interrupt_check());
+	TRY(explain(rings_add_event(reader->rings, &attributes, filter)));
 	*map_slot(&reader->events, &type, sizeof(type)) = event;
 	return NULL;
 }
 
+static void follow_cpus(struct event_reader *reader)
+{
+	if (rings_follow_cpus(reader->rings))
+		read_comms(reader);
+	reader->cpus_checked_ns = clock_now_ns();
+}
+
 void event_reader_start(struct event_reader *reader)
 {
-	array_for_each(fd, &reader->counters)
-		ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
+	follow_cpus(reader);
+	rings_enable_events(reader->rings, true);
+}
+
+void event_reader_tick(struct event_reader *reader)
+{
+	if (clock_now_ns() - reader->cpus_checked_ns >= CPU_CHECK_INTERVAL_NS)
+		follow_cpus(reader);
 }
 
 void event_reader_stop(struct event_reader *reader)
 {
-	array_for_each(fd, &reader->counters)
-		ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
+	rings_enable_events(reader->rings, false);
+	follow_cpus(reader);
 	reader->stopped = true;
 }
 
 struct pollfd *event_reader_descriptors(struct event_reader *reader, size_t *count)
 {
-	*count = reader->polls.count;
-	return reader->polls.items;
+	return rings_descriptors(reader->rings, count);
 }
 
 static const struct identity *identity_of(const struct perf_event_header *record)
@@ -229,26 +177,14 @@ static const struct identity *identity_of(const struct perf_event_header *record
 				      : start + record->size - sizeof(struct identity));
 }
 
-static void empty_ring(struct event_reader *reader, const struct ring *ring)
+static void keep_record(const struct perf_event_header *record, void *context)
 {
-	const char *data = (const char *)ring->control + reader->page_size;
-	uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+	struct event_reader *reader = context;
 
-	for (uint64_t tail = ring->control->data_tail; tail < head;) {
-		size_t at = tail % reader->buffer_size;
-		size_t size = ((const struct perf_event_header *)(data + at))->size;
-		size_t first = MIN(size, reader->buffer_size - at); /* a record can wrap around */
-		struct perf_event_header *record;
-
-		if (size < sizeof(*record) + sizeof(struct identity))
-			break;
-		record = memcpy(xcalloc(1, size), data + at, first);
-		memcpy((char *)record + first, data, size - first);
-		array_push(&reader->pending, (struct pending){ identity_of(record)->time_ns,
-							       reader->records++, record });
-		tail += size;
-	}
-	__atomic_store_n(&ring->control->data_tail, head, __ATOMIC_RELEASE);
+	if (record->size >= sizeof(*record) + sizeof(struct identity))
+		array_push(&reader->pending,
+			   (struct pending){ identity_of(record)->time_ns, reader->records++,
+					     xmemdup(record, record->size) });
 }
 
 static void deliver(struct event_reader *reader, const struct perf_event_header *record,
@@ -297,8 +233,7 @@ void event_reader_drain(struct event_reader *reader, hit_handler *handle, void *
 	uint64_t settled = reader->stopped ? UINT64_MAX : clock_now_ns() - REORDER_WINDOW_NS;
 	size_t held = 0;
 
-	array_for_each(ring, &reader->rings)
-		empty_ring(reader, ring);
+	rings_read(reader->rings, keep_record, reader);
 	array_sort(&reader->pending, compare_pending);
 	array_for_each(pending, &reader->pending) {
 		if (pending->time_ns > settled) {
@@ -317,10 +252,17 @@ void event_reader_drain(struct event_reader *reader, hit_handler *handle, void *
 /* A record of loss is written only when there is room again, so the counters are the truth. */
 uint64_t event_reader_lost(const struct event_reader *reader)
 {
-	uint64_t counted = 0, count;
+	uint64_t counted = event_reader_counted(reader);
 
-	array_for_each(fd, &reader->counters)
-		if (read(*fd, &count, sizeof(count)) == sizeof(count))
-			counted += count;
-	return counted - MIN(counted, reader->samples);
+	return counted > reader->samples ? counted - reader->samples : 0;
+}
+
+uint64_t event_reader_counted(const struct event_reader *reader)
+{
+	return rings_event_count(reader->rings);
+}
+
+char *event_reader_changed_cpus(const struct event_reader *reader)
+{
+	return rings_changed_cpus(reader->rings);
 }

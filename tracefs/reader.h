@@ -33,11 +33,17 @@ DEFINE_CLEANUP(struct event_reader *, event_reader_free)
 struct error *event_reader_add(struct event_reader *reader, uint64_t id, const char *filter,
 			       void *event);
 void event_reader_start(struct event_reader *reader);
+/* Call it often, drained or not: it starts to read the CPUs that have come online. */
+void event_reader_tick(struct event_reader *reader);
 void event_reader_stop(struct event_reader *reader);
-/* These are readable when a buffer is filling up. */
+/* These are readable when a buffer is filling up. Valid until the next tick. */
 struct pollfd *event_reader_descriptors(struct event_reader *reader, size_t *count);
 /* Hands over the hits so far, in order of time. Until it is stopped, the very newest are held back.
  */
 void event_reader_drain(struct event_reader *reader, hit_handler *handle, void *context);
 /* After the last drain: how many hits the kernel counted and found no room for. */
 uint64_t event_reader_lost(const struct event_reader *reader);
+/* How many hits passed the filter on the CPUs that were being read. */
+uint64_t event_reader_counted(const struct event_reader *reader);
+/* The CPUs that came or went, and so were unread for a moment, or NULL. The caller frees it. */
+char *event_reader_changed_cpus(const struct event_reader *reader);

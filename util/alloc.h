@@ -1,10 +1,11 @@
 /*
- * Allocation that does not fail, and scope guards. Running out of memory aborts: every change to
- * the machine is journalled or tied to a descriptor, so dying at any point is safe.
+ * Allocation that does not fail, and scope guards. Running out of memory ends the process: every
+ * change to the machine is journalled or tied to a descriptor, so dying at any point is safe.
  */
 #pragma once
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
 
@@ -44,6 +45,14 @@
 
 /* -1, 0 or 1, for sorting. */
 #define compare_numbers(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* @end_process must not allocate. Without one, running out of memory aborts. */
+void on_out_of_memory(void (*end_process)(void));
+__attribute__((noreturn)) void out_of_memory(void);
+/* Returns what a library has allocated, unless that is NULL. */
+__attribute__((returns_nonnull)) void *allocated(void *pointer);
+/* Whether the process's limits leave so much, for a library that does not survive running out. */
+bool memory_available(size_t size);
 
 /* Zeroed memory. */
 __attribute__((returns_nonnull)) void *xcalloc(size_t count, size_t size);

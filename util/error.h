@@ -13,6 +13,7 @@ enum error_code {
 	ERROR_USAGE, /* the command line is wrong: exit status 2 */
 	ERROR_NOT_FOUND,
 	ERROR_UNSUPPORTED, /* this kernel or file cannot do it */
+	ERROR_INTERRUPTED, /* by Ctrl-C or the like; see util/interrupt.h */
 };
 
 struct error {

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 struct error *file_read_fd(int fd, const char *name, size_t limit, struct text *into)
@@ -87,40 +86,6 @@ struct error *file_write_fd(int fd, const char *name, const void *bytes, size_t 
 		done += wrote > 0 ? wrote : 0;
 	}
 	return NULL;
-}
-
-static mode_t new_file_mode(void)
-{
-	mode_t mask = umask(0);
-
-	umask(mask);
-	return 0666 & ~mask;
-}
-
-struct error *file_replace(const char *path, const void *bytes, size_t size)
-{
-	_free_ char *scratch = xasprintf("%s.XXXXXX", path);
-	_close_ int fd = -1;
-	struct stat old;
-	bool exists = !stat(path, &old);
-	struct error *err;
-
-	if (exists && (!S_ISREG(old.st_mode) || str_starts(path, "/dev/std"))) {
-		fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
-		if (fd < 0)
-			return error_errno(errno, "cannot write %s", path);
-		return file_write_fd(fd, path, bytes, size);
-	}
-	fd = mkostemp(scratch, O_CLOEXEC);
-	if (fd < 0)
-		return error_errno(errno, "cannot write %s", path);
-	err = file_write_fd(fd, path, bytes, size);
-	if (!err && (fchmod(fd, exists ? old.st_mode & 0777 : new_file_mode()) || fsync(fd) ||
-		     rename(scratch, path)))
-		err = error_errno(errno, "cannot write %s", path);
-	if (err)
-		unlink(scratch);
-	return err;
 }
 
 char *next_line(char **rest)

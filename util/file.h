@@ -16,10 +16,17 @@ struct error *file_list(const char *path, struct strings *names);
 
 struct error *file_write_fd(int fd, const char *name, const void *bytes, size_t size);
 /*
- * Writes beside @path and renames, so that a reader, a full disk or a kill never sees half a file.
- * A device or a pipe, such as /dev/stdout, is written in place.
+ * Writes beside the file that @path leads to and renames, so that a reader, a full disk or a kill
+ * never sees half a file. A device, a pipe or a descriptor such as /dev/stdout is written in place.
  */
 struct error *file_replace(const char *path, const void *bytes, size_t size);
+/* Likewise, but fails with ETIMEDOUT if a pipe's reader takes nothing for so long. */
+struct error *file_replace_within(const char *path, const void *bytes, size_t size,
+				  int patience_ms);
+/* Fails if file_replace() is bound to. */
+struct error *file_check_writable(const char *path);
+/* Whether a second file_replace() would take the place of the first, and not follow it. */
+bool file_is_replaceable(const char *path);
 
 /* Cuts the next line off *@rest in place, without its LF or CR LF. NULL at the end. */
 char *next_line(char **rest);

@@ -1,5 +1,6 @@
 #include "util/json.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #include "util/text.h"
@@ -8,7 +9,7 @@ struct json_object *json_string(const char *value)
 {
 	_free_ char *valid = value ? str_valid_utf8(value) : NULL;
 
-	return valid ? json_object_new_string(valid) : NULL;
+	return valid ? allocated(json_object_new_string(valid)) : NULL;
 }
 
 void json_set_string(struct json_object *object, const char *key, const char *value)
@@ -23,7 +24,8 @@ void json_set_number(struct json_object *object, const char *key, uint64_t value
 
 void json_set_number_if(struct json_object *object, const char *key, bool known, uint64_t value)
 {
-	json_object_object_add(object, key, known ? json_object_new_uint64(value) : NULL);
+	json_object_object_add(object, key,
+			       known ? allocated(json_object_new_uint64(value)) : NULL);
 }
 
 void json_set_address(struct json_object *object, const char *key, uint64_t value)
@@ -35,7 +37,7 @@ void json_set_address(struct json_object *object, const char *key, uint64_t valu
 
 void json_set_bool(struct json_object *object, const char *key, bool value)
 {
-	json_object_object_add(object, key, json_object_new_boolean(value));
+	json_object_object_add(object, key, allocated(json_object_new_boolean(value)));
 }
 
 struct json_object *json_set_array(struct json_object *object, const char *key)
@@ -99,6 +101,12 @@ size_t json_count(const struct json_object *array)
 const char *json_format(struct json_object *object, bool pretty)
 {
 	int layout = pretty ? JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED : 0;
+	const char *text;
 
-	return json_object_to_json_string_ext(object, layout | JSON_C_TO_STRING_NOSLASHESCAPE);
+	errno = 0;
+	text = json_object_to_json_string_ext(object, layout | JSON_C_TO_STRING_NOSLASHESCAPE);
+	/* json-c leaves out the pieces that it finds no room for, and goes on. */
+	if (!text || errno == ENOMEM)
+		out_of_memory();
+	return text;
 }

@@ -10,6 +10,13 @@
 DEFINE_CLEANUP(struct json_object *, json_object_put)
 #define _json_ _cleanup_(json_object_putp)
 
+/* json-c reports a lack of memory by results that pass for a null, or for nothing at all. */
+#define json_object_new_object() ((struct json_object *)allocated(json_object_new_object()))
+#define json_object_new_array() ((struct json_object *)allocated(json_object_new_array()))
+#define json_object_object_add(...) \
+	(json_object_object_add(__VA_ARGS__) ? out_of_memory() : (void)0)
+#define json_object_array_add(...) (json_object_array_add(__VA_ARGS__) ? out_of_memory() : (void)0)
+
 /* NULL gives null. Bytes that are not UTF-8 are written as \xNN, so the document stays valid. */
 struct json_object *json_string(const char *value);
 void json_set_string(struct json_object *object, const char *key, const char *value);

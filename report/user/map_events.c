@@ -1,28 +1,18 @@
 #include "report/user/map_events.h"
 
-#include <errno.h>
-#include <linux/perf_event.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
-#include <unistd.h>
 
+#include "tracefs/rings.h"
 #include "util/clock.h"
 
-#define PAGE_SIZE 4096UL
-#define RING_SIZE (64 * PAGE_SIZE)
-
-struct ring {
-	int fd;
-	struct perf_event_mmap_page *control;
-};
+#define RING_SIZE (256 << 10)
+#define CPU_CHECK_INTERVAL_NS (200 * NS_PER_MS)
 
 struct map_events {
-	struct {
-		ARRAY_OF(struct ring);
-	} rings;
+	struct rings *rings;
+	uint64_t cpus_checked_ns;
 	struct map_event_list early; /* read, but newer than what another ring may still get */
 };
 
@@ -44,66 +34,32 @@ union record {
 	struct perf_event_header header;
 };
 
-static struct error *open_ring(struct map_events *events, int cpu)
+struct error *map_events_open(struct map_events **events)
 {
-	struct perf_event_attr attributes = {
-		.type = PERF_TYPE_SOFTWARE,
-		.size = sizeof(attributes),
-		.config = PERF_COUNT_SW_DUMMY,
+	const struct perf_event_attr side_band = {
 		.sample_type = PERF_SAMPLE_TIME,
-		.sample_id_all = true,
-		.use_clockid = true,
-		.clockid = CLOCK_MONOTONIC,
 		.mmap = true,
 		.mmap2 = true,
 		.comm = true,
 		.comm_exec = true,
 		.task = true,
 	};
-	_close_ int fd =
-		(int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-	void *memory;
+	struct error *err;
 
-	if (fd < 0)
-		return errno == ENODEV ? NULL /* it is offline */
-				       : error_errno(errno, "cannot follow what processes map");
-	memory = mmap(NULL, PAGE_SIZE + RING_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (memory == MAP_FAILED)
-		return error_errno(errno, "cannot map a buffer to follow what processes map");
-	array_push(&events->rings, (struct ring){ take_fd(fd), memory });
-	return NULL;
-}
-
-struct error *map_events_open(struct map_events **events)
-{
 	*events = xcalloc(1, sizeof(**events));
-	for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++)
-		TRY(open_ring(*events, cpu));
-	return NULL;
+	err = rings_open(&side_band, RING_SIZE, &(*events)->rings);
+	return err ? error_wrap(err, "cannot follow what processes map") : NULL;
 }
 
 void map_events_close(struct map_events *events)
 {
 	if (!events)
 		return;
-	array_for_each(ring, &events->rings) {
-		munmap(ring->control, PAGE_SIZE + RING_SIZE);
-		close(ring->fd);
-	}
+	rings_close(events->rings);
 	array_for_each(event, &events->early)
 		free(event->mapping.path);
 	array_free(&events->early);
-	array_free(&events->rings);
 	free(events);
-}
-
-static void copy_out(const struct ring *ring, uint64_t position, void *into, size_t size)
-{
-	const char *data = (const char *)ring->control + PAGE_SIZE;
-	size_t start = position % RING_SIZE, first = MIN(size, RING_SIZE - start);
-
-	memcpy(into, data + start, first);
-	memcpy((char *)into + first, data, size - first);
 }
 
 static bool decode(const union record *record, struct map_event *event)
@@ -141,22 +97,17 @@ static bool decode(const union record *record, struct map_event *event)
 	}
 }
 
-static void drain(const struct ring *ring, struct map_event_list *list)
+static void add_event(const struct perf_event_header *header, void *context)
 {
-	uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+	struct map_event_list *list = context;
+	struct map_event event = {};
 	union record record;
 
-	for (uint64_t at = ring->control->data_tail; at < head; at += record.header.size) {
-		struct map_event event = {};
-
-		copy_out(ring, at, &record.header, sizeof(record.header));
-		copy_out(ring, at, &record, MIN(record.header.size, sizeof(record)));
-		copy_out(ring, at + record.header.size - sizeof(event.time_ns), &event.time_ns,
-			 sizeof(event.time_ns));
-		if (decode(&record, &event))
-			array_push(list, event);
-	}
-	__atomic_store_n(&ring->control->data_tail, head, __ATOMIC_RELEASE);
+	memcpy(&record, header, MIN(header->size, sizeof(record)));
+	memcpy(&event.time_ns, (const char *)header + header->size - sizeof(event.time_ns),
+	       sizeof(event.time_ns));
+	if (decode(&record, &event))
+		array_push(list, event);
 }
 
 static int compare_times(const void *a, const void *b)
@@ -171,8 +122,13 @@ uint64_t map_events_read(struct map_events *events, struct map_event_list *list)
 	uint64_t now = clock_now_ns();
 
 	events->early = (struct map_event_list){};
-	array_for_each(ring, &events->rings)
-		drain(ring, &all);
+	if (now - events->cpus_checked_ns >= CPU_CHECK_INTERVAL_NS) {
+		events->cpus_checked_ns = now;
+		if (rings_follow_cpus(events->rings))
+			array_push(&all,
+				   (struct map_event){ .kind = MAP_EVENT_LOST, .time_ns = now });
+	}
+	rings_read(events->rings, add_event, &all);
 	array_sort(&all, compare_times);
 	array_for_each(event, &all)
 		array_push(event->time_ns <= now ? list : &events->early, *event);
