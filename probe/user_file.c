@@ -2,15 +2,19 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "probe/describe.h"
 #include "symbols/process.h"
 #include "symbols/program.h"
 #include "symbols/source_name.h"
+#include "util/clock.h"
 #include "util/map.h"
+#include "util/namespaces.h"
 
 /* A longer path would leave a tracefs command little room for arguments. */
 #define PLAIN_PATH_LIMIT 512
@@ -31,18 +35,38 @@ struct error *user_file_read(const struct user_file *file, struct elf_file **elf
 	return elf_file_open_as(opened, file->path, elf);
 }
 
-static uint64_t identity_of(const struct stat *status)
+/* 0 for a descriptor of -1. */
+static uint64_t identity_of(int fd)
 {
-	uint64_t parts[] = { status->st_dev, status->st_ino };
+	struct stat status = {};
+	bool known = !fstat(fd, &status);
+	uint64_t parts[] = { status.st_dev, status.st_ino };
 
-	return hash_bytes(parts, sizeof(parts)) >> 1 | 1;
+	return known ? hash_bytes(parts, sizeof(parts)) >> 1 | 1 : 0;
 }
 
-static uint64_t identity_at(const char *path)
+bool user_file_is_at(const struct user_file *file, const char *path)
 {
-	struct stat status;
+	_close_ int fd = open(path, O_PATH | O_CLOEXEC);
 
-	return path && !stat(path, &status) ? identity_of(&status) : 0;
+	return identity_of(fd) == identity_of(file->fd);
+}
+
+/*
+ * A change to a file of overlayfs, even to its mode, copies it to a new inode of the upper layer,
+ * which has no probes. Only its time of birth shows that. 0 on other file systems.
+ */
+static uint64_t overlay_birth(int fd)
+{
+	struct statfs mount;
+	struct statx status;
+
+	if (fstatfs(fd, &mount) || mount.f_type != OVERLAYFS_SUPER_MAGIC ||
+	    statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status))
+		return 0;
+	return status.stx_mask & STATX_BTIME
+		       ? status.stx_btime.tv_sec * NS_PER_S + status.stx_btime.tv_nsec
+		       : 1;
 }
 
 /* tracefs splits its commands at whatever Latin-1 calls a blank, and takes # for a comment. */
@@ -54,12 +78,11 @@ static bool tracefs_takes(const char *path)
 	return strlen(path) <= PLAIN_PATH_LIMIT;
 }
 
-static char *location_in(const struct user_file *file, uint64_t offset)
+char *user_file_location(const struct user_file *file, uint64_t offset)
 {
-	_free_ char *opened = xasprintf(DESCRIPTORS "%d", file->fd);
-	bool by_path = tracefs_takes(file->path) && identity_at(file->path) == identity_at(opened);
-
-	return xasprintf("%s:0x%" PRIx64, by_path ? file->path : opened, offset);
+	if (tracefs_takes(file->path) && user_file_is_at(file, file->path))
+		return xasprintf("%s:0x%" PRIx64, file->path, offset);
+	return xasprintf(DESCRIPTORS "%d:0x%" PRIx64, file->fd, offset);
 }
 
 void user_file_locate(const struct user_file *file, const char *fingerprint, uint64_t offset,
@@ -70,50 +93,107 @@ void user_file_locate(const struct user_file *file, const char *fingerprint, uin
 	probe->kind = UPROBE;
 	probe->binary = xstrdup(file->path);
 	probe->file_offset = offset;
-	probe->location = location_in(file, offset);
-	probe->load_id = fstat(file->fd, &status) ? 0 : identity_of(&status);
+	probe->location = user_file_location(file, offset);
+	probe->load_id = identity_of(file->fd);
 	probe->extra = probe->extra ?: json_object_new_object();
 	json_set_string(probe->extra, "_fingerprint", fingerprint);
+	json_set_number(probe->extra, "_inode",
+			fstat(file->fd, &status) ? 0 : (uint32_t)status.st_ino);
+	json_set_number(probe->extra, "_overlay_birth", overlay_birth(file->fd));
+	json_set_number(probe->extra, "_mount_namespace", namespace_of(0, "mnt"));
 	if (file->process_path) {
 		json_set_string(probe->extra, "_process_path", file->process_path);
 		json_set_number(probe->extra, "_pid", file->pid);
 	}
 }
 
-static bool holds(struct user_file *file, int fd, uint64_t identity)
+/* Takes @fd over, and says whether it is the probe's file. */
+static bool holds(struct user_file *file, int fd, const struct probe *probe)
 {
-	struct stat status;
-
 	close_descriptor(&file->fd);
 	file->fd = fd;
-	return fd >= 0 && !fstat(fd, &status) && identity_of(&status) == identity;
+	return identity_of(fd) == probe->load_id;
 }
 
-/* Opens the probe's own file, by its path or through the process that it was placed for. */
-static struct error *reopen(const struct probe *probe, struct user_file *file)
+static bool find_mapped(struct user_file *file, pid_t pid, const struct probe *probe)
+{
+	_cleanup_(mappings_free) struct mapping_list mappings = {};
+	uint64_t inode = json_get_number(probe->extra, "_inode");
+
+	error_ignore(process_mappings(pid, &mappings));
+	array_for_each(mapping, &mappings) {
+		_free_ char *path = NULL;
+
+		/* overlayfs may mark the high bits of an inode. */
+		if (!mapping->inode ||
+		    ((uint32_t)mapping->inode != inode && !str_equal(mapping->path, probe->binary)))
+			continue;
+		path = mapping_access_path(pid, mapping);
+		if (holds(file, open(path, O_PATH | O_CLOEXEC), probe))
+			return true;
+	}
+	return false;
+}
+
+static bool find_in_process(struct user_file *file, pid_t pid, const struct probe *probe)
+{
+	return holds(file, process_open_path(pid, probe->binary), probe) ||
+	       find_mapped(file, pid, probe);
+}
+
+/* The noted process may have ended, or its number be that of another pid namespace. */
+static bool find_in_any_process(struct user_file *file, const struct probe *probe)
+{
+	pid_t noted = (pid_t)json_get_number(probe->extra, "_pid");
+	_array_ struct pid_list all = {};
+
+	if (noted && find_in_process(file, noted, probe))
+		return true;
+	process_list(&all);
+	array_for_each(pid, &all)
+		if (find_in_process(file, *pid, probe))
+			return true;
+	return false;
+}
+
+static struct error *find_file(const struct probe *probe, struct user_file *file)
 {
 	const char *process_path = json_get_string(probe->extra, "_process_path");
-	pid_t pid = (pid_t)json_get_number(probe->extra, "_pid");
+	uint64_t mounts = json_get_number(probe->extra, "_mount_namespace");
+	bool is_elsewhere = process_path || (mounts && mounts != namespace_of(0, "mnt"));
+	const char *name = path_base(probe->binary);
+	bool replaced;
+
+	if (holds(file, process_open_path(0, probe->binary), probe))
+		return NULL;
+	replaced = file->fd >= 0;
+	if (process_path && holds(file, process_open_path(0, process_path), probe))
+		return NULL;
+	if (is_elsewhere && find_in_any_process(file, probe))
+		return NULL;
+	if (process_path)
+		return error_failed("its process has ended, or no longer has its %s", name);
+	return error_failed(replaced ? "%s was replaced; add it again" : "%s was deleted or moved",
+			    name);
+}
+
+struct error *uprobe_open_file(const struct probe *probe, struct user_file *file)
+{
+	uint64_t birth = json_get_number(probe->extra, "_overlay_birth");
 	_cleanup_(elf_file_closep) struct elf_file *elf = NULL;
 	const char *name = path_base(probe->binary);
 	_free_ char *fingerprint = NULL;
 
 	*file = (struct user_file){ .fd = -1, .path = xstrdup(probe->binary) };
-	if (!holds(file, process_open_path(0, probe->binary), probe->load_id)) {
-		if (!process_path)
-			return error_failed(file->fd < 0 ? "%s was deleted or moved"
-							 : "%s was replaced; add it again",
-					    name);
-		if (!holds(file, process_open_path(0, process_path), probe->load_id) &&
-		    !holds(file, process_open_path(pid, probe->binary), probe->load_id))
-			return error_failed("process %d has ended, or no longer has its %s", pid,
-					    name);
-	}
+	TRY(find_file(probe, file));
 	if (!error_ignore(user_file_read(file, &elf)))
 		fingerprint = elf_file_fingerprint(elf);
 	/* The old offset could now be in the middle of an instruction. */
 	if (!str_equal(fingerprint, json_get_string(probe->extra, "_fingerprint")))
 		return error_failed("%s was overwritten; add it again", name);
+	if (birth && birth != overlay_birth(file->fd))
+		return error_failed("overlayfs has copied %s to its upper layer; add it again",
+				    name);
 	return NULL;
 }
 
@@ -134,7 +214,7 @@ void uprobes_check_stale(struct probe_list *probes)
 				json_get_string(probe->extra, "_fingerprint") ?: "", probe->binary);
 		reason = map_slot_string(&reasons, key);
 		if (!*reason) {
-			struct error *err = reopen(probe, &file);
+			struct error *err = uprobe_open_file(probe, &file);
 
 			*reason = err ? error_into_message(err) : xstrdup("");
 		}
@@ -170,24 +250,4 @@ void uprobes_describe(struct probe_list *probes)
 		free(probe->function);
 		probe->function = symbol_source_name(place.symbol->name);
 	}
-}
-
-struct error *uprobe_companions(const struct probe *probe, bool exits, struct user_file *file,
-				struct probe_list *companions)
-{
-	struct json_object *offsets = exits ? json_get_array(probe->extra, "_exits") : NULL;
-
-	TRY(reopen(probe, file));
-	if (!offsets)
-		array_push(companions,
-			   (struct probe){ .kind = UPROBE,
-					   .is_return = exits,
-					   .location = location_in(file, probe->file_offset) });
-	for (size_t i = 0; i < json_count(offsets); i++) {
-		uint64_t offset = json_object_get_uint64(json_object_array_get_idx(offsets, i));
-
-		array_push(companions,
-			   (struct probe){ .kind = UPROBE, .location = location_in(file, offset) });
-	}
-	return NULL;
 }

@@ -9,6 +9,7 @@
 
 #include "symbols/loader.h"
 #include "util/log.h"
+#include "util/namespaces.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 
@@ -77,6 +78,13 @@ static void free_target(struct target *base)
 	free(target);
 }
 
+static bool is_named(pid_t pid, const struct user_file *file)
+{
+	_close_ int fd = process_open_path(pid, file->path);
+
+	return fd >= 0;
+}
+
 static struct error *open_path(pid_t pid, const char *path, struct user_file *file)
 {
 	char resolved[PATH_MAX + 1] = "";
@@ -88,10 +96,12 @@ static struct error *open_path(pid_t pid, const char *path, struct user_file *fi
 			   : error_errno(errno, "cannot open %s", path);
 	opened = xasprintf("/proc/self/fd/%d", file->fd);
 	file->path = xstrdup(readlink(opened, resolved, PATH_MAX) > 0 ? resolved : path);
-	/* A file without a name, such as a deleted one, can only be reached as it was given. */
-	if (str_ends(file->path, " (deleted)"))
-		probe_set_text(&file->path, path);
-	file->process_path = pid ? xasprintf("/proc/%d/root%s", pid, file->path) : NULL;
+	if (pid)
+		file->process_path = xasprintf("/proc/%d/root%s", pid, file->path);
+	else if (!user_file_is_at(file, file->path))
+		file->process_path = xstrdup(path); /* another mount namespace has it, or nobody */
+	if (str_ends(file->path, DELETED_MARK) && !is_named(pid, file))
+		file->path[strlen(file->path) - strlen(DELETED_MARK)] = '\0';
 	return NULL;
 }
 
@@ -189,7 +199,7 @@ static struct error *add_mapped(struct user_target *target, pid_t pid,
 		.pid = pid,
 	};
 
-	file.fd = process_open_path(0, file.process_path);
+	file.fd = open(file.process_path, O_PATH | O_CLOEXEC);
 	/* Only root may follow those links. */
 	if (file.fd < 0 && errno == EPERM && !mapping->deleted)
 		file.fd = process_open_path(pid, mapping->path);
@@ -248,17 +258,26 @@ struct error *user_target_new(const char *name, pid_t pid, const struct search_p
 	struct user_target *target = xcalloc(1, sizeof(*target));
 	_cleanup_(target_freep) struct target *base = &target->target;
 	_free_ char *number = xasprintf("%d", pid);
+	const struct user_file *first;
+	const char *rest;
 
 	base->ops = &ops;
 	base->kind = UPROBE;
 	target->paths = *paths;
 	if (pid) {
-		target->paths.root = target->root = xasprintf("/proc/%d/root", pid);
+		TRY(namespaces_check_proc());
+		pid = process_of_thread(pid);
+		target->root = process_path(pid, "root");
 		target_add_option(base, "-p", number);
+	} else if (path_process(name, &rest)) {
+		/* Its debug files lie in that process's root. */
+		target->root = process_path(path_process(name, &rest), "root");
 	}
+	target->paths.root = target->root;
 	TRY(pid ? add_process(target, pid, name) : add_named(target, 0, name));
+	first = &target->binaries.items[0].file;
 	if (name)
-		target_add_option(base, "-x", target->binaries.items[0].file.path);
+		target_add_option(base, "-x", pid ? first->path : first->process_path ?: first->path);
 	base->name = name ? xstrdup(image_name(target->binaries.items[0].image))
 			  : xasprintf("process %d", pid);
 	*made = take(base);

@@ -12,8 +12,6 @@
 #include "util/file.h"
 #include "util/namespaces.h"
 
-#define DELETED " (deleted)"
-
 /* "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH" */
 static bool parse_mapping(char *at, struct mapping *mapping)
 {
@@ -34,8 +32,8 @@ static bool parse_mapping(char *at, struct mapping *mapping)
 	mapping->device = makedev(major, strtoul(at + 1, &at, 16));
 	mapping->inode = strtoull(at, &at, 10);
 	at += strspn(at, " ");
-	mapping->deleted = str_ends(at, DELETED);
-	mapping->path = xstrndup(at, strlen(at) - (mapping->deleted ? strlen(DELETED) : 0));
+	mapping->deleted = str_ends(at, DELETED_MARK);
+	mapping->path = xstrndup(at, strlen(at) - (mapping->deleted ? strlen(DELETED_MARK) : 0));
 	return true;
 }
 

@@ -6,6 +6,9 @@
 #include "util/error.h"
 #include "util/text.h"
 
+/* What /proc puts after the path of a file that no longer has it. */
+#define DELETED_MARK " (deleted)"
+
 /* One line of /proc/PID/maps. */
 struct mapping {
 	uint64_t start, end, file_offset;

@@ -1,14 +1,7 @@
 /* The probes placed with `add`. These are templates: see PATCH_SCOPE. */
+#include "bpf/kernel/patched.h"
 #include "bpf/kernel/registers.h"
 #include "bpf/kernel/waits.h"
-
-/* A load of the constant that the compiler cannot see through. */
-#define patched(constant)                                               \
-	({                                                              \
-		__u64 value_;                                           \
-		asm volatile("%0 = %1" : "=r"(value_) : "i"(constant)); \
-		value_;                                                 \
-	})
 
 /* The result is 1 for a probe event, or its other readers would lose the hit; 0 for fexit. */
 SEC("kprobe")

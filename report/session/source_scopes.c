@@ -1,12 +1,13 @@
 /* Each event placed with `add` is a scope: its calls, the time inside, and the waits beneath it. */
+#include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "bpf/fexit.h"
 #include "bpf/programs.h"
 #include "probe/registry.h"
-#include "probe/user_file.h"
 #include "report/session/source.h"
+#include "report/session/user_calls.h"
 #include "report/units.h"
 #include "util/log.h"
 
@@ -26,12 +27,18 @@ struct scope {
 
 struct scopes {
 	ARRAY_OF(struct scope);
-	uint32_t epoch; /* of the modules, when they were last checked */
+	uint32_t epoch;		       /* of the modules, when they were last checked */
+	struct user_calls *user_calls; /* NULL unless a scope in a program is timed */
 };
 
 static bool is_timed(const struct probe *place)
 {
 	return place->call_entry && !place->is_return && place->state != PROBE_STALE;
+}
+
+static bool is_timed_in_program(const struct scope *scope)
+{
+	return scope->timed_count && scope->places->kind == UPROBE;
 }
 
 static struct error *prepare(struct session *session, void **state)
@@ -59,10 +66,13 @@ static struct error *prepare(struct session *session, void **state)
 		scope->place_count++;
 		scope->timed_count += is_timed(place);
 	}
-	if (scopes) {
-		aggregator_use_program(session->aggregator, "lp_scope_enter");
-		aggregator_use_program(session->aggregator, "lp_scope_exit");
-	}
+	if (!scopes)
+		return NULL;
+	aggregator_use_program(session->aggregator, "lp_scope_enter");
+	aggregator_use_program(session->aggregator, "lp_scope_exit");
+	array_for_each(each, scopes)
+		if (is_timed_in_program(each) && !scopes->user_calls)
+			scopes->user_calls = user_calls_new(session);
 	return NULL;
 }
 
@@ -80,35 +90,70 @@ static struct error *attach_copy(struct session *session, struct scope *scope,
 	return NULL;
 }
 
-/* Takes @helper over. */
-static struct error *place_helper(struct session *session, struct scope *scope, struct probe helper,
-				  bool is_exit)
+/* A kprobe of this run's own at @place: for its return, or its entry once more. */
+static struct error *attach_helper(struct session *session, struct scope *scope,
+				   const struct probe *place, bool is_exit)
 {
-	struct probe *placed = array_push(&scope->helpers, helper);
+	struct probe *helper = array_push(
+		&scope->helpers,
+		(struct probe){ .event = xasprintf("%s_%u_%zu", is_exit ? "exit" : "entry",
+						   scope->id, scope->helpers.count),
+				.is_return = is_exit,
+				.return_slots = is_exit ? RETURN_SLOTS_MAX : 0,
+				.location = xstrdup(place->location) });
 
-	placed->event = xasprintf("%s_%u_%zu", is_exit ? "exit" : "entry", scope->id,
-				  scope->helpers.count - 1);
-	TRY(lease_place(session->lease, placed));
-	return attach_copy(session, scope, placed,
+	TRY(lease_place(session->lease, helper));
+	return attach_copy(session, scope, helper,
 			   (struct program_copy){ is_exit ? "lp_scope_exit" : "lp_scope_enter",
 						  .action = SCOPE_TIME });
 }
 
-/* Probes of this run's own at @place: its exits, or its entry once more. */
-static struct error *attach_helper(struct session *session, struct scope *scope,
-				   const struct probe *place, bool is_exit)
+/* The probes of a scope that mean the same share an event. */
+static struct probe call_event(struct session *session, const struct scope *scope, uint32_t events)
 {
-	_cleanup_(user_file_close) struct user_file file = { .fd = -1 };
-	_cleanup_(probe_list_free) struct probe_list helpers = {};
+	return (struct probe){ .kind = UPROBE,
+			       .group = xstrdup(lease_group(session->lease)),
+			       .event = xasprintf("call_%u_%u", scope->id, events) };
+}
 
-	if (place->kind == UPROBE)
-		TRY(uprobe_companions(place, is_exit, &file, &helpers));
-	else
-		array_push(&helpers, (struct probe){ .is_return = is_exit,
-						     .return_slots = is_exit ? RETURN_SLOTS_MAX : 0,
-						     .location = xstrdup(place->location) });
-	array_for_each(helper, &helpers)
-		TRY(place_helper(session, scope, probe_take(helper), is_exit));
+/* Adds the meaning of each to the set @meanings. */
+static struct error *place_call_probes(struct session *session, const struct scope *scope,
+				       const struct call_probe_list *probes, struct map *meanings)
+{
+	array_for_each(each, probes) {
+		_cleanup_(probe_free) struct probe probe = call_event(session, scope, each->events);
+		struct error *err;
+
+		probe.location = xstrdup(each->location);
+		err = lease_place(session->lease, &probe);
+		if (err && err->errnum != EEXIST) /* two of its functions may jump to one */
+			return err;
+		error_free(err);
+		map_add(meanings, &each->events, sizeof(each->events));
+	}
+	return NULL;
+}
+
+static struct error *attach_user_timing(struct session *session, struct user_calls *calls,
+					struct scope *scope)
+{
+	_cleanup_(map_free) struct map meanings = {};
+
+	for (size_t i = 0; i < scope->place_count; i++) {
+		_cleanup_(call_probes_free) struct call_probe_list probes = {};
+
+		if (!is_timed(&scope->places[i]))
+			continue;
+		TRY(user_calls_plan(calls, scope->id, &scope->places[i], &probes));
+		TRY(place_call_probes(session, scope, &probes, &meanings));
+	}
+	map_for_each(meaning, &meanings) {
+		uint32_t events = *(const uint32_t *)meaning->key;
+		_cleanup_(probe_free) struct probe event = call_event(session, scope, events);
+
+		TRY(attach_copy(session, scope, &event,
+				(struct program_copy){ "lp_user_call", .action = events }));
+	}
 	return NULL;
 }
 
@@ -120,7 +165,7 @@ static struct error *attach_fexit(struct session *session, struct scope *scope,
 	_array_ struct ksym_list namesakes = {};
 	int fd;
 
-	if (place->kind == KPROBE && place->symbol)
+	if (place->symbol)
 		kallsyms_named(kernel_kallsyms(kernel), place->symbol, &namesakes);
 	if (namesakes.count != 1)
 		return error_new(ERROR_NOT_FOUND, "%s has no name of its own", place->location);
@@ -131,7 +176,7 @@ static struct error *attach_fexit(struct session *session, struct scope *scope,
 	return NULL;
 }
 
-static struct error *attach_timing(struct session *session, struct scope *scope)
+static struct error *attach_kernel_timing(struct session *session, struct scope *scope)
 {
 	for (const struct probe *place = scope->places; place < scope->places + scope->place_count;
 	     place++) {
@@ -176,7 +221,7 @@ static void read_counts(const struct scope *scope, uint64_t *hits, uint64_t *mis
 	}
 }
 
-static void attach_scope(struct session *session, struct scope *scope)
+static void attach_scope(struct session *session, struct user_calls *calls, struct scope *scope)
 {
 	const struct probe *stale = stale_place(scope);
 	struct program_copy entry = { "lp_scope_enter", .action = SCOPE_COUNT };
@@ -186,14 +231,15 @@ static void attach_scope(struct session *session, struct scope *scope)
 		set_note(scope, xasprintf("not counted: %s", stale->stale_reason ?: "it is stale"));
 		return;
 	}
-	err = attach_timing(session, scope);
+	err = is_timed_in_program(scope) ? attach_user_timing(session, calls, scope)
+					 : attach_kernel_timing(session, scope);
 	if (err) {
 		close_all(scope);
 		scope->timed_count = 0;
 		set_note(scope, xasprintf("no time inside: %s", err->message));
 		error_free(err);
 	} else if (scope->timed_count == scope->place_count) {
-		entry.action |= SCOPE_TIME;
+		entry.action |= is_timed_in_program(scope) ? 0 : SCOPE_TIME;
 	} else if (scope->timed_count) {
 		set_note(scope, xstrdup("the time inside leaves out its inlined copies"));
 	}
@@ -214,10 +260,12 @@ static struct error *attach(struct session *session, void *state)
 	struct scopes *scopes = state;
 
 	array_for_each(scope, scopes) {
-		attach_scope(session, scope);
+		attach_scope(session, scopes->user_calls, scope);
 		if (!scope->attached)
 			log_warning("%s is %s", scope->event, scope->note);
 	}
+	if (scopes->user_calls)
+		user_calls_close_file(scopes->user_calls);
 	/* The kernel's count is read last here, and first later, so that no race looks like a miss.
 	 */
 	array_for_each(scope, scopes)
@@ -281,7 +329,9 @@ static void tick(struct session *session, void *state)
 
 	array_for_each(scope, scopes) {
 		uint64_t rate = session_rate_exceeded(
-			session, &scope->rate, scope_sum(session->aggregator, scope->id).hits);
+			session, &scope->rate,
+			scope_sum(session->aggregator, scope->id).hits +
+				user_calls_stray_hits(scopes->user_calls, scope->id));
 
 		if (!scope->attached || !rate)
 			continue;
@@ -304,12 +354,31 @@ static void detach(struct session *session, void *state)
 	struct scopes *scopes = state;
 
 	if (session->stop_ns) {
+		user_calls_stop(scopes->user_calls);
 		update_misses(session, scopes);
 		symbolizer_refresh(session->symbolizer);
 		note_stale_scopes(session, scopes);
 	}
 	array_for_each(scope, scopes)
 		close_all(scope);
+}
+
+static void record_user_times(const struct user_calls *calls, const struct scope *scope,
+			      struct recording *recording)
+{
+	struct rec_probe *probe = recording_probe(recording, scope->event, NULL);
+	_strings_ struct strings notes = {};
+	_free_ char *note = NULL;
+	struct call_times times;
+
+	if (scope->note)
+		strings_add(&notes, scope->note);
+	times = user_calls_times(calls, scope->id, &notes);
+	note = notes.count ? strings_join(&notes, "; ") : NULL;
+	probe->missed += times.untimed;
+	probe->has_inside = times.known;
+	probe->inside = times.inside;
+	probe->note = recording_text(recording, note);
 }
 
 static void record_scope(struct session *session, const struct scope *scope,
@@ -342,8 +411,11 @@ static void record(struct session *session, void *state, const struct snapshot *
 
 	if (!session->stop_ns)
 		update_misses(session, scopes);
-	array_for_each(scope, scopes)
+	array_for_each(scope, scopes) {
 		record_scope(session, scope, &snapshot->scopes.items[scope->id], recording);
+		if (is_timed_in_program(scope))
+			record_user_times(scopes->user_calls, scope, recording);
+	}
 }
 
 static void free_scopes(void *state)
@@ -356,6 +428,7 @@ static void free_scopes(void *state)
 		free(scope->event);
 		free(scope->note);
 	}
+	user_calls_free(scopes->user_calls);
 	array_free(scopes);
 	free(scopes);
 }
