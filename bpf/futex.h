@@ -43,6 +43,28 @@ struct user_site {
 	__u64 first_ns; /* when it was first seen; 0 for a kernel stack */
 	__u32 pid;
 	__u32 idle; /* set by user space: its waits are for no lock */
+	char comm[COMM_SIZE];
+};
+
+/* The waits that the programs notice, and cannot read. */
+enum unread_kind {
+	UNREAD_OUTSIDE, /* in a process outside lprobe's pid namespace */
+	UNREAD_32_BIT,
+	UNREAD_WAITV,
+	UNREAD_WAIT_CALL,
+	UNREAD_IO_URING,
+	UNREAD_KIND_COUNT,
+};
+
+#define UNREAD_NAMES 8
+
+/* The first few programs that have made one kind of them. A name that is not in use is empty. */
+struct unread_waits {
+	union process_name {
+		char comm[COMM_SIZE];
+		__u64 words[COMM_SIZE / sizeof(__u64)];
+	} names[UNREAD_NAMES];
+	__u64 more; /* there are others */
 };
 
 struct unwind_key {

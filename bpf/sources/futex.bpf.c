@@ -5,8 +5,11 @@
  * .eh_frame. Where a rule is still missing, the words on the stack that could matter are kept in
  * its place. User space unwinds through those, and supplies the rules for the next time.
  */
+#include <asm/errno.h>
+
 #include "bpf/futex.h"
 #include "bpf/kernel/registers.h"
+#include "bpf/kernel/user_calls.h"
 #include "bpf/kernel/waits.h"
 
 #define USER_ADDRESS_END (1ULL << 47)
@@ -22,6 +25,7 @@ enum futex_command {
 	FUTEX_UNLOCK_PI = 7,
 	FUTEX_WAIT_BITSET = 9,
 	FUTEX_WAKE_BITSET = 10,
+	FUTEX_WAIT_REQUEUE_PI = 11,
 	FUTEX_LOCK_PI2 = 13,
 	FUTEX_COMMAND_BITS = 0x7f,
 };
@@ -50,12 +54,35 @@ struct {
 
 SHARED_ARRAY(user_sites, struct user_site);
 
-static __always_inline __u64 user_word(__u64 address)
-{
-	__u64 word;
+struct unread_waits unread_waits[UNREAD_KIND_COUNT];
 
-	bpf_probe_read_user(&word, sizeof(word), (const void *)address);
-	return word;
+static __always_inline void read_process_name(char *comm)
+{
+	__u64 leader = read_member(bpf_get_current_task(), struct task_struct, group_leader);
+
+	bpf_probe_read_kernel_str(comm, COMM_SIZE,
+				  (const void *)(leader + offset_in(struct task_struct, comm)));
+}
+
+__noinline int note_unread(__u64 kind)
+{
+	struct unread_waits *unread = element(unread_waits, kind);
+	union process_name name = {};
+
+	if (!unread || !current_counts() || task_is_lprobe(bpf_get_current_task()))
+		return 0;
+	read_process_name(name.comm);
+	name.comm[0] = name.comm[0] ?: '?';
+	for (int i = 0; i < UNREAD_NAMES; i++) {
+		union process_name *known = &unread->names[i];
+
+		if (!known->words[0])
+			*known = name;
+		if (known->words[0] == name.words[0] && known->words[1] == name.words[1])
+			return 0;
+	}
+	unread->more = true;
+	return 0;
 }
 
 static __always_inline bool walk_push(struct user_walk *walk, __u64 word)
@@ -140,16 +167,6 @@ __noinline int user_step(void)
 	return caller && walk_push(walk, caller) ? WALK_GOES_ON : WALK_ENDED;
 }
 
-static __always_inline __u64 process_identity(void)
-{
-	__u64 task = bpf_get_current_task();
-	__u64 leader = read_member(task, struct task_struct, group_leader);
-	__u64 hash = hash_add(HASH_SEED, bpf_get_current_pid_tgid() >> 32);
-
-	hash = hash_add(hash, read_member(leader, struct task_struct, start_time));
-	return hash_add(hash, read_member(task, struct task_struct, self_exec_id)) | 1;
-}
-
 /* The id of the current user stack; 0 if the table is full. */
 __noinline __u32 user_stack(__u32 use)
 {
@@ -182,22 +199,30 @@ __noinline __u32 user_stack(__u32 use)
 	id = stack_intern(walk->words, walk->count, STACK_DEPTH);
 	site = array_item(&user_sites, id);
 	if (id && site && !site->first_ns) {
-		site->pid = bpf_get_current_pid_tgid() >> 32;
+		site->pid = current_pid();
+		read_process_name(site->comm);
 		barrier();
 		site->first_ns = bpf_ktime_get_ns();
 	}
 	return id;
 }
 
+static __always_inline bool inherits(__u32 operation)
+{
+	__u32 command = operation & FUTEX_COMMAND_BITS;
+
+	return command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
+}
+
 /* The thread that a glibc lock records, if the memory around the futex looks like such a lock. */
 __noinline __u32 futex_owner(__u64 futex, __u32 command, __u32 value)
 {
-	__u64 pid = read_member(bpf_get_current_task(), struct task_struct, thread_pid), word;
+	__u64 word;
 
 	/* In a container, it is a number of that container's own. */
-	if (read_member_u32(pid, struct pid, level))
+	if (!task_shares_pid_namespace(bpf_get_current_task()))
 		return 0;
-	if (command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2 || value > FUTEX_OWNER_BITS)
+	if (inherits(command) || value > FUTEX_OWNER_BITS)
 		return user_word(futex) & FUTEX_OWNER_BITS;
 	/* An rwlock has futexes at +8 and +12, two words of padding, and its writer at +24. */
 	if (command == FUTEX_WAIT_BITSET && value == 3) {
@@ -227,26 +252,42 @@ __noinline __u32 futex_called(__u64 registers)
 	sleep_prepare(0, -1, false, 0);
 	command = walk->registers.rsi & FUTEX_COMMAND_BITS;
 	if (command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET || command == FUTEX_UNLOCK_PI) {
-		key = lock_in_space(walk->registers.rdi, bpf_get_current_pid_tgid() >> 32);
+		key = lock_in_space(walk->registers.rdi, current_pid());
 		if (settings.holders && lock_accrued(key) >= 0)
 			lock_released_at(key, user_stack(FUTEX_USE_WAKE));
 		return 0;
 	}
-	if (command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2)
+	if (inherits(command))
 		use = FUTEX_USE_INHERIT;
 	else if (command == FUTEX_WAIT && (__u32)walk->registers.rdx == 2)
 		use = FUTEX_USE_LOCK;
-	else if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET)
+	else if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET ||
+		 command == FUTEX_WAIT_REQUEUE_PI)
 		use = FUTEX_USE_OTHER;
 	else
 		return 0;
 	if (!current_counts())
 		return 0;
+	if (current_pid() & PID_OUTSIDE)
+		return note_unread(UNREAD_OUTSIDE);
 	stack = user_stack(use);
 	site = array_item(&user_sites, stack);
 	if (!stack)
 		count_loss(LOST_USER_ROW);
 	return site && !site->idle ? stack : 0;
+}
+
+static __always_inline struct wait *futex_wait_of_task(struct context *context)
+{
+	return context && context->wait_count && context->waits[0].type == WAIT_FUTEX
+		       ? &context->waits[0]
+		       : NULL;
+}
+
+/* Its low half is enough to see it change. */
+static __always_inline __u32 times_slept(void)
+{
+	return read_member(bpf_get_current_task(), struct task_struct, nvcsw);
 }
 
 /*
@@ -257,8 +298,9 @@ __noinline __u32 futex_called(__u64 registers)
 SEC("kprobe/__x64_sys_futex")
 int lp_futex_enter(struct pt_regs *ctx)
 {
-	struct wait_start start = { .type = WAIT_FUTEX, .space = bpf_get_current_pid_tgid() >> 32 };
+	struct wait_start start = { .type = WAIT_FUTEX, .space = current_pid() };
 	const struct user_walk *walk = array_item(&user_walks, 0);
+	struct wait *wait;
 
 	start.stack = globals.counting ? futex_called(PT_REGS_PARM1(ctx)) : 0;
 	if (!start.stack || !walk)
@@ -267,20 +309,80 @@ int lp_futex_enter(struct pt_regs *ctx)
 	start.stack_pointer = walk->registers.rsp;
 	start.owner_tid = futex_owner(start.lock, walk->registers.rsi & FUTEX_COMMAND_BITS,
 				      walk->registers.rdx);
+	if (settings.scopes)
+		forget_ended_calls(start.stack_pointer);
 	wait_begin(ctx, &start);
+	wait = futex_wait_of_task(context_find(bpf_get_current_task()));
+	/* A plain wait that succeeds was woken, even if that came before it had left its CPU. */
+	if (wait)
+		wait->switches = times_slept() << 1 | !inherits(walk->registers.rsi);
 	return 0;
 }
 
+static __always_inline bool call_slept(const struct wait *wait, long result)
+{
+	if (result == -EAGAIN || result == -EFAULT || result == -EINVAL || result == -EDEADLK)
+		return false;
+	return (!result && wait->switches & 1) || (wait->switches & ~1U) != times_slept() << 1;
+}
+
+/* Takes a wait back, as if it had never begun. */
+static __always_inline void wait_cancel(struct wait *wait)
+{
+	struct queue *queue = array_item(&queues, wait->queue);
+
+	if (queue && wait->queue && !(wait->flags & WAIT_IGNORED))
+		atomic_add(&queue->word, (wait->start_ns << QUEUE_COUNT_BITS) - 1);
+	wait->flags |= WAIT_IGNORED;
+}
+
+struct syscall_exit {
+	__u64 common, number;
+	long result;
+};
+
 /* Not a return probe, which has too few slots for all the threads that sleep. */
 SEC("tracepoint/syscalls/sys_exit_futex")
-int lp_futex_exit(void *ctx __attribute__((unused)))
+int lp_futex_exit(const struct syscall_exit *call)
 {
-	const struct context *context = context_find(bpf_get_current_task());
+	struct wait *wait = futex_wait_of_task(context_find(bpf_get_current_task()));
 
-	/* A thread that is woken must still compete for the lock, so it is not taken for the
-	 * holder. */
-	if (globals.counting && context && context->wait_count &&
-	    context->waits[0].type == WAIT_FUTEX)
-		sleep_end(context->waits[0].lock, false);
-	return 1; /* or the event's other readers would lose it */
+	if (!globals.counting || !wait)
+		return 1; /* or the event's other readers would lose it */
+	if (!call_slept(wait, call->result))
+		wait_cancel(wait);
+	/* A woken thread must still compete for the lock, so it is not taken for the holder. */
+	sleep_end(wait->lock, false);
+	return 1;
+}
+
+/* The other ways to wait on a futex. A kernel may lack any of them, so the loader says where. */
+
+SEC("kprobe")
+int lp_futex_32_bit(struct pt_regs *ctx)
+{
+	__u32 operation = read_u32(PT_REGS_PARM1(ctx) + __builtin_offsetof(struct pt_regs, rcx));
+	__u32 command = operation & FUTEX_COMMAND_BITS;
+
+	if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET || inherits(operation))
+		note_unread(UNREAD_32_BIT);
+	return 0;
+}
+
+SEC("kprobe")
+int lp_futex_waitv(void *ctx __attribute__((unused)))
+{
+	return note_unread(UNREAD_WAITV);
+}
+
+SEC("kprobe")
+int lp_futex_wait(void *ctx __attribute__((unused)))
+{
+	return note_unread(UNREAD_WAIT_CALL);
+}
+
+SEC("kprobe")
+int lp_futex_uring(void *ctx __attribute__((unused)))
+{
+	return note_unread(UNREAD_IO_URING);
 }

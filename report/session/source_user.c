@@ -6,12 +6,12 @@
 
 #include "bpf/programs.h"
 #include "report/session/source.h"
+#include "report/session/unread_futexes.h"
 #include "report/user/lock_names.h"
+#include "symbols/process.h"
 #include "util/file.h"
-#include "util/log.h"
 
 #define RULES_PER_SCALE 16384
-#define STRANGERS_NAMED 6
 /* Where glibc keeps the owner of a mutex, and the writer of an rwlock. */
 #define MUTEX_OWNER 8
 #define RWLOCK_WRITER 24
@@ -20,10 +20,10 @@ struct user_source {
 	struct spaces *spaces;
 	struct user_namer namer;
 	struct user_site *sites;
-	struct map stacks;	  /* an id, to its struct user_stack */
-	struct map ruled;	  /* the stacks whose rules are in the kernel */
-	struct map studied;	  /* the ids of rows */
-	struct strings strangers; /* the files whose futex waits have no known purpose */
+	struct map stacks;  /* an id, to its struct user_stack */
+	struct map ruled;   /* the stacks whose rules are in the kernel */
+	struct map studied; /* the ids of rows */
+	struct unread_futexes unread;
 };
 
 static struct error *prepare(struct session *session, void **state)
@@ -37,6 +37,7 @@ static struct error *prepare(struct session *session, void **state)
 	source->namer = (struct user_namer){ session->symbolizer, .by_code = lock_namer_new(NULL) };
 	aggregator_use_program(aggregator, "lp_futex_enter");
 	aggregator_use_program(aggregator, "lp_futex_exit");
+	unread_futexes_prepare(session);
 	aggregator_use_map(aggregator, "user_walks", 0);
 	aggregator_use_map(aggregator, "user_sites", aggregator_stack_ids(aggregator));
 	aggregator_use_map(aggregator, "unwind_rules", RULES_PER_SCALE * session->map_scale);
@@ -52,10 +53,12 @@ static struct error *attach(struct session *session, void *state)
 	TRY(aggregator_map_array(session->aggregator, "user_sites", (void **)&source->sites));
 	TRY(spaces_open(pids->items, pids->count, &session->options->paths, &source->spaces));
 	err = session_attach(session, "lp_futex_exit") ?: session_attach(session, "lp_futex_enter");
-	return err ? error_hint(
-			     err,
-			     "--user needs tracefs, and a kernel with CONFIG_KPROBE_EVENTS and CONFIG_FTRACE_SYSCALLS")
-		   : NULL;
+	if (err)
+		return error_hint(
+			err,
+			"--user needs tracefs, and a kernel with CONFIG_KPROBE_EVENTS and CONFIG_FTRACE_SYSCALLS");
+	unread_futexes_attach(session, &source->unread);
+	return NULL;
 }
 
 /* Without a rule the programs still count, by the slower way. */
@@ -73,25 +76,6 @@ static void update_rules(struct session *session, const struct user_stack *stack
 	}
 }
 
-static void note_stranger(struct user_source *source, const struct user_stack *stack)
-{
-	const struct object *object = NULL;
-	_text_ struct text trail = {};
-
-	array_for_each(frame, &stack->frames) {
-		if (!object || object_is_runtime(object))
-			object = frame->place.object ?: object;
-		if (frame->place.object)
-			text_printf(&trail, " %s+0x%" PRIx64,
-				    image_name(frame->place.object->image),
-				    site_link(frame->place.site).value);
-	}
-	log_debug("a futex wait of unknown purpose, at%s", text_string(&trail));
-	if (source->strangers.count < STRANGERS_NAMED)
-		strings_add_once(&source->strangers,
-				 object ? image_name(object->image) : "files that cannot be read");
-}
-
 static void learn_stack(struct session *session, struct user_source *source, uint32_t id)
 {
 	const struct stack *words = &aggregator_memory(session->aggregator)->stacks[id];
@@ -106,7 +90,7 @@ static void learn_stack(struct session *session, struct user_source *source, uin
 	site->idle = stack->purpose != PURPOSE_LOCK;
 	memcpy(&shape, &words->frames[USER_WORD_SHAPE], sizeof(shape));
 	if (stack->purpose == PURPOSE_UNKNOWN && shape.use != FUTEX_USE_WAKE)
-		note_stranger(source, stack);
+		unread_futexes_add(&source->unread, stack, site->comm);
 	if (session->stop_ns || space_has_ended(stack->space))
 		return;
 	update_rules(session, stack, true);
@@ -196,25 +180,19 @@ static void describe_stack(struct session *session, void *state, uint32_t space 
 /* The thread that has this id in its own process id namespace. */
 static struct task_id find_thread(uint32_t pid, uint32_t own_tid)
 {
-	_free_ char *folder = xasprintf("/proc/%u/task", pid), *ending = xasprintf("\t%u", own_tid);
-	_strings_ struct strings threads = {};
+	_array_ struct pid_list threads = {};
 	struct task_id found = {};
 
-	error_ignore(file_list(folder, &threads));
-	array_for_each(thread, &threads) {
-		_free_ char *path = xasprintf("%s/%s/status", folder, *thread);
-		_text_ struct text status = {};
-		const char *name = "";
+	process_threads((pid_t)pid, &threads);
+	array_for_each(tid, &threads) {
+		_free_ char *comm = NULL;
 
-		error_ignore(file_read(path, &status));
-		for (char *rest = status.data, *line; (line = next_line(&rest));) {
-			name = str_after(line, "Name:\t") ?: name;
-			if (!str_starts(line, "NSpid:") || !str_ends(line, ending))
-				continue;
-			found = (struct task_id){ pid, .tid = strtoul(*thread, NULL, 10) };
-			snprintf(found.comm, sizeof(found.comm), "%s", name);
-			return found;
-		}
+		if (thread_inner_id(*tid) != (pid_t)own_tid)
+			continue;
+		comm = file_read_line("/proc/%d/comm", *tid);
+		found = (struct task_id){ pid, .tid = *tid };
+		snprintf(found.comm, sizeof(found.comm), "%s", comm ?: "");
+		break;
 	}
 	return found;
 }
@@ -230,7 +208,9 @@ static struct task_id find_owner(struct session *session, void *state, const str
 		return (struct task_id){};
 	from.iov_base = (void *)(uintptr_t)(wait->lock - stack->futex_offset +
 					    (stack->futex_offset ? RWLOCK_WRITER : MUTEX_OWNER));
-	if (process_vm_readv((pid_t)key->space, &to, 1, &from, 1, 0) != sizeof(owner) || !owner)
+	if (process_vm_readv(process_live_thread((pid_t)key->space), &to, 1, &from, 1, 0) !=
+		    sizeof(owner) ||
+	    !owner)
 		return (struct task_id){};
 	return find_thread(key->space, owner);
 }
@@ -249,17 +229,51 @@ static void record(struct session *session, void *state, const struct snapshot *
 		   struct recording *recording)
 {
 	struct user_source *source = state;
-	_free_ char *names = strings_join(&source->strangers, ", ");
-	_free_ char *unknown = xasprintf("futex waits of unknown purpose in %s", names);
 
 	for (enum wait_type type = WAIT_PTHREAD_MUTEX; type < WAIT_TYPE_COUNT; type++)
 		recording_add_type(recording, wait_type_name(type));
-	if (source->strangers.count)
-		recording_add_note(recording, REC_NOTE_UNSEEN, unknown);
+	unread_futexes_record(session, &source->unread, recording);
 	recording_add_loss(recording,
 			   (struct rec_loss){ "futex-calls",
 					      "futex calls came while other BPF code ran", NULL,
 					      runs_missed(session, "lp_futex_enter") });
+}
+
+/* A stack that needs a rule which goes with another stack is walked the slower way, and brings it
+ * back. */
+static void forget(struct session *session, void *state, const struct sweep *sweep)
+{
+	struct user_source *source = state;
+	_cleanup_(map_free) struct map stacks = source->stacks, ruled = source->ruled;
+
+	source->stacks = source->ruled = (struct map){};
+	spaces_let_go(source->spaces);
+	map_for_each(entry, &stacks) {
+		struct user_stack *stack = entry->value;
+		bool has_rules = map_get(&ruled, entry->key, entry->key_size);
+		uint32_t id;
+
+		memcpy(&id, entry->key, sizeof(id));
+		if (sweep_has(session->aggregator, sweep, TABLE_STACKS, id)) {
+			if (has_rules)
+				update_rules(session, stack, false);
+			array_free(&stack->frames);
+			free(stack);
+			continue;
+		}
+		space_keep(stack->space);
+		*map_slot(&source->stacks, &id, sizeof(id)) = stack;
+		if (has_rules)
+			*map_slot(&source->ruled, &id, sizeof(id)) = stack;
+	}
+	for (uint32_t id = 0; (id = table_next_id(session->aggregator, TABLE_STACKS, id));)
+		if (sweep_has(session->aggregator, sweep, TABLE_STACKS, id))
+			source->sites[id] = (struct user_site){};
+	map_free(&source->studied);
+	source->studied = (struct map){};
+	user_namer_free(&source->namer);
+	source->namer = (struct user_namer){ session->symbolizer, .by_code = lock_namer_new(NULL) };
+	spaces_forget(source->spaces);
 }
 
 static void free_source(void *state)
@@ -271,7 +285,7 @@ static void free_source(void *state)
 	map_free_values(&source->stacks);
 	map_free(&source->ruled);
 	map_free(&source->studied);
-	strings_free(&source->strangers);
+	unread_futexes_free(&source->unread);
 	user_namer_free(&source->namer);
 	spaces_free(source->spaces);
 	free(source);
@@ -285,5 +299,6 @@ const struct source_ops user_source = {
 	.describe_stack = describe_stack,
 	.find_owner = find_owner,
 	.record = record,
+	.forget = forget,
 	.free = free_source,
 };

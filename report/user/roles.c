@@ -133,10 +133,40 @@ bool function_is_wrapper(const char *function)
 	       starts_with_any(function + (*function == '<'), prefixes, ARRAY_SIZE(prefixes));
 }
 
+static bool has_any_symbol(struct image *image, const char *const *names, size_t count)
+{
+	_array_ struct symbol_list found = {};
+
+	for (size_t i = 0; i < count; i++)
+		image_symbols_named(image, names[i], &found);
+	return found.count;
+}
+
+static enum c_library find_c_library(struct image *image)
+{
+	/* Of the library, of a static program, of an old libpthread, and of the loader. */
+	static const char *const glibc[] = { "gnu_get_libc_version", "__libc_setup_tls",
+					     "__pthread_register_cancel", "_rtld_global" };
+	static const char *const musl[] = { "__dls3", "__init_libc" };
+
+	if (has_any_symbol(image, musl, ARRAY_SIZE(musl)))
+		return LIBRARY_MUSL;
+	return has_any_symbol(image, glibc, ARRAY_SIZE(glibc)) ? LIBRARY_GLIBC : LIBRARY_NONE;
+}
+
+enum c_library object_c_library(struct object *object)
+{
+	if (!object)
+		return LIBRARY_NONE;
+	object->c_library = object->c_library ?: find_c_library(object->image);
+	return object->c_library;
+}
+
 bool object_is_runtime(const struct object *object)
 {
-	static const char *const prefixes[] = { "libc.so", "libc-2.",	"libpthread", "ld-linux",
-						"ld-2.",   "libstdc++", "libc++",     "libgcc_s" };
+	static const char *const prefixes[] = { "libc.so",   "libc-2.", "libpthread",
+						"ld-linux",  "ld-2.",	"ld-musl-",
+						"libstdc++", "libc++",	"libgcc_s" };
 
 	return starts_with_any(image_name(object->image), prefixes, ARRAY_SIZE(prefixes));
 }

@@ -23,5 +23,7 @@ enum primitive primitive_named(const char *function);
 enum primitive primitive_at(struct user_place place);
 /* Whether a function of this name only takes a lock on its caller's behalf. */
 bool function_is_wrapper(const char *function);
+/* The C library that it is, or has linked in. @object may be NULL. */
+enum c_library object_c_library(struct object *object);
 /* Whether it is the C library, the loader, or the like for C++. */
 bool object_is_runtime(const struct object *object);

@@ -6,7 +6,6 @@
 #include "report/user/map_events.h"
 #include "symbols/program.h"
 #include "util/clock.h"
-#include "util/file.h"
 
 struct region {
 	struct mapping mapping; /* its path is in the spaces' texts */
@@ -24,6 +23,7 @@ struct space {
 		ARRAY_OF(struct region);
 	} regions; /* the oldest first */
 	bool kept, reread;
+	bool first_thread_exited; /* the others may live on */
 };
 
 struct spaces {
@@ -34,6 +34,7 @@ struct spaces {
 	struct map objects;   /* a file's identity, to its struct object */
 	struct map texts;
 	uint64_t known_ns;
+	bool some_end; /* a space that has not ended has lost its first thread */
 };
 
 static struct space *latest(const struct spaces *spaces, pid_t pid)
@@ -79,25 +80,25 @@ static void read_regions(struct space *space, uint64_t time_ns)
 			add_region(space, mapping, time_ns);
 }
 
+/* perf gives 0 for a process outside our pid namespace. */
 static bool is_wanted(const struct spaces *spaces, pid_t pid)
 {
-	return !spaces->wanted.count || map_find(&spaces->wanted, &pid, sizeof(pid));
+	return pid > 0 && (!spaces->wanted.count || map_find(&spaces->wanted, &pid, sizeof(pid)));
 }
 
 static void read_all(struct spaces *spaces, uint64_t time_ns)
 {
-	_strings_ struct strings names = {};
-	uint64_t pid;
+	_array_ struct pid_list all = {};
 
 	map_for_each(entry, &spaces->processes) {
 		struct space *space = entry->value;
 
 		space->end_ns = space->end_ns ?: time_ns;
 	}
-	error_ignore(file_list("/proc", &names));
-	array_for_each(name, &names)
-		if (parse_u64(*name, 10, &pid) && is_wanted(spaces, (pid_t)pid))
-			read_regions(begin_space(spaces, (pid_t)pid, time_ns), time_ns);
+	process_list(&all);
+	array_for_each(pid, &all)
+		if (is_wanted(spaces, *pid))
+			read_regions(begin_space(spaces, *pid, time_ns), time_ns);
 }
 
 struct error *spaces_open(const uint64_t *pids, size_t pid_count, const struct search_paths *paths,
@@ -108,7 +109,8 @@ struct error *spaces_open(const uint64_t *pids, size_t pid_count, const struct s
 	*spaces = xcalloc(1, sizeof(**spaces));
 	(*spaces)->paths = *paths;
 	for (size_t i = 0; i < pid_count; i++)
-		map_add(&(*spaces)->wanted, &(pid_t){ (pid_t)pids[i] }, sizeof(pid_t));
+		map_add(&(*spaces)->wanted, &(pid_t){ process_of_thread((pid_t)pids[i]) },
+			sizeof(pid_t));
 	TRY(map_events_open(&(*spaces)->events));
 	read_all(*spaces, now);
 	return NULL;
@@ -126,7 +128,22 @@ static void apply(struct spaces *spaces, const struct map_event *event)
 		array_for_each(region, &parent->regions)
 			array_push(&space->regions, *region);
 	if (space && event->kind == MAP_EVENT_EXIT)
-		space->end_ns = event->time_ns;
+		spaces->some_end = space->first_thread_exited = true;
+}
+
+static void end_spaces(struct spaces *spaces, uint64_t time_ns)
+{
+	spaces->some_end = false;
+	map_for_each(entry, &spaces->processes) {
+		struct space *space = entry->value;
+
+		if (!space->first_thread_exited || space->end_ns)
+			continue;
+		if (process_live_thread(space->pid))
+			spaces->some_end = true;
+		else
+			space->end_ns = time_ns;
+	}
 }
 
 /* Unlinks and frees the spaces in a chain that ended before @time_ns, and that nobody has. */
@@ -172,6 +189,8 @@ uint64_t spaces_update(struct spaces *spaces)
 			apply(spaces, event);
 		free(event->mapping.path);
 	}
+	if (spaces->some_end)
+		end_spaces(spaces, now);
 	if (lost_ns)
 		read_all(spaces, now);
 	return spaces->known_ns = now;
@@ -192,21 +211,60 @@ bool space_has_ended(const struct space *space)
 	return space->end_ns;
 }
 
+void spaces_let_go(struct spaces *spaces)
+{
+	map_for_each(entry, &spaces->processes)
+		for (struct space *space = entry->value; space; space = space->earlier)
+			space->kept = false;
+}
+
+void space_keep(struct space *space)
+{
+	space->kept = true;
+}
+
+static void object_free(struct object *object)
+{
+	map_free(&object->primitives);
+	unwinder_free(object->unwinder);
+	image_free(object->image);
+	free(object->root);
+	free(object);
+}
+
+void spaces_forget(struct spaces *spaces)
+{
+	_cleanup_(map_free) struct map objects = spaces->objects, texts = spaces->texts,
+				       mapped = {};
+
+	forget_before(spaces, spaces->known_ns - NS_PER_S);
+	spaces->objects = spaces->texts = (struct map){};
+	map_for_each(entry, &spaces->processes) {
+		for (const struct space *space = entry->value; space; space = space->earlier) {
+			array_for_each(region, &space->regions) {
+				region->mapping.path =
+					(char *)map_intern(&spaces->texts, region->mapping.path);
+				map_add(&mapped, &region->object, sizeof(struct object *));
+			}
+		}
+	}
+	map_for_each(entry, &objects) {
+		if (map_find(&mapped, &entry->value, sizeof(entry->value)))
+			*map_slot(&spaces->objects, entry->key, entry->key_size) = entry->value;
+		else
+			object_free(entry->value);
+	}
+}
+
 void spaces_free(struct spaces *spaces)
 {
 	if (!spaces)
 		return;
 	map_events_close(spaces->events);
 	forget_before(spaces, UINT64_MAX);
-	map_for_each(entry, &spaces->objects) {
-		struct object *object = entry->value;
-
-		map_free(&object->primitives);
-		unwinder_free(object->unwinder);
-		image_free(object->image);
-		free(object->root);
-	}
-	map_free_values(&spaces->objects);
+	map_for_each(entry, &spaces->objects)
+		object_free(entry->value);
+	map_free(&spaces->objects);
 	map_free(&spaces->wanted);
 	map_free(&spaces->texts);
 	free(spaces);

@@ -8,12 +8,20 @@ struct spaces;
 /* One process between two execs. */
 struct space;
 
-/* A program or library. It lives as long as the spaces. */
+enum c_library {
+	LIBRARY_NOT_YET_KNOWN,
+	LIBRARY_NONE,
+	LIBRARY_GLIBC,
+	LIBRARY_MUSL,
+};
+
+/* A program or library. It lives as long as a space that maps it. */
 struct object {
 	struct image *image;
 	struct unwinder *unwinder;
 	struct map primitives; /* for report/user/roles.c */
 	bool primitives_known;
+	enum c_library c_library; /* likewise */
 	char *root;
 };
 
@@ -31,8 +39,13 @@ void spaces_free(struct spaces *spaces);
  * next call: after that, what has ended and was never asked about is forgotten.
  */
 uint64_t spaces_update(struct spaces *spaces);
-/* It lives as long as the spaces. */
+/* It is kept until spaces_let_go(). */
 struct space *spaces_find(struct spaces *spaces, pid_t pid, uint64_t time_ns);
+/* For a long run: let all go, keep those that are still needed, and forget the rest with their
+ * files. */
+void spaces_let_go(struct spaces *spaces);
+void space_keep(struct space *space);
+void spaces_forget(struct spaces *spaces);
 bool space_has_ended(const struct space *space);
 
 struct user_place space_code(struct space *space, uint64_t time_ns, struct address address);

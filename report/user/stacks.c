@@ -98,14 +98,16 @@ static bool is_locking_code(struct user_place place)
 		symbol_is_wrapper(image_symbol_at(place.object->image, place.site)));
 }
 
-/* Whether the futex call is one that the C library makes for itself, not through syscall(). */
+/* Whether the futex call is one that glibc makes for itself, not through syscall(). */
 static bool made_by_c_library(struct user_place place)
 {
 	const struct symbol *symbol =
 		place.object ? image_symbol_at(place.object->image, place.site) : NULL;
 
+	if (object_c_library(place.object) != LIBRARY_GLIBC)
+		return false;
 	return symbol ? strstr(symbol->name, "lll_") || strstr(symbol->name, "futex_lock_pi")
-		      : place.object && object_is_runtime(place.object);
+		      : object_is_runtime(place.object);
 }
 
 /*
@@ -121,6 +123,16 @@ static size_t choose_caller(const struct user_stack *stack, size_t first)
 			return at;
 	}
 	return first;
+}
+
+/* Where in a pthread lock its futex lies, and how it is used, is known only of glibc's. */
+static bool is_readable(enum primitive primitive, const struct user_stack *stack)
+{
+	if (primitive == PRIMITIVE_FUTEX_LOCK || primitive == PRIMITIVE_FUTEX_READ_LOCK ||
+	    primitive == PRIMITIVE_FUTEX_WRITE_LOCK)
+		return true;
+	return primitive && primitive != PRIMITIVE_MALLOC &&
+	       object_c_library(stack->frames.items[0].place.object) == LIBRARY_GLIBC;
 }
 
 /* The innermost primitive decides: a thread that a condition woke may then wait for its mutex. */
@@ -147,7 +159,7 @@ static void classify(struct user_stack *stack, const struct user_shape *shape)
 	stack->caller = choose_caller(stack, stack->caller);
 	if (found == PRIMITIVE_IDLE || (found == PRIMITIVE_CONDITION && !low_level_lock))
 		stack->purpose = PURPOSE_IDLE;
-	else if (low_level_lock || (found && found != PRIMITIVE_MALLOC))
+	else if (low_level_lock || is_readable(found, stack))
 		set_lock(stack, found, shape);
 }
 
