@@ -9,6 +9,7 @@
 #include "cli/target.h"
 #include "probe/lease.h"
 #include "probe/registry.h"
+#include "tracefs/settings.h"
 #include "util/log.h"
 
 static const struct option_info list_options[] = {
@@ -107,6 +108,18 @@ static void print_json(const struct probe_list *probes)
 	output_json(document);
 }
 
+static void warn_if_switched_off(const struct probe_list *probes)
+{
+	_cleanup_(error_freep) struct error *err = NULL;
+	bool has_kprobe = false;
+
+	array_for_each(probe, probes)
+		has_kprobe |= probe->kind == KPROBE;
+	err = has_kprobe ? switches_check() : NULL;
+	if (err)
+		log_warning("%s", err->message);
+}
+
 static struct error *run_list(const struct args *args)
 {
 	const char *pattern = args->words.count ? args->words.items[0] : NULL;
@@ -123,6 +136,7 @@ static struct error *run_list(const struct args *args)
 	array_for_each(probe, &all)
 		if (!pattern || probe_matches(probe, pattern))
 			array_push(&shown, probe_take(probe));
+	warn_if_switched_off(&shown);
 	if (args_flag(args, "json"))
 		print_json(&shown);
 	else if (args_flag(args, "specs"))
