@@ -1,16 +1,14 @@
 #include <dwarf.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "symbols/line_private.h"
-#include "symbols/line_starts.h"
+
 #include "util/map.h"
 
-#define DOUBT_NO_CODE                                                                        \
-	"only the code can show which of the line's marks start it, and the file has none: " \
-	"give the file that is loaded, not its debug file"
-#define DOUBT_UNDECODED \
-	"its function has code that cannot be decoded, so the line cannot be followed"
+#define DOUBT_VANISHED \
+	"this copy of the function has no code of the line, which may run there all the same"
 
 /* The search for one line's places. */
 struct line_search {
@@ -18,17 +16,13 @@ struct line_search {
 	struct place_list *places;
 	struct map functions; /* the compiled ones that are done: several units can describe one */
 	struct map entered;   /* the source functions whose entries are among the places */
+	bool has_effect;
 };
 
 static void line_search_free(struct line_search *search)
 {
 	map_free(&search->functions);
 	map_free(&search->entered);
-}
-
-static bool row_site(const struct line_unit *unit, const struct line_row *row, struct site *site)
-{
-	return image_site_at(unit->image, (struct link_address){ row->address }, site);
 }
 
 static void add_place(struct line_search *search, const struct line_unit *unit,
@@ -55,56 +49,6 @@ static void add_place(struct line_search *search, const struct line_unit *unit,
 	array_push(search->places, place);
 }
 
-/* Without code to follow, a line is sure only if it has one mark, right at its own instruction. */
-static void starts_by_rows(const struct line_body *body, int line, const char *doubt,
-			   struct line_starts *starts)
-{
-	size_t before = starts->count;
-	bool has_code = false, sure;
-
-	array_for_each(row, &body->rows) {
-		struct line_start start = { .view = row->view, .copy = NO_COPY, .doubt = doubt };
-
-		if (row->line != line || row->file != body->unit->file || !row->is_stmt ||
-		    !row_site(body->unit, row, &start.site))
-			continue;
-		start.function = line_body_owner(body, line, &sure);
-		start.copy = line_body_copy_at(body, row->address);
-		if (!start.function || start.copy == NO_COPY ||
-		    !copy_is_of(body, &body->copies.items[start.copy], start.function->line))
-			start.copy = NO_COPY;
-		has_code = line_body_row_at(body, row->address) &&
-			   line_body_row_at(body, row->address)->line == line;
-		array_push(starts, start);
-	}
-	if (starts->count == before + 1 && has_code)
-		starts->items[before].doubt = NULL;
-}
-
-/* clang gives a line that only calls an inlined function no row of its own. */
-static bool body_has_line(struct line_body *body, int line)
-{
-	bool found = false;
-
-	array_for_each(row, &body->rows)
-		found |= row->line == line && line_body_row_counts(body, row);
-	if (found || !body->marks_statements)
-		line_body_read_copies(body);
-	array_for_each(copy, &body->copies)
-		found |= copy->call.line == line && copy->call.file == body->unit->file;
-	return found;
-}
-
-static const struct symbol *symbol_of(const struct line_unit *unit, Dwarf_Die *function)
-{
-	struct link_address entry;
-	struct site site;
-
-	return die_entry(function, &entry) && image_site_at(unit->image, entry, &site)
-		       ? image_symbol_at(unit->image, site)
-		       : NULL;
-}
-
 static bool is_entered(const struct line_search *search, const struct line_unit *unit,
 		       const struct declaration *function)
 {
@@ -120,36 +64,62 @@ static void search_function(struct line_search *search, const struct line_unit *
 			    Dwarf_Die *die)
 {
 	_cleanup_(line_body_free) struct line_body body;
-	const struct function *function;
 	_array_ struct line_starts starts = {};
-	const struct symbol *symbol;
 	uintptr_t key[] = { 0, (uintptr_t)unit->file, search->line };
 
 	line_body_read_rows(&body, unit, die);
-	if (!body_has_line(&body, search->line))
+	if (!line_body_has(&body, search->line))
 		return;
-	symbol = symbol_of(unit, die);
-	key[0] = (uintptr_t)symbol;
-	if (!symbol || !map_add(&search->functions, key, sizeof(key)))
+	key[0] = (uintptr_t)line_body_symbol(&body);
+	if (!map_add(&search->functions, key, sizeof(key)))
 		return;
-	if (error_ignore(function_decode(unit->image, symbol, &function)))
-		starts_by_rows(&body, search->line, DOUBT_NO_CODE, &starts);
-	else if (!function->complete)
-		starts_by_rows(&body, search->line, DOUBT_UNDECODED, &starts);
-	else if (body.marks_statements)
-		starts_by_statements(&body, function, search->line, &starts);
-	else
-		starts_by_effects(&body, function, search->line, &starts);
+	line_starts_in(&body, search->line, &starts);
 	array_for_each(start, &starts) {
-		/* Two runs without code between them are at one address, which takes one probe. */
-		if (start > starts.items && site_equal(start[-1].site, start->site) &&
-		    !start->doubt)
-			start->doubt = "the line runs more than once at that address, for one hit";
+		search->has_effect |= start->has_effect;
 		if (!is_entered(search, unit, start->function))
 			add_place(search, unit, start,
 				  start->copy == NO_COPY ? NULL
 							 : &body.copies.items[start->copy].die);
 	}
+}
+
+static bool has_place_in(const struct place_list *places, const struct function_copy *copy)
+{
+	array_for_each(place, places)
+		if (place->scope.addr == copy->die.addr)
+			return true;
+	return false;
+}
+
+static void add_vanished_copies(struct line_search *search, const struct line_unit *unit,
+				Dwarf_Die *function, int first)
+{
+	_cleanup_(line_body_free) struct line_body body;
+	bool in_file = false;
+
+	line_body_read_rows(&body, unit, function);
+	array_for_each(row, &body.rows)
+		in_file |= row->file == unit->file;
+	if (in_file)
+		line_body_read_copies(&body);
+	array_for_each(copy, &body.copies) {
+		struct line_start start = { .function = &copy->declaration,
+					    .doubt = DOUBT_VANISHED };
+		struct link_address entry;
+
+		if (copy_is_of(&body, copy, first) && !copy_marks_statements(&body, copy) &&
+		    !has_place_in(search->places, copy) && die_entry(&copy->die, &entry) &&
+		    image_site_at(unit->image, entry, &start.site))
+			add_place(search, unit, &start, &copy->die);
+	}
+}
+
+/* A line that only computes can be merged into others, in any copy that does not mark it. */
+static void search_for_vanished(struct line_search *search, const struct line_unit *unit, int first)
+{
+	array_for_each(function, &unit->functions)
+		if (!search->has_effect && first < search->line)
+			add_vanished_copies(search, unit, function, first);
 }
 
 /* A skeleton has the rows, but not the functions and inlined copies that they must be read by. */
@@ -161,7 +131,7 @@ static void search_skeleton(struct line_search *search, struct line_unit *unit, 
 	debuginfo_rows(unit->info, &unit->die, 0, UINT64_MAX, &rows);
 	array_for_each(row, &rows)
 		if (row->line == search->line && row->file == unit->file && row->is_stmt &&
-		    row_site(unit, row, &start.site))
+		    image_site_at(unit->image, (struct link_address){ row->address }, &start.site))
 			add_place(search, unit, &start, NULL);
 }
 
@@ -173,6 +143,13 @@ static void search_unit(struct line_search *search, struct line_unit *unit)
 		search_skeleton(search, unit, missing);
 	array_for_each(function, &unit->functions)
 		search_function(search, unit, function);
+}
+
+static void source_functions_free(struct source_functions *functions)
+{
+	array_for_each(function, functions)
+		line_unit_free(&function->unit);
+	array_free(functions);
 }
 
 static bool is_copy_among(const struct place *place, const struct place_list *entries)
@@ -203,27 +180,29 @@ struct error *places_of_function_line(const struct place_list *entries, int rela
 				      struct place_list *places)
 {
 	_cleanup_(line_ranges_free) struct line_ranges ranges = {};
-	_array_ struct source_functions functions = {};
-	_array_ struct place_list others = {};
-	_cleanup_(line_search_free) struct line_search search = {};
-	size_t before = places->count;
+	_cleanup_(source_functions_free) struct source_functions functions = {};
+	_array_ struct place_list found = {}, others = {};
+	_cleanup_(line_search_free) struct line_search search = { .places = &found };
+	size_t before = places->count, sorted = 0;
 
 	TRY(source_functions_of(entries, &functions));
-	array_for_each(function, &functions) {
-		_array_ struct place_list found = {};
+	for (int pass = 0; pass < 2 && (!pass || places->count > before); pass++) {
+		array_for_each(function, &functions) {
+			search.line = function->first + MIN(relative, INT_MAX - function->first);
+			if (pass) {
+				search_for_vanished(&search, &function->unit, function->first);
+			} else {
+				line_unit_read(&function->unit);
+				search_unit(&search, &function->unit);
+			}
+			for (; sorted < found.count; sorted++) {
+				const struct place *place = &found.items[sorted];
+				bool own = place->function_line == function->first &&
+					   is_copy_among(place, entries);
 
-		search.places = &found;
-		if (__builtin_add_overflow(function->first, relative, &search.line))
-			continue;
-		line_unit_read(&function->unit);
-		search_unit(&search, &function->unit);
-		line_unit_free(&function->unit);
-		array_for_each(place, &found)
-			array_push(place->function_line == function->first &&
-						   is_copy_among(place, entries)
-					   ? places
-					   : &others,
-				   *place);
+				array_push(own ? places : &others, *place);
+			}
+		}
 	}
 	if (places->count > before || !entries->count)
 		return NULL;
@@ -323,6 +302,10 @@ struct error *places_of_file_line(struct image *const *images, size_t count, con
 	}
 	array_for_each(unit, &units)
 		search_unit(&search, unit);
+	array_for_each(unit, &units)
+		if (places->count > before && !places->items[before].entry &&
+		    unit->file == places->items[before].file)
+			search_for_vanished(&search, unit, places->items[before].function_line);
 	if (places->count > before)
 		return check_one_file(places, before, file);
 	TRY(lines_of_file(images, count, file, &ranges));

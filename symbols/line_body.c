@@ -32,10 +32,13 @@ void line_body_read_rows(struct line_body *body, const struct line_unit *unit, D
 	array_sort(&body->extents, compare_extents);
 	array_for_each(extent, &body->extents)
 		debuginfo_rows(unit->info, function, extent->start, extent->end, &body->rows);
-	array_for_each(row, &body->rows)
-		body->marks_statements |=
-			unit->by_gcc && row->view &&
-			(!row->is_stmt || row->address == body->rows.items->address);
+	/* Without marks, as in some clones after LTO, each change of position is a statement. */
+	for (size_t i = 1; unit->by_gcc && i < body->rows.count; i++) {
+		const struct line_row *row = &body->rows.items[i];
+
+		body->marks_statements |= !row->is_stmt && (row->line != row[-1].line ||
+							    row->column != row[-1].column);
+	}
 }
 
 static void paint(struct line_body *body, Dwarf_Die *die, uint32_t copy)
@@ -198,4 +201,32 @@ const struct declaration *line_body_owner(const struct line_body *body, int line
 	*sure = after.first == last->line || !declared_at(body, last->line) ||
 		last_use(body, after.first, line) > last_use(body, last->line, line);
 	return declared_at(body, after.first);
+}
+
+/* A copy starts with a mark on its first line. gcc can lose all the marks after that one. */
+bool copy_marks_statements(const struct line_body *body, const struct function_copy *copy)
+{
+	const struct line_row *row, *end = body->rows.items + body->rows.count;
+	int first = copy->declaration.line;
+	struct link_address entry;
+	Dwarf_Die die = copy->die;
+	bool entered = copy->parent == NO_COPY, sure;
+
+	if (!body->marks_statements || !die_entry(&die, &entry))
+		return false;
+	for (row = body->rows.items + line_body_rows_from(body, entry.value); row < end; row++) {
+		const struct declaration *owner;
+
+		if (!row->is_stmt || (row->address == entry.value &&
+				      row->view < die_number(&die, DW_AT_GNU_entry_view, 0)))
+			continue;
+		owner = row->file == body->unit->file ? line_body_owner(body, row->line, &sure)
+						      : NULL;
+		if (!owner || owner->line != first)
+			return false;
+		if (row->line != first)
+			return entered;
+		entered = true;
+	}
+	return false;
 }

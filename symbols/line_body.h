@@ -66,3 +66,5 @@ uint32_t line_body_copy_at(const struct line_body *body, uint64_t address);
 const struct declaration *line_body_owner(const struct line_body *body, int line, bool *sure);
 /* Whether it is a copy of the function that starts at line @first of the unit's file. */
 bool copy_is_of(const struct line_body *body, const struct function_copy *copy, int first);
+/* For a copy of a function in the unit's file. */
+bool copy_marks_statements(const struct line_body *body, const struct function_copy *copy);

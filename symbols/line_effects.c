@@ -4,7 +4,7 @@
  * as the line's marks, in each copy of its function by itself.
  */
 #include <dwarf.h>
-#include <string.h>
+#include <sys/param.h>
 
 #include "symbols/line_flow.h"
 #include "symbols/line_starts.h"
@@ -110,14 +110,21 @@ static unsigned int passage_of(const struct effect_search *search, const struct 
 		       : 0;
 }
 
-static void add_events(struct effect_search *search)
+static enum weight best_weight(const struct effect_search *search)
 {
-	const struct line_body *body = search->body;
 	enum weight best = WEIGHT_GLUE;
 
 	array_for_each(insn, &search->function->insns)
-		if (is_on_line(search, insn) && weight_of(search, insn) > best)
+		if (weight_of(search, insn) > best && is_on_line(search, insn))
 			best = weight_of(search, insn);
+	return best;
+}
+
+static void add_events(struct effect_search *search)
+{
+	const struct line_body *body = search->body;
+	enum weight best = best_weight(search);
+
 	array_for_each(insn, &search->function->insns) {
 		struct flow_event event = { .insn = insn - search->function->insns.items };
 		struct source_position position;
@@ -142,7 +149,7 @@ enum likeness {
 	SAME,
 };
 
-static enum likeness likeness(const struct effect *a, const struct effect *b)
+static enum likeness own_likeness(const struct effect *a, const struct effect *b)
 {
 	const struct insn *one = a->insn, *other = b->insn;
 	bool calls = one->flow == FLOW_CALL || one->flow == FLOW_JUMP;
@@ -165,6 +172,39 @@ static enum likeness likeness(const struct effect *a, const struct effect *b)
 			       ? SAME
 			       : ALIKE;
 	return one->memory.displacement == other->memory.displacement ? SAME : ALIKE;
+}
+
+static bool is_mark(const struct effect_search *search, const struct effect *effect)
+{
+	return !search->flow.events.items[effect - search->effects.items].passage;
+}
+
+static const struct effect *next_mark(const struct effect_search *search,
+				      const struct effect *effect)
+{
+	while (++effect < search->effects.items + search->effects.count)
+		if (is_mark(search, effect))
+			return effect;
+	return NULL;
+}
+
+/* Two stores through pointers may be of unrelated things, unless they store or lead to the same. */
+static enum likeness likeness(const struct effect_search *search, const struct effect *a,
+			      const struct effect *b)
+{
+	const struct effect *first = MIN(a, b), *second = MAX(a, b), *after_first, *after_second;
+	enum likeness like = own_likeness(a, b);
+
+	if (like != SAME || a == b || !a->insn->memory.written || a->insn->target_name ||
+	    (a->insn->source == NO_REGISTER && b->insn->source == NO_REGISTER &&
+	     a->insn->constant == b->insn->constant))
+		return like;
+	after_first = next_mark(search, first);
+	after_second = next_mark(search, second);
+	return after_first == second ||
+			       (after_second && own_likeness(after_first, after_second) == SAME)
+		       ? SAME
+		       : ALIKE;
 }
 
 enum counting {
@@ -233,19 +273,14 @@ static enum counting loop_counts(const struct effect_search *search, const struc
 	return best;
 }
 
-static bool is_mark(const struct effect_search *search, const struct effect *effect)
-{
-	return !search->flow.events.items[effect - search->effects.items].passage;
-}
-
 static enum likeness likeness_to_leader(const struct effect_search *search,
 					const struct effect *effect)
 {
 	enum likeness best = UNLIKE;
 
 	array_for_each(leader, &search->effects)
-		if (leader->leads && likeness(leader, effect) > best)
-			best = likeness(leader, effect);
+		if (leader->leads && likeness(search, leader, effect) > best)
+			best = likeness(search, leader, effect);
 	return best;
 }
 
@@ -254,7 +289,7 @@ static const struct effect *earlier_like(const struct effect_search *search,
 					 const struct effect *effect, enum likeness least)
 {
 	for (const struct effect *other = effect; other-- > search->effects.items;)
-		if (is_mark(search, other) && likeness(other, effect) >= least)
+		if (is_mark(search, other) && likeness(search, other, effect) >= least)
 			return other;
 	return NULL;
 }
@@ -379,43 +414,44 @@ static bool has_frame_pointer(const struct function *function)
 	return false;
 }
 
-/* clang describes a function's calls only when it optimises. */
+/* clang describes a function's calls only when it optimises, and gcc only then has views. */
 static bool may_unroll(const struct line_body *body)
 {
 	Dwarf_Die die = body->die;
 
 	if (body->unit->by_clang)
 		return dwarf_hasattr(&die, DW_AT_call_all_calls) ||
-		       dwarf_hasattr(&die, DW_AT_GNU_all_call_sites) || body->copies.count > 1;
+		       dwarf_hasattr(&die, DW_AT_GNU_all_call_sites);
+	array_for_each(row, &body->rows)
+		if (row->view)
+			return true;
 	return !body->unit->by_gcc;
 }
 
-void starts_by_effects(const struct line_body *body, const struct function *function, int line,
-		       struct line_starts *starts)
+static struct effect_search search_for(const struct line_body *body,
+				       const struct function *function, uint32_t copy, int line)
 {
-	_free_ bool *has_line = xcalloc(body->copies.count, sizeof(*has_line));
+	return (struct effect_search){ .body = body,
+				       .function = function,
+				       .line = line,
+				       .copy = copy,
+				       .has_frame_pointer = has_frame_pointer(function),
+				       .flow.function = function };
+}
 
-	array_for_each(row, &body->rows)
-		for (uint64_t at = row->address;
-		     at < row->end && row->line == line && row->file == body->unit->file; at++) {
-			uint32_t copy = line_body_copy_at(body, at);
+void starts_by_effects(const struct line_body *body, const struct function *function, uint32_t copy,
+		       int line, struct line_starts *starts)
+{
+	struct effect_search search = search_for(body, function, copy, line);
 
-			if (copy == NO_COPY)
-				break;
-			has_line[copy] = true;
-		}
-	array_for_each(copy, &body->copies)
-		if (copy->call.line == line && copy->call.file == body->unit->file)
-			has_line[copy->parent] = true;
-	for (uint32_t copy = 0; copy < body->copies.count; copy++)
-		if (has_line[copy])
-			add_starts(&(struct effect_search){ .body = body,
-							    .function = function,
-							    .line = line,
-							    .copy = copy,
-							    .has_frame_pointer =
-								    has_frame_pointer(function),
-							    .may_unroll = may_unroll(body),
-							    .flow.function = function },
-				   starts);
+	search.may_unroll = may_unroll(body);
+	add_starts(&search, starts);
+}
+
+bool line_has_effect(const struct line_body *body, const struct function *function, uint32_t copy,
+		     int line)
+{
+	const struct effect_search search = search_for(body, function, copy, line);
+
+	return best_weight(&search) == WEIGHT_EFFECT;
 }

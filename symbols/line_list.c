@@ -30,7 +30,7 @@ struct error *source_functions_of(const struct place_list *entries,
 		key[0] = (uintptr_t)unit.die.addr;
 		key[1] = (uintptr_t)declaration.file;
 		key[2] = declaration.line;
-		if (unit.file && map_add(&seen, key, sizeof(key)))
+		if (unit.file && declaration.line > 0 && map_add(&seen, key, sizeof(key)))
 			array_push(functions, (struct source_function){ unit, declaration.line });
 	}
 	if (functions->count || !entries->count)
@@ -41,50 +41,99 @@ struct error *source_functions_of(const struct place_list *entries,
 	return error_failed("the debug data has no lines for %s", entries->items[0].function);
 }
 
-bool line_body_row_counts(const struct line_body *body, const struct line_row *row)
-{
-	return row->file == body->unit->file && row->line &&
-	       (body->marks_statements ? row->is_stmt : row->end > row->address);
-}
-
 struct line_uses {
 	ARRAY_OF(struct line_use);
 };
 
-/* Without @owners, the uses' functions are left 0. */
-static void add_body_uses(struct line_body *body, bool owners, struct line_uses *uses)
+static int compare_uses(const void *a, const void *b)
 {
-	bool any = false, sure;
-
-	array_for_each(row, &body->rows)
-		any |= row->file == body->unit->file;
-	if (!body->marks_statements || (any && owners))
-		line_body_read_copies(body);
-	if (!body->marks_statements) {
-		array_for_each(use, &body->uses)
-			array_push(uses, *use);
-		return;
-	}
-	array_for_each(row, &body->rows) {
-		const struct declaration *owner;
-
-		if (!line_body_row_counts(body, row))
-			continue;
-		owner = owners ? line_body_owner(body, row->line, &sure) : NULL;
-		array_push(uses, (struct line_use){ owner ? owner->line : 0, row->line });
-	}
+	return compare_numbers(((const struct line_use *)a)->line,
+			       ((const struct line_use *)b)->line);
 }
 
-static void add_unit_uses(struct line_unit *unit, bool owners, struct line_uses *uses)
+static bool has_sure_start(const struct line_body *body, int line)
 {
-	line_unit_read(unit);
+	_array_ struct line_starts starts = {};
+
+	line_starts_in(body, line, &starts);
+	array_for_each(start, &starts)
+		if (!start->doubt)
+			return true;
+	return false;
+}
+
+/* The lines that a function has in the unit's file, each once, with the function that has it. */
+static void read_uses(struct line_body *body, struct line_uses *uses)
+{
+	bool in_file = !body->marks_statements, sure;
+	size_t kept = 0;
+
+	array_for_each(row, &body->rows)
+		in_file |= row->file == body->unit->file;
+	if (!in_file)
+		return;
+	line_body_read_copies(body);
+	array_for_each(use, &body->uses)
+		array_push(uses, *use);
+	array_for_each(row, &body->rows)
+		if (row->is_stmt && row->line && row->file == body->unit->file)
+			array_push(uses, (struct line_use){ .line = row->line });
+	array_sort(uses, compare_uses);
+	array_for_each(use, uses) {
+		const struct declaration *owner;
+
+		if (kept && use->line == uses->items[kept - 1].line)
+			continue;
+		owner = line_body_owner(body, use->line, &sure);
+		uses->items[kept++] = (struct line_use){ owner ? owner->line : 0, use->line };
+	}
+	uses->count = kept;
+}
+
+/* One listing: the lines from @first to @last, of which those in @probeable have a sure place. */
+struct listing {
+	struct line_unit *unit;
+	int first, last;
+	struct map *probeable; /* by file and line, over all units */
+	struct line_list lines;
+};
+
+/* With @first, the last line of that function; or else of the file. 0 if it has no code. */
+static int last_line(const struct line_unit *unit, int first)
+{
+	int last = first;
+
 	array_for_each(function, &unit->functions) {
 		_cleanup_(line_body_free) struct line_body body;
+		_array_ struct line_uses uses = {};
 
 		line_body_read_rows(&body, unit, function);
-		add_body_uses(&body, owners, uses);
+		read_uses(&body, &uses);
+		array_for_each(use, &uses)
+			if (!first || use->first == first)
+				last = MAX(last, use->line);
 	}
-	line_unit_free(unit);
+	return last;
+}
+
+static void list_function(struct listing *listing, Dwarf_Die *function)
+{
+	_cleanup_(line_body_free) struct line_body body;
+	_array_ struct line_uses uses = {};
+
+	line_body_read_rows(&body, listing->unit, function);
+	read_uses(&body, &uses);
+	array_for_each(use, &uses) {
+		uintptr_t key[] = { (uintptr_t)listing->unit->file, use->line };
+
+		if (use->line < listing->first || use->line > listing->last)
+			continue;
+		if (map_find(listing->probeable, key, sizeof(key)) || use->line == use->first ||
+		    has_sure_start(&body, use->line)) {
+			map_add(listing->probeable, key, sizeof(key));
+			array_push(&listing->lines, use->line);
+		}
+	}
 }
 
 static int compare_lines(const void *a, const void *b)
@@ -92,24 +141,22 @@ static int compare_lines(const void *a, const void *b)
 	return compare_numbers(*(const int *)a, *(const int *)b);
 }
 
-static void add_to_range(struct line_ranges *ranges, struct line_unit *unit, int first, int last,
-			 const struct line_uses *uses)
+static void add_to_range(struct line_ranges *ranges, const struct listing *listing)
 {
 	struct line_range *range = NULL;
 	size_t kept = 0;
 
 	array_for_each(each, ranges)
-		if (str_equal(each->file, unit->file) && each->first == first)
+		if (str_equal(each->file, listing->unit->file) && each->first == listing->first)
 			range = each;
 	if (!range)
-		range = array_push(
-			ranges, (struct line_range){ .file = unit->file,
-						     .build_folder = die_build_folder(&unit->die),
-						     .first = first });
-	range->last = MAX(range->last, last);
-	array_for_each(use, uses)
-		if (use->line >= first && use->line <= last)
-			array_push(&range->probeable, use->line);
+		range = array_push(ranges, (struct line_range){ .file = listing->unit->file,
+								.build_folder = die_build_folder(
+									&listing->unit->die),
+								.first = listing->first });
+	range->last = MAX(range->last, listing->last);
+	array_for_each(line, &listing->lines)
+		array_push(&range->probeable, *line);
 	array_sort(&range->probeable, compare_lines);
 	array_for_each(line, &range->probeable)
 		if (!kept || *line != range->probeable.items[kept - 1])
@@ -117,22 +164,33 @@ static void add_to_range(struct line_ranges *ranges, struct line_unit *unit, int
 	range->probeable.count = kept;
 }
 
+/* Lists the function that starts at @first, or with 0 the whole file. */
+static void list_unit(struct line_unit *unit, int first, struct map *probeable,
+		      struct line_ranges *ranges)
+{
+	struct listing listing = { unit, first ?: 1, 0, probeable, {} };
+
+	line_unit_read(unit);
+	listing.last = last_line(unit, first);
+	if (first)
+		array_push(&listing.lines, first);
+	array_for_each(function, &unit->functions)
+		if (listing.last)
+			list_function(&listing, function);
+	if (listing.last)
+		add_to_range(ranges, &listing);
+	array_free(&listing.lines);
+	line_unit_free(unit);
+}
+
 struct error *lines_of_functions(const struct place_list *entries, struct line_ranges *ranges)
 {
 	_array_ struct source_functions functions = {};
+	_cleanup_(map_free) struct map probeable = {};
 
 	TRY(source_functions_of(entries, &functions));
-	array_for_each(function, &functions) {
-		_array_ struct line_uses uses = {};
-		int last = function->first;
-
-		add_unit_uses(&function->unit, true, &uses);
-		array_push(&uses, (struct line_use){ function->first, function->first });
-		array_for_each(use, &uses)
-			if (use->first == function->first)
-				last = MAX(last, use->line);
-		add_to_range(ranges, &function->unit, function->first, last, &uses);
-	}
+	array_for_each(function, &functions)
+		list_unit(&function->unit, function->first, &probeable, ranges);
 	return NULL;
 }
 
@@ -140,18 +198,11 @@ struct error *lines_of_file(struct image *const *images, size_t count, const cha
 			    struct line_ranges *ranges)
 {
 	_array_ struct line_units units = {};
+	_cleanup_(map_free) struct map probeable = {};
 
 	TRY(line_units_of_file(images, count, file, &units));
-	array_for_each(unit, &units) {
-		_array_ struct line_uses uses = {};
-		int last = 0;
-
-		add_unit_uses(unit, false, &uses);
-		array_for_each(use, &uses)
-			last = MAX(last, use->line);
-		if (last)
-			add_to_range(ranges, unit, 1, last, &uses);
-	}
+	array_for_each(unit, &units)
+		list_unit(unit, 0, &probeable, ranges);
 	return NULL;
 }
 

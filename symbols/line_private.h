@@ -2,7 +2,7 @@
 #pragma once
 
 #include "symbols/line.h"
-#include "symbols/line_body.h"
+#include "symbols/line_starts.h"
 
 /* A source function, in a unit that has a copy of it. */
 struct source_function {
@@ -17,7 +17,5 @@ struct source_functions {
 /* Adds the source functions of @entries, once for each unit. Their units are not read yet. */
 struct error *source_functions_of(const struct place_list *entries,
 				  struct source_functions *functions);
-/* Whether the row can stand for its line. */
-bool line_body_row_counts(const struct line_body *body, const struct line_row *row);
 /* The error for a line that is not in @ranges, with the nearest that are. */
 _error_ struct error *line_has_no_code(const struct line_ranges *ranges, int line, bool relative);

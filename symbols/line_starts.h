@@ -12,15 +12,25 @@ struct line_start {
 	const struct declaration *function; /* NULL if unknown */
 	uint32_t copy;			    /* NO_COPY if unknown */
 	const char *doubt;		    /* why a probe there might count wrongly; or NULL */
+	bool has_effect; /* the line calls, stores or branches, so it cannot run without code */
 };
 
 struct line_starts {
 	ARRAY_OF(struct line_start);
 };
 
-/* For a body that marks its statements. */
+/* Whether the line has code or marks in the body. If so, the body's copies have been read. */
+bool line_body_has(struct line_body *body, int line);
+/* The compiled function, or NULL if it has no symbol. */
+const struct symbol *line_body_symbol(const struct line_body *body);
+/* Fills the empty @starts, by address. */
+void line_starts_in(const struct line_body *body, int line, struct line_starts *starts);
+
+/* The two ways that it has: by gcc's marks, and by the calls, stores and branches of one copy. */
 void starts_by_statements(const struct line_body *body, const struct function *function, int line,
 			  struct line_starts *starts);
-/* For any other, from the line's calls, stores and branches. */
-void starts_by_effects(const struct line_body *body, const struct function *function, int line,
-		       struct line_starts *starts);
+void starts_by_effects(const struct line_body *body, const struct function *function, uint32_t copy,
+		       int line, struct line_starts *starts);
+/* Whether the copy has a call, store or branch of the line. */
+bool line_has_effect(const struct line_body *body, const struct function *function, uint32_t copy,
+		     int line);

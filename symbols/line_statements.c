@@ -220,6 +220,19 @@ static uint32_t copy_of_mark(const struct statement_search *search, const struct
 	return found == NO_COPY ? copy_around(search, mark->address) : found;
 }
 
+/* Whether the mark is the line's last before a label, and only seems to be where others jump to. */
+static bool ends_block_before(const struct statement_search *search, size_t event)
+{
+	const struct flow_event *mark = &search->flow.events.items[event];
+	const struct function *function = search->function;
+	const struct insn *insn = &function->insns.items[mark->insn];
+
+	return event && mark->insn && !mark[-1].passage && mark[-1].insn < mark->insn &&
+	       is_join(function, insn) &&
+	       mark[-1].insn >= function_block_of(function, insn - 1)->first &&
+	       !follows_label(search, insn, search->rows.items[event]);
+}
+
 void starts_by_statements(const struct line_body *body, const struct function *function, int line,
 			  struct line_starts *starts)
 {
@@ -239,9 +252,10 @@ void starts_by_statements(const struct line_body *body, const struct function *f
 	for (size_t i = 0; i < search.rows.count; i++) {
 		const struct insn *insn = &function->insns.items[search.flow.events.items[i].insn];
 		const struct line_row *row = search.rows.items[i];
-		struct line_start start = { insn->site, row->view, search.owner, NO_COPY, NULL };
+		struct line_start start = { insn->site, row->view, search.owner,
+					    NO_COPY,	NULL,	   false };
 
-		if (roles[i] == MARK_INSIDE)
+		if (roles[i] == MARK_INSIDE || ends_block_before(&search, i))
 			continue;
 		if (search.owner && sure)
 			start.copy = copy_of_mark(&search, insn, row);

@@ -1,0 +1,211 @@
+/* Chooses how a line's starts are found, by what the compiler left of it in each copy. */
+#include "symbols/line_starts.h"
+
+#include "symbols/line_flow.h"
+
+#define DOUBT_NO_CODE                                                                        \
+	"only the code can show which of the line's marks start it, and the file has none: " \
+	"give the file that is loaded, not its debug file"
+#define DOUBT_UNDECODED \
+	"its function has code that cannot be decoded, so the line cannot be followed"
+#define DOUBT_TWICE "the line runs more than once at that address, which gives only one hit"
+
+static bool is_of_line(const struct line_body *body, const struct line_row *row, int line)
+{
+	return row && row->line == line && row->file == body->unit->file;
+}
+
+/* clang gives a line that only calls an inlined function no row of its own. */
+bool line_body_has(struct line_body *body, int line)
+{
+	bool found = false;
+
+	array_for_each(row, &body->rows)
+		found |= is_of_line(body, row, line);
+	if (found || !body->marks_statements)
+		line_body_read_copies(body);
+	array_for_each(copy, &body->copies)
+		found |= copy->call.line == line && copy->call.file == body->unit->file;
+	return found;
+}
+
+const struct symbol *line_body_symbol(const struct line_body *body)
+{
+	struct link_address entry;
+	Dwarf_Die die = body->die;
+	struct site site;
+
+	return die_entry(&die, &entry) && image_site_at(body->unit->image, entry, &site)
+		       ? image_symbol_at(body->unit->image, site)
+		       : NULL;
+}
+
+/* Without code to follow, a line is sure only if it has one mark, right at its own instruction. */
+static void starts_by_rows(const struct line_body *body, int line, const char *doubt,
+			   struct line_starts *starts)
+{
+	bool has_code = false, sure;
+
+	array_for_each(row, &body->rows) {
+		struct line_start start = { .view = row->view, .doubt = doubt, .has_effect = true };
+
+		if (!is_of_line(body, row, line) || !row->is_stmt ||
+		    !image_site_at(body->unit->image, (struct link_address){ row->address },
+				   &start.site))
+			continue;
+		start.function = line_body_owner(body, line, &sure);
+		start.copy = line_body_copy_at(body, row->address);
+		if (!start.function || start.copy == NO_COPY ||
+		    !copy_is_of(body, &body->copies.items[start.copy], start.function->line))
+			start.copy = NO_COPY;
+		has_code = is_of_line(body, line_body_row_at(body, row->address), line);
+		array_push(starts, start);
+	}
+	if (starts->count == 1 && has_code)
+		starts->items->doubt = NULL;
+}
+
+/* For each copy, whether it has code of the line or inlines a call there. The caller frees it. */
+static bool *copies_with_code(const struct line_body *body, int line)
+{
+	bool *has_code = xcalloc(body->copies.count, sizeof(*has_code));
+
+	array_for_each(row, &body->rows)
+		for (uint64_t at = row->address; at < row->end && is_of_line(body, row, line);
+		     at++) {
+			uint32_t copy = line_body_copy_at(body, at);
+
+			if (copy == NO_COPY)
+				break;
+			has_code[copy] = true;
+		}
+	array_for_each(copy, &body->copies)
+		if (copy->call.line == line && copy->call.file == body->unit->file)
+			has_code[copy->parent] = true;
+	return has_code;
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+	const struct line_start *a = left, *b = right;
+
+	return compare_numbers(site_link(a->site).value, site_link(b->site).value)
+		       ?: compare_numbers(a->view, b->view);
+}
+
+/* The starts that marks gave and those that effects gave, in one order. */
+struct pairing {
+	struct line_flow flow;
+	struct {
+		ARRAY_OF(const struct line_start *);
+	} effects; /* of each event; NULL for a mark */
+};
+
+static void pair_up(struct pairing *pairing, const struct line_starts *marks,
+		    const struct line_starts *effects)
+{
+	const struct function *function = pairing->flow.function;
+
+	for (size_t m = 0, e = 0; m < marks->count || e < effects->count;) {
+		bool is_mark =
+			e == effects->count ||
+			(m < marks->count && site_link(marks->items[m].site).value <=
+						     site_link(effects->items[e].site).value);
+		const struct line_start *start =
+			is_mark ? &marks->items[m++] : &effects->items[e++];
+
+		array_push(&pairing->effects, is_mark ? NULL : start);
+		array_push(&pairing->flow.events,
+			   (struct flow_event){ .insn = function_insn_at(function, start->site) -
+							function->insns.items });
+	}
+	line_flow_trace(&pairing->flow);
+}
+
+/* A mark comes before its code, or else lags behind it in the same block. */
+static bool has_mark(const struct pairing *pairing, size_t event)
+{
+	const struct line_flow *flow = &pairing->flow;
+	const struct basic_block *block = function_block_of(
+		flow->function, &flow->function->insns.items[flow->events.items[event].insn]);
+	int spare = 0;
+
+	array_for_each(step, &flow->steps)
+		if (step->to == event && step->from != FROM_ENTRY &&
+		    !pairing->effects.items[step->from])
+			return true;
+	for (size_t i = 0; i < flow->events.count; i++)
+		if (flow->events.items[i].insn >= block->first &&
+		    flow->events.items[i].insn < block->end)
+			spare += pairing->effects.items[i] ? -1 : 1;
+	return spare >= 0;
+}
+
+/* Adds the starts of effects that no mark stands for, in copies that have lost their marks. */
+static void add_unmarked(const struct line_body *body, const struct function *function,
+			 struct line_starts *effects, struct line_starts *starts)
+{
+	struct pairing pairing = { .flow.function = function };
+
+	array_sort(effects, compare_starts);
+	pair_up(&pairing, starts, effects);
+	for (size_t i = 0; i < pairing.effects.count; i++) {
+		const struct line_start *start = pairing.effects.items[i];
+
+		if (start && !copy_marks_statements(body, &body->copies.items[start->copy]) &&
+		    !has_mark(&pairing, i))
+			array_push(starts, *start);
+	}
+	line_flow_free(&pairing.flow);
+	array_free(&pairing.effects);
+}
+
+static void starts_by_code(const struct line_body *body, const struct function *function, int line,
+			   struct line_starts *starts)
+{
+	_free_ bool *has_code = copies_with_code(body, line);
+	_array_ struct line_starts effects = {};
+	bool has_effect = false, unmarked = false;
+
+	array_for_each(copy, &body->copies) {
+		uint32_t index = copy - body->copies.items;
+
+		/* gcc's instructions without a position take the line of the one before. */
+		if (body->unit->by_gcc &&
+		    (copy->declaration.file != body->unit->file || copy->declaration.line > line))
+			has_code[index] = false;
+		if (has_code[index]) {
+			has_effect = has_effect || line_has_effect(body, function, index, line);
+			unmarked |= !copy_marks_statements(body, copy);
+		}
+	}
+	for (uint32_t copy = 0; unmarked && copy < body->copies.count; copy++)
+		if (has_code[copy])
+			starts_by_effects(body, function, copy, line,
+					  body->marks_statements ? &effects : starts);
+	if (body->marks_statements)
+		starts_by_statements(body, function, line, starts);
+	if (effects.count && has_effect)
+		add_unmarked(body, function, &effects, starts);
+	array_for_each(start, starts)
+		start->has_effect = has_effect;
+}
+
+void line_starts_in(const struct line_body *body, int line, struct line_starts *starts)
+{
+	const struct symbol *symbol = line_body_symbol(body);
+	const struct function *function;
+
+	if (!symbol)
+		return;
+	if (error_ignore(function_decode(body->unit->image, symbol, &function)))
+		starts_by_rows(body, line, DOUBT_NO_CODE, starts);
+	else if (!function->complete)
+		starts_by_rows(body, line, DOUBT_UNDECODED, starts);
+	else
+		starts_by_code(body, function, line, starts);
+	array_sort(starts, compare_starts);
+	for (size_t i = 1; i < starts->count; i++)
+		if (site_equal(starts->items[i - 1].site, starts->items[i].site))
+			starts->items[i].doubt = starts->items[i].doubt ?: DOUBT_TWICE;
+}
