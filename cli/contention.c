@@ -42,7 +42,7 @@ static struct error *measure(struct session *session, struct run *run, const str
 	}
 	if (progress)
 		output_status(ERASE_LINE);
-	session_stop(session);
+	measure_stop(session, run, show, NULL);
 	return NULL;
 }
 
@@ -52,17 +52,16 @@ static struct error *run_contention(const struct args *args)
 	_cleanup_(session_closep) struct session *session = NULL;
 	_recording_ struct recording *recording = NULL;
 	struct show show = {};
-	struct run run = {};
-	struct error *err;
+	_cleanup_(run_finish) struct run run = {};
 
 	if (args->words.count)
 		return error_hint(error_usage("%s is not an option", args->words.items[0]),
 				  "to measure while a command runs: lprobe contention -- COMMAND");
 	TRY(measure_parse(args, true, &options));
 	TRY(show_prepare(&show, args));
-	err = run_prepare(&run, args) ?: session_open(&options, &session) ?: measure(session, &run, &show);
-	run_finish(&run);
-	TRY(err);
+	TRY(run_prepare(&run, args));
+	TRY(session_open(&options, &session));
+	TRY(measure(session, &run, &show));
 	TRY(session_record(session, &recording));
 	return show_recording(&show, recording);
 }

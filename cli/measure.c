@@ -3,6 +3,9 @@
 #include <string.h>
 
 #include "cli/target.h"
+#include "report/accumulate.h"
+#include "report/recording_file.h"
+#include "util/file.h"
 
 /* More than any machine has CPUs. */
 #define RANGE_MAX 65536
@@ -116,4 +119,25 @@ struct error *measure_parse(const struct args *args, bool all_probes,
 		return error_usage("--map-scale is from 1 to %d", SESSION_MAP_SCALE_MAX);
 	TRY(parse_probes(args, all_probes, options));
 	return parse_filters(args, &options->filters);
+}
+
+static struct error *save_unnamed(struct session *session, const struct recording *earlier,
+				  const char *path)
+{
+	_recording_ struct recording *latest = NULL, *whole = NULL;
+
+	TRY(session_record_unnamed(session, &latest));
+	whole = earlier ? recording_continue(earlier, latest) : NULL;
+	return recording_save(whole ?: latest, path);
+}
+
+void measure_stop(struct session *session, struct run *run, const struct show *show,
+		  const struct recording *earlier)
+{
+	session_freeze(session);
+	/* The final save reports whatever is wrong. */
+	if (show->output && file_is_replaceable(show->output))
+		error_ignore(save_unnamed(session, earlier, show->output));
+	session_stop(session);
+	run_end_command(run);
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "cli/args.h"
+#include "cli/run.h"
+#include "cli/show.h"
 #include "report/session/session.h"
 
 /* The filters, --probes, --source, --user, --max-rate and the like. */
@@ -13,3 +15,9 @@ extern const struct option_info measure_options[];
  */
 struct error *measure_parse(const struct args *args, bool all_probes,
 			    struct session_options *options);
+/*
+ * Ends the measuring and COMMAND. Detaching and naming are slow, so it first saves the figures to
+ * -o without names, after those of @earlier, which may be NULL.
+ */
+void measure_stop(struct session *session, struct run *run, const struct show *show,
+		  const struct recording *earlier);

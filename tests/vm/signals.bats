@@ -189,3 +189,23 @@ hold_lock() {
 	assert_contains "$(<report)" "Linux"
 	run -0 lprobe report saved.json
 }
+
+@test "the figures are saved before a command that will not end is waited for" {
+	start contention --probes none -o saved.json -- \
+		sh -c 'trap "kill -KILL $PPID" TERM; : >started; while :; do sleep 0.1; done'
+	wait_until 120 test -e started
+	kill -INT "$pid"
+	ends_with 137
+	run -0 lprobe report saved.json
+	assert_json saved.json '.duration_ns > 0 and any(.notes[]; test("[Nn]aming"))'
+	lprobe list
+}
+
+@test "export serves a FIFO, and keeps to --duration when nothing reads it" {
+	mkfifo metrics.prom
+	start export --textfile metrics.prom --interval 200ms --duration 4 2>log
+	cat metrics.prom >first
+	assert_contains "$(<first)" lprobe_measured_seconds_total
+	ends_with 0
+	assert_contains "$(<log)" "nothing is reading it"
+}
