@@ -1,6 +1,8 @@
 #include "report/json_read.h"
 
+#include <ctype.h>
 #include <math.h>
+#include <string.h>
 
 #include "report/recording_file.h"
 #include "util/text.h"
@@ -100,6 +102,20 @@ static const char *text(struct reader *reader, const struct json_object *object,
 	return as_text(reader, member(object, key), key);
 }
 
+/* One of lprobe's own words, however a hand has typed it. A later release may have more of them. */
+static const char *keyword(struct reader *reader, const struct json_object *object, const char *key)
+{
+	const char *typed = json_object_get_string(child(reader, object, key, json_type_string));
+	_free_ char *word = typed ? xstrdup(typed + strspn(typed, " ")) : NULL;
+	size_t length = word ? strlen(word) : 0;
+
+	while (length && word[length - 1] == ' ')
+		word[--length] = '\0';
+	for (size_t i = 0; i < length; i++)
+		word[i] = (char)tolower((unsigned char)word[i]);
+	return recording_text(reader->recording, word);
+}
+
 static bool flag(struct reader *reader, const struct json_object *object, const char *key)
 {
 	return json_object_get_boolean(child(reader, object, key, json_type_boolean));
@@ -118,7 +134,7 @@ static uint64_t address(struct reader *reader, const struct json_object *object)
 
 static enum rec_mode mode(struct reader *reader, const struct json_object *object)
 {
-	const char *name = text(reader, object, "mode");
+	const char *name = keyword(reader, object, "mode");
 
 	return str_equal(name, "read")	  ? REC_MODE_READ
 	       : str_equal(name, "write") ? REC_MODE_WRITE
@@ -306,7 +322,7 @@ static void read_tasks(struct reader *reader, const struct json_object *object,
 static void read_lock(struct reader *reader, const struct json_object *object)
 {
 	struct rec_lock_id id = { text(reader, object, "name"), text(reader, object, "named_by"),
-				  text(reader, object, "type"), text(reader, object, "object"),
+				  keyword(reader, object, "type"), text(reader, object, "object"),
 				  flag(reader, object, "user") };
 	struct rec_lock *lock = recording_lock(reader->recording, id);
 
@@ -359,11 +375,11 @@ static void read_probe(struct reader *reader, const struct json_object *object)
 {
 	struct rec_probe probe = {
 		.event = text(reader, object, "event"),
-		.is_site = str_equal(text(reader, object, "kind"), "site"),
+		.is_site = str_equal(keyword(reader, object, "kind"), "site"),
 		.place = text(reader, object, "place"),
 		.where = read_frame(reader, object),
 		.lock = text(reader, object, "lock"),
-		.type = text(reader, object, "type"),
+		.type = keyword(reader, object, "type"),
 		.mode = mode(reader, object),
 		.calls = number(reader, object, "calls"),
 		.missed = number(reader, object, "missed"),
@@ -390,7 +406,7 @@ static void read_stuck(struct reader *reader, const struct json_object *object)
 		.task = read_task(reader, object),
 		.holder = read_task(reader, child(reader, object, "holder", json_type_object)),
 		.lock = text(reader, object, "lock"),
-		.type = text(reader, object, "type"),
+		.type = keyword(reader, object, "type"),
 		.mode = mode(reader, object),
 		.address = address(reader, object),
 		.wait_ns = number(reader, object, "wait_ns"),
@@ -407,7 +423,7 @@ static void read_program(struct reader *reader, const struct json_object *object
 	struct rec_program program = {
 		.name = text(reader, object, "name"),
 		.tag = text(reader, object, "tag"),
-		.type = text(reader, object, "type"),
+		.type = keyword(reader, object, "type"),
 		.id = small(reader, object, "id"),
 		.xlated_bytes = small(reader, object, "xlated_bytes"),
 		.jited_bytes = small(reader, object, "jited_bytes"),
@@ -459,7 +475,7 @@ static void read_filter(struct reader *reader, const struct json_object *object)
 
 static void read_loss(struct reader *reader, const struct json_object *object)
 {
-	recording_add_loss(reader->recording, (struct rec_loss){ text(reader, object, "kind"),
+	recording_add_loss(reader->recording, (struct rec_loss){ keyword(reader, object, "kind"),
 								 text(reader, object, "what"),
 								 text(reader, object, "cure"),
 								 number(reader, object, "count") });

@@ -122,3 +122,13 @@ many_tasks() {
 	run -0 lprobe lines -x ./a.out main
 	assert_contains "$output" $'return 0; /* gr\303\274n */'
 }
+
+@test "a type or mode in capitals, xz and joined gzip members change nothing" {
+	lprobe report --json "$INVENTED" >expected
+	jq '(.. | objects | (.type, .mode) | strings) |= " \(ascii_upcase) "' "$INVENTED" >typed
+	xz <"$INVENTED" >packed
+	{ head -c 100 "$INVENTED" | gzip && tail -c +101 "$INVENTED" | gzip && head -c 512 /dev/zero; } >joined
+	for file in typed packed joined; do
+		lprobe report --json "$file" | cmp - expected
+	done
+}
