@@ -33,7 +33,7 @@ static void print_json(const struct hit *hit, struct hit_printer *printer,
 	struct json_object *stack;
 
 	json_set_string(line, "event", event->name);
-	json_set_number(line, "time_ns", hit->time_ns);
+	json_set_number(line, "time_ns", hit->time_ns + clock_offset_ns);
 	json_set_number(line, "cpu", hit->cpu);
 	json_set_number(line, "pid", hit->pid);
 	json_set_number(line, "tid", hit->tid);
@@ -113,4 +113,5 @@ void hit_print(const struct hit *hit, void *context)
 	else
 		print_text(hit, printer, arguments, &frames);
 	printer->printed++;
+	printer->outside += hit->is_outside;
 }

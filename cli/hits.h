@@ -17,7 +17,7 @@ struct hit_printer {
 	uint64_t start_ns;
 	uint64_t only_pid; /* 0 for all */
 	uint32_t own_pid;
-	uint64_t printed, own;
+	uint64_t printed, own, outside;
 	struct text lines; /* for the caller to write and free */
 };
 

@@ -1,5 +1,6 @@
 /* lprobe trace */
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "cli/hits.h"
@@ -9,9 +10,12 @@
 #include "cli/target.h"
 #include "probe/apply.h"
 #include "probe/registry.h"
+#include "symbols/process.h"
+#include "tracefs/settings.h"
 #include "util/clock.h"
 #include "util/interrupt.h"
 #include "util/log.h"
+#include "util/namespaces.h"
 #include "util/stream.h"
 
 #define DEFAULT_BUFFER_KIB 2048
@@ -31,6 +35,7 @@ struct tracing {
 	struct lease *lease;
 	struct target *target;
 	struct event_reader *reader;
+	struct switch_watch *switches; /* NULL unless a kprobe is read */
 	struct probe_list probes;
 	struct {
 		ARRAY_OF(struct traced_event *);
@@ -40,6 +45,7 @@ struct tracing {
 static void tracing_free(struct tracing *tracing)
 {
 	event_reader_free(tracing->reader);
+	switch_watch_free(tracing->switches);
 	lease_free(tracing->lease);
 	array_for_each(event, &tracing->events) {
 		record_format_free((*event)->format);
@@ -147,6 +153,26 @@ static struct error *read_event(struct tracing *tracing, const struct probe *pro
 	return err ? error_wrap(err, "cannot trace %s", event->name) : NULL;
 }
 
+static struct error *watch_switches(struct tracing *tracing)
+{
+	array_for_each(probe, &tracing->probes) {
+		if (probe->kind != KPROBE)
+			continue;
+		tracing->switches = switch_watch_new();
+		return switches_check();
+	}
+	return NULL;
+}
+
+static struct error *check_filter(const char *filter)
+{
+	if (!filter || !strstr(filter, "common_pid") || !in_pid_namespace())
+		return NULL;
+	return error_hint(
+		error_usage("--filter: common_pid is a task's number outside this pid namespace"),
+		"-p PID keeps the hits of one process");
+}
+
 static struct error *prepare(struct tracing *tracing, const struct args *args)
 {
 	struct search_paths paths = search_paths_from_args(args);
@@ -157,6 +183,7 @@ static struct error *prepare(struct tracing *tracing, const struct args *args)
 	TRY(args_number(args, "buffer", &buffer_kib));
 	if (buffer_kib > 1 << 20)
 		return error_usage("--buffer takes at most %d KiB", 1 << 20);
+	TRY(check_filter(args_value(args, "filter")));
 	TRY(specs_parse(&args->words, &specs));
 	tracing->kernel = kernel_new(&paths);
 	TRY(tracefs_open(&tracing->tracefs));
@@ -166,6 +193,8 @@ static struct error *prepare(struct tracing *tracing, const struct args *args)
 	TRY(choose_placed(tracing, args));
 	if (specs.count)
 		TRY(place_plan(tracing, &plan));
+	TRY(namespaces_check_proc());
+	TRY(watch_switches(tracing));
 	TRY(event_reader_new(buffer_kib * 1024, args_flag(args, "stack"), &tracing->reader));
 	array_for_each(probe, &tracing->probes)
 		if (probe == tracing->probes.items || !probe_same_event(probe, probe - 1))
@@ -213,6 +242,10 @@ static void summarise(struct tracing *tracing, const struct hit_printer *printer
 			    after.missed - before.missed);
 	if (printer->own)
 		text_printf(line, " Left out %" PRIu64 " of lprobe's own.", printer->own);
+	if (printer->outside)
+		text_printf(line,
+			    " %" PRIu64 " came from outside this pid namespace, and have pid 0.",
+			    printer->outside);
 }
 
 static void find_stale(struct tracing *tracing, struct strings *warnings)
@@ -246,6 +279,7 @@ static void follow(struct tracing *tracing, struct hit_printer *printer, struct 
 		if (!run_wait(run, descriptors, count, DRAIN_INTERVAL_MS))
 			return;
 		event_reader_tick(tracing->reader);
+		switch_watch_poll(tracing->switches);
 		if (!output_is_behind())
 			print_hits(tracing, printer);
 	}
@@ -259,6 +293,7 @@ static void finish(struct tracing *tracing, struct hit_printer *printer, struct 
 	size_t unwritten;
 
 	event_reader_stop(tracing->reader);
+	switch_watch_poll(tracing->switches);
 	print_hits(tracing, printer);
 	summarise(tracing, printer, &summary);
 	find_stale(tracing, &warnings);
@@ -280,6 +315,8 @@ static struct error *run_trace(const struct args *args)
 	_cleanup_(tracing_free) struct tracing tracing = {};
 
 	TRY(args_number(args, "pid", &printer.only_pid));
+	if (printer.only_pid <= INT32_MAX)
+		printer.only_pid = process_of_thread((pid_t)printer.only_pid);
 	TRY(run_prepare(&run, args));
 	TRY(prepare(&tracing, args));
 	TRY(interrupt_check());

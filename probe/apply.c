@@ -55,7 +55,10 @@ static struct error *being_read(const struct tracefs *tracefs, const struct prob
 	array_for_each(reader, &readers)
 		if (str_equal(reader->event, event))
 			return error_hint(
-				error_failed("lprobe (pid %d) is reading it", reader->pid),
+				reader->pid
+					? error_failed("lprobe (pid %d) is reading it", reader->pid)
+					: error_failed(
+						  "an lprobe outside this pid namespace is reading it"),
 				"end that command first");
 	tracefs_event_instances(tracefs, probe->group, probe->event, &instances);
 	array_for_each(instance, &instances)

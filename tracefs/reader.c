@@ -62,7 +62,7 @@ static struct error *explain(struct error *err)
 
 static void set_comm(struct event_reader *reader, uint32_t tid, const char *comm)
 {
-	char *copy = comm ? xstrndup(comm, COMM_SIZE) : NULL;
+	char *copy = comm && tid ? xstrndup(comm, COMM_SIZE) : NULL;
 	void **slot = map_slot(&reader->comms, &tid, sizeof(tid));
 
 	free(*slot);
@@ -187,6 +187,23 @@ static void keep_record(const struct perf_event_header *record, void *context)
 					     xmemdup(record, record->size) });
 }
 
+/* perf numbers tasks in our pid namespace, and gives 0 for the idle ones and for those outside. */
+static void name_task(const struct event_reader *reader, struct hit *hit)
+{
+	struct {
+		uint16_t type;
+		uint8_t flags, preempt_count;
+		uint32_t global_tid;
+	} common;
+
+	memcpy(&common, hit->record, sizeof(common));
+	hit->is_outside = !hit->tid && common.global_tid;
+	if (hit->tid)
+		hit->comm = map_get(&reader->comms, &hit->tid, sizeof(hit->tid));
+	else if (!hit->is_outside)
+		hit->comm = "swapper";
+}
+
 static void deliver(struct event_reader *reader, const struct perf_event_header *record,
 		    hit_handler *handle, void *context)
 {
@@ -205,7 +222,7 @@ static void deliver(struct event_reader *reader, const struct perf_event_header 
 	hit.record = (const uint32_t *)rest + 1;
 	hit.event =
 		map_get(&reader->events, hit.record, sizeof(uint16_t)); /* it starts with its id */
-	hit.comm = hit.tid ? map_get(&reader->comms, &hit.tid, sizeof(hit.tid)) : "swapper";
+	name_task(reader, &hit);
 	reader->samples++;
 	if (hit.event)
 		handle(&hit, context);

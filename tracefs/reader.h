@@ -15,6 +15,7 @@ struct hit {
 	void *event;	  /* as given to event_reader_add() */
 	uint64_t time_ns; /* CLOCK_MONOTONIC */
 	uint32_t cpu, pid, tid;
+	bool is_outside;  /* our pid namespace: then it has no ids and no name */
 	const char *comm; /* NULL if unknown */
 	const void *record;
 	size_t record_size;
