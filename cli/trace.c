@@ -102,6 +102,9 @@ static struct error *make_plan(struct tracing *tracing, const struct args *args,
 	struct error *err;
 
 	TRY(dynamic_check(tracing->tracefs, probe_kind_from_args(args)));
+	/* A wait for another command is told at once. lease_new() deals with any failure. */
+	error_ignore(lease_sweep(tracing->tracefs));
+	TRY(interrupt_check());
 	interrupt_allow();
 	err = target_from_args(args, NEED_RUNNING, &tracing->target)
 		      ?: plan_specs(plan, args, tracing->target, specs);

@@ -15,7 +15,7 @@
 
 #define NOTES_FOLDER "/run/lprobe"
 #define NOTES_SIZE_LIMIT (256UL << 20)
-#define SILENT_WAIT_NS NS_PER_S
+#define SILENT_WAIT_NS (500 * NS_PER_MS)
 #define LOCK_POLL_US 20000
 
 static uint64_t wait_limit_ns = UINT64_MAX;
@@ -92,8 +92,10 @@ struct error *notes_lock(struct notes *notes)
 			log_note("Waiting for %s, which holds the lock on " NOTES_FOLDER ".",
 				 holder);
 		}
-		if (waited_ns >= wait_limit_ns)
+		if (waited_ns >= wait_limit_ns) {
+			wait_limit_ns = 0;
 			return error_errno(ETIMEDOUT, "cannot lock " NOTES_FOLDER);
+		}
 		usleep(LOCK_POLL_US);
 	}
 	return NULL;

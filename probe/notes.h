@@ -17,7 +17,7 @@ struct notes {
 struct error *notes_open(struct notes *notes, bool create);
 /* Waits for other commands, and says so, until a signal. Closing unlocks, and so does dying. */
 struct error *notes_lock(struct notes *notes);
-/* From now on such a wait fails with ETIMEDOUT after so long. */
+/* From now on such a wait fails with ETIMEDOUT after so long, and later ones at once. */
 void notes_limit_wait(uint64_t ns);
 void notes_close(struct notes *notes);
 
