@@ -6,6 +6,7 @@
 
 #include "probe/describe.h"
 #include "probe/fetch.h"
+#include "probe/once.h"
 #include "symbols/layout.h"
 
 /* A return probe misses calls beyond its slots. They cost memory, so many probes get fewer each. */
@@ -30,6 +31,7 @@ void plan_free(struct plan *plan)
 	probe_list_free(&plan->replaced);
 	strings_free(&plan->remarks);
 	map_free_values(&plan->first_bundles);
+	map_free(&plan->locations);
 }
 
 char *event_name_from(const char *text, const char *suffix)
@@ -93,6 +95,14 @@ static bool must_be_alone(const struct probe *probe)
 	return !probe->location || str_starts(probe->location, "0x");
 }
 
+/* Two calls of an inlined function can start at one instruction, but an event has a place once. */
+static bool has_room_for(struct plan *plan, size_t bundle, const struct probe *probe)
+{
+	_free_ char *key = xasprintf("%zu %s", bundle, probe->location ?: "");
+
+	return map_add(&plan->locations, key, strlen(key));
+}
+
 void plan_add_probe(struct plan *plan, const char *group, const char *name, bool named_by_user,
 		    struct probe *probe)
 {
@@ -105,7 +115,7 @@ void plan_add_probe(struct plan *plan, const char *group, const char *name, bool
 
 		if (str_equal(other->name, valid) && str_equal(other->fields, fields) &&
 		    other->probes.items[0].is_return == probe->is_return && !must_be_alone(probe) &&
-		    !must_be_alone(&other->probes.items[0]))
+		    !must_be_alone(&other->probes.items[0]) && has_room_for(plan, i, probe))
 			bundle = other;
 	}
 	if (!bundle)
@@ -117,6 +127,8 @@ void plan_add_probe(struct plan *plan, const char *group, const char *name, bool
 							    .overflow = *first,
 							    .request = plan->requests,
 						    });
+	if (!bundle->probes.count)
+		has_room_for(plan, plan->bundles.count - 1, probe);
 	if (!*first)
 		*first = xmemdup(&(size_t){ plan->bundles.count - 1 }, sizeof(size_t));
 	array_push(&bundle->probes, probe_take(probe));
@@ -192,7 +204,10 @@ static struct error *add_arguments(struct request *request, const struct place *
 
 	for (size_t i = 0; i < request->spec->arguments.count; i++) {
 		const struct argument *argument = &request->spec->arguments.items[i];
-		struct error *err = fetcher_add(&fetcher, argument);
+		struct error *err = place->unreadable && argument->kind != ARGUMENT_RAW
+					    ? error_failed("%s cannot be read: %s", argument->text,
+							   place->unreadable)
+					    : fetcher_add(&fetcher, argument);
 
 		request->available[i] |= !err;
 		if (err) {
@@ -298,6 +313,27 @@ static void remark_on_images(struct plan *plan, const struct request *request)
 	}
 }
 
+/* A unit whose .dwo is missing may have inlined copies that were not found. */
+static void skip_missing_units(const struct request *request)
+{
+	const struct spec *spec = request->spec;
+	_cleanup_(map_free) struct map seen = {};
+
+	if (spec->has_offset || spec->provider || spec->is_return)
+		return;
+	array_for_each(place, &request->places) {
+		struct debuginfo *info = image_debuginfo(place->image);
+		const char *reason;
+		struct place first;
+		struct site site;
+
+		if (info && map_add(&seen, &info, sizeof(struct debuginfo *)) &&
+		    debuginfo_missing_unit(info, &site, &reason) &&
+		    place_at(place->image, site, &first))
+			plan_skip(request->plan, &first, reason);
+	}
+}
+
 /*
  * A .part only continues a call, unless none of its heads can be probed: those may all be in init
  * code, or for a return probe be inlined.
@@ -336,6 +372,9 @@ static struct error *plan_request(struct request *request)
 	const struct lookup lookup = { spec, false, plan->limit ?: PLACE_LIMIT };
 
 	TRY(target_find(request->target, &lookup, &request->places));
+	places_hit_once(spec, &request->places, &plan->remarks);
+	if (request->places.count > lookup.limit)
+		return too_many_places(lookup.limit);
 	plan_begin_request(plan);
 	TRY(plan_places(request));
 	if (!request->planned)
@@ -344,6 +383,7 @@ static struct error *plan_request(struct request *request)
 		if (!request->available[i])
 			return take(request->missing[i]);
 	remark_on_images(plan, request);
+	skip_missing_units(request);
 	return NULL;
 }
 

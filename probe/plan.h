@@ -37,6 +37,7 @@ struct plan {
 	size_t limit;		    /* of one SPEC's places; 0 for PLACE_LIMIT */
 	size_t requests;
 	struct map first_bundles; /* of the current request, by name */
+	struct map locations;	  /* that each bundle has */
 };
 
 void plan_free(struct plan *plan);

@@ -90,6 +90,7 @@ static struct error *places_of_rust_function(struct image *image, struct functio
 	name_pattern_init(&search.pattern, query.name, false);
 	search.pattern.loose = true;
 	query.name = glob = xasprintf("%s*", search.pattern.identifier);
+	query.by_glob = search.pattern.is_glob;
 	query.rule = &(struct name_rule){ match_symbol, match_copy, &search };
 	return places_of_function(image, &query, places);
 }

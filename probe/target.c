@@ -54,6 +54,7 @@ static struct error *place_at_offset(const struct place *entry, uint64_t offset,
 	error_ignore(err);
 	place.continues = false;
 	place_move(&place, site_add(symbol->site, offset));
+	place.by_offset = true;
 	array_push(places, place);
 	return NULL;
 }

@@ -158,6 +158,7 @@ static struct error *find_in_binary(struct binary *binary, const struct lookup *
 	name_pattern_init(&naming.pattern, naming.name, binary->is_go);
 	naming.pattern.loose = loose;
 	query.name = glob = die_glob(&naming);
+	query.by_glob = naming.pattern.is_glob;
 	note_exports(&naming);
 	TRY(places_of_function(binary->image, &query, places));
 	for (size_t i = first; *naming.suffix && i < places->count; i++)
@@ -375,7 +376,8 @@ static void add_distinct(struct target *target, const struct lookup *lookup,
 	_cleanup_(map_free) struct map seen = {};
 
 	array_for_each(place, found) {
-		uint64_t key[] = { (uintptr_t)place->site.section, place->site.offset, 0 };
+		uint64_t key[] = { (uintptr_t)place->site.section, place->site.offset, 0,
+				   place->inlined ? (uintptr_t)place->scope.addr : 0 };
 
 		name_place(user_binary_of(target, place->image), lookup, place);
 		key[2] = hash_bytes(place->function, strlen(place->function)) + !place->unwanted;

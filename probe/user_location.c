@@ -105,12 +105,17 @@ static bool note_exits(const struct place *place, struct probe *probe)
 	return true;
 }
 
-static void settle_entry(struct target *target, const struct binary *binary,
-			 const struct place *place, struct probe *probe)
+static struct error *settle_entry(struct target *target, const struct binary *binary,
+				  const struct place *place, struct probe *probe)
 {
-	if (place->symbol->size && code_has_jump_to(place->image, place->symbol, probe->offset)) {
-		user_note(target, "%s jumps back to its first instruction: each pass is a hit.",
-			  place->function);
+	if (code_has_jump_to(place->image, place->symbol, probe->offset)) {
+		if (!place->by_offset)
+			return error_hint(
+				error_failed(
+					"%s jumps back to its first instruction, so its calls cannot be told from the passes of its loop",
+					place->function),
+				"%s+0 is hit by each pass; a line after the loop, once a call",
+				place->symbol->name);
 		probe->call_entry = false;
 	}
 	if (probe->is_return && binary->throws)
@@ -120,6 +125,7 @@ static void settle_entry(struct target *target, const struct binary *binary,
 	if (probe->call_entry)
 		probe->call_entry = !error_ignore(return_refusal(binary, place)) &&
 				    (!binary->throws || note_exits(place, probe));
+	return NULL;
 }
 
 struct error *user_locate(struct target *target, const struct place *place, struct probe *probe,
@@ -137,7 +143,5 @@ struct error *user_locate(struct target *target, const struct place *place, stru
 	reach->by_own_name = true;
 	if (user_marker_at(binary, place))
 		return user_locate_marker(target, place, probe, reach);
-	if (place_is_call_entry(place))
-		settle_entry(target, binary, place, probe);
-	return NULL;
+	return place_is_call_entry(place) ? settle_entry(target, binary, place, probe) : NULL;
 }

@@ -7,9 +7,6 @@
 #include "symbols/insn.h"
 #include "symbols/unwind.h"
 
-/* A landing pad, ftrace's call, a frame pointer's push and pop, and the jump. */
-#define THUNK_SIZE_LIMIT 24
-
 static void note_jump(void *context, struct site from, struct site to)
 {
 	struct image *image = context;
@@ -106,33 +103,12 @@ struct error *call_entry_check(struct image *image, const struct symbol *symbol)
 	return NULL;
 }
 
-bool call_entry_is_in_loop(struct image *image, const struct symbol *symbol, struct site site)
-{
-	_cleanup_(function_freep) struct function *function = NULL;
-	const struct basic_block *block;
-	const struct insn *insn;
-
-	if (error_ignore(function_read(image, symbol, &function)))
-		return false;
-	insn = function_insn_at(function, site);
-	block = insn ? function_block_of(function, insn) : NULL;
-	if (!block)
-		return false;
-	array_for_each(before, &block->predecessors)
-		if (!function->blocks.items[*before].guessed &&
-		    function_jump_target(function,
-					 block_last(function, &function->blocks.items[*before])) ==
-			    block_first(function, block))
-			return true;
-	return false;
-}
-
 bool symbol_only_jumps(struct image *image, const struct symbol *symbol, struct site *target)
 {
 	struct decoder *decoder = NULL;
 	struct insn insn;
 
-	if (symbol->size > THUNK_SIZE_LIMIT || error_ignore(image_decoder(image, &decoder)))
+	if (error_ignore(image_decoder(image, &decoder)))
 		return false;
 	for (struct site at = symbol->site;
 	     symbol_covers(symbol, at) && decoder_read(decoder, at, &insn); at = insn_end(&insn)) {

@@ -8,8 +8,5 @@
  * must show that it may. The kernel's, which not every kernel has, must not show that it may not.
  */
 struct error *call_entry_check(struct image *image, const struct symbol *symbol);
-/* Whether the function itself jumps to @site, which is at its start, so that a call passes twice.
- */
-bool call_entry_is_in_loop(struct image *image, const struct symbol *symbol, struct site site);
 /* Whether all that @symbol does is to jump to another function, and where. */
 bool symbol_only_jumps(struct image *image, const struct symbol *symbol, struct site *target);

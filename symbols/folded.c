@@ -10,6 +10,8 @@
 
 /* After this many searches, reading every unit once costs less than skimming for more. */
 #define SEARCHES_BEFORE_READING_ALL 8
+/* A landing pad, ftrace's call, a frame pointer's push and pop, and the jump. */
+#define THUNK_SIZE_LIMIT 24
 
 struct folding {
 	struct map definitions; /* a symbol's name, to the struct die_list that may define it */
@@ -176,7 +178,8 @@ static const struct symbol_list *thunks_to(struct image *image, struct site site
 		const struct symbol *symbol = &image_symbol_array(image)->items[i];
 		struct symbol_list **thunks;
 
-		if (symbol->kind != SYMBOL_FUNCTION || !symbol_only_jumps(image, symbol, &target))
+		if (symbol->kind != SYMBOL_FUNCTION || symbol->size > THUNK_SIZE_LIMIT ||
+		    !symbol_only_jumps(image, symbol, &target))
 			continue;
 		thunks = (struct symbol_list **)map_slot(&folding->thunks, &target, sizeof(target));
 		*thunks = *thunks ?: xcalloc(1, sizeof(**thunks));
@@ -320,21 +323,55 @@ bool folded_function_inlines(struct image *image, const struct symbol *symbol, c
 	       inlines(&definition, name, DIE_DEPTH_LIMIT);
 }
 
-const struct symbol *folded_symbol_of(struct image *image, Dwarf_Die *function)
+static bool same_position(struct debuginfo *info, Dwarf_Die *a, Dwarf_Die *b)
 {
-	const char *name = die_symbol_name(function);
+	return die_number(a, DW_AT_decl_line, 0) == die_number(b, DW_AT_decl_line, 0) &&
+	       debuginfo_die_file(info, a, DW_AT_decl_file) ==
+		       debuginfo_die_file(info, b, DW_AT_decl_file);
+}
+
+bool folded_from_same_source(struct image *image, const struct symbol *symbol)
+{
+	const struct die_list *dies;
+	Dwarf_Die body;
+
+	if (!function_die_at(image, symbol->site, &body))
+		return false;
+	dies = definitions_of(image, symbol, &body);
+	for (size_t i = 0; dies && i < dies->count; i++)
+		if (!has_other_code(image_debuginfo(image), &dies->items[i], symbol) &&
+		    !same_position(image_debuginfo(image), &dies->items[i], &body))
+			return false;
+	return dies;
+}
+
+bool folded_definition(struct image *image, const struct symbol *symbol, Dwarf_Die *definition)
+{
+	_array_ struct symbol_list unlike = {};
+	Dwarf_Die body;
+
+	add_unlike(image, symbol, &unlike);
+	return unlike.count && function_die_at(image, symbol->site, &body) &&
+	       !die_is_named_like(&body, symbol->name) &&
+	       find_definition(image, symbol, &body, definition) &&
+	       die_origin(definition).addr != die_origin(&body).addr;
+}
+
+const struct symbol *folded_host_of(struct image *image, Dwarf_Die *function, const char *name)
+{
 	_array_ struct symbol_list named = {};
 	Dwarf_Die body;
 
-	if (name)
-		image_symbols_of_family(image, name, &named);
+	if (die_symbol_name(function))
+		image_symbols_of_family(image, die_symbol_name(function), &named);
 	array_for_each(symbol, &named) {
 		_array_ struct symbol_list unlike = {};
 
 		add_unlike(image, *symbol, &unlike);
 		/* Each unit has a copy of an inline function, of which the linker keeps one. */
 		if (unlike.count && function_die_at(image, (*symbol)->site, &body) &&
-		    !str_equal(die_symbol_name(&body), name))
+		    !die_is_named_like(&body, (*symbol)->name) &&
+		    !inlines(&body, name, DIE_DEPTH_LIMIT))
 			return *symbol;
 	}
 	return NULL;

@@ -15,7 +15,14 @@ void perhaps_folded_with(struct image *image, const struct symbol *symbol,
 			 struct symbol_list *others);
 /* Whether the debug data shows that a folded function has an inlined copy of a function @name. */
 bool folded_function_inlines(struct image *image, const struct symbol *symbol, const char *name);
-/* The symbol of a function whose DIE the linker discarded, if it lives on in another's code. */
-const struct symbol *folded_symbol_of(struct image *image, Dwarf_Die *function);
+/* Whether a folded function is defined at the same place in the source as the code's DIE says. */
+bool folded_from_same_source(struct image *image, const struct symbol *symbol);
+/* The DIE of a folded function, if its code is described by that of another. */
+bool folded_definition(struct image *image, const struct symbol *symbol, Dwarf_Die *definition);
+/*
+ * The symbol of a function whose DIE the linker discarded, if it lives on in the code of another
+ * that has no inlined copy of @name.
+ */
+const struct symbol *folded_host_of(struct image *image, Dwarf_Die *function, const char *name);
 
 void folding_free(struct image *image);

@@ -242,6 +242,14 @@ bool function_exits_at(const struct function *function, const struct insn *insn)
 	return block->exits && insn == block_last(function, block);
 }
 
+bool function_leads_to(const struct function *function, struct site target)
+{
+	array_for_each(insn, &function->insns)
+		if (insn->flow != FLOW_NEXT && site_equal(insn->target, target))
+			return true;
+	return false;
+}
+
 static bool is_named_as_never_returning(const char *name)
 {
 	static const char *const names[] = {

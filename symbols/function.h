@@ -56,6 +56,8 @@ const struct basic_block *function_block_of(const struct function *function,
 const struct insn *function_jump_target(const struct function *function, const struct insn *insn);
 /* Whether it returns or is a tail call, which may be conditional. */
 bool function_exits_at(const struct function *function, const struct insn *insn);
+/* Whether it calls or jumps to @target directly. */
+bool function_leads_to(const struct function *function, struct site target);
 
 static inline const struct insn *block_first(const struct function *function,
 					     const struct basic_block *block)

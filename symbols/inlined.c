@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "symbols/skim.h"
+#include "symbols/source_name.h"
 
 /* After this many searches, reading every unit once costs less than skimming for more. */
 #define SEARCHES_BEFORE_READING_ALL 48
@@ -41,21 +42,36 @@ static bool matches(const struct walk *walk, const char *name)
 							 : str_equal(walk->pattern, name)));
 }
 
-static void walk_children(struct walk *walk, Dwarf_Die *parent, Dwarf_Die *function, int depth)
+static bool is_renamed(Dwarf_Die *function)
+{
+	bool has_code =
+		dwarf_hasattr(function, DW_AT_low_pc) || dwarf_hasattr(function, DW_AT_ranges);
+	const char *symbol = has_code ? die_symbol_name(function) : NULL;
+
+	return symbol && !str_starts(symbol, "_Z") && !str_starts(symbol, "_R") &&
+	       !str_equal(symbol, dwarf_diename(function));
+}
+
+static void walk_children(struct walk *walk, Dwarf_Die *parent, Dwarf_Die *function,
+			  Dwarf_Die *host, int depth)
 {
 	die_for_each_child(child, parent) {
 		int tag = dwarf_tag(&child);
 
 		if (depth > DIE_DEPTH_LIMIT || walk->stopped)
 			return;
-		if (tag == DW_TAG_inlined_subroutine && matches(walk, dwarf_diename(&child)) &&
-		    !is_inlined_part(&child, function))
-			walk->stopped = !walk->visit(&child, walk->context);
+		if (tag == DW_TAG_inlined_subroutine && host &&
+		    matches(walk, dwarf_diename(&child)) && !is_inlined_part(&child, function))
+			walk->stopped = !walk->visit(&child, host, walk->context);
+		if (tag == DW_TAG_subprogram && is_renamed(&child) &&
+		    matches(walk, dwarf_diename(&child)))
+			walk->stopped = !walk->visit(&child, &child, walk->context);
 		if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine)
-			walk_children(walk, &child, &child, depth + 1);
+			walk_children(walk, &child, &child,
+				      tag == DW_TAG_subprogram ? &child : host, depth + 1);
 		else if (tag == DW_TAG_lexical_block ||
 			 (walk->nested && tag != DW_TAG_enumeration_type))
-			walk_children(walk, &child, function, depth + 1);
+			walk_children(walk, &child, function, host, depth + 1);
 	}
 }
 
@@ -63,24 +79,26 @@ static void walk_units(struct walk *walk, const struct die_list *units)
 {
 	array_for_each(unit, units) {
 		walk->nested = unit_nesting(unit) > 1;
-		walk_children(walk, unit, NULL, 0);
+		walk_children(walk, unit, NULL, NULL, 0);
 	}
 }
 
-static bool add_to_index(Dwarf_Die *copy, void *context)
+static bool add_to_index(Dwarf_Die *copy, Dwarf_Die *host, void *context)
 {
 	struct die_list **copies =
 		(struct die_list **)map_slot_string(context, dwarf_diename(copy));
 
 	*copies = *copies ?: xcalloc(1, sizeof(**copies));
 	array_push(*copies, *copy);
+	array_push(*copies, *host);
 	return true;
 }
 
 static void visit_all(struct walk *walk, const struct die_list *copies)
 {
-	for (size_t i = 0; copies && i < copies->count && !walk->stopped; i++)
-		walk->stopped = !walk->visit(&copies->items[i], walk->context);
+	for (size_t i = 0; copies && i < copies->count && !walk->stopped; i += 2)
+		walk->stopped =
+			!walk->visit(&copies->items[i], &copies->items[i + 1], walk->context);
 }
 
 void inlined_find(struct debuginfo *info, const char *pattern, bool plain_walk,

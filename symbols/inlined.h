@@ -5,14 +5,17 @@
 #include "util/map.h"
 
 struct inlined_index {
-	struct map copies; /* a function's name, to its struct die_list */
+	struct map copies; /* a function's name, to a struct die_list: each copy, then its host */
 	size_t searches;
 	bool complete;
 	bool skim_only; /* for the check of the one way against the other */
 };
 
-/* Returns whether to go on. */
-typedef bool inlined_visitor(Dwarf_Die *copy, void *context);
+/*
+ * @copy is an inlined one in the compiled function @host. Or it is @host, if __asm__ gave that a
+ * symbol of another name. Returns whether to go on.
+ */
+typedef bool inlined_visitor(Dwarf_Die *copy, Dwarf_Die *host, void *context);
 
 /* Visits the copies of each function that matches the glob. With @plain_walk, nothing is skimmed.
  */

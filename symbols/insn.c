@@ -424,9 +424,10 @@ bool insn_branches_if_above(struct image *image, const struct insn *insn)
 	       decoder_read(decoder, insn->site, &again) && again.detail->id == X86_INS_JA;
 }
 
-bool insn_on_stack(const struct insn *insn)
+bool insn_in_frame(const struct insn *insn, bool has_frame_pointer)
 {
-	return insn->memory.base == register_number(X86_REG_RSP);
+	return insn->memory.base == register_number(X86_REG_RSP) ||
+	       (has_frame_pointer && insn->memory.base == register_number(X86_REG_RBP));
 }
 
 bool insn_only_moves_frame(const struct insn *insn)

@@ -3,9 +3,13 @@
 #include <dwarf.h>
 #include <string.h>
 
+#include "symbols/call_entry.h"
+#include "symbols/folded.h"
+#include "symbols/function.h"
 #include "symbols/image_private.h"
 #include "symbols/inlined.h"
-#include "symbols/insn.h"
+#include "symbols/source_name.h"
+#include "symbols/unwind.h"
 #include "util/map.h"
 
 bool source_file_matches(const char *file, const char *wanted)
@@ -69,6 +73,20 @@ static void describe_by_line(struct debuginfo *info, struct place *place)
 	}
 }
 
+/* A part of a function that has a symbol of its own, whatever the toolchain calls that. */
+static bool is_fragment(struct place *place)
+{
+	struct link_address entry;
+
+	if (place->image->kind == IMAGE_PROGRAM && place->symbol->kind == SYMBOL_FUNCTION &&
+	    frame_state_at(place->image, place->site) == FRAME_OPEN &&
+	    site_link(place->site).value != place->image->file->header.e_entry)
+		return true;
+	return place->scope.addr && dwarf_hasattr(&place->scope, DW_AT_ranges) &&
+	       die_entry(&place->scope, &entry) && entry.value != site_link(place->site).value &&
+	       !die_is_named_like(&place->scope, place->symbol->name);
+}
+
 static void describe_entry(struct place *place)
 {
 	struct debuginfo *info = image_debuginfo(place->image);
@@ -80,6 +98,7 @@ static void describe_entry(struct place *place)
 		describe_declaration(place, &scopes.items[0]);
 	if (info && (!place->file || !place->line))
 		describe_by_line(info, place);
+	place->entry = place->entry && !is_fragment(place);
 }
 
 void place_of_symbol(struct image *image, const struct symbol *symbol, struct place *place)
@@ -98,7 +117,8 @@ void place_move(struct place *place, struct site site)
 	*place = (struct place){ .image = place->image,
 				 .site = site,
 				 .symbol = place->symbol,
-				 .function = place->function };
+				 .function = place->function,
+				 .unreadable = place->unreadable };
 	if (!info)
 		return;
 	describe_by_line(info, place);
@@ -128,6 +148,7 @@ struct finder {
 	struct debuginfo *info;
 	const struct function_query *query;
 	bool is_glob;
+	const struct place *renamed; /* if set, only copies of its function are looked for */
 	struct place_list found;
 };
 
@@ -215,20 +236,50 @@ static void find_symbols_by_name(struct finder *finder)
 	}
 }
 
-static bool add_inlined_copy(Dwarf_Die *copy, void *context)
+static bool is_wanted_origin(const struct finder *finder, Dwarf_Die *copy)
 {
-	struct finder *finder = context;
-	struct place place = { .image = finder->image, .inlined = true, .entry = true };
-	const struct name_rule *rule = finder->query->rule;
+	return !finder->renamed || (dwarf_tag(copy) == DW_TAG_inlined_subroutine &&
+				    die_is_named_like(copy, finder->renamed->symbol->name));
+}
+
+/* The DWARF of a folded function is void, but the calls that were inlined into it still happen. */
+static bool locate_copy(struct finder *finder, Dwarf_Die *copy, Dwarf_Die *host,
+			struct place *place)
+{
 	struct link_address entry;
 
-	if (!die_entry(copy, &entry) || !image_site_at(finder->image, entry, &place.site))
-		return true;
+	if (debuginfo_is_discarded(finder->info, host)) {
+		place->symbol = copy->addr == host->addr
+					? NULL
+					: folded_host_of(finder->image, host, dwarf_diename(copy));
+		place->site = place->symbol ? place->symbol->site : place->site;
+		place->unwanted =
+			"it is inlined into a function that was folded with another into one body";
+		return place->symbol;
+	}
+	if (!die_entry(copy, &entry) || !image_site_at(finder->image, entry, &place->site))
+		return false;
 	/* Without a symbol it is dead code, such as a weak function that was overridden. */
-	place.symbol = image_symbol_at(finder->image, place.site);
-	if (!place.symbol || !symbol_is_code(place.symbol))
+	place->symbol = image_symbol_at(finder->image, place->site);
+	return place->symbol && symbol_is_code(place->symbol) &&
+	       (place->inlined || site_equal(place->symbol->site, place->site));
+}
+
+static bool add_copy(Dwarf_Die *copy, Dwarf_Die *host, void *context)
+{
+	struct finder *finder = context;
+	struct place place = { .image = finder->image,
+			       .inlined = copy->addr != host->addr,
+			       .entry = true };
+	const struct name_rule *rule = finder->query->rule;
+
+	if (!is_wanted_origin(finder, copy) || !locate_copy(finder, copy, host, &place))
 		return true;
-	place.function = rule ? rule->inlined_copy(rule->context, copy) : dwarf_diename(copy);
+	if (finder->renamed)
+		place.function = finder->renamed->function;
+	else
+		place.function =
+			rule ? rule->inlined_copy(rule->context, copy) : dwarf_diename(copy);
 	if (!place.function)
 		return true;
 	place.view = die_number(copy, DW_AT_GNU_entry_view, 0);
@@ -237,36 +288,35 @@ static bool add_inlined_copy(Dwarf_Die *copy, void *context)
 	return !is_over_limit(finder);
 }
 
-static bool branches_to(struct decoder *decoder, const struct symbol *from, const struct symbol *to)
+/* The name that __asm__ gave a function means its inlined copies too. */
+static void add_copies_of_renamed(struct finder *finder)
 {
-	struct insn insn;
+	for (size_t i = 0, count = finder->found.count; i < count; i++) {
+		struct place place = finder->found.items[i];
+		const char *name =
+			place.inlined || !place.scope.addr ? NULL : dwarf_diename(&place.scope);
 
-	for (uint64_t at = 0; at < from->size; at += insn.size) {
-		if (!decoder_read(decoder, site_add(from->site, at), &insn))
-			return true;
-		if (insn.flow != FLOW_NEXT && site_equal(insn.target, to->site))
-			return true;
+		if (!name || str_equal(name, place.function) ||
+		    !str_equal(die_symbol_name(&place.scope), place.function) ||
+		    !die_is_named_like(&place.scope, place.symbol->name))
+			continue;
+		finder->renamed = &place;
+		inlined_find(finder->info, name, finder->query->plain_walk, add_copy, finder);
+		finder->renamed = NULL;
 	}
-	return !from->size; /* when the code cannot be read, the usual case is assumed */
 }
 
 /* Whether a call that reaches @part has already passed @head. */
-static bool leads_to(struct decoder *decoder, const struct place *head, const struct place *part)
+static bool leads_to(const struct place *head, const struct place *part)
 {
-	_array_ struct symbol_list cold = {};
-	_free_ char *cold_name = NULL;
+	_cleanup_(function_freep) struct function *function = NULL;
 	Dwarf_Die a = head->scope, b = part->scope;
 
 	if (a.addr && b.addr)
 		return die_origin(&a).addr == die_origin(&b).addr;
-	if (head->inlined || !decoder || branches_to(decoder, head->symbol, part->symbol))
-		return true;
-	cold_name = xasprintf("%s.cold", head->symbol->name);
-	image_symbols_of_family(head->image, cold_name, &cold);
-	array_for_each(piece, &cold)
-		if (branches_to(decoder, *piece, part->symbol))
-			return true;
-	return false;
+	/* When the code cannot be read, the usual case is assumed. */
+	return head->inlined || error_ignore(function_read(head->image, head->symbol, &function)) ||
+	       !function->complete || function_leads_to(function, part->symbol->site);
 }
 
 static bool is_part(const struct place *place)
@@ -278,7 +328,6 @@ static bool is_part(const struct place *place)
 /* The places of one name are adjacent. */
 static void mark_parts(struct finder *finder)
 {
-	_cleanup_(decoder_freep) struct decoder *decoder = NULL;
 	const struct place *first = finder->found.items, *end = first + finder->found.count;
 
 	array_for_each(part, &finder->found) {
@@ -286,12 +335,10 @@ static void mark_parts(struct finder *finder)
 			first = part;
 		if (!is_part(part))
 			continue;
-		if (!decoder && !part->scope.addr)
-			error_ignore(decoder_new(finder->image, &decoder));
 		for (const struct place *head = first;
 		     head < end && !part->continues && str_equal(head->function, part->function);
 		     head++)
-			if (!is_part(head) && leads_to(decoder, head, part))
+			if (!is_part(head) && leads_to(head, part))
 				part->continues = true;
 	}
 }
@@ -340,6 +387,46 @@ static bool is_in_file(const struct finder *finder, struct place *place)
 	return !place->file && source_file_matches(place->symbol->unit, path_base(wanted));
 }
 
+/* With -fsanitize=cfi-icall, FUNC or FUNC.cfi_jt is only a slot of a table of jumps. */
+static bool is_cfi_slot(const struct place *place)
+{
+	_array_ struct symbol_list family = {};
+	struct site target;
+
+	if (str_ends(place->symbol->name, ".cfi_jt"))
+		return true;
+	image_symbols_of_family(place->image, place->symbol->name, &family);
+	array_for_each(member, &family)
+		if (str_equal((*member)->name + strlen(place->symbol->name), ".cfi") &&
+		    symbol_only_jumps(place->image, place->symbol, &target))
+			return true;
+	return false;
+}
+
+static void describe_symbol(const struct finder *finder, struct place *place)
+{
+	Dwarf_Die own;
+
+	describe_entry(place);
+	if (finder->query->symbols_only || !place->scope.addr ||
+	    !folded_definition(finder->image, place->symbol, &own))
+		return;
+	describe_declaration(place, &own);
+	place->scope = (Dwarf_Die){};
+	place->unreadable =
+		"the debug data describes another function that was folded into that body";
+}
+
+/* Only its very name asks for a symbol at which no call starts. */
+static bool is_wanted(const struct finder *finder, const struct place *place)
+{
+	if (place->inlined)
+		return true;
+	if (!place->entry)
+		return !finder->is_glob;
+	return !is_cfi_slot(place) || str_ends(finder->query->name, ".cfi_jt");
+}
+
 struct error *too_many_places(size_t limit)
 {
 	return error_hint(error_failed("it has more places than the limit of %zu", limit),
@@ -351,7 +438,9 @@ struct error *places_of_function(struct image *image, const struct function_quer
 {
 	_cleanup_(finder_free) struct finder finder = { .image = image,
 							.query = query,
-							.is_glob = is_glob(query->name) };
+							.is_glob = query->rule
+									   ? query->by_glob
+									   : is_glob(query->name) };
 	_cleanup_(map_free) struct map seen = {};
 
 	if (query->rule)
@@ -359,8 +448,7 @@ struct error *places_of_function(struct image *image, const struct function_quer
 	/* Otherwise the DWARF comes first, while vmlinux's symbols may still be loading. */
 	finder.info = image_debuginfo(image);
 	if (finder.info && !query->symbols_only)
-		inlined_find(finder.info, query->name, query->plain_walk, add_inlined_copy,
-			     &finder);
+		inlined_find(finder.info, query->name, query->plain_walk, add_copy, &finder);
 	if (!query->rule && finder.is_glob)
 		find_symbols_by_glob(&finder);
 	else if (!query->rule)
@@ -368,14 +456,19 @@ struct error *places_of_function(struct image *image, const struct function_quer
 	if (is_over_limit(&finder))
 		return too_many_places(query->limit);
 	array_for_each(place, &finder.found)
-		if (finder.info && !place->inlined)
-			describe_entry(place);
+		if (!place->inlined)
+			describe_symbol(&finder, place);
+	if (finder.info && !query->symbols_only && !finder.is_glob)
+		add_copies_of_renamed(&finder);
 	array_sort(&finder.found, compare_places);
 	mark_parts(&finder);
 	array_for_each(place, &finder.found) {
 		uint64_t key[] = { site_link(place->site).value,
-				   hash_bytes(place->function, strlen(place->function)) };
+				   hash_bytes(place->function, strlen(place->function)),
+				   place->inlined ? (uintptr_t)place->scope.addr : 0 };
 
+		if (!is_wanted(&finder, place))
+			continue;
 		if (query->file)
 			TRY(check_file_is_known(&finder, place));
 		if ((!query->file || is_in_file(&finder, place)) &&

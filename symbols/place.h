@@ -14,11 +14,13 @@ struct place {
 	int function_line;	     /* for the place of a line: where its function starts */
 	unsigned int view; /* which of the source positions at this site; 0 is the first */
 	bool inlined;
-	bool entry;	      /* of the function, or of an inlined copy */
-	Dwarf_Die scope;      /* this copy of the function; .addr is NULL if unknown */
-	bool continues;	      /* a .part, which a call reaches through one of the other places */
-	bool in_every_twin;   /* so it does not matter which of them this one is */
-	const char *unwanted; /* why a probe here would be wrong; or NULL */
+	bool entry;		/* of the function, or of an inlined copy */
+	Dwarf_Die scope;	/* this copy of the function; .addr is NULL if unknown */
+	bool continues;		/* a .part, which a call reaches through one of the other places */
+	bool in_every_twin;	/* so it does not matter which of them this one is */
+	const char *unwanted;	/* why a probe here would be wrong; or NULL */
+	const char *unreadable; /* why no variable can be trusted here; or NULL */
+	bool by_offset;		/* the user named this very instruction */
 };
 
 struct place_list {
@@ -40,6 +42,7 @@ struct function_query {
 	bool plain_walk;   /* read every unit: slow, and a check on the fast search */
 	/* If set, it decides what matches, and @name only narrows the inlined copies down. */
 	const struct name_rule *rule;
+	bool by_glob; /* the rule matches one */
 };
 
 /*

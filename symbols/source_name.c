@@ -139,6 +139,14 @@ const char *die_symbol_name(Dwarf_Die *function)
 	return linkage_name(function) ?: dwarf_diename(function);
 }
 
+bool die_is_named_like(Dwarf_Die *function, const char *symbol)
+{
+	const char *name = die_symbol_name(function);
+	size_t length = symbol_base_length(symbol);
+
+	return name && symbol_base_length(name) == length && !strncmp(name, symbol, length);
+}
+
 char *die_source_name(Dwarf_Die *function)
 {
 	const char *plain = dwarf_diename(function), *linked = linkage_name(function);

@@ -11,6 +11,8 @@ char *symbol_source_name(const char *symbol);
 char *die_source_name(Dwarf_Die *function);
 /* What the symbol of a function's DIE is called, but for suffixes; or NULL. */
 const char *die_symbol_name(Dwarf_Die *function);
+/* Whether that is @symbol, if the suffixes of both are left out. */
+bool die_is_named_like(Dwarf_Die *function, const char *symbol);
 /* The length of a name without its signature. */
 size_t name_without_signature(const char *name);
 /* One spelling for what can be written in several ways. The caller frees it. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "symbols/function.h"
 #include "symbols/insn.h"
 #include "symbols/program.h"
 
@@ -184,26 +185,30 @@ uint64_t code_after_stack_check(struct image *image, const struct symbol *functi
 	return after;
 }
 
-static bool refers_to(struct image *image, const struct symbol *function, struct site target,
-		      bool with_calls)
+bool code_has_jump_to(struct image *image, const struct symbol *symbol, uint64_t offset)
 {
-	_cursor_ struct cursor cursor = cursor_at(image, function, 0);
+	_cleanup_(function_freep) struct function *function = NULL;
+	const struct basic_block *block;
+	const struct insn *insn;
 
-	while (advance(&cursor))
-		if ((is_jump(&cursor.insn) || (with_calls && cursor.insn.flow == FLOW_CALL)) &&
-		    site_equal(cursor.insn.target, target))
+	if (error_ignore(function_read(image, symbol, &function)))
+		return false;
+	insn = function_insn_at(function, site_add(symbol->site, offset));
+	block = insn ? function_block_of(function, insn) : NULL;
+	if (!block || insn != block_first(function, block))
+		return false;
+	array_for_each(before, &block->predecessors)
+		if (block_last(function, &function->blocks.items[*before]) + 1 != insn)
 			return true;
 	return false;
 }
 
-bool code_has_jump_to(struct image *image, const struct symbol *function, uint64_t offset)
+bool code_leads_to(struct image *image, const struct symbol *symbol, struct site target)
 {
-	return refers_to(image, function, site_add(function->site, offset), false);
-}
+	const struct function *function;
 
-bool code_leads_to(struct image *image, const struct symbol *function, struct site target)
-{
-	return refers_to(image, function, target, true);
+	return !error_ignore(function_decode(image, symbol, &function)) &&
+	       function_leads_to(function, target);
 }
 
 void code_tail_calls(struct image *image, const struct symbol *function,

@@ -20,10 +20,10 @@ struct error *code_find_probeable(struct image *image, const struct symbol *func
 				  uint64_t *offset);
 /* A Go function starts again after its stack has grown. This is where it has got past that. */
 uint64_t code_after_stack_check(struct image *image, const struct symbol *function);
-/* Whether a jump inside @function goes to @offset. */
-bool code_has_jump_to(struct image *image, const struct symbol *function, uint64_t offset);
-/* Whether @function calls or jumps to @target directly. */
-bool code_leads_to(struct image *image, const struct symbol *function, struct site target);
+/* Whether a jump inside the function goes to @offset. */
+bool code_has_jump_to(struct image *image, const struct symbol *symbol, uint64_t offset);
+/* Whether it calls or jumps to @target directly. */
+bool code_leads_to(struct image *image, const struct symbol *symbol, struct site target);
 /* Adds the link address of each place outside @function that it jumps to or through. */
 void code_tail_calls(struct image *image, const struct symbol *function,
 		     struct offset_list *targets);

@@ -1,0 +1,11 @@
+/* From the places that a SPEC names to those where one call is one hit. */
+#pragma once
+
+#include "probe/spec.h"
+#include "symbols/place.h"
+
+/*
+ * Adds the entries of inlined bodies that were duplicated. A place that other functions' calls pass
+ * too becomes unwanted. An offset is left as it is.
+ */
+void places_hit_once(const struct spec *spec, struct place_list *places, struct strings *remarks);
