@@ -209,3 +209,11 @@ hold_lock() {
 	ends_with 0
 	assert_contains "$(<log)" "nothing is reading it"
 }
+
+@test "--user names the lock of a program that ran only on CPUs that came online" {
+	use_cpus 2
+	export -f use_cpus
+	LD_LIBRARY_PATH=$BUILD/fixtures/user lprobe contention --user --type pthread-mutex -o saved.json -- \
+		bash -c 'use_cpus 4; sleep 2; taskset -c 2,3 "$BUILD/fixtures/user/fight" global' >report
+	assert_json saved.json 'any(.locks[]; .name // "" | startswith("cache."))'
+}
