@@ -144,6 +144,7 @@ static struct error *read_event(struct tracing *tracing, const struct probe *pro
 	event->name = xasprintf("%s/%s", is_ours ? PROBE_GROUP : probe->group, probe->event);
 	TRY(record_format_read(tracing->tracefs, probe->group, probe->event, probe->arguments,
 			       probe->signed_fields, &event->format));
+	record_format_mark_text(event->format, probe->text_fields);
 	lease_note_reader(tracing->lease, probe);
 	err = event_reader_add(tracing->reader, record_format_id(event->format), filter, event);
 	if (err && err->code == ERROR_USAGE && probe->family) {
@@ -188,6 +189,8 @@ static struct error *prepare(struct tracing *tracing, const struct args *args)
 		return error_usage("--buffer takes at most %d KiB", 1 << 20);
 	TRY(check_filter(args_value(args, "filter")));
 	TRY(specs_parse(&args->words, &specs));
+	array_for_each(spec, &specs)
+		spec_note_filter(spec, args_value(args, "filter"));
 	tracing->kernel = kernel_new(&paths);
 	TRY(tracefs_open(&tracing->tracefs));
 	if (specs.count)

@@ -24,22 +24,14 @@ struct listing {
 	size_t shown;
 };
 
-/* A struct is not recorded whole, but its members can be if it is anywhere. */
 static struct error *check_readable(struct listing *listing, const struct variable *variable)
 {
 	_cleanup_(fetcher_free) struct fetcher fetcher = { .target = listing->target,
 							   .place = listing->place,
 							   .reach = &listing->reach,
 							   .probe = &listing->probe };
-	struct argument argument = { .text = (char *)variable->name,
-				     .variable = (char *)variable->name };
-	enum type_kind kind = type_kind(type_strip(variable->type));
-	struct location location;
 
-	if (!listing->probe.is_return &&
-	    (kind == TYPE_STRUCT || kind == TYPE_UNION || kind == TYPE_ARRAY))
-		return variable_locate(listing->place, variable, 0, 1, &location);
-	return fetcher_add(&fetcher, &argument);
+	return fetcher_check(&fetcher, variable);
 }
 
 static void show(struct listing *listing, const char *name, struct type type, bool parameter,
@@ -100,7 +92,7 @@ static struct error *show_place(struct listing *listing, bool is_return, struct 
 	show_heading(listing, places);
 	if (is_return && place_result_type(listing->place, &result) &&
 	    type_kind(type_strip(result)) != TYPE_VOID)
-		show(listing, "$retval", result, false, NULL);
+		show(listing, "$retval", result, false, check_readable(listing, NULL));
 	array_for_each(variable, &variables)
 		show(listing, variable->name, variable->type, variable->parameter,
 		     check_readable(listing, variable));

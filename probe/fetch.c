@@ -4,21 +4,11 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "symbols/variable.h"
+#include "probe/value.h"
+#include "symbols/abi.h"
 
-#define REGISTER_AX 0
 #define ARRAY_LENGTH_MAX 64
-
-/* What an argument's steps have come to so far. */
-struct value {
-	struct type type;
-	const struct variable *variable; /* until it is located: @offset is into it */
-	uint64_t offset;
-	struct location location;
-	const char *word; /* "$retval" and the like, in place of the location's register */
-	uint32_t bit_offset, bit_size;
-	char word_text[16];
-};
+#define PARTS_CHECKED 16
 
 void fetcher_free(struct fetcher *fetcher)
 {
@@ -26,166 +16,7 @@ void fetcher_free(struct fetcher *fetcher)
 	strings_free(&fetcher->omitted);
 	text_free(&fetcher->arguments);
 	text_free(&fetcher->signed_fields);
-}
-
-/* A return probe has no registers of the call left; newer kernels save the ones it asks for. */
-static struct error *locate_at_return(const struct fetcher *fetcher, struct value *value)
-{
-	const struct variable *variable = value->variable;
-	struct link_address unused;
-	Dwarf_Die die = variable->die;
-
-	if (!variable->parameter && die.addr && die_static_address(&die, &unused))
-		return variable_locate(fetcher->place, variable, value->offset, 1,
-				       &value->location);
-	if (!variable->parameter)
-		return error_failed("%s no longer exists when the function returns",
-				    variable->name);
-	if (!fetcher->reach->arguments_at_return)
-		return error_hint(
-			error_failed("a return probe cannot read %s here", variable->name),
-			"kprobes can from Linux 6.9 on; or read it with a probe at the entry");
-	if (variable->word < 0)
-		return error_failed("where %s was passed is not certain", variable->name);
-	snprintf(value->word_text, sizeof(value->word_text), "$arg%d", variable->word + 1);
-	value->word = value->word_text;
-	value->location = (struct location){ .shift = value->offset * 8 };
-	return NULL;
-}
-
-/* Finds @size bytes at the current offset. That waits until now, since a struct can be in pieces.
- */
-static struct error *locate(const struct fetcher *fetcher, struct value *value, uint64_t size)
-{
-	if (value->variable && fetcher->probe->is_return)
-		TRY(locate_at_return(fetcher, value));
-	else if (value->variable)
-		TRY(variable_locate(fetcher->place, value->variable, value->offset, size,
-				    &value->location));
-	else if (value->location.in_memory)
-		value->location.addend += (int64_t)value->offset;
-	else
-		value->location.shift += value->offset * 8;
-	value->variable = NULL;
-	value->offset = 0;
-	return NULL;
-}
-
-static struct error *push_load(struct location *location)
-{
-	if (location->load_count == LOCATION_MAX_LOADS)
-		return error_failed("it follows more than %d pointers", LOCATION_MAX_LOADS);
-	location->loads[location->load_count++] = location->addend;
-	location->addend = 0;
-	return NULL;
-}
-
-static struct error *dereference(const struct fetcher *fetcher, struct value *value)
-{
-	TRY(locate(fetcher, value, sizeof(uint64_t)));
-	if (value->location.in_memory)
-		TRY(push_load(&value->location));
-	value->location.in_memory = true;
-	value->type = type_target(type_strip(value->type));
-	return NULL;
-}
-
-static struct error *no_such_member(struct type type, const char *name)
-{
-	_free_ char *described = type_format(type), *nearest = NULL;
-	_array_ struct member_list members = {};
-	struct suggestions near = { .typed = name };
-	struct error *err;
-
-	if (type_is_incomplete(type))
-		return error_failed("%s is only declared here, so its members are not known",
-				    described);
-	type_members(type, &members);
-	array_for_each(member, &members)
-		suggestions_offer(&near, member->name ?: "");
-	nearest = suggestions_finish(&near);
-	err = error_failed("%s has no member %s", described, name);
-	return nearest ? error_hint(err, "did you mean %s?", nearest) : err;
-}
-
-static struct error *select_member(const struct fetcher *fetcher, struct value *value,
-				   const char *name)
-{
-	struct member member;
-	uint64_t container;
-
-	value->type = type_complete(fetcher->place->image, value->type);
-	if (!type_find_member(value->type, name, &member))
-		return no_such_member(value->type, name);
-	value->type = member.type;
-	value->bit_size = member.bit_size;
-	container = member.bit_size ? MAX(type_size(member.type), 1) * 8 : 8;
-	/* In a packed struct, a bit field can straddle the units of its type. */
-	if (member.bit_offset % container + member.bit_size > container)
-		container = 8;
-	value->bit_offset = member.bit_offset % container;
-	value->offset += (member.bit_offset - value->bit_offset) / 8;
-	return NULL;
-}
-
-static struct error *take_step(const struct fetcher *fetcher, struct value *value,
-			       const struct step *step)
-{
-	enum type_kind kind = type_kind(type_strip(value->type));
-	_free_ char *described = type_format(value->type);
-	uint64_t length = type_length(value->type);
-
-	if (step->kind == STEP_MEMBER && kind == TYPE_POINTER)
-		return error_failed("%s is a pointer: write ->%s", described, step->member);
-	if (step->kind != STEP_MEMBER && kind == TYPE_POINTER)
-		TRY(dereference(fetcher, value));
-	else if (step->kind != STEP_MEMBER && kind == TYPE_ARRAY)
-		value->type = type_target(type_strip(value->type));
-	else if (step->kind != STEP_MEMBER)
-		return error_failed("%s is no pointer or array%s%s", described,
-				    step->member ? ": write ." : "", step->member ?: "");
-	if (step->kind != STEP_INDEX)
-		return select_member(fetcher, value, step->member);
-	if (kind == TYPE_ARRAY &&
-	    (step->index < 0 || (length > 1 && (uint64_t)step->index >= length)))
-		return error_failed("index %" PRId64 " is outside %s", step->index, described);
-	value->type = type_complete(fetcher->place->image, value->type);
-	if (step->index && !type_size(value->type))
-		return error_failed("the size of what %s holds is not known", described);
-	value->offset += step->index * type_size(value->type);
-	return NULL;
-}
-
-/* Writes a location whose loads include the final read. */
-static struct error *render(struct fetcher *fetcher, const struct value *value, bool user,
-			    char **fetch)
-{
-	const struct location *location = &value->location;
-	size_t done = 0;
-
-	if (location->base == BASE_STATIC) {
-		done = location->load_count > 0;
-		TRY(fetcher->target->ops->fetch_static(
-			fetcher->target, fetcher->place,
-			site_add(location->site, done ? location->loads[0] : location->addend),
-			!done, fetcher->probe, fetch));
-	} else if (location->base == BASE_CONSTANT) {
-		done = location->load_count > 0;
-		*fetch = xasprintf("%c0x%" PRIx64, done ? '@' : '\\',
-				   (uint64_t)(done ? location->loads[0] : location->addend));
-	} else {
-		*fetch = value->word ? xstrdup(value->word)
-				     : xasprintf("%%%s", register_name(location->dwarf_register));
-	}
-	for (; done < location->load_count; done++) {
-		_free_ char *inner = *fetch;
-		int64_t offset = location->loads[done];
-
-		*fetch = xasprintf("%c%s%" PRIu64 "(%s)", offset < 0 ? '-' : '+',
-				   user && done + 1 == location->load_count ? "u" : "",
-				   offset < 0 ? -(uint64_t)offset : (uint64_t)offset, inner);
-	}
-	return NULL;
+	text_free(&fetcher->text_fields);
 }
 
 static bool is_character(struct type type)
@@ -239,20 +70,6 @@ static struct error *choose_type(struct type type, const char *letter, char **ch
 	return NULL;
 }
 
-/* The kernel masks and shifts a bit field, but never extends its sign. */
-static char *bit_field_type(struct fetcher *fetcher, const struct value *value, const char *name,
-			    uint32_t size)
-{
-	uint32_t offset = value->bit_offset + value->location.shift, container = 8;
-
-	while (container < offset + size)
-		container *= 2;
-	if (type_is_signed(value->type))
-		text_printf(&fetcher->signed_fields, "%s%s:%u",
-			    fetcher->signed_fields.length ? " " : "", name, size);
-	return xasprintf("b%u@%u/%u", size, offset, container);
-}
-
 static bool is_reserved(const char *name)
 {
 	return str_starts(name, "common_") || str_starts(name, "__probe_");
@@ -280,6 +97,8 @@ static char *argument_name(const struct fetcher *fetcher, const struct argument 
 
 	if (argument->name)
 		return xstrdup(argument->name);
+	if (argument->variable && strchr(base, ':'))
+		base = strrchr(base, ':') + 1;
 	array_for_each(step, &argument->steps)
 		base = step->member ?: base;
 	if (!event_name_is_valid(base))
@@ -301,89 +120,264 @@ static struct error *reach_contents(const struct fetcher *fetcher, struct value 
 	_free_ char *described = type_format(value->type);
 
 	if (kind == TYPE_POINTER)
-		return dereference(fetcher, value);
+		return value_dereference(fetcher, value);
 	if (kind == TYPE_INTEGER && type_size(value->type) == 8 && !strchr(type, '['))
-		return dereference(fetcher, value); /* an address kept in a long */
+		return value_dereference(fetcher, value); /* an address kept in a long */
 	if (kind == TYPE_INTEGER && !strchr(type, '[') && type_size(value->type) > 1)
 		return error_failed("%s is no pointer or array, so it cannot be a %s", described,
 				    type);
 	return NULL;
 }
 
+/* An argument on its way into the event. */
+struct field {
+	char *name, *type, *fetch;
+	uint32_t signed_bits; /* the kernel masks and shifts a bit field, but never extends its sign
+			       */
+	uint64_t text_length; /* of an array of char, which need not hold a NUL */
+};
+
+static void field_free(struct field *field)
+{
+	free(field->name);
+	free(field->type);
+	free(field->fetch);
+}
+
+static void set_type(struct field *field, char *type)
+{
+	free(field->type);
+	field->type = type;
+}
+
+/* Of a type such as "u32"; 0 for any other. */
+static uint32_t number_bits(const char *type)
+{
+	uint64_t bits;
+
+	return strchr("usx", *type) && parse_u64(type + 1, 10, &bits) ? bits : 0;
+}
+
+/*
+ * tracefs reads a string up to its NUL, wherever that is. So a program's array is fetched as bytes,
+ * if it can be; but only a string can be compared in a filter, as the kernel's own often are.
+ */
+static struct error *fetch_contents(const struct fetcher *fetcher, const struct argument *argument,
+				    struct value *value, struct field *field)
+{
+	uint64_t length = type_length(value->type);
+
+	/* One element, at the end of a struct, is how a flexible array used to be written. */
+	if (str_ends(field->type, "string") && length > 1 &&
+	    type_size(type_target(type_strip(value->type))) == 1)
+		field->text_length = length;
+	if (field->text_length && length <= ARRAY_LENGTH_MAX && !argument->type &&
+	    !argument->filtered && fetcher->probe->kind == UPROBE)
+		set_type(field, xasprintf("u8[%" PRIu64 "]", length));
+	TRY(reach_contents(fetcher, value, field->type));
+	TRY(value_locate(fetcher, value, MAX(type_size(value->type), 1)));
+	if (!value->location.in_memory || value->location.width)
+		return error_failed("%s is not in memory here", argument->text);
+	return NULL;
+}
+
+static bool ends_in_index(const struct argument *argument)
+{
+	return argument->steps.count &&
+	       argument->steps.items[argument->steps.count - 1].kind == STEP_INDEX;
+}
+
+/* Reads just the bits that are there, which may be fewer than the type asked for. */
+static struct error *fit_type(const struct argument *argument, const struct value *value,
+			      uint32_t bits, struct field *field)
+{
+	const struct location *location = &value->location;
+	bool is_signed = location->width ? location->extends_sign : type_is_signed(value->type);
+	uint32_t width = location->width ?: bits, container = 8;
+	int letter = *field->type == 's' && !is_signed && width < number_bits(field->type)
+			     ? 'u'
+			     : *field->type;
+
+	if (location->width && is_signed && letter != 's')
+		return error_failed("%s would have to be computed here, which a probe cannot do",
+				    argument->text);
+	if (letter == 'b' && (value->bit_size || (!location->shift && !location->width)))
+		return NULL;
+	if (letter != 'b' && !value->bit_size && !location->shift && width >= 8 &&
+	    powerof2(width)) {
+		if (width < number_bits(field->type))
+			set_type(field, xasprintf("%c%u", letter, width));
+		return NULL;
+	}
+	if (letter == 'b' || location->shift + width > 64)
+		return error_failed("the bits of %s are where a probe cannot read them together",
+				    argument->text);
+	while (container < location->shift + width)
+		container *= 2;
+	field->signed_bits = is_signed && (letter == 's' || value->bit_size) ? width : 0;
+	set_type(field, xasprintf("b%u@%u/%u", width, location->shift, container));
+	return NULL;
+}
+
+static struct error *fetch_number(const struct fetcher *fetcher, const struct argument *argument,
+				  struct value *value, struct field *field)
+{
+	uint64_t size = type_size(value->type), asked = number_bits(field->type) / 8;
+
+	if (asked && (!size || asked < size))
+		size = asked;
+	size = MIN(MAX(size, 1), 8);
+	TRY(value_locate(fetcher, value, size));
+	/* A wider type reads on from an element or a struct; a number has nothing beyond its end.
+	 */
+	if (value->location.in_memory && (ends_in_index(argument) || !is_scalar(value->type)))
+		size = MAX(size, asked);
+	return fit_type(argument, value, value->bit_size ?: size * 8, field);
+}
+
+static void note_field(struct text *list, const char *name, uint64_t number)
+{
+	if (number)
+		text_printf(list, "%s%s:%" PRIu64, list->length ? " " : "", name, number);
+}
+
+/* A reference to an object is recorded as its address, since the whole of it cannot be. */
+static bool refers_to_value(struct type type)
+{
+	enum type_kind kind = type_kind(type_strip(type_target(type_strip(type))));
+
+	return type_is_reference(type) &&
+	       (is_scalar(type_target(type_strip(type))) || kind == TYPE_ARRAY);
+}
+
 static struct error *add_value(struct fetcher *fetcher, const struct argument *argument,
 			       struct value *value)
 {
-	_free_ char *name = argument_name(fetcher, argument), *type = NULL, *fetch = NULL;
-	struct location *location = &value->location;
-	bool has_contents;
+	_cleanup_(field_free) struct field field = { .name = argument_name(fetcher, argument) };
 
 	array_for_each(step, &argument->steps)
-		TRY(take_step(fetcher, value, step));
+		TRY(value_step(fetcher, value, step));
+	if (refers_to_value(value->type))
+		TRY(value_dereference(fetcher, value));
 	if (argument->type && argument->type[1])
-		type = xstrdup(argument->type);
+		field.type = xstrdup(argument->type);
 	else
-		TRY(choose_type(value->type, argument->type, &type));
-	has_contents = str_ends(type, "string") || strchr(type, '[');
-	if (has_contents)
-		TRY(reach_contents(fetcher, value, type));
-	TRY(locate(fetcher, value,
-		   value->bit_size ? (value->bit_offset + value->bit_size + 7) / 8
-				   : MAX(type_size(value->type), 1)));
-	if (location->in_memory)
-		TRY(push_load(location));
-	else if (has_contents)
-		return error_failed("%s is not in memory here", argument->text);
-	else if (location->addend && (location->base == BASE_REGISTER || location->load_count))
-		return error_failed("%s is optimised out here: it would have to be computed",
-				    argument->text);
-	if ((value->bit_size || location->shift) && !has_contents && type[0] != 'b') {
-		free(type);
-		type = bit_field_type(fetcher, value, name,
-				      value->bit_size ?: type_size(value->type) * 8);
-	}
-	TRY(render(fetcher, value, argument->user, &fetch));
-	return append(fetcher, name, fetch, type);
+		TRY(choose_type(value->type, argument->type, &field.type));
+	if (str_ends(field.type, "string") || strchr(field.type, '['))
+		TRY(fetch_contents(fetcher, argument, value, &field));
+	else
+		TRY(fetch_number(fetcher, argument, value, &field));
+	TRY(value_render(fetcher, value, argument->user, &field.fetch));
+	TRY(append(fetcher, field.name, field.fetch, field.type));
+	note_field(&fetcher->signed_fields, field.name, field.signed_bits);
+	note_field(&fetcher->text_fields, field.name, field.text_length);
+	return NULL;
+}
+
+static struct error *add_found(struct fetcher *fetcher, const struct argument *argument,
+			       const struct variable *variable)
+{
+	struct value value;
+
+	TRY(value_of_variable(fetcher, variable, &value));
+	return add_value(fetcher, argument, &value);
 }
 
 static struct error *add_variable(struct fetcher *fetcher, const struct argument *argument)
 {
 	struct variable variable;
-	struct value value = { .variable = &variable };
 
 	TRY(variable_find(fetcher->place, argument->variable, &variable));
-	value.type = variable.type;
-	return add_value(fetcher, argument, &value);
+	return add_found(fetcher, argument, &variable);
+}
+
+static struct error *add_untyped_result(struct fetcher *fetcher, const struct argument *argument)
+{
+	_free_ char *name = argument_name(fetcher, argument), *type = NULL, *word = NULL,
+		    *contents = NULL;
+	struct location location;
+
+	TRY(result_locate(fetcher->place, NULL, (struct bits){ 0, 64 }, &location));
+	if (argument->steps.count)
+		return error_wrap(image_no_debuginfo(fetcher->place->image),
+				  "the type of $retval is not known");
+	word = fetcher->reach->by_own_name
+		       ? xstrdup("$retval")
+		       : xasprintf("%%%s", register_name(location.dwarf_register));
+	type = xasprintf("%s%s", argument->type ?: "x",
+			 argument->type && argument->type[1] ? "" : "64");
+	if (strstr(type, "string") || strchr(type, '['))
+		contents = xasprintf("+0(%s)", word);
+	return append(fetcher, name, contents ?: word, type);
 }
 
 static struct error *add_result(struct fetcher *fetcher, const struct argument *argument)
 {
-	const struct place *place = fetcher->place;
-	struct value value = { .location.dwarf_register = REGISTER_AX,
-			       .word = fetcher->reach->by_own_name ? "$retval" : NULL };
-	bool typed = !fetcher->reach->uncertain && place_result_type(place, &value.type);
-	enum type_kind kind = type_kind(type_strip(value.type));
-	_free_ char *name = argument_name(fetcher, argument), *type = NULL;
+	struct value value;
+	struct type type;
 
-	/* A clone whose callers ignore the result does not compute it, and DWARF does not say so.
-	 */
-	if (symbol_role(place->symbol->name) != ROLE_PLAIN)
-		return error_hint(error_failed("$retval may be optimised out of the clone %s",
-					       place->symbol->name),
-				  "%%ax reads the register, whatever it holds");
-	if (typed && (kind == TYPE_VOID || kind == TYPE_FLOAT || type_size(value.type) > 8))
-		return error_failed("%s returns %s, so there is no $retval to read",
-				    place->function,
-				    kind == TYPE_VOID ? "nothing" : "its result elsewhere");
-	if (typed)
-		return add_value(fetcher, argument, &value);
-	if (argument->steps.count)
-		return error_wrap(image_no_debuginfo(place->image),
-				  "the type of $retval is not known");
-	type = xasprintf("%s%s", argument->type ?: "x",
-			 argument->type && argument->type[1] ? "" : "64");
-	if (strstr(type, "string") || strchr(type, '['))
-		return append(fetcher, name, value.word ? "+0($retval)" : "+0(%ax)", type);
-	return append(fetcher, name, value.word ?: "%ax", type);
+	if (fetcher->reach->uncertain || !place_result_type(fetcher->place, &type))
+		return add_untyped_result(fetcher, argument);
+	if (type_kind(type_strip(type)) == TYPE_VOID)
+		return error_failed("%s returns nothing, so there is no $retval to read",
+				    fetcher->place->function);
+	value = value_of_result(type);
+	return add_value(fetcher, argument, &value);
+}
+
+/* Tries the first few numbers in it. If none can be read, the first says why. */
+static struct error *check_parts(const struct fetcher *fetcher, const struct value *whole,
+				 int *budget)
+{
+	enum type_kind kind = type_kind(type_strip(whole->type));
+	_cleanup_(error_freep) struct error *first = NULL;
+	_array_ struct member_list members = {};
+	struct value part = *whole;
+	_free_ char *fetch = NULL;
+
+	if (--*budget > 0 && (kind == TYPE_STRUCT || kind == TYPE_UNION))
+		type_members(whole->type, &members);
+	array_for_each(member, &members) {
+		struct error *err;
+
+		part = *whole;
+		part.type = member->type;
+		part.offset += member->bit_offset / 8;
+		err = check_parts(fetcher, &part, budget);
+		if (!err)
+			return NULL;
+		if (first)
+			error_free(err);
+		else
+			first = err;
+		if (*budget <= 0)
+			break;
+	}
+	if (first)
+		return take(first);
+	TRY(value_locate(fetcher, &part, 1));
+	return value_render(fetcher, &part, false, &fetch);
+}
+
+struct error *fetcher_check(struct fetcher *fetcher, const struct variable *variable)
+{
+	struct argument argument = { .text = (char *)(variable ? variable->name : "$retval"),
+				     .kind = variable ? ARGUMENT_VARIABLE : ARGUMENT_RESULT,
+				     .variable = variable ? (char *)variable->name : NULL };
+	struct value value;
+	struct type type;
+
+	if (variable && fetcher->reach->uncertain)
+		return fetcher_add(fetcher, &argument);
+	if (variable)
+		TRY(value_of_variable(fetcher, variable, &value));
+	else if (!fetcher->reach->uncertain && place_result_type(fetcher->place, &type))
+		value = value_of_result(type);
+	else
+		return add_untyped_result(fetcher, &argument);
+	if (is_scalar(value.type))
+		return add_value(fetcher, &argument, &value);
+	return check_parts(fetcher, &value, &(int){ PARTS_CHECKED });
 }
 
 static struct error *add_all(struct fetcher *fetcher, bool only_parameters)
@@ -394,12 +388,11 @@ static struct error *add_all(struct fetcher *fetcher, bool only_parameters)
 	array_for_each(variable, &variables) {
 		struct argument argument = { .text = (char *)variable->name,
 					     .variable = (char *)variable->name };
-		struct value value = { .type = variable->type, .variable = variable };
 		struct error *err;
 
 		if (!variable->parameter && (only_parameters || fetcher->probe->is_return))
 			continue;
-		err = add_value(fetcher, &argument, &value);
+		err = add_found(fetcher, &argument, variable);
 		if (err && fetcher->probe->is_return && !fetcher->reach->arguments_at_return)
 			return err;
 		if (err)
@@ -414,21 +407,23 @@ static struct error *add_all(struct fetcher *fetcher, bool only_parameters)
  */
 static size_t translate_word(const struct fetcher *fetcher, const char *at, struct text *into)
 {
-	static const char *const passed[] = { "di", "si", "dx", "cx", "r8", "r9" };
 	bool is_entry = place_is_call_entry(fetcher->place) && !fetcher->probe->is_return;
 	char *end = NULL;
 	unsigned long number = str_starts(at, "$arg") ? strtoul(at + 4, &end, 10) : 0;
 
 	if (number && is_entry &&
 	    !(fetcher->reach->by_own_name && fetcher->probe->kind == KPROBE)) {
-		if (number <= ARRAY_SIZE(passed))
-			text_printf(into, "%%%s", passed[number - 1]);
+		struct location passed = abi_argument(number);
+
+		if (passed.in_memory)
+			text_printf(into, "+%" PRIu64 "(%%%s)", (uint64_t)passed.addend,
+				    register_name(passed.dwarf_register));
 		else
-			text_printf(into, "+%lu(%%sp)", (number - ARRAY_SIZE(passed)) * 8);
+			text_printf(into, "%%%s", register_name(passed.dwarf_register));
 		return end - at;
 	}
 	if (str_starts(at, "$retval") && !fetcher->reach->by_own_name) {
-		text_add(into, "%ax");
+		text_printf(into, "%%%s", register_name(abi.result));
 		return strlen("$retval");
 	}
 	text_add_bytes(into, at, 1);
@@ -534,5 +529,6 @@ struct error *fetcher_finish(struct fetcher *fetcher)
 			fetcher->arguments.data + !probe->arguments);
 	probe_set_text(&probe->arguments, all);
 	probe_set_text(&probe->signed_fields, fetcher->signed_fields.data);
+	probe_set_text(&probe->text_fields, fetcher->text_fields.data);
 	return NULL;
 }

@@ -3,6 +3,8 @@
 
 #include "probe/target.h"
 
+struct variable;
+
 /* Set the first four members, add each argument, then finish. */
 struct fetcher {
 	struct target *target;
@@ -10,11 +12,13 @@ struct fetcher {
 	const struct reach *reach;
 	struct probe *probe;
 	struct strings names;
-	struct text arguments, signed_fields;
+	struct text arguments, signed_fields, text_fields;
 	struct strings omitted; /* what $params and $vars had to leave out, and why */
 };
 
 struct error *fetcher_add(struct fetcher *fetcher, const struct argument *argument);
+/* Whether the variable, or with NULL the result, could be added; or for a struct, some of it. */
+struct error *fetcher_check(struct fetcher *fetcher, const struct variable *variable);
 /* Adds all that a USDT marker passes, as arg1, arg2 and so on. */
 void fetcher_add_marker(struct fetcher *fetcher);
 /* Adds the arguments to the probe's own. */

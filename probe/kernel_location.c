@@ -138,6 +138,18 @@ struct error *kernel_locate(struct target *base, const struct place *place, stru
 	return NULL;
 }
 
+/* vmlinux has a dozen such sections, between two marks. */
+static bool is_freed_data(struct image *image, struct site site)
+{
+	const struct symbol *begin = image_unique_symbol(image, "__init_begin");
+	const struct symbol *end = image_unique_symbol(image, "__init_end");
+	uint64_t at = site_link(site).value;
+
+	return str_starts(site.section->name, ".init") ||
+	       (begin && end && at >= site_link(begin->site).value &&
+		at < site_link(end->site).value);
+}
+
 struct error *kernel_fetch_static(struct target *target _unused_, const struct place *place,
 				  struct site site, bool address_only, struct probe *probe,
 				  char **fetch)
@@ -148,6 +160,9 @@ struct error *kernel_fetch_static(struct target *target _unused_, const struct p
 
 	if (strstr(site.section->name, "percpu"))
 		return error_failed("it is a per-CPU variable, which a probe cannot read");
+	if (!address_only && is_freed_data(place->image, site))
+		return error_failed("it is in %s, which the kernel frees after initialisation",
+				    site.section->name);
 	if (!address_only && symbol && name_is_certain(place->image, symbol, false)) {
 		*fetch = xasprintf("@%s+%" PRIu64, symbol->name, site.offset - symbol->site.offset);
 		return NULL;

@@ -12,10 +12,11 @@ static const struct text_field {
 	{                                           \
 #name, offsetof(struct probe, name) \
 	}
-	FIELD(group),	FIELD(event),	 FIELD(location),    FIELD(arguments), FIELD(signed_fields),
-	FIELD(spec),	FIELD(function), FIELD(module),	     FIELD(binary),    FIELD(symbol),
-	FIELD(section), FIELD(file),	 FIELD(build_id),    FIELD(set),       FIELD(stale_reason),
-	FIELD(family),	FIELD(target),	 FIELD(module_file),
+	FIELD(group),	      FIELD(event),	  FIELD(location),     FIELD(arguments),
+	FIELD(signed_fields), FIELD(spec),	  FIELD(function),     FIELD(module),
+	FIELD(binary),	      FIELD(symbol),	  FIELD(section),      FIELD(file),
+	FIELD(build_id),      FIELD(set),	  FIELD(stale_reason), FIELD(family),
+	FIELD(target),	      FIELD(module_file), FIELD(text_fields),
 #undef FIELD
 };
 

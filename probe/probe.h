@@ -26,6 +26,7 @@ struct probe {
 	char *location;		   /* as tracefs takes it */
 	char *arguments;	   /* likewise; NULL if none */
 	char *signed_fields; /* "NAME:BITS ...": bit fields, which the kernel reads without sign */
+	char *text_fields;   /* "NAME:LENGTH ...": arrays of char, whose text ends with them */
 
 	char *spec;	/* what the user typed */
 	char *target;	/* and for what, such as "-m xfs"; NULL for the whole kernel */

@@ -33,6 +33,22 @@ static char *scan_identifier(const char **cursor)
 	return *cursor > start ? xstrndup(start, *cursor - start) : NULL;
 }
 
+/* In C++ it may be qualified: disk::limit, ::limit. */
+static char *scan_variable(const char **cursor)
+{
+	const char *start = *cursor;
+
+	do {
+		_free_ char *identifier = NULL;
+
+		*cursor = str_after(*cursor, "::") ?: *cursor;
+		identifier = scan_identifier(cursor);
+		if (!identifier)
+			return NULL;
+	} while (str_starts(*cursor, "::"));
+	return xstrndup(start, *cursor - start);
+}
+
 static struct error *parse_index(const char **cursor, struct step *step)
 {
 	const char *close = strchr(*cursor, ']');
@@ -89,7 +105,7 @@ static struct error *parse_value(struct argument *argument)
 		at += strspn(at, IDENTIFIER "%$@+-\\().");
 		return *at ? error_usage("unexpected %c", *at) : NULL;
 	}
-	argument->variable = scan_identifier(&at);
+	argument->variable = scan_variable(&at);
 	if (!argument->variable)
 		return error_usage("it names no variable, register or $retval");
 	return parse_steps(at, argument);
@@ -117,6 +133,8 @@ struct error *argument_parse(const char *word, struct argument *argument)
 	}
 	argument->user = cut_user_mark(argument->text);
 	colon = strchr(argument->text, ':');
+	while (colon && colon[1] == ':')
+		colon = strchr(colon + 2, ':');
 	if (colon) {
 		*colon = '\0';
 		argument->type = xstrdup(colon + 1);
@@ -128,6 +146,21 @@ struct error *argument_parse(const char *word, struct argument *argument)
 				"string, ustring, char, symbol, TYPE[N] and bWIDTH@OFFSET/SIZE");
 	}
 	return parse_value(argument);
+}
+
+void spec_note_filter(struct spec *spec, const char *filter)
+{
+	array_for_each(argument, &spec->arguments) {
+		const char *name = argument->variable;
+
+		array_for_each(step, &argument->steps)
+			name = step->member ?: name;
+		name = argument->name ?: name;
+		argument->filtered =
+			filter &&
+			(!name ||
+			 strstr(filter, strrchr(name, ':') ? strrchr(name, ':') + 1 : name));
+	}
 }
 
 void argument_free(struct argument *argument)

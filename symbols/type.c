@@ -4,7 +4,7 @@
 #include <dwarf.h>
 #include <inttypes.h>
 
-#include "symbols/skim.h"
+#include "symbols/debuginfo.h"
 
 /* Damaged data can make a type that contains itself. */
 #define TYPE_DEPTH_LIMIT 32
@@ -227,29 +227,11 @@ bool type_is_incomplete(struct type type)
 	return type.btf ? btf_is_fwd(btf_of(type)) : dwarf_hasattr(&type.die, DW_AT_declaration);
 }
 
-struct type type_complete(struct image *image, struct type type)
+bool type_is_reference(struct type type)
 {
-	struct type declared = type_strip(type), found = type;
-	const char *name = type_name(declared);
-	_array_ struct die_list units = {};
-
-	if (!type_is_incomplete(type) || !declared.die.addr || !name || !image_debuginfo(image))
-		return type;
-	skim_for_type(image_debuginfo(image), dwarf_tag(&declared.die), name, &units);
-	/* Two files may mean different things by one name. A few are enough to notice that. */
-	for (size_t i = 0; i < units.count && i < 16; i++) {
-		die_for_each_child(child, &units.items[i]) {
-			if (dwarf_tag(&child) != dwarf_tag(&declared.die) ||
-			    !str_equal(dwarf_diename(&child), name) ||
-			    dwarf_hasattr(&child, DW_AT_declaration))
-				continue;
-			if (!type_is_incomplete(found) &&
-			    type_size(found) != type_size(type_from_die(&child)))
-				return type;
-			found = type_from_die(&child);
-		}
-	}
-	return found;
+	type = type_strip(type);
+	return type.die.addr && (dwarf_tag(&type.die) == DW_TAG_reference_type ||
+				 dwarf_tag(&type.die) == DW_TAG_rvalue_reference_type);
 }
 
 static void btf_type_members(struct type type, struct member_list *members)

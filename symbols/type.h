@@ -63,8 +63,12 @@ uint64_t type_size(struct type type);
 bool type_is_signed(struct type type);
 /* Whether it is a struct or union that is only declared here. */
 bool type_is_incomplete(struct type type);
-/* The definition of a struct that is only declared where @type is; else @type. */
+bool type_is_reference(struct type type);
+/* The definition of a struct that is only declared where @type is, if that is certain; else @type.
+ */
 struct type type_complete(struct image *image, struct type type);
+/* Whether it is uncertain because other files do define the name, but perhaps as something else. */
+bool type_has_namesakes(struct image *image, struct type type);
 /* Of an array; 0 if it is flexible. */
 uint64_t type_length(struct type type);
 /* Adds the direct members, or a function's parameters, in order. */

@@ -1,62 +1,9 @@
-/* Which variables are in scope at a place. */
+/* The parameters and local variables that are in scope at a place. */
 #include "symbols/variable.h"
 
 #include <dwarf.h>
 
 #include "symbols/kernel.h"
-
-/* How many words the calling convention gives a parameter; -1 if that takes more than its size. */
-static int words_of(struct type type, bool in_kernel)
-{
-	enum type_kind kind = type_kind(type_strip(type));
-
-	if (kind == TYPE_INTEGER || kind == TYPE_POINTER)
-		return type_size(type) <= 8 ? 1 : -1;
-	/* The kernel has no floating point, and no C++, to make a small struct travel otherwise. */
-	if ((kind == TYPE_STRUCT || kind == TYPE_UNION) && in_kernel && type_size(type) &&
-	    type_size(type) <= 8)
-		return 1;
-	return kind == TYPE_FLOAT && type_size(type) <= 8 ? 0 : -1;
-}
-
-static bool follows_convention(const struct place *place)
-{
-	Dwarf_Die scope = place->scope, unit;
-	int language;
-
-	if (!place_is_call_entry(place) || symbol_role(place->symbol->name) != ROLE_PLAIN)
-		return false;
-	if (!scope.addr)
-		return true;
-	language = dwarf_srclang(dwarf_diecu(&scope, &unit, NULL, NULL));
-	return language != DW_LANG_Go && language != DW_LANG_Rust &&
-	       die_number(&scope, DW_AT_calling_convention, DW_CC_normal) == DW_CC_normal;
-}
-
-/* Counts the words that parameters are passed in, for as long as that is certain. */
-struct convention {
-	int next; /* -1 once it is not */
-	bool in_kernel;
-};
-
-static struct convention convention_of(const struct place *place, struct type result)
-{
-	struct convention convention = { -1, image_kind(place->image) != IMAGE_PROGRAM };
-
-	/* A large result takes the first word, for its address. */
-	if (follows_convention(place) && (type_kind(type_strip(result)) == TYPE_VOID ||
-					  words_of(result, convention.in_kernel) >= 0))
-		convention.next = 0;
-	return convention;
-}
-
-static int next_word(struct convention *convention, struct type type)
-{
-	int words = convention->next < 0 ? -1 : words_of(type, convention->in_kernel);
-
-	convention->next = words < 0 ? -1 : convention->next + words;
-	return words > 0 ? convention->next - 1 : -1;
-}
 
 /* BTF has one prototype for a name, so it says nothing certain about clones and twins. */
 static bool btf_prototype(const struct place *place, struct type *prototype)
@@ -64,189 +11,253 @@ static bool btf_prototype(const struct place *place, struct type *prototype)
 	struct module *module = image_module(place->image);
 	const struct btf *btf = image_btf(place->image);
 
-	if (!btf || !follows_convention(place) ||
+	if (!btf || !place_is_call_entry(place) || symbol_role(place->symbol->name) != ROLE_PLAIN ||
 	    !image_unique_symbol(place->image, place->symbol->name) ||
 	    (module && module_name(module) && btf == kernel_btf(module_kernel(module))))
 		return false;
 	return type_of_btf_function(btf, place->symbol->name, prototype);
 }
 
-static struct error *variables_from_btf(const struct place *place, struct variable_list *variables)
+static void parameters_from_btf(const struct place *place, struct variable_list *parameters)
 {
-	_array_ struct member_list parameters = {};
-	struct convention convention;
+	_array_ struct member_list members = {};
 	struct type prototype;
 
-	if (!btf_prototype(place, &prototype)) {
-		if (image_debuginfo(place->image))
-			return error_failed("the debug data does not describe %s here",
-					    place->function);
-		return error_wrap(
-			image_no_debuginfo(place->image),
-			place_is_call_entry(place)
-				? "BTF has no certain prototype for %s, and"
-				: "only at the entry of %s does BTF know the variables, and",
-			place->symbol->name);
-	}
-	convention = convention_of(place, type_target(prototype));
-	type_members(prototype, &parameters);
-	array_for_each(parameter, &parameters) {
-		int word = next_word(&convention, parameter->type);
-
-		if (parameter->name)
-			array_push(variables, (struct variable){ .name = parameter->name,
-								 .type = parameter->type,
-								 .parameter = true,
-								 .word = word });
-	}
-	return NULL;
+	if (btf_prototype(place, &prototype))
+		type_members(prototype, &members);
+	array_for_each(member, &members)
+		array_push(parameters, (struct variable){ .name = member->name,
+							  .type = member->type,
+							  .parameter = true,
+							  .position = member - members.items });
 }
 
-static bool is_variable(Dwarf_Die *die)
+static struct error *no_variables(const struct place *place)
 {
-	return dwarf_tag(die) == DW_TAG_variable || dwarf_tag(die) == DW_TAG_formal_parameter;
+	if (image_debuginfo(place->image))
+		return error_failed("the debug data does not describe %s here", place->function);
+	return error_wrap(image_no_debuginfo(place->image),
+			  place_is_call_entry(place)
+				  ? "BTF has no certain prototype for %s, and"
+				  : "only at the entry of %s does BTF know the variables, and",
+			  place->symbol->name);
 }
 
-static struct variable variable_from(Dwarf_Die *die)
+struct variable variable_from_die(Dwarf_Die *die)
 {
 	return (struct variable){ .name = dwarf_diename(die),
 				  .type = type_of_die(die),
 				  .parameter = dwarf_tag(die) == DW_TAG_formal_parameter,
-				  .die = *die,
-				  .word = -1 };
+				  .die = *die };
 }
 
-/* An inner variable hides an outer one of its name. */
-static void add_variable(struct variable_list *variables, size_t first, struct variable variable)
-{
-	if (!variable.name)
-		return;
-	for (size_t i = first; i < variables->count; i++) {
-		if (str_equal(variables->items[i].name, variable.name)) {
-			variables->items[i] = variable;
-			return;
-		}
-	}
-	array_push(variables, variable);
-}
-
-static bool find_copy(Dwarf_Die *scope, Dwarf_Die *abstract, Dwarf_Die *copy)
+/* Adds the children with this tag. gcc puts a template's parameter pack a level down. */
+static void add_children(Dwarf_Die *scope, int tag, struct die_list *dies)
 {
 	die_for_each_child(child, scope) {
-		if (die_origin(&child).addr == abstract->addr) {
-			*copy = child;
+		if (dwarf_tag(&child) == tag)
+			array_push(dies, child);
+		if (dwarf_tag(&child) != DW_TAG_GNU_formal_parameter_pack)
+			continue;
+		die_for_each_child(packed, &child)
+			if (dwarf_tag(&packed) == tag)
+				array_push(dies, packed);
+	}
+}
+
+static bool find_copy(const struct die_list *copies, Dwarf_Die *abstract, Dwarf_Die *found)
+{
+	array_for_each(copy, copies) {
+		if (die_origin(copy).addr == abstract->addr) {
+			*found = *copy;
 			return true;
 		}
 	}
 	return false;
 }
 
-/* The abstract scope has every variable, in order; a copy has only those that are left. */
-static void add_scope(Dwarf_Die *scope, struct convention *convention,
-		      struct variable_list *variables, size_t first)
+/* gcc describes a constructor with the parameters of all its variants. */
+static bool is_of_other_variant(Dwarf_Die *abstract)
 {
-	Dwarf_Die origin = die_origin(scope);
+	const char *name = dwarf_diename(abstract);
 
-	die_for_each_child(child, &origin) {
-		struct variable variable;
+	return dwarf_hasattr(abstract, DW_AT_artificial) &&
+	       (str_equal(name, "__in_chrg") || str_equal(name, "__vtt_parm"));
+}
 
-		if (!is_variable(&child))
+/* The abstract scope has every variable, in order; a copy has only those that are left. */
+static void add_of_scope(Dwarf_Die *scope, int tag, struct variable_list *variables)
+{
+	_array_ struct die_list abstract = {}, copies = {};
+	Dwarf_Die origin = die_origin(scope), unused;
+	size_t position = 0;
+
+	add_children(&origin, tag, &abstract);
+	if (origin.addr != scope->addr)
+		add_children(scope, tag, &copies);
+	array_for_each(die, &abstract) {
+		struct variable variable = variable_from_die(die);
+
+		if (!find_copy(&copies, die, &variable.die) && is_of_other_variant(die))
 			continue;
-		variable = variable_from(&child);
-		if (origin.addr != scope->addr)
-			find_copy(scope, &child, &variable.die);
-		/* clang may have dropped a parameter that has no location, and moved the rest up.
-		 */
-		if (variable.parameter && !dwarf_hasattr(&variable.die, DW_AT_location))
-			convention->next = -1;
-		if (variable.parameter)
-			variable.word = next_word(convention, variable.type);
-		add_variable(variables, first, variable);
+		/* A variable-length array gets its type in each copy. */
+		variable.type = type_of_die(&variable.die);
+		variable.position = position++;
+		array_push(variables, variable);
 	}
-	if (origin.addr == scope->addr)
-		return;
-	die_for_each_child(child, scope)
-		if (is_variable(&child) &&
-		    (!dwarf_hasattr(&child, DW_AT_abstract_origin) || !die_is_function(scope) ||
-		     dwarf_tag(&child) == DW_TAG_variable))
-			add_variable(variables, first, variable_from(&child));
+	array_for_each(copy, &copies) {
+		Dwarf_Die original = die_origin(copy);
+		struct variable variable = variable_from_die(copy);
+
+		variable.position = SIZE_MAX;
+		if (!find_copy(&abstract, &original, &unused))
+			array_push(variables, variable);
+	}
+}
+
+void place_parameters(const struct place *place, struct variable_list *parameters)
+{
+	Dwarf_Die function = place->scope;
+
+	if (function.addr)
+		add_of_scope(&function, DW_TAG_formal_parameter, parameters);
+	else
+		parameters_from_btf(place, parameters);
+}
+
+static bool is_declared_later(const struct place *place, struct variable *variable)
+{
+	return place->function_line && !variable->parameter &&
+	       die_number(&variable->die, DW_AT_decl_line, 0) > (uint64_t)place->line &&
+	       str_equal(debuginfo_die_file(image_debuginfo(place->image), &variable->die,
+					    DW_AT_decl_file),
+			 place->file);
+}
+
+/* An inner variable hides an outer one of its name, from its declaration on. */
+static void add_visible(const struct place *place, const struct variable_list *more,
+			struct variable_list *variables, size_t first)
+{
+	array_for_each(variable, more) {
+		size_t i = first;
+
+		if (!variable->name || is_declared_later(place, variable))
+			continue;
+		while (i < variables->count && !str_equal(variables->items[i].name, variable->name))
+			i++;
+		if (i < variables->count)
+			variables->items[i] = *variable;
+		else
+			array_push(variables, *variable);
+	}
+}
+
+/* The line of the place's function that the code at @site belongs to; or 0. */
+static int line_in_function(const struct place *place, struct site site)
+{
+	_array_ struct source_frames frames = {};
+	Dwarf_Die function = place->scope;
+
+	debuginfo_frames_at(image_debuginfo(place->image), site, &frames);
+	array_for_each(frame, &frames)
+		if (str_equal(frame->function, dwarf_diename(&function)) &&
+		    str_equal(frame->file, place->file))
+			return frame->line;
+	return 0;
+}
+
+/* Whether code of the block comes from the place's line, or from one after it. */
+static bool reaches_line(const struct place *place, Dwarf_Die *block)
+{
+	_array_ struct line_rows rows = {};
+	Dwarf_Addr base, start, end;
+	struct site site;
+
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(block, at, &base, &start, &end)) > 0;)
+		debuginfo_rows(image_debuginfo(place->image), block, start, end, &rows);
+	for (size_t i = rows.count; i--;)
+		if (rows.items[i].address < rows.items[i].end &&
+		    image_site_at(place->image, (struct link_address){ rows.items[i].address },
+				  &site) &&
+		    line_in_function(place, site) >= place->line)
+			return true;
+	return false;
+}
+
+static bool has_name(const struct variable_list *variables, const char *name)
+{
+	array_for_each(variable, variables)
+		if (str_equal(variable->name, name))
+			return true;
+	return false;
+}
+
+static bool declares_by_line(const struct place *place, const struct variable_list *variables)
+{
+	array_for_each(variable, variables)
+		if (die_number(&variable->die, DW_AT_decl_line, 0) &&
+		    !is_declared_later(place, variable))
+			return true;
+	return false;
+}
+
+/*
+ * A block's ranges hold its instructions, but an optimised line may start at an instruction of
+ * another. So the blocks around a line are found in the source.
+ */
+static void add_blocks(const struct place *place, Dwarf_Die *scope, struct variable_list *locals,
+		       int depth)
+{
+	die_for_each_child(block, scope) {
+		_array_ struct variable_list own = {};
+		bool has_site, inside;
+
+		if (dwarf_tag(&block) != DW_TAG_lexical_block || depth > DIE_DEPTH_LIMIT)
+			continue;
+		add_of_scope(&block, DW_TAG_variable, &own);
+		has_site = dwarf_haspc(&block, site_link(place->site).value) > 0;
+		inside = place->function_line
+				 ? declares_by_line(place, &own) && reaches_line(place, &block)
+				 : has_site;
+		array_for_each(variable, &own)
+			if (inside || (has_site && !has_name(locals, variable->name)))
+				array_push(locals, *variable);
+		add_blocks(place, &block, locals, depth + 1);
+	}
 }
 
 struct error *variables_at(const struct place *place, struct variable_list *variables)
 {
-	_array_ struct die_list scopes = {};
-	size_t first = variables->count;
+	_array_ struct variable_list all = {};
 	Dwarf_Die function = place->scope;
-	struct convention convention;
+	struct type prototype;
 
-	if (!function.addr)
-		return variables_from_btf(place, variables);
-	convention = convention_of(place, type_of_die(&function));
-	die_scopes_at(&function, place->site, &scopes);
-	array_for_each(scope, &scopes) {
-		/* Below an inlined call, the names are another function's. */
-		if (scope > scopes.items && (die_is_function(scope) || place->entry))
-			break;
-		add_scope(scope, &convention, variables, first);
-	}
+	place_parameters(place, &all);
+	if (!function.addr && !all.count && !btf_prototype(place, &prototype))
+		return no_variables(place);
+	if (function.addr)
+		add_of_scope(&function, DW_TAG_variable, &all);
+	if (function.addr && !place->entry)
+		add_blocks(place, &function, &all, 0);
+	add_visible(place, &all, variables, variables->count);
 	return NULL;
 }
 
-void variables_global(const struct place *place, struct variable_list *variables)
+struct variable variable_pointed_to(const struct place *place, const struct location *pointer)
 {
-	Dwarf_Die scope = place->scope, unit;
-	size_t first = variables->count;
+	_array_ struct die_list scopes = {}, copies = {};
+	Dwarf_Die die = pointer->pointee;
+	struct variable variable;
 
-	if (!scope.addr || !dwarf_diecu(&scope, &unit, NULL, NULL))
-		return;
-	die_for_each_child(child, &unit)
-		if (dwarf_tag(&child) == DW_TAG_variable)
-			add_variable(variables, first, variable_from(&child));
-}
-
-/* A global that this unit never uses is described only where it is defined. */
-static bool find_elsewhere(const struct place *place, const char *name, struct variable *variable)
-{
-	const struct symbol *symbol = image_unique_symbol(place->image, name);
-	struct debuginfo *info = image_debuginfo(place->image);
-	Dwarf_Die die;
-
-	if (!symbol || !symbol->global || !info || !debuginfo_variable_of(info, symbol, &die))
-		return false;
-	*variable = variable_from(&die);
-	return variable->name;
-}
-
-static bool pick(const struct variable_list *variables, const char *name, struct variable *variable)
-{
-	array_for_each(each, variables) {
-		if (str_equal(each->name, name)) {
-			*variable = *each;
-			return true;
-		}
-	}
-	return false;
-}
-
-struct error *variable_find(const struct place *place, const char *name, struct variable *variable)
-{
-	_array_ struct variable_list locals = {}, globals = {};
-	_strings_ struct strings names = {};
-	_free_ char *list = NULL;
-	struct error *err = variables_at(place, &locals);
-
-	if (err)
-		return error_wrap(err, "%s cannot be found", name);
-	if (pick(&locals, name, variable))
-		return NULL;
-	variables_global(place, &globals);
-	if (pick(&globals, name, variable) || find_elsewhere(place, name, variable))
-		return NULL;
-	array_for_each(each, &locals)
-		strings_add(&names, each->name);
-	list = strings_join(&names, ", ");
-	err = error_failed("%s has no variable %s there", place->function, name);
-	return names.count ? error_hint(err, "it has: %s", list) : err;
+	if (!dwarf_hasattr(&die, DW_AT_location) && !dwarf_hasattr(&die, DW_AT_const_value))
+		debuginfo_scopes_at(image_debuginfo(place->image), place->site, &scopes);
+	array_for_each(scope, &scopes)
+		add_children(scope, dwarf_tag(&die), &copies);
+	find_copy(&copies, &die, &die);
+	variable = variable_from_die(&die);
+	variable.name = variable.name ?: "what it points to";
+	variable.parameter = false; /* it may be another function's */
+	return variable;
 }
 
 bool place_result_type(const struct place *place, struct type *type)

@@ -3,11 +3,13 @@
 #include <event-parse.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 struct field {
 	struct tep_format_field *layout;
 	char *type;		  /* as it was defined: "s32", "string", "x8[4]" */
 	unsigned int signed_bits; /* of a signed bit field */
+	size_t text_length;	  /* of an array of char; or 0 */
 };
 
 struct record_format {
@@ -61,10 +63,19 @@ struct error *record_format_read(const struct tracefs *tracefs, const char *grou
 				   (struct field){ layout,
 						   value_for(arguments, layout->name, '=')
 							   ?: xstrdup(is_text ? "string" : "x"),
-						   bits ? strtoul(bits, NULL, 10) : 0 });
+						   bits ? strtoul(bits, NULL, 10) : 0, 0 });
 	}
 	*made = format;
 	return NULL;
+}
+
+void record_format_mark_text(struct record_format *format, const char *text_fields)
+{
+	array_for_each(field, format) {
+		_free_ char *length = value_for(text_fields, field->layout->name, ':');
+
+		field->text_length = length ? strtoul(length, NULL, 10) : 0;
+	}
 }
 
 void record_format_free(struct record_format *format)
@@ -91,7 +102,7 @@ void record_format_names(const struct record_format *format, struct strings *nam
 
 static bool is_text(const struct field *field)
 {
-	return strstr(field->type, "str");
+	return field->text_length || strstr(field->type, "str");
 }
 
 bool record_argument_is_text(const struct record_format *format, const char *name)
@@ -109,10 +120,10 @@ struct decoding {
 	void *context;
 };
 
-/* The field holds the text's length and its offset in the record. A failed read has length 0. */
-static struct json_object *decode_text(const struct decoding *decoding, uint64_t where)
+/* A failed read has length 0. */
+static struct json_object *decode_text(const struct decoding *decoding, size_t offset,
+				       size_t length)
 {
-	size_t offset = where & 0xffff, length = where >> 16;
 	_free_ char *text = NULL;
 
 	if (length && offset + length <= decoding->size)
@@ -130,8 +141,10 @@ static struct json_object *decode_element(const struct decoding *decoding,
 	if (!size || size > sizeof(value) || bits > 64 || offset + size > decoding->size)
 		return NULL;
 	memcpy(&value, decoding->record + offset, size); /* a record is not aligned */
+	/* A string's field holds its length and its offset in the record. */
 	if (is_text(field))
-		return decode_text(decoding, value);
+		return decode_text(decoding, value & 0xffff,
+				   MIN(value >> 16, field->text_length ?: SIZE_MAX));
 	if (str_starts(field->type, "char"))
 		text = xasprintf("%c", (int)value);
 	else if (str_starts(field->type, "symbol"))
@@ -152,6 +165,8 @@ static struct json_object *decode_field(const struct decoding *decoding, const s
 
 	if (!count)
 		return decode_element(decoding, field, field->layout->offset, size);
+	if (field->text_length)
+		return decode_text(decoding, field->layout->offset, size);
 	array = json_object_new_array();
 	for (size_t i = 0; i < count; i++)
 		json_object_array_add(array,

@@ -16,6 +16,8 @@ typedef char *address_namer(uint64_t address, void *context);
 struct error *record_format_read(const struct tracefs *tracefs, const char *group, const char *name,
 				 const char *arguments, const char *signed_fields,
 				 struct record_format **made);
+/* Says which arguments are arrays of char, and how long: @text_fields is as in struct probe. */
+void record_format_mark_text(struct record_format *format, const char *text_fields);
 void record_format_free(struct record_format *format);
 uint64_t record_format_id(const struct record_format *format);
 /* Adds the arguments' names. */

@@ -43,12 +43,14 @@ static void visit_place(const struct place *place)
 
 	require(place->site.offset < place->site.section->size);
 	place_is_call_entry(place);
-	place_result_type(place, &result);
+	if (place_result_type(place, &result))
+		refused(result_locate(place, &result, (struct bits){ 0, 32 }, &location));
 	refused(variables_at(place, &variables));
 	variables_global(place, &variables);
 	refused(variable_find(place, "shards", &variable));
 	for (size_t i = 0; i < MIN(variables.count, MOST_ITEMS); i++) {
-		refused(variable_locate(place, &variables.items[i], 0, 4, &location));
+		refused(variable_locate(place, &variables.items[i], (struct bits){ 0, 32 },
+					&location));
 		visit_type(variables.items[i].type, i ? 0 : 2);
 	}
 }

@@ -1,0 +1,10 @@
+/* Which entry of a variable's location list holds at a place. */
+#pragma once
+
+#include "symbols/expression.h"
+
+/* Whether a DW_AT_location is a list, and not one expression for the variable's whole scope. */
+bool location_is_list(Dwarf_Attribute *location);
+/* @variable has a DW_AT_location of either kind. False if it says nothing of @place. */
+bool location_expression_at(const struct place *place, Dwarf_Die *variable,
+			    struct expression *expression);
