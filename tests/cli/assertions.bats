@@ -5,6 +5,7 @@
 load common
 load ../vm/waits
 load ../vm/holds
+load ../vm/naming
 
 RECORDING='{"total": {"waits": 3}, "losses": [], "locks": [{"name": "a", "waits": 3, "wait_ns": 100}],
 	"probes": [{"event": "lprobe/f", "function": "f", "calls": 2}]}'
@@ -68,9 +69,25 @@ judged() {
 @test "an empty pattern or number matches nothing" {
 	run -1 assert_contains text ''
 	run -1 assert_matches text ''
+	run -1 assert_same '' ''
 	run -1 assert_lacks text ''
 	run -1 assert_within 10 '' ''
 	run -1 assert_within 10 null 0
 	run -1 assert_within 10 111 100
 	assert_within 10 90 100
+}
+
+@test "a workload needs an answer in the key, and its own functions must have that lock" {
+	# verdict WORKLOAD [FUNCTION=LOCK]...
+	verdict() {
+		jq -n '{locks: [$ARGS.positional[] | split("=") | {name: .[1], named_by: "slab", callers: [{function: .[0]}]}]}' \
+			--args "${@:2}" >r.json
+		judge_workload "$1" r.json
+	}
+	assert_equal "$(verdict mmap other=zone.lock vm_mmap_pgoff=mm_struct.mmap_lock)" "right 2"
+	assert_matches "$(verdict fork vm_mmap_pgoff=mm_struct.mmap_lock)" ^unseen
+	assert_matches "$(verdict fork dup_mmap=dup_mmap_sem)" ^unseen
+	assert_matches "$(verdict mmap vm_mmap_pgoff=mm_struct.mmap_lock __vm_munmap=inode.i_rwsem)" ^wrong
+	run ! verdict unknown vm_mmap_pgoff=mm_struct.mmap_lock
+	assert_contains "$output" "no answer for unknown"
 }

@@ -4,7 +4,8 @@
 
 load ../naming
 
-export BATS_TEST_TIMEOUT=900
+export BATS_TEST_TIMEOUT=1800
+WORKLOADS=(mmap fork signal dir pipe futex epoll socket clash ng-dentry ng-sock ng-flock ng-sem-sysv ng-pthread)
 
 setup() {
 	use_cpus 4
@@ -17,10 +18,10 @@ teardown() {
 
 # kernels: k510 k61 k612 k73
 @test "the workloads' locks are named with debug files" {
-	assert_workloads_named mmap fork signal dir pipe futex epoll socket clash
+	assert_workloads_named "${WORKLOADS[@]}"
 }
 
 @test "the workloads' locks are named without debug files" {
 	hide_debug_files
-	assert_workloads_named mmap fork signal dir pipe futex epoll socket clash
+	assert_workloads_named "${WORKLOADS[@]}"
 }
