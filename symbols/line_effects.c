@@ -10,6 +10,7 @@
 #include "symbols/line_starts.h"
 
 #define DOUBT_REPEAT "it repeats the line's code, as a macro or an unrolled loop may, or both"
+#define DOUBT_MOVED "gcc left no mark of the line there, and may have moved what it computes"
 #define STACK_POINTER 7
 #define FRAME_POINTER 6
 
@@ -188,23 +189,39 @@ static const struct effect *next_mark(const struct effect_search *search,
 	return NULL;
 }
 
-/* Two stores through pointers may be of unrelated things, unless they store or lead to the same. */
+static bool share_base(const struct insn *first, const struct insn *second)
+{
+	int base = first->memory.base;
+
+	for (const struct insn *insn = first; insn < second && base >= 0; insn++)
+		if (insn->writes & 1U << base)
+			return false;
+	return base == second->memory.base;
+}
+
+static bool all_marks_are(const struct effect_search *search, const struct effect *model)
+{
+	array_for_each(effect, &search->effects)
+		if (is_mark(search, effect) && own_likeness(model, effect) != SAME)
+			return false;
+	return true;
+}
+
+/* Stores at one offset from two pointers may be unrelated: more must show that they are not. */
 static enum likeness likeness(const struct effect_search *search, const struct effect *a,
 			      const struct effect *b)
 {
-	const struct effect *first = MIN(a, b), *second = MAX(a, b), *after_first, *after_second;
+	const struct effect *first = MIN(a, b), *second = MAX(a, b), *sequel;
 	enum likeness like = own_likeness(a, b);
 
-	if (like != SAME || a == b || !a->insn->memory.written || a->insn->target_name ||
-	    (a->insn->source == NO_REGISTER && b->insn->source == NO_REGISTER &&
-	     a->insn->constant == b->insn->constant))
+	if (like != SAME || !a->insn->memory.written || a->insn->target_name ||
+	    share_base(first->insn, second->insn) || all_marks_are(search, a))
 		return like;
-	after_first = next_mark(search, first);
-	after_second = next_mark(search, second);
-	return after_first == second ||
-			       (after_second && own_likeness(after_first, after_second) == SAME)
-		       ? SAME
-		       : ALIKE;
+	if (a->insn->source == NO_REGISTER && b->insn->source == NO_REGISTER &&
+	    a->insn->constant == b->insn->constant)
+		return SAME;
+	sequel = next_mark(search, second);
+	return sequel && own_likeness(next_mark(search, first), sequel) == SAME ? SAME : ALIKE;
 }
 
 enum counting {
@@ -394,6 +411,9 @@ static void add_starts(struct effect_search *search, struct line_starts *starts)
 			continue;
 		insn = first_of_run(search, i);
 		row = line_body_row_at(search->body, address_of(insn));
+		if (search->body->unit->by_gcc && search->may_unroll &&
+		    weight_of(search, search->effects.items[i].insn) != WEIGHT_EFFECT)
+			start.doubt = DOUBT_MOVED;
 		start.site = insn->site;
 		start.view = row && row->address == address_of(insn) ? row->view : 0;
 		array_push(starts, start);
@@ -453,5 +473,10 @@ bool line_has_effect(const struct line_body *body, const struct function *functi
 {
 	const struct effect_search search = search_for(body, function, copy, line);
 
-	return best_weight(&search) == WEIGHT_EFFECT;
+	array_for_each(insn, &function->insns)
+		if (weight_of(&search, insn) == WEIGHT_EFFECT && is_on_line(&search, insn))
+			return insn->flow == FLOW_NEXT
+				       ? !insn->jump_label
+				       : insn->flow == FLOW_CALL || insn->flow == FLOW_JUMP;
+	return false;
 }

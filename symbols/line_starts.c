@@ -122,23 +122,29 @@ static void pair_up(struct pairing *pairing, const struct line_starts *marks,
 	line_flow_trace(&pairing->flow);
 }
 
-/* A mark comes before its code, or else lags behind it in the same block. */
-static bool has_mark(const struct pairing *pairing, size_t event)
+/* How many more marks than effects the event's block has. */
+static int spare_marks(const struct pairing *pairing, size_t event)
 {
 	const struct line_flow *flow = &pairing->flow;
 	const struct basic_block *block = function_block_of(
 		flow->function, &flow->function->insns.items[flow->events.items[event].insn]);
 	int spare = 0;
 
-	array_for_each(step, &flow->steps)
-		if (step->to == event && step->from != FROM_ENTRY &&
-		    !pairing->effects.items[step->from])
-			return true;
 	for (size_t i = 0; i < flow->events.count; i++)
 		if (flow->events.items[i].insn >= block->first &&
 		    flow->events.items[i].insn < block->end)
 			spare += pairing->effects.items[i] ? -1 : 1;
-	return spare >= 0;
+	return spare;
+}
+
+/* A mark is in its code's block, on either side of it, or else in an earlier block. */
+static bool has_mark(const struct pairing *pairing, size_t event)
+{
+	array_for_each(step, &pairing->flow.steps)
+		if (step->to == event && step->from != FROM_ENTRY &&
+		    !pairing->effects.items[step->from] && spare_marks(pairing, step->from) > 0)
+			return true;
+	return spare_marks(pairing, event) >= 0;
 }
 
 /* Adds the starts of effects that no mark stands for, in copies that have lost their marks. */
@@ -165,7 +171,7 @@ static void starts_by_code(const struct line_body *body, const struct function *
 {
 	_free_ bool *has_code = copies_with_code(body, line);
 	_array_ struct line_starts effects = {};
-	bool has_effect = false, unmarked = false;
+	bool has_effect = false, unmarked = false, by_effects;
 
 	array_for_each(copy, &body->copies) {
 		uint32_t index = copy - body->copies.items;
@@ -179,13 +185,15 @@ static void starts_by_code(const struct line_body *body, const struct function *
 			unmarked |= !copy_marks_statements(body, copy);
 		}
 	}
-	for (uint32_t copy = 0; unmarked && copy < body->copies.count; copy++)
-		if (has_code[copy])
-			starts_by_effects(body, function, copy, line,
-					  body->marks_statements ? &effects : starts);
 	if (body->marks_statements)
 		starts_by_statements(body, function, line, starts);
-	if (effects.count && has_effect)
+	/* g++ also loses the marks of single blocks. */
+	by_effects = !body->marks_statements || (has_effect && !starts->count);
+	for (uint32_t copy = 0; (by_effects || unmarked) && copy < body->copies.count; copy++)
+		if (has_code[copy])
+			starts_by_effects(body, function, copy, line,
+					  by_effects ? starts : &effects);
+	if (effects.count)
 		add_unmarked(body, function, &effects, starts);
 	array_for_each(start, starts)
 		start->has_effect = has_effect;

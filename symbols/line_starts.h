@@ -12,7 +12,7 @@ struct line_start {
 	const struct declaration *function; /* NULL if unknown */
 	uint32_t copy;			    /* NO_COPY if unknown */
 	const char *doubt;		    /* why a probe there might count wrongly; or NULL */
-	bool has_effect; /* the line calls, stores or branches, so it cannot run without code */
+	bool has_effect; /* the line starts with a call or a store, so it cannot run without code */
 };
 
 struct line_starts {
@@ -31,6 +31,7 @@ void starts_by_statements(const struct line_body *body, const struct function *f
 			  struct line_starts *starts);
 void starts_by_effects(const struct line_body *body, const struct function *function, uint32_t copy,
 		       int line, struct line_starts *starts);
-/* Whether the copy has a call, store or branch of the line. */
+/* Whether the line's first effect in the copy is a call or a store. A branch can be optimised away.
+ */
 bool line_has_effect(const struct line_body *body, const struct function *function, uint32_t copy,
 		     int line);

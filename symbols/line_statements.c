@@ -55,7 +55,7 @@ static bool is_called_from(const struct line_body *body, uint64_t address,
 	return false;
 }
 
-/* Whether the block that starts with @insn has code of the mark's line, or with @calls its calls'.
+/* Whether the block, from @insn on, has code of the mark's line, or with @calls its calls'.
  */
 static bool block_has_code(const struct statement_search *search, const struct insn *insn,
 			   const struct line_row *mark, bool calls)
@@ -220,17 +220,37 @@ static uint32_t copy_of_mark(const struct statement_search *search, const struct
 	return found == NO_COPY ? copy_around(search, mark->address) : found;
 }
 
-/* Whether the mark is the line's last before a label, and only seems to be where others jump to. */
-static bool ends_block_before(const struct statement_search *search, size_t event)
+/*
+ * A macro's last statement can be empty, and have its mark where the line is over. Paths that join
+ * there only seem to start the line, unless the one that runs in has just run code of it.
+ */
+static bool is_past_line(const struct statement_search *search, size_t event)
 {
-	const struct flow_event *mark = &search->flow.events.items[event];
 	const struct function *function = search->function;
-	const struct insn *insn = &function->insns.items[mark->insn];
+	const struct insn *insn = &function->insns.items[search->flow.events.items[event].insn];
+	const struct line_row *mark = search->rows.items[event];
+	const struct basic_block *before = is_join(function, insn) && insn > function->insns.items
+						   ? function_block_of(function, insn - 1)
+						   : NULL;
+	bool code_before =
+		before && block_has_code(search, block_first(function, before), mark, true);
 
-	return event && mark->insn && !mark[-1].passage && mark[-1].insn < mark->insn &&
-	       is_join(function, insn) &&
-	       mark[-1].insn >= function_block_of(function, insn - 1)->first &&
-	       !follows_label(search, insn, search->rows.items[event]);
+	if (block_has_code(search, insn, mark, true))
+		return false;
+	array_for_each(step, &search->flow.steps) {
+		const struct basic_block *from;
+
+		if (step->to != event || step->meaning != STEP_CONTINUES)
+			continue;
+		from = function_block_of(
+			function,
+			&function->insns.items[search->flow.events.items[step->from].insn]);
+		if (from == before ||
+		    (!code_before &&
+		     block_has_code(search, block_first(function, from), mark, true)))
+			return true;
+	}
+	return false;
 }
 
 void starts_by_statements(const struct line_body *body, const struct function *function, int line,
@@ -255,7 +275,8 @@ void starts_by_statements(const struct line_body *body, const struct function *f
 		struct line_start start = { insn->site, row->view, search.owner,
 					    NO_COPY,	NULL,	   false };
 
-		if (roles[i] == MARK_INSIDE || ends_block_before(&search, i))
+		if (roles[i] == MARK_INSIDE ||
+		    (roles[i] == MARK_SHARED && is_past_line(&search, i)))
 			continue;
 		if (search.owner && sure)
 			start.copy = copy_of_mark(&search, insn, row);
