@@ -10,7 +10,9 @@
 #include "symbols/line_starts.h"
 
 #define DOUBT_REPEAT "it repeats the line's code, as a macro or an unrolled loop may, or both"
-#define DOUBT_MOVED "gcc left no mark of the line there, and may have moved what it computes"
+#define DOUBT_MOVED \
+	"the line only computes there, and the optimiser may have moved that across a test"
+#define DOUBT_LOOP_CALL "that call may do the work of a whole loop"
 #define STACK_POINTER 7
 #define FRAME_POINTER 6
 
@@ -320,6 +322,21 @@ static bool leader_recurs(const struct effect_search *search)
 	return false;
 }
 
+/* Whether the marks in the effect's block are all one store to the elements of one array. */
+static bool fills_array(const struct effect_search *search, const struct effect *effect)
+{
+	const struct basic_block *block = function_block_of(search->function, effect->insn);
+
+	array_for_each(other, &search->effects)
+		if (is_mark(search, other) &&
+		    function_block_of(search->function, other->insn) == block &&
+		    (!own_likeness(other, effect) ||
+		     other->insn->memory.base != effect->insn->memory.base ||
+		     !str_equal(other->insn->target_name, effect->insn->target_name)))
+			return false;
+	return true;
+}
+
 /* A step that is no loop's starts a run only if the optimiser copied the line. */
 static void judge_forward_step(const struct effect_search *search, struct flow_step *step,
 			       bool recurs)
@@ -341,6 +358,8 @@ static void judge_forward_step(const struct effect_search *search, struct flow_s
 	/* One test can take several branches. */
 	if (effect->insn->flow == FLOW_BRANCH && counting != COUNTS)
 		return;
+	if (like == ALIKE && counting && !fills_array(search, effect))
+		counting--;
 	if (counting == COUNTS || (counting && like == SAME))
 		step->meaning = STEP_STARTS;
 	else if (counting || like == SAME)
@@ -388,6 +407,73 @@ static const struct insn *first_of_run(const struct effect_search *search, size_
 	return first;
 }
 
+/* The line of the copy whose conditional jump ends the block, or 0. */
+static int branch_line(const struct effect_search *search, const struct basic_block *block)
+{
+	const struct insn *last = block_last(search->function, block);
+	struct source_position position;
+
+	return last->flow == FLOW_BRANCH && position_in_copy(search, last, &position) &&
+			       position.file == search->body->unit->file
+		       ? position.line
+		       : 0;
+}
+
+/* Whether a later line's test comes first, on a way to the block that is no loop's. */
+static bool follows_later_branch(const struct effect_search *search, uint32_t start)
+{
+	const struct function *function = search->function;
+	_free_ bool *seen = xcalloc(function->blocks.count, sizeof(*seen));
+	_array_ struct block_indexes pending = {};
+
+	array_push(&pending, start);
+	while (pending.count) {
+		uint32_t at = pending.items[--pending.count];
+
+		array_for_each(source, &function->blocks.items[at].predecessors) {
+			int line = branch_line(search, &function->blocks.items[*source]);
+
+			if (seen[*source] || line_flow_is_back_edge(&search->flow, *source, at))
+				continue;
+			if (line > search->line)
+				return true;
+			seen[*source] = true;
+			if (!line)
+				array_push(&pending, *source);
+		}
+	}
+	return false;
+}
+
+/* A value may be computed early, before a test that guards it, or late, where it is needed. */
+static bool is_out_of_order(const struct effect_search *search, const struct insn *insn)
+{
+	const struct basic_block *block = function_block_of(search->function, insn);
+	uint32_t index = block - search->function->blocks.items;
+	int line = branch_line(search, block);
+	bool hoisted = line && line < search->line;
+
+	array_for_each(next, &block->successors)
+		hoisted &= !line_flow_is_back_edge(&search->flow, index, *next);
+	return hoisted || follows_later_branch(search, index);
+}
+
+/* Why a start may be false though the flow is clear; or NULL. */
+static const char *doubt_about(const struct effect_search *search, const struct insn *insn)
+{
+	bool by_gcc = search->body->unit->by_gcc;
+
+	if (!search->may_unroll)
+		return NULL;
+	if (weight_of(search, insn) != WEIGHT_EFFECT)
+		return by_gcc || is_out_of_order(search, insn) ? DOUBT_MOVED : NULL;
+	/* A call that gcc did not mark may be one that it made of a whole loop. */
+	return search->body->marks_statements && insn->flow != FLOW_NEXT &&
+			       str_starts(insn->target_name ?: "", "mem")
+		       ? DOUBT_LOOP_CALL
+		       : NULL;
+}
+
 static void add_starts(struct effect_search *search, struct line_starts *starts)
 {
 	_free_ enum mark_role *roles = NULL;
@@ -411,9 +497,7 @@ static void add_starts(struct effect_search *search, struct line_starts *starts)
 			continue;
 		insn = first_of_run(search, i);
 		row = line_body_row_at(search->body, address_of(insn));
-		if (search->body->unit->by_gcc && search->may_unroll &&
-		    weight_of(search, search->effects.items[i].insn) != WEIGHT_EFFECT)
-			start.doubt = DOUBT_MOVED;
+		start.doubt = start.doubt ?: doubt_about(search, search->effects.items[i].insn);
 		start.site = insn->site;
 		start.view = row && row->address == address_of(insn) ? row->view : 0;
 		array_push(starts, start);

@@ -1,12 +1,14 @@
 #include "symbols/line_flow.h"
 
-#include <string.h>
+/* When a depth-first walk came to a block and was done with it; 0 until then. */
+struct block_times {
+	uint32_t entered, left;
+};
 
 struct block_facts {
 	size_t first_event;
-	uint32_t entered, left; /* the times in a depth-first walk; 0 until then */
-	size_t walk;		/* the last that came here */
-	uint16_t passages;	/* a bit for each combination with which that one came */
+	size_t walk;	   /* the last that came here */
+	uint16_t passages; /* a bit for each combination with which that one came */
 };
 
 struct visit {
@@ -29,7 +31,7 @@ static void number_blocks(struct tracer *tracer, uint32_t root)
 {
 	const struct basic_block *blocks = tracer->flow->function->blocks.items;
 
-	tracer->blocks[root].entered = ++tracer->clock;
+	tracer->flow->times[root].entered = ++tracer->clock;
 	array_push(&tracer->pending, (struct visit){ .block = root });
 	while (tracer->pending.count) {
 		struct visit *top = &tracer->pending.items[tracer->pending.count - 1];
@@ -37,22 +39,22 @@ static void number_blocks(struct tracer *tracer, uint32_t root)
 		uint32_t next;
 
 		if (top->state == successors->count) {
-			tracer->blocks[top->block].left = ++tracer->clock;
+			tracer->flow->times[top->block].left = ++tracer->clock;
 			tracer->pending.count--;
 			continue;
 		}
 		next = successors->items[top->state++];
-		if (!tracer->blocks[next].entered) {
-			tracer->blocks[next].entered = ++tracer->clock;
+		if (!tracer->flow->times[next].entered) {
+			tracer->flow->times[next].entered = ++tracer->clock;
 			array_push(&tracer->pending, (struct visit){ .block = next });
 		}
 	}
 }
 
-static bool is_back_edge(const struct tracer *tracer, uint32_t from, uint32_t to)
+bool line_flow_is_back_edge(const struct line_flow *flow, uint32_t from, uint32_t to)
 {
-	return tracer->blocks[to].entered <= tracer->blocks[from].entered &&
-	       tracer->blocks[to].left >= tracer->blocks[from].left;
+	return flow->times[to].entered <= flow->times[from].entered &&
+	       flow->times[to].left >= flow->times[from].left;
 }
 
 static void add_step(struct tracer *tracer, size_t from, size_t to, unsigned int passage)
@@ -82,7 +84,7 @@ static void pass_block(struct tracer *tracer, size_t from, struct visit visit, s
 	if (block->exits || !block->successors.count)
 		add_step(tracer, from, TO_EXIT, visit.state);
 	array_for_each(next, &block->successors) {
-		bool back = is_back_edge(tracer, visit.block, *next);
+		bool back = line_flow_is_back_edge(flow, visit.block, *next);
 
 		array_push(&tracer->pending,
 			   (struct visit){ *next, visit.state | (back ? PASSED_BACK_EDGE : 0),
@@ -123,13 +125,14 @@ void line_flow_trace(struct line_flow *flow)
 	struct tracer tracer = { .flow = flow, .blocks = blocks };
 	size_t event = 0;
 
+	flow->times = xcalloc(function->blocks.count, sizeof(*flow->times));
 	number_blocks(&tracer, function->entry);
 	for (uint32_t i = 0; i < function->blocks.count; i++) {
 		while (event < flow->events.count &&
 		       flow->events.items[event].insn < function->blocks.items[i].first)
 			event++;
 		blocks[i].first_event = event;
-		if (!blocks[i].entered)
+		if (!flow->times[i].entered)
 			number_blocks(&tracer, i);
 	}
 	for (uint32_t i = 0; i < function->blocks.count; i++)
@@ -206,4 +209,5 @@ void line_flow_free(struct line_flow *flow)
 {
 	array_free(&flow->events);
 	array_free(&flow->steps);
+	free(flow->times);
 }

@@ -42,6 +42,7 @@ struct line_flow {
 	struct {
 		ARRAY_OF(struct flow_step);
 	} steps;
+	struct block_times *times; /* of each block */
 };
 
 enum mark_role {
@@ -53,6 +54,8 @@ enum mark_role {
 
 /* Finds the steps between the events. */
 void line_flow_trace(struct line_flow *flow);
+/* For a flow that is traced: whether the edge between these blocks closes a loop. */
+bool line_flow_is_back_edge(const struct line_flow *flow, uint32_t from, uint32_t to);
 /*
  * Gives the role of each event, for the caller to free. With @may_postpone, a shared mark replaces
  * the starts that lead nowhere else.

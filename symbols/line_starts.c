@@ -8,6 +8,10 @@
 	"give the file that is loaded, not its debug file"
 #define DOUBT_UNDECODED \
 	"its function has code that cannot be decoded, so the line cannot be followed"
+#define DOUBT_UNMARKED "the line has code there, but no mark on any path through it"
+#define DOUBT_VECTOR \
+	"it is in a loop that may be vectorised, and so run the line several times a turn"
+#define VECTOR_SIZE 16
 #define DOUBT_TWICE "the line runs more than once at that address, which gives only one hit"
 
 static bool is_of_line(const struct line_body *body, const struct line_row *row, int line)
@@ -147,23 +151,67 @@ static bool has_mark(const struct pairing *pairing, size_t event)
 	return spare_marks(pairing, event) >= 0;
 }
 
-/* Adds the starts of effects that no mark stands for, in copies that have lost their marks. */
+/* Sets each event that a set one leads to, or with @backward is led to by, without a loop. */
+static void spread(const struct line_flow *flow, bool *set, bool backward)
+{
+	for (bool grew = true; grew;) {
+		grew = false;
+		array_for_each(step, &flow->steps) {
+			size_t from = backward ? step->to : step->from,
+			       to = backward ? step->from : step->to;
+
+			if (step->from != FROM_ENTRY && step->to != TO_EXIT && set[from] &&
+			    !set[to] && !(step->passage & PASSED_BACK_EDGE))
+				set[to] = grew = true;
+		}
+	}
+}
+
+/* gcc can lose the marks of a whole copy, and a single one when it duplicates or joins blocks. */
 static void add_unmarked(const struct line_body *body, const struct function *function,
 			 struct line_starts *effects, struct line_starts *starts)
 {
 	struct pairing pairing = { .flow.function = function };
+	_free_ bool *after = xcalloc(starts->count + effects->count, sizeof(*after));
+	_free_ bool *before = xcalloc(starts->count + effects->count, sizeof(*before));
+	bool any_mark = starts->count;
 
 	array_sort(effects, compare_starts);
 	pair_up(&pairing, starts, effects);
+	for (size_t i = 0; i < pairing.effects.count; i++)
+		after[i] = before[i] = !pairing.effects.items[i];
+	spread(&pairing.flow, after, false);
+	spread(&pairing.flow, before, true);
 	for (size_t i = 0; i < pairing.effects.count; i++) {
 		const struct line_start *start = pairing.effects.items[i];
 
-		if (start && !copy_marks_statements(body, &body->copies.items[start->copy]) &&
-		    !has_mark(&pairing, i))
+		if (!start || has_mark(&pairing, i))
+			continue;
+		if (!copy_marks_statements(body, &body->copies.items[start->copy]))
 			array_push(starts, *start);
+		else if (any_mark && !after[i] && !before[i])
+			array_push(starts, *start)->doubt = DOUBT_UNMARKED;
 	}
 	line_flow_free(&pairing.flow);
 	array_free(&pairing.effects);
+}
+
+/* A vectoriser makes a loop of one block, without calls, that reads or writes whole vectors. */
+static bool is_in_vector_loop(const struct function *function, struct site site)
+{
+	const struct basic_block *block =
+		function_block_of(function, function_insn_at(function, site));
+	bool loops = false, wide = false;
+
+	array_for_each(next, &block->successors)
+		loops |= &function->blocks.items[*next] == block;
+	for (const struct insn *insn = block_first(function, block);
+	     loops && insn <= block_last(function, block); insn++) {
+		loops = insn->flow != FLOW_CALL;
+		wide |= insn->memory.present && insn->memory.size >= VECTOR_SIZE &&
+			insn->effect != EFFECT_NONE && insn->effect != EFFECT_ADDRESS;
+	}
+	return loops && wide;
 }
 
 static void starts_by_code(const struct line_body *body, const struct function *function, int line,
@@ -171,7 +219,7 @@ static void starts_by_code(const struct line_body *body, const struct function *
 {
 	_free_ bool *has_code = copies_with_code(body, line);
 	_array_ struct line_starts effects = {};
-	bool has_effect = false, unmarked = false, by_effects;
+	bool has_effect = false, by_effects;
 
 	array_for_each(copy, &body->copies) {
 		uint32_t index = copy - body->copies.items;
@@ -180,23 +228,24 @@ static void starts_by_code(const struct line_body *body, const struct function *
 		if (body->unit->by_gcc &&
 		    (copy->declaration.file != body->unit->file || copy->declaration.line > line))
 			has_code[index] = false;
-		if (has_code[index]) {
-			has_effect = has_effect || line_has_effect(body, function, index, line);
-			unmarked |= !copy_marks_statements(body, copy);
-		}
+		has_effect = has_effect ||
+			     (has_code[index] && line_has_effect(body, function, index, line));
 	}
 	if (body->marks_statements)
 		starts_by_statements(body, function, line, starts);
 	/* g++ also loses the marks of single blocks. */
 	by_effects = !body->marks_statements || (has_effect && !starts->count);
-	for (uint32_t copy = 0; (by_effects || unmarked) && copy < body->copies.count; copy++)
+	for (uint32_t copy = 0; copy < body->copies.count; copy++)
 		if (has_code[copy])
 			starts_by_effects(body, function, copy, line,
 					  by_effects ? starts : &effects);
 	if (effects.count)
 		add_unmarked(body, function, &effects, starts);
-	array_for_each(start, starts)
+	array_for_each(start, starts) {
 		start->has_effect = has_effect;
+		if (!start->doubt && is_in_vector_loop(function, start->site))
+			start->doubt = DOUBT_VECTOR;
+	}
 }
 
 void line_starts_in(const struct line_body *body, int line, struct line_starts *starts)
