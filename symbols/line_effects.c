@@ -6,15 +6,15 @@
 #include <dwarf.h>
 #include <sys/param.h>
 
+#include "symbols/insn.h"
 #include "symbols/line_flow.h"
 #include "symbols/line_starts.h"
 
 #define DOUBT_REPEAT "it repeats the line's code, as a macro or an unrolled loop may, or both"
 #define DOUBT_MOVED \
 	"the line only computes there, and the optimiser may have moved that across a test"
+#define DOUBT_MERGED "the optimiser has made that code serve another line too"
 #define DOUBT_LOOP_CALL "that call may do the work of a whole loop"
-#define STACK_POINTER 7
-#define FRAME_POINTER 6
 
 /* How well an instruction shows that its line runs. */
 enum weight {
@@ -51,9 +51,7 @@ static uint64_t address_of(const struct insn *insn)
 
 static enum weight weight_of(const struct effect_search *search, const struct insn *insn)
 {
-	bool on_stack = insn->memory.present &&
-			(insn->memory.base == STACK_POINTER ||
-			 (insn->memory.base == FRAME_POINTER && search->has_frame_pointer));
+	bool on_stack = insn->memory.present && insn_in_frame(insn, search->has_frame_pointer);
 
 	if (insn->effect == EFFECT_NONE && !insn->jump_label)
 		return WEIGHT_NONE;
@@ -458,6 +456,26 @@ static bool is_out_of_order(const struct effect_search *search, const struct ins
 	return hoisted || follows_later_branch(search, index);
 }
 
+/* gcc merges equal ends of lines and keeps one's position. Only that line's way in has its code. */
+static bool is_merged_tail(const struct effect_search *search, const struct insn *insn)
+{
+	const struct function *function = search->function;
+	const struct basic_block *block = function_block_of(function, insn);
+	bool from_line = false, from_other = false;
+
+	array_for_each(source, &block->predecessors) {
+		const struct insn *last = block_last(function, &function->blocks.items[*source]);
+
+		if (line_flow_is_back_edge(&search->flow, *source, block - function->blocks.items))
+			continue;
+		from_line |= is_on_line(search, last);
+		from_other |= !is_on_line(search, last);
+	}
+	for (const struct insn *at = block_first(function, block); at < insn; at++)
+		from_line &= is_on_line(search, at);
+	return from_line && from_other;
+}
+
 /* Why a start may be false though the flow is clear; or NULL. */
 static const char *doubt_about(const struct effect_search *search, const struct insn *insn)
 {
@@ -467,6 +485,8 @@ static const char *doubt_about(const struct effect_search *search, const struct 
 		return NULL;
 	if (weight_of(search, insn) != WEIGHT_EFFECT)
 		return by_gcc || is_out_of_order(search, insn) ? DOUBT_MOVED : NULL;
+	if (by_gcc && is_merged_tail(search, insn))
+		return DOUBT_MERGED;
 	/* A call that gcc did not mark may be one that it made of a whole loop. */
 	return search->body->marks_statements && insn->flow != FLOW_NEXT &&
 			       str_starts(insn->target_name ?: "", "mem")
@@ -512,8 +532,7 @@ static bool has_frame_pointer(const struct function *function)
 
 	for (const struct insn *insn = block_first(function, entry);
 	     insn <= block_last(function, entry); insn++)
-		if (insn->effect == EFFECT_COPY && insn->reg == FRAME_POINTER &&
-		    insn->source == STACK_POINTER)
+		if (insn->effect == EFFECT_COPY && insn_only_moves_frame(insn))
 			return true;
 	return false;
 }

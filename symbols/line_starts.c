@@ -1,6 +1,7 @@
 /* Chooses how a line's starts are found, by what the compiler left of it in each copy. */
 #include "symbols/line_starts.h"
 
+#include "symbols/insn_vector.h"
 #include "symbols/line_flow.h"
 
 #define DOUBT_NO_CODE                                                                        \
@@ -11,7 +12,6 @@
 #define DOUBT_UNMARKED "the line has code there, but no mark on any path through it"
 #define DOUBT_VECTOR \
 	"it is in a loop that may be vectorised, and so run the line several times a turn"
-#define VECTOR_SIZE 16
 #define DOUBT_TWICE "the line runs more than once at that address, which gives only one hit"
 
 static bool is_of_line(const struct line_body *body, const struct line_row *row, int line)
@@ -196,7 +196,7 @@ static void add_unmarked(const struct line_body *body, const struct function *fu
 	array_free(&pairing.effects);
 }
 
-/* A vectoriser makes a loop of one block, without calls, that reads or writes whole vectors. */
+/* A vectoriser makes a loop of one block, without calls, that works on whole vectors. */
 static bool is_in_vector_loop(const struct function *function, struct site site)
 {
 	const struct basic_block *block =
@@ -208,8 +208,7 @@ static bool is_in_vector_loop(const struct function *function, struct site site)
 	for (const struct insn *insn = block_first(function, block);
 	     loops && insn <= block_last(function, block); insn++) {
 		loops = insn->flow != FLOW_CALL;
-		wide |= insn->memory.present && insn->memory.size >= VECTOR_SIZE &&
-			insn->effect != EFFECT_NONE && insn->effect != EFFECT_ADDRESS;
+		wide = wide || insn_is_vector(function->image, insn);
 	}
 	return loops && wide;
 }
