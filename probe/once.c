@@ -2,9 +2,11 @@
 
 #include <string.h>
 
+#include "symbols/call_entry.h"
 #include "symbols/folded.h"
 #include "symbols/inline_entry.h"
 #include "symbols/source_name.h"
+#include "symbols/user_code.h"
 
 #define SHARERS_NAMED 3
 
@@ -90,12 +92,46 @@ static void check_sharing(const struct spec *spec, struct place *place, struct s
 	place->unwanted = image_keep_text(place->image, text);
 }
 
+/* The kernel's functions start with ftrace's call, and Go's are probed after their stack check. */
+static void add_outside_loop(const struct place *place, struct place_list *places,
+			     struct strings *remarks)
+{
+	_array_ struct site_list exits = {};
+	_free_ char *remark = NULL;
+
+	if (!place->unwanted && !place->continues && place_is_call_entry(place) &&
+	    image_kind(place->image) == IMAGE_PROGRAM)
+		call_entry_loop_exits(place->image, place->symbol, &exits);
+	if (!exits.count || code_after_stack_check(place->image, place->symbol)) {
+		array_push(places, *place);
+		return;
+	}
+	array_for_each(exit, &exits) {
+		struct place *moved = array_push(places, *place);
+
+		moved->site = *exit;
+		moved->unreadable = "the function starts with a loop, and is probed after that";
+	}
+	remark = xasprintf("%s starts with a loop, so each call is a hit when it leaves that.",
+			   place->function);
+	strings_add_once(remarks, remark);
+}
+
 void places_hit_once(const struct spec *spec, struct place_list *places, struct strings *remarks)
 {
+	_array_ struct place_list found = {};
+
 	if (spec->has_offset || spec->provider)
 		return;
 	inline_entries_resolve(places);
-	array_for_each(place, places)
+	found = *places;
+	*places = (struct place_list){};
+	array_for_each(place, &found) {
 		if (!place->unwanted)
 			check_sharing(spec, place, remarks);
+		if (spec->is_return)
+			array_push(places, *place);
+		else
+			add_outside_loop(place, places, remarks);
+	}
 }

@@ -5,7 +5,7 @@
 #include "symbols/place.h"
 
 /*
- * Adds the entries of inlined bodies that were duplicated. A place that other functions' calls pass
- * too becomes unwanted. An offset is left as it is.
+ * Adds the entries of inlined bodies that were duplicated, and moves an entry out of a loop. A
+ * place that other functions' calls pass too becomes unwanted. An offset is left as it is.
  */
 void places_hit_once(const struct spec *spec, struct place_list *places, struct strings *remarks);

@@ -85,26 +85,6 @@ struct error *user_refusal(struct target *target, const struct place *place, boo
 	return choose_instruction(binary, place, &offset);
 }
 
-/*
- * An exception cannot pass a return probe, and ends the program instead. So where there may be
- * some, the time inside a function ends at plain probes on its own return instructions.
- */
-static bool note_exits(const struct place *place, struct probe *probe)
-{
-	_array_ struct offset_list exits = {};
-	struct json_object *noted;
-
-	if (!code_find_exits(place->image, place->symbol, &exits))
-		return false;
-	array_for_each(exit, &exits)
-		if (*exit == probe->file_offset)
-			return false;
-	noted = json_set_array(probe->extra, "_exits");
-	array_for_each(exit, &exits)
-		json_object_array_add(noted, json_object_new_uint64(*exit));
-	return true;
-}
-
 static struct error *settle_entry(struct target *target, const struct binary *binary,
 				  const struct place *place, struct probe *probe)
 {
@@ -122,9 +102,8 @@ static struct error *settle_entry(struct target *target, const struct binary *bi
 		user_note(target,
 			  "While a return probe is being read, an exception or a panic that passes "
 			  "through its function ends the program.");
-	if (probe->call_entry)
-		probe->call_entry = !error_ignore(return_refusal(binary, place)) &&
-				    (!binary->throws || note_exits(place, probe));
+	probe->call_entry &=
+		!binary->is_go && !error_ignore(call_entry_check(place->image, place->symbol));
 	return NULL;
 }
 

@@ -103,6 +103,54 @@ struct error *call_entry_check(struct image *image, const struct symbol *symbol)
 	return NULL;
 }
 
+/* Marks the blocks that lead back to the entry. */
+static void mark_loop(const struct function *function, bool *in_loop)
+{
+	_array_ struct block_indexes pending = {};
+
+	array_push(&pending, function->entry);
+	while (pending.count) {
+		const struct basic_block *block =
+			&function->blocks.items[pending.items[--pending.count]];
+
+		array_for_each(before, &block->predecessors) {
+			if (!in_loop[*before])
+				array_push(&pending, *before);
+			in_loop[*before] = true;
+		}
+	}
+}
+
+void call_entry_loop_exits(struct image *image, const struct symbol *symbol,
+			   struct site_list *exits)
+{
+	_cleanup_(function_freep) struct function *function = NULL;
+	_free_ bool *in_loop = NULL;
+	bool sure;
+
+	if (error_ignore(function_read(image, symbol, &function)))
+		return;
+	in_loop = xcalloc(function->blocks.count, sizeof(*in_loop));
+	mark_loop(function, in_loop);
+	sure = function->complete;
+	array_for_each(block, &function->blocks) {
+		struct site start = block_first(function, block)->site;
+		size_t from_loop = 0;
+
+		array_for_each(before, &block->predecessors)
+			from_loop += in_loop[*before];
+		if (in_loop[block - function->blocks.items]) {
+			sure &= !block->exits && !block->guessed;
+		} else if (from_loop) {
+			sure &= from_loop == block->predecessors.count &&
+				symbol_covers(symbol, start);
+			array_push(exits, start);
+		}
+	}
+	if (!sure)
+		exits->count = 0;
+}
+
 bool symbol_only_jumps(struct image *image, const struct symbol *symbol, struct site *target)
 {
 	struct decoder *decoder = NULL;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "symbols/call_entry.h"
+#include "symbols/debuginfo_private.h"
 #include "symbols/image_private.h"
 #include "symbols/skim.h"
 #include "symbols/source_name.h"
@@ -15,6 +16,8 @@
 
 struct folding {
 	struct map definitions; /* a symbol's name, to the struct die_list that may define it */
+	struct map bodies;	/* likewise, by the link address of their code */
+	struct map nameless;	/* a DIE, to the struct symbol that stands in for the one it lost */
 	struct map units;	/* those that are in there */
 	size_t searches;
 	struct map thunks; /* a link address, to the struct symbol_list that only jumps there */
@@ -34,6 +37,8 @@ void folding_free(struct image *image)
 		return;
 	free_lists(&image->folding->definitions);
 	free_lists(&image->folding->thunks);
+	free_lists(&image->folding->bodies);
+	map_free_values(&image->folding->nameless);
 	map_free(&image->folding->units);
 	free(image->folding);
 }
@@ -60,6 +65,12 @@ static char *full_source_name(const struct symbol *symbol)
 	return demangle(plain) ?: take(plain);
 }
 
+static void add_die(void **slot, Dwarf_Die *die)
+{
+	*slot = *slot ?: xcalloc(1, sizeof(struct die_list));
+	array_push((struct die_list *)*slot, *die);
+}
+
 static void add_definitions(struct folding *folding, Dwarf_Die *parent, int levels)
 {
 	die_for_each_child(child, parent) {
@@ -71,16 +82,22 @@ static void add_definitions(struct folding *folding, Dwarf_Die *parent, int leve
 
 		if (name) {
 			_free_ char *plain = plain_name(name);
-			struct die_list **dies =
-				(struct die_list **)map_slot_string(&folding->definitions, plain);
+			struct link_address entry;
 
-			*dies = *dies ?: xcalloc(1, sizeof(**dies));
-			array_push(*dies, child);
+			add_die(map_slot_string(&folding->definitions, plain), &child);
+			if (die_entry(&child, &entry))
+				add_die(map_slot(&folding->bodies, &entry, sizeof(entry)), &child);
 		}
 		if (levels > 1 && tag != DW_TAG_inlined_subroutine &&
 		    tag != DW_TAG_enumeration_type)
 			add_definitions(folding, &child, levels - 1);
 	}
+}
+
+static void add_unit(struct folding *folding, Dwarf_Die *unit)
+{
+	if (map_add(&folding->units, &unit->addr, sizeof(unit->addr)))
+		add_definitions(folding, unit, unit_nesting(unit));
 }
 
 /* The kernel is not linked with folding, so there only a compiler can have done it, in one unit. */
@@ -104,8 +121,7 @@ static const struct die_list *definitions_of(struct image *image, const struct s
 			debuginfo_units(info, &units);
 	}
 	array_for_each(each, &units)
-		if (map_add(&folding->units, &each->addr, sizeof(each->addr)))
-			add_definitions(folding, each, unit_nesting(each));
+		add_unit(folding, each);
 	return map_get_string(&folding->definitions, name);
 }
 
@@ -153,6 +169,84 @@ static bool find_definition(struct image *image, const struct symbol *symbol, Dw
 	return found;
 }
 
+static int compare_start_to_span(const void *start, const void *span)
+{
+	return compare_numbers(*(const uint64_t *)start, ((const struct span *)span)->start);
+}
+
+/* The DIEs of the functions that start at @site, in every unit that has code there. */
+static const struct die_list *bodies_at(struct image *image, struct site site)
+{
+	struct debuginfo *info = image->kind == IMAGE_PROGRAM ? image_debuginfo(image) : NULL;
+	struct link_address address = site_link(site);
+	Dwarf_Die unit;
+
+	if (!info || !debuginfo_unit_at(info, site, &unit))
+		return NULL;
+	add_unit(folding_of(image), &unit);
+	for (size_t at = array_upper_bound(&address.value, info->units.items, info->units.count,
+					   sizeof(struct span), compare_start_to_span);
+	     at-- && info->units.items[at].start == address.value;) {
+		unit = info->units.items[at].die;
+		debuginfo_follow_skeleton(info, &unit);
+		add_unit(image->folding, &unit);
+	}
+	return map_get(&image->folding->bodies, &address, sizeof(address));
+}
+
+/* gcc gives no linkage name to a C++ function that only its own file can call. */
+static bool is_symbol_of(Dwarf_Die *function, const struct symbol *symbol)
+{
+	const char *name = die_symbol_name(function);
+	_free_ char *source = str_starts(symbol->name, "_Z") && !str_starts(name, "_Z")
+				      ? full_source_name(symbol)
+				      : NULL;
+	_free_ char *bare = xstrndup(name, strcspn(name, "<"));
+
+	return die_is_named_like(function, symbol->name) || (source && strstr(source, bare));
+}
+
+static bool is_among(Dwarf_Die *function, const struct symbol_list *symbols)
+{
+	array_for_each(symbol, symbols)
+		if (is_symbol_of(function, *symbol))
+			return true;
+	return false;
+}
+
+static bool same_position(struct debuginfo *info, Dwarf_Die *a, Dwarf_Die *b)
+{
+	return die_number(a, DW_AT_decl_line, 0) == die_number(b, DW_AT_decl_line, 0) &&
+	       debuginfo_die_file(info, a, DW_AT_decl_file) ==
+		       debuginfo_die_file(info, b, DW_AT_decl_file);
+}
+
+/* gold drops the local symbols of what it folds, but points their DIEs at the body that stays. */
+static void add_nameless(struct image *image, const struct symbol *symbol,
+			 struct symbol_list *found)
+{
+	const struct die_list *bodies = bodies_at(image, symbol->site);
+
+	for (size_t i = 0; bodies && i < bodies->count; i++) {
+		Dwarf_Die *die = &bodies->items[i];
+		bool alone = true;
+		void **slot;
+
+		array_for_each(other, bodies)
+			alone &= same_position(image_debuginfo(image), die, other);
+		if (alone || is_among(die, found) ||
+		    debuginfo_is_discarded(image_debuginfo(image), die))
+			continue;
+		slot = map_slot(&image->folding->nameless, &die->addr, sizeof(die->addr));
+		*slot = *slot
+				?: xmemdup(&(struct symbol){ .name = die_symbol_name(die),
+							     .site = symbol->site,
+							     .size = symbol->size },
+					   sizeof(struct symbol));
+		array_push(found, *slot);
+	}
+}
+
 /* The symbols at the address of @symbol, with it. It need not be one of the image's own. */
 static void add_neighbours(struct image *image, const struct symbol *symbol,
 			   struct symbol_list *found)
@@ -167,6 +261,7 @@ static void add_neighbours(struct image *image, const struct symbol *symbol,
 	for (; at < all->items + all->count && site_equal(at->site, symbol->site); at++)
 		if (at->kind == SYMBOL_FUNCTION && symbol_role(at->name) != ROLE_COLD)
 			array_push(found, at);
+	add_nameless(image, symbol, found);
 }
 
 static const struct symbol_list *thunks_to(struct image *image, struct site site)
@@ -323,13 +418,6 @@ bool folded_function_inlines(struct image *image, const struct symbol *symbol, c
 	       inlines(&definition, name, DIE_DEPTH_LIMIT);
 }
 
-static bool same_position(struct debuginfo *info, Dwarf_Die *a, Dwarf_Die *b)
-{
-	return die_number(a, DW_AT_decl_line, 0) == die_number(b, DW_AT_decl_line, 0) &&
-	       debuginfo_die_file(info, a, DW_AT_decl_file) ==
-		       debuginfo_die_file(info, b, DW_AT_decl_file);
-}
-
 bool folded_from_same_source(struct image *image, const struct symbol *symbol)
 {
 	const struct die_list *dies;
@@ -375,4 +463,15 @@ const struct symbol *folded_host_of(struct image *image, Dwarf_Die *function, co
 			return *symbol;
 	}
 	return NULL;
+}
+
+const struct symbol *folded_symbol_of(struct image *image, Dwarf_Die *function,
+				      const struct symbol *kept)
+{
+	_array_ struct symbol_list all = {};
+
+	add_neighbours(image, kept, &all);
+	return image->folding
+		       ? map_get(&image->folding->nameless, &function->addr, sizeof(function->addr))
+		       : NULL;
 }

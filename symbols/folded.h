@@ -24,5 +24,8 @@ bool folded_definition(struct image *image, const struct symbol *symbol, Dwarf_D
  * that has no inlined copy of @name.
  */
 const struct symbol *folded_host_of(struct image *image, Dwarf_Die *function, const char *name);
+/* A stand-in for the symbol of @function, if it lost its own when it was folded with @kept. */
+const struct symbol *folded_symbol_of(struct image *image, Dwarf_Die *function,
+				      const struct symbol *kept);
 
 void folding_free(struct image *image);

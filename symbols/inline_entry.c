@@ -1,5 +1,6 @@
 #include "symbols/inline_entry.h"
 
+#include <dwarf.h>
 #include <string.h>
 
 #include "symbols/inline_private.h"
@@ -84,6 +85,11 @@ bool host_reaches_within(const struct inline_host *host, const struct inline_cop
 		}
 	}
 	return false;
+}
+
+bool copy_is_void(struct inline_copy *copy)
+{
+	return !dwarf_hasattr_integrate(&copy->place.scope, DW_AT_type);
 }
 
 struct place *copy_add_entry(const struct inline_host *host, struct inline_copy *copy,
@@ -187,6 +193,7 @@ static void resolve_copies(struct inline_host *host, struct hosted *first, size_
 	host->count = count;
 	inline_entries_by_marks(host);
 	inline_entries_by_flow(host);
+	inline_report_merged(host);
 	for (size_t i = 0; i < count; i++) {
 		array_free(&copies[i].ranges);
 		first[i].copy = copies[i];

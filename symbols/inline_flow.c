@@ -301,11 +301,18 @@ static void find_repeats(struct copy_flow *flow, const struct insn *head, bool *
 	}
 }
 
-/* A for loop's own scope shows that it is the copy's loop, and not one around it. */
+/* Whether it is the copy's loop, and not one around it. A for loop has a scope that shows it. */
 static bool has_own_loop_at(const struct copy_flow *flow, const struct insn *head)
 {
 	_array_ struct die_list scopes = {};
 
+	array_for_each(before, &function_block_of(flow->function, head)->predecessors) {
+		const struct insn *last =
+			block_last(flow->function, &flow->function->blocks.items[*before]);
+
+		if (last->flow == FLOW_BRANCH && is_own(flow, last) && copy_is_void(flow->copy))
+			return true;
+	}
 	die_scopes_at(&flow->copy->place.scope, head->site, &scopes);
 	return scopes.count > 1 && dwarf_tag(&scopes.items[1]) == DW_TAG_lexical_block;
 }
@@ -327,7 +334,6 @@ static void accept_on_edges(struct copy_flow *flow, const struct insn *head)
 		if (!(arrivals & ~ARRIVES_INSIDE))
 			continue;
 		if (arrivals & ARRIVES_INSIDE || before->successors.count != 1 ||
-		    last->flow == FLOW_CALL ||
 		    (loops && !is_own(flow, start) && !has_own_loop_at(flow, head)) ||
 		    (!loops && arrivals == ARRIVES_AGAIN))
 			missed = true;
@@ -384,9 +390,121 @@ static void resolve_copy(const struct inline_host *host, struct inline_copy *cop
 			"the compiler left no instruction that is surely that inlined copy's";
 }
 
-void inline_entries_by_flow(const struct inline_host *host)
+static bool has_marked_copy(Dwarf_Die *parent, int levels)
+{
+	die_for_each_child(child, parent) {
+		int tag = dwarf_tag(&child);
+
+		if (tag == DW_TAG_inlined_subroutine && dwarf_hasattr(&child, DW_AT_entry_pc))
+			return true;
+		if (levels && (tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
+		    has_marked_copy(&child, levels - 1))
+			return true;
+	}
+	return false;
+}
+
+/* Where gcc marks entries, a copy without one is code that it moved away from its call. */
+static bool is_stray(const struct inline_host *host)
+{
+	_array_ struct die_list scopes = {};
+
+	debuginfo_scopes_at(image_debuginfo(host->function->image),
+			    host->function->parts.items[0]->site, &scopes);
+	return scopes.count && has_marked_copy(scopes.items, DIE_DEPTH_LIMIT);
+}
+
+static bool same_call(Dwarf_Die *a, Dwarf_Die *b)
+{
+	return die_number(a, DW_AT_call_line, 0) == die_number(b, DW_AT_call_line, 0) &&
+	       die_number(a, DW_AT_call_column, 0) == die_number(b, DW_AT_call_column, 0);
+}
+
+static void report_stray(const struct inline_host *host, struct inline_copy *copy)
 {
 	for (size_t i = 0; i < host->count; i++)
-		if (!copy_is_marked(&host->copies[i]))
-			resolve_copy(host, &host->copies[i]);
+		if (copy_is_marked(&host->copies[i]) &&
+		    same_call(&host->copies[i].place.scope, &copy->place.scope))
+			return;
+	array_push(&copy->entries, copy->place)->unwanted =
+		"the compiler moved that inlined copy, and left no mark of where it is called";
+}
+
+static bool can_follow(const struct inline_host *host, const struct place *from,
+		       const struct place *to)
+{
+	const struct function *function = host->function;
+	const struct insn *first = function_insn_at(function, from->site),
+			  *last = function_insn_at(function, to->site);
+	_free_ bool *seen = xcalloc(function->blocks.count, sizeof(*seen));
+	_array_ struct block_indexes pending = {};
+
+	if (!first || !last ||
+	    (first < last &&
+	     function_block_of(function, first) == function_block_of(function, last)))
+		return first && last;
+	array_push(&pending, function_block_of(function, first) - function->blocks.items);
+	while (pending.count) {
+		const struct basic_block *block =
+			&function->blocks.items[pending.items[--pending.count]];
+
+		array_for_each(next, &block->successors) {
+			if (!seen[*next])
+				array_push(&pending, *next);
+			seen[*next] = true;
+		}
+	}
+	return seen[function_block_of(function, last) - function->blocks.items];
+}
+
+static bool starts_alike(const struct inline_host *host, const struct inline_copy *copy,
+			 const struct place *entry)
+{
+	const struct line_row *row =
+		host_row_of(host, function_insn_at(host->function, entry->site));
+
+	array_for_each(insn, &host->function->insns)
+		if (copy_covers(copy, insn) && rows_agree(host_row_of(host, insn), row))
+			return true;
+	return false;
+}
+
+/*
+ * clang gives the code that two calls had in common a copy of its own, called from no line. What is
+ * left of them then comes before or after that, and is no second call.
+ */
+static void doubt_remainders(const struct inline_host *host, struct inline_copy *first,
+			     struct inline_copy *second)
+{
+	Dwarf_Die *a = &first->place.scope, *b = &second->place.scope;
+
+	/* Some builds have no columns at all. */
+	if (die_number(a, DW_AT_call_line, 0) && die_number(b, DW_AT_call_line, 0) &&
+	    !die_number(a, DW_AT_call_column, 0) == !die_number(b, DW_AT_call_column, 0))
+		return;
+	array_for_each(later, &second->entries)
+		array_for_each(earlier, &first->entries)
+			if (!later->unwanted && !earlier->unwanted &&
+			    !starts_alike(host, second, earlier) &&
+			    can_follow(host, earlier, later))
+				later->unwanted =
+					"that inlined copy shares code with another, in which its calls may start";
+}
+
+void inline_entries_by_flow(const struct inline_host *host)
+{
+	struct inline_copy *end = host->copies + host->count;
+
+	for (struct inline_copy *copy = host->copies; copy < end; copy++) {
+		if (copy_is_marked(copy))
+			continue;
+		if (is_stray(host))
+			report_stray(host, copy);
+		else
+			resolve_copy(host, copy);
+	}
+	for (struct inline_copy *first = host->copies; first < end; first++)
+		for (struct inline_copy *second = host->copies; second < end; second++)
+			if (first != second && !copy_is_marked(first) && !copy_is_marked(second))
+				doubt_remainders(host, first, second);
 }

@@ -247,19 +247,36 @@ static bool body_precedes(const struct inline_host *host, const struct entry_mar
 	return found;
 }
 
+/* Whether all that enters the copy's loop comes from the instruction before it, and all from there.
+ */
+static bool is_only_way_in(const struct inline_host *host, const struct entry_mark *mark)
+{
+	const struct function *function = host->function;
+
+	array_for_each(before, &function_block_of(function, mark->insn)->predecessors) {
+		const struct insn *last = block_last(function, &function->blocks.items[*before]);
+
+		if (last + 1 != mark->insn && !copy_covers(mark->copy, last))
+			return false;
+	}
+	return mark->insn > function->insns.items && host_next(host, mark->insn - 1) == mark->insn;
+}
+
 static void settle_side(const struct inline_host *host, const struct entry_marks *marks,
 			struct entry_mark *mark)
 {
-	if (starts_with_loop(host, mark)) {
-		mark->doubt = AT_LOOP_HEAD;
-	} else if (body_follows(host, marks, mark)) {
+	bool loops = starts_with_loop(host, mark);
+
+	if (!loops && body_follows(host, marks, mark))
 		return;
-	} else if (body_precedes(host, marks, mark)) {
+	if (loops ? copy_is_void(mark->copy) && is_only_way_in(host, mark)
+		  : body_precedes(host, marks, mark)) {
 		mark->insn--;
 		mark->displaced = true;
 	} else {
 		mark->doubt =
-			"that inlined copy has no code at its start, which other paths reach too";
+			loops ? AT_LOOP_HEAD
+			      : "that inlined copy has no code at its start, which other paths reach too";
 	}
 }
 

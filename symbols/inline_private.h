@@ -42,6 +42,8 @@ const struct insn *host_next(const struct inline_host *host, const struct insn *
 /* Whether control can get from @from to @to, one step or more, by the copy's own branches alone. */
 bool host_reaches_within(const struct inline_host *host, const struct inline_copy *copy,
 			 const struct insn *from, const struct insn *to);
+/* A loop around a call of such a function cannot depend on it, so its branches close its own. */
+bool copy_is_void(struct inline_copy *copy);
 /* Gives @copy an entry, which the result lets the caller qualify. */
 struct place *copy_add_entry(const struct inline_host *host, struct inline_copy *copy,
 			     const struct insn *insn);
@@ -52,3 +54,5 @@ bool copy_is_marked(struct inline_copy *copy);
 void inline_entries_by_marks(const struct inline_host *host);
 /* For the others. */
 void inline_entries_by_flow(const struct inline_host *host);
+/* Lists, once the entries are found, where a whole duplicate may have vanished. */
+void inline_report_merged(const struct inline_host *host);

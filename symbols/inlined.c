@@ -3,7 +3,6 @@
 #include <dwarf.h>
 
 #include "symbols/skim.h"
-#include "symbols/source_name.h"
 
 /* After this many searches, reading every unit once costs less than skimming for more. */
 #define SEARCHES_BEFORE_READING_ALL 48
@@ -42,14 +41,9 @@ static bool matches(const struct walk *walk, const char *name)
 							 : str_equal(walk->pattern, name)));
 }
 
-static bool is_renamed(Dwarf_Die *function)
+static bool has_code(Dwarf_Die *function)
 {
-	bool has_code =
-		dwarf_hasattr(function, DW_AT_low_pc) || dwarf_hasattr(function, DW_AT_ranges);
-	const char *symbol = has_code ? die_symbol_name(function) : NULL;
-
-	return symbol && !str_starts(symbol, "_Z") && !str_starts(symbol, "_R") &&
-	       !str_equal(symbol, dwarf_diename(function));
+	return dwarf_hasattr(function, DW_AT_low_pc) || dwarf_hasattr(function, DW_AT_ranges);
 }
 
 static void walk_children(struct walk *walk, Dwarf_Die *parent, Dwarf_Die *function,
@@ -63,7 +57,7 @@ static void walk_children(struct walk *walk, Dwarf_Die *parent, Dwarf_Die *funct
 		if (tag == DW_TAG_inlined_subroutine && host &&
 		    matches(walk, dwarf_diename(&child)) && !is_inlined_part(&child, function))
 			walk->stopped = !walk->visit(&child, host, walk->context);
-		if (tag == DW_TAG_subprogram && is_renamed(&child) &&
+		if (tag == DW_TAG_subprogram && has_code(&child) &&
 		    matches(walk, dwarf_diename(&child)))
 			walk->stopped = !walk->visit(&child, &child, walk->context);
 		if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine)

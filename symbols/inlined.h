@@ -12,8 +12,7 @@ struct inlined_index {
 };
 
 /*
- * @copy is an inlined one in the compiled function @host. Or it is @host, if __asm__ gave that a
- * symbol of another name. Returns whether to go on.
+ * @copy is an inlined one in the compiled function @host, or it is @host. Returns whether to go on.
  */
 typedef bool inlined_visitor(Dwarf_Die *copy, Dwarf_Die *host, void *context);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "symbols/image_private.h"
+#include "symbols/kallsyms.h"
 
 #define LONGEST_INSN 15
 #define ALL_REGISTERS 0xffffU
@@ -119,6 +120,32 @@ static void name_target(struct image *image, struct insn *insn)
 	insn->target_offset = (int64_t)(insn->target.offset - symbol->site.offset);
 }
 
+/*
+ * With retbleed=stuff, the kernel makes each call lead to an instruction in the padding before its
+ * function: `sarq $5, %gs:call_depth`, with an absolute or a relative address.
+ */
+static size_t call_thunk_size(struct image *image, struct site target)
+{
+	const struct symbol *symbol = image_symbol_at(image, target);
+	uint8_t code[4];
+
+	if ((symbol && site_equal(symbol->site, target)) ||
+	    image_read(image, target, code, sizeof(code)) != sizeof(code))
+		return 0;
+	return !memcmp(code, "\x65\x48\xc1\x3c", sizeof(code))	 ? 10
+	       : !memcmp(code, "\x65\x48\xc1\x3d", sizeof(code)) ? 9
+								 : 0;
+}
+
+static void name_live_target(struct image *image, struct link_address target, struct insn *insn)
+{
+	insn->target_name = image->live->name_at(image->module, target, &insn->target_offset);
+	if (insn->flow == FLOW_CALL && insn->target_name && name_is_padding(insn->target_name)) {
+		insn->target_name += strlen("__pfx_");
+		insn->target_offset = 0;
+	}
+}
+
 static void find_target(struct image *image, struct insn *insn)
 {
 	const struct relocation *relocation = image_relocation_in(image, insn->site, insn->size);
@@ -136,11 +163,14 @@ static void find_target(struct image *image, struct insn *insn)
 			name_target(image, insn);
 		}
 	} else if (operand_target(insn, &target)) {
-		if (image_site_at(image, target, &insn->target))
+		if (image_site_at(image, target, &insn->target)) {
+			if (image->live && insn->flow == FLOW_CALL && !insn->site.section->bytes)
+				insn->target = site_add(insn->target,
+							call_thunk_size(image, insn->target));
 			name_target(image, insn);
+		}
 		if (!insn->target_name && image->live)
-			insn->target_name =
-				image->live->name_at(image->module, target, &insn->target_offset);
+			name_live_target(image, target, insn);
 	}
 }
 
@@ -422,6 +452,11 @@ bool insn_branches_if_above(struct image *image, const struct insn *insn)
 
 	return !error_ignore(image_decoder(image, &decoder)) &&
 	       decoder_read(decoder, insn->site, &again) && again.detail->id == X86_INS_JA;
+}
+
+int insn_first_argument(void)
+{
+	return register_number(X86_REG_RDI);
 }
 
 bool insn_in_frame(const struct insn *insn, bool has_frame_pointer)

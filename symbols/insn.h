@@ -21,6 +21,8 @@ bool decoder_read_any(struct decoder *decoder, struct site site, struct insn *in
 struct error *image_decoder(struct image *image, struct decoder **decoder);
 /* The length of the VEX or EVEX instruction at @code, and its opcode; 0 for any other. */
 size_t vector_insn_length(const uint8_t *code, size_t size, uint8_t *opcode);
+/* The register in which a call passes it. */
+int insn_first_argument(void);
 /* Whether its memory operand is in the function's stack frame. */
 bool insn_in_frame(const struct insn *insn, bool has_frame_pointer);
 /* Whether it saves, sets or restores the frame pointer. */

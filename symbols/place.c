@@ -238,8 +238,30 @@ static void find_symbols_by_name(struct finder *finder)
 
 static bool is_wanted_origin(const struct finder *finder, Dwarf_Die *copy)
 {
-	return !finder->renamed || (dwarf_tag(copy) == DW_TAG_inlined_subroutine &&
-				    die_is_named_like(copy, finder->renamed->symbol->name));
+	Dwarf_Die wanted, origin;
+
+	if (!finder->renamed)
+		return true;
+	wanted = finder->renamed->scope;
+	origin = die_origin(copy);
+	return dwarf_tag(copy) == DW_TAG_inlined_subroutine &&
+	       (origin.addr == die_origin(&wanted).addr ||
+		die_is_named_like(copy, finder->renamed->symbol->name));
+}
+
+/* Whether a compiled function is one that no symbol's name finds: __asm__ renamed it, or it has
+ * none. */
+static bool has_other_name(struct finder *finder, Dwarf_Die *function, struct place *place)
+{
+	const struct symbol *symbol = place->symbol, *lost;
+	const char *rest = str_after(symbol->name, dwarf_diename(function));
+
+	if (!site_equal(symbol->site, place->site))
+		return false;
+	lost = folded_symbol_of(finder->image, function, symbol);
+	place->symbol = lost ?: symbol;
+	return lost || (!str_starts(symbol->name, "_Z") && !str_starts(symbol->name, "_R") &&
+			(!rest || (*rest && *rest != '.')));
 }
 
 /* The DWARF of a folded function is void, but the calls that were inlined into it still happen. */
@@ -262,7 +284,7 @@ static bool locate_copy(struct finder *finder, Dwarf_Die *copy, Dwarf_Die *host,
 	/* Without a symbol it is dead code, such as a weak function that was overridden. */
 	place->symbol = image_symbol_at(finder->image, place->site);
 	return place->symbol && symbol_is_code(place->symbol) &&
-	       (place->inlined || site_equal(place->symbol->site, place->site));
+	       (place->inlined || has_other_name(finder, copy, place));
 }
 
 static bool add_copy(Dwarf_Die *copy, Dwarf_Die *host, void *context)
@@ -288,6 +310,18 @@ static bool add_copy(Dwarf_Die *copy, Dwarf_Die *host, void *context)
 	return !is_over_limit(finder);
 }
 
+/* If it has several, one of them is the name in the source, and the others are aliases. */
+static bool is_only_name(struct image *image, const struct symbol *symbol)
+{
+	const struct symbol_array *all = image_symbol_array(image);
+
+	return symbol >= all->items && symbol < all->items + all->count &&
+	       !str_starts(symbol->name, "_Z") && !str_starts(symbol->name, "_R") &&
+	       symbol_role(symbol->name) == ROLE_PLAIN &&
+	       (symbol == all->items || !site_equal(symbol[-1].site, symbol->site)) &&
+	       (symbol + 1 == all->items + all->count || !site_equal(symbol[1].site, symbol->site));
+}
+
 /* The name that __asm__ gave a function means its inlined copies too. */
 static void add_copies_of_renamed(struct finder *finder)
 {
@@ -297,8 +331,7 @@ static void add_copies_of_renamed(struct finder *finder)
 			place.inlined || !place.scope.addr ? NULL : dwarf_diename(&place.scope);
 
 		if (!name || str_equal(name, place.function) ||
-		    !str_equal(die_symbol_name(&place.scope), place.function) ||
-		    !die_is_named_like(&place.scope, place.symbol->name))
+		    !is_only_name(place.image, place.symbol))
 			continue;
 		finder->renamed = &place;
 		inlined_find(finder->info, name, finder->query->plain_walk, add_copy, finder);

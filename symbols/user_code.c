@@ -5,7 +5,6 @@
 
 #include "symbols/function.h"
 #include "symbols/insn.h"
-#include "symbols/program.h"
 
 #define LONGEST_INSN 15
 /* How much is read of a function whose size is not known. */
@@ -60,16 +59,6 @@ static bool advance(struct cursor *cursor)
 	cursor->failed = !cursor->insn.size && !decoder_read(cursor->decoder, site, &cursor->insn);
 	cursor->next += cursor->insn.size;
 	return !cursor->failed;
-}
-
-static bool is_jump(const struct insn *insn)
-{
-	return insn->flow == FLOW_JUMP || insn->flow == FLOW_BRANCH;
-}
-
-static bool is_direct(const struct insn *insn)
-{
-	return insn->target.section && insn->detail->detail->x86.operands[0].type == X86_OP_IMM;
 }
 
 struct error *code_check_boundary(struct image *image, const struct symbol *function,
@@ -156,31 +145,35 @@ struct error *code_find_probeable(struct image *image, const struct symbol *func
 	return NULL;
 }
 
-/* Whether the code at @offset calls the runtime, and then jumps to the function's start. */
-static bool restarts(struct image *image, const struct symbol *function, uint64_t offset)
+/* Whether the code at @insn calls the runtime, and then jumps to the function's start. */
+static bool restarts(const struct function *function, const struct insn *insn)
 {
-	_cursor_ struct cursor cursor = cursor_at(image, function, offset);
+	const struct basic_block *block = function_block_of(function, insn);
 	bool called = false;
 
-	while (advance(&cursor) && (cursor.insn.flow == FLOW_NEXT || cursor.insn.flow == FLOW_CALL))
-		called |= cursor.insn.flow == FLOW_CALL;
-	return called && cursor.insn.flow == FLOW_JUMP &&
-	       site_equal(cursor.insn.target, function->site);
+	for (; insn < block_last(function, block); insn++)
+		called |= insn->flow == FLOW_CALL;
+	return called && insn->flow == FLOW_JUMP &&
+	       site_equal(insn->target, function->parts.items[0]->site);
 }
 
-uint64_t code_after_stack_check(struct image *image, const struct symbol *function)
+uint64_t code_after_stack_check(struct image *image, const struct symbol *symbol)
 {
-	_cursor_ struct cursor cursor = cursor_at(image, function, 0);
-	const struct insn *insn = &cursor.insn;
+	_cleanup_(function_freep) struct function *function = NULL;
 	uint64_t after = 0;
 
-	for (int i = 0; i < STACK_CHECK_INSNS && advance(&cursor); i++) {
+	if (error_ignore(function_read(image, symbol, &function)))
+		return 0;
+	for (const struct insn *insn = function_insn_at(function, symbol->site), *first = insn;
+	     insn && insn - first < STACK_CHECK_INSNS;
+	     insn = function_insn_at(function, insn_end(insn))) {
+		const struct insn *target = function_jump_target(function, insn);
+
 		if (insn->flow == FLOW_NEXT)
 			continue;
-		if (insn->flow != FLOW_BRANCH || insn->target.section != function->site.section ||
-		    !restarts(image, function, insn->target.offset - function->site.offset))
+		if (insn->flow != FLOW_BRANCH || !target || !restarts(function, target))
 			break;
-		after = cursor.next;
+		after = insn_end(insn).offset - symbol->site.offset;
 	}
 	return after;
 }
@@ -211,79 +204,14 @@ bool code_leads_to(struct image *image, const struct symbol *symbol, struct site
 	       function_leads_to(function, target);
 }
 
-void code_tail_calls(struct image *image, const struct symbol *function,
-		     struct offset_list *targets)
+void code_tail_calls(struct image *image, const struct symbol *symbol, struct offset_list *targets)
 {
-	_cursor_ struct cursor cursor = cursor_at(image, function, 0);
-	const struct insn *insn = &cursor.insn;
+	_cleanup_(function_freep) struct function *function = NULL;
 
-	while (function->size && advance(&cursor))
-		if (is_jump(insn) && insn->target.section &&
-		    site_link(insn->target).value - site_link(function->site).value >=
-			    function->size)
+	if (error_ignore(function_read(image, symbol, &function)))
+		return;
+	array_for_each(insn, &function->insns)
+		if (insn_is_jump(insn) && insn->target.section &&
+		    !function_jump_target(function, insn))
 			array_push(targets, site_link(insn->target).value);
-}
-
-struct exit_search {
-	struct image *image;
-	struct symbol_list pieces; /* the function, and the .cold parts that it jumps to */
-	struct offset_list *exits;
-};
-
-static bool stays_inside(struct exit_search *search, struct site target)
-{
-	const struct symbol *symbol = image_symbol_at(search->image, target);
-
-	array_for_each(piece, &search->pieces)
-		if (target.section == (*piece)->site.section &&
-		    target.offset - (*piece)->site.offset < (*piece)->size)
-			return true;
-	if (!symbol || symbol_role(symbol->name) != ROLE_COLD)
-		return false;
-	array_push(&search->pieces, symbol);
-	return true;
-}
-
-static bool add_exits(struct exit_search *search, const struct symbol *piece)
-{
-	_cursor_ struct cursor cursor = cursor_at(search->image, piece, 0);
-	const struct insn *insn = &cursor.insn;
-	bool frame_is_gone = true, table_was_read = false;
-	uint64_t offset;
-
-	while (advance(&cursor)) {
-		unsigned int id = insn->detail ? insn->detail->id : X86_INS_INVALID;
-		bool leaves = insn->flow == FLOW_RETURN;
-
-		if (is_jump(insn) && is_direct(insn))
-			leaves = !stays_inside(search, insn->target);
-		else if (is_jump(insn) && !table_was_read)
-			leaves = true;
-		/* Without its name, a .cold piece looks like a function, but has the frame. */
-		if (leaves && is_jump(insn) && (insn->flow == FLOW_BRANCH || !frame_is_gone))
-			return false;
-		if (leaves && !program_file_offset(search->image, insn->site, PF_X, &offset))
-			return false;
-		if (leaves)
-			array_push(search->exits, offset);
-		table_was_read = id == X86_INS_MOVSXD || (table_was_read && id == X86_INS_ADD);
-		if (id == X86_INS_PUSH || id == X86_INS_CALL)
-			frame_is_gone = false;
-		else if (id == X86_INS_POP || id == X86_INS_LEAVE ||
-			 (id == X86_INS_ADD && str_starts(insn->detail->op_str, "rsp,")))
-			frame_is_gone = true;
-	}
-	return !cursor.failed && piece->size;
-}
-
-bool code_find_exits(struct image *image, const struct symbol *function, struct offset_list *exits)
-{
-	struct exit_search search = { .image = image, .exits = exits };
-	bool known = true;
-
-	array_push(&search.pieces, function);
-	for (size_t i = 0; known && i < search.pieces.count; i++)
-		known = add_exits(&search, search.pieces.items[i]);
-	array_free(&search.pieces);
-	return known && exits->count;
 }

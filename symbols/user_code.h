@@ -19,13 +19,10 @@ struct error *code_check_boundary(struct image *image, const struct symbol *func
 struct error *code_find_probeable(struct image *image, const struct symbol *function,
 				  uint64_t *offset);
 /* A Go function starts again after its stack has grown. This is where it has got past that. */
-uint64_t code_after_stack_check(struct image *image, const struct symbol *function);
+uint64_t code_after_stack_check(struct image *image, const struct symbol *symbol);
 /* Whether a jump inside the function goes to @offset. */
 bool code_has_jump_to(struct image *image, const struct symbol *symbol, uint64_t offset);
 /* Whether it calls or jumps to @target directly. */
 bool code_leads_to(struct image *image, const struct symbol *symbol, struct site target);
-/* Adds the link address of each place outside @function that it jumps to or through. */
-void code_tail_calls(struct image *image, const struct symbol *function,
-		     struct offset_list *targets);
-/* Adds the file offset of each return and tail call. False unless they are all known. */
-bool code_find_exits(struct image *image, const struct symbol *function, struct offset_list *exits);
+/* Adds the link address of each place outside the function that it jumps to or through. */
+void code_tail_calls(struct image *image, const struct symbol *symbol, struct offset_list *targets);

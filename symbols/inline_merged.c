@@ -1,0 +1,110 @@
+/*
+ * Cross-jumping can replace all of a duplicate by a jump to the same instruction of another
+ * statement. The debug data then has no trace of it, and the only sign is that instruction.
+ */
+#include "symbols/inline_private.h"
+#include "symbols/insn.h"
+
+static const struct insn *first_effect(const struct inline_host *host, struct inline_copy *copy,
+				       const struct place *entry)
+{
+	const struct insn *insn = function_insn_at(host->function, entry->site);
+
+	for (int i = 0; insn && i < INSN_REACH; i++, insn = host_next(host, insn))
+		if (copy_covers(copy, insn) && host_has_effect(host, insn))
+			return insn;
+	return NULL;
+}
+
+static bool same_operation(const struct insn *a, const struct insn *b)
+{
+	if (a->flow != b->flow || !site_equal(a->target, b->target) ||
+	    !str_equal(a->target_name ?: "", b->target_name ?: "") ||
+	    a->target_offset != b->target_offset)
+		return false;
+	if (a->flow != FLOW_NEXT)
+		return !a->indirect && !b->indirect;
+	return a->effect == b->effect && a->memory.size == b->memory.size &&
+	       a->constant == b->constant &&
+	       (a->source == NO_REGISTER) == (b->source == NO_REGISTER) &&
+	       (a->target.section || a->target_name ||
+		(a->memory.displacement == b->memory.displacement && a->source == b->source));
+}
+
+/* Whether @insn is the first effect after a join, and works on what each path brings. */
+static bool is_shared(const struct inline_host *host, const struct basic_block *block,
+		      const struct insn *insn)
+{
+	int input = insn->flow == FLOW_NEXT ? insn->source : insn_first_argument();
+
+	if (block->predecessors.count < 2 || input == NO_REGISTER)
+		return false;
+	while (insn-- > block_first(host->function, block))
+		if (insn->writes & 1U << input || host_has_effect(host, insn))
+			return false;
+	return true;
+}
+
+static bool is_of_a_copy(const struct inline_host *host, const struct insn *insn)
+{
+	for (size_t i = 0; i < host->count; i++)
+		if (copy_covers(&host->copies[i], insn))
+			return true;
+	return false;
+}
+
+static bool entry_leads_to(const struct inline_host *host, const struct insn *effect)
+{
+	for (size_t i = 0; i < host->count; i++) {
+		array_for_each(entry, &host->copies[i].entries) {
+			const struct insn *insn = function_insn_at(host->function, entry->site);
+
+			for (int steps = 0;
+			     insn && steps < INSN_REACH && !host_has_effect(host, insn); steps++)
+				insn = host_next(host, insn);
+			if (insn == effect)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Whether the copy does nothing else that would have left a trace. */
+static bool is_only_effect(const struct inline_host *host, const struct inline_copy *copy,
+			   const struct insn *effect)
+{
+	array_for_each(insn, &host->function->insns)
+		if ((insn->flow == FLOW_BRANCH ||
+		     (host_has_effect(host, insn) && !same_operation(insn, effect))) &&
+		    copy_covers(copy, insn))
+			return false;
+	return true;
+}
+
+static void report_like(const struct inline_host *host, struct inline_copy *copy,
+			const struct insn *effect)
+{
+	const struct function *function = host->function;
+
+	array_for_each(block, &function->blocks)
+		for (const struct insn *insn = block_first(function, block);
+		     insn <= block_last(function, block); insn++)
+			if (same_operation(insn, effect) &&
+			    (is_shared(host, block, insn) || !host_row_of(host, insn)->line) &&
+			    !is_of_a_copy(host, insn) && !entry_leads_to(host, insn))
+				copy_add_entry(host, copy, insn)->unwanted =
+					"the compiler may have merged an inlined copy into this "
+					"instruction of another statement";
+}
+
+void inline_report_merged(const struct inline_host *host)
+{
+	for (size_t i = 0; i < host->count; i++) {
+		struct inline_copy *copy = &host->copies[i];
+		const struct insn *effect =
+			copy->entries.count ? first_effect(host, copy, copy->entries.items) : NULL;
+
+		if (effect && is_only_effect(host, copy, effect))
+			report_like(host, copy, effect);
+	}
+}
