@@ -86,6 +86,7 @@ static char *fields_of(const struct probe *probe)
 		text_printf(&fields, "%.*s%s ", (int)strcspn(*word, "="), *word,
 			    strchr(*word, ':') ?: "");
 	text_add(&fields, probe->signed_fields ?: "");
+	text_add(&fields, probe->text_fields ?: "");
 	return text_take(&fields);
 }
 
