@@ -9,6 +9,7 @@
 #include "util/file.h"
 #include "util/interrupt.h"
 #include "util/map.h"
+#include "util/namespaces.h"
 
 /* A hit can take this long from its timestamp into its CPU's buffer. */
 #define REORDER_WINDOW_NS (20 * NS_PER_MS)
@@ -54,7 +55,7 @@ static struct error *explain(struct error *err)
 		return error_hint(
 			err,
 			"each event takes a descriptor on each CPU; trace fewer, or raise ulimit -n");
-	if (errnum == EACCES && !geteuid())
+	if (errnum == EACCES && !geteuid() && !in_user_namespace())
 		return error_hint(err,
 				  "it needs CAP_PERFMON, or a lower kernel.perf_event_paranoid");
 	return tracefs_explain_denial(err);

@@ -9,6 +9,7 @@
 #include "report/session/source.h"
 #include "report/session/user_calls.h"
 #include "report/units.h"
+#include "util/interrupt.h"
 #include "util/log.h"
 
 struct scope {
@@ -260,6 +261,7 @@ static struct error *attach(struct session *session, void *state)
 	struct scopes *scopes = state;
 
 	array_for_each(scope, scopes) {
+		TRY(interrupt_check());
 		attach_scope(session, scopes->user_calls, scope);
 		if (!scope->attached)
 			log_warning("%s is %s", scope->event, scope->note);
