@@ -183,6 +183,8 @@ const struct declaration *line_body_owner(const struct line_body *body, int line
 		last = later(body, last, &copy->declaration, line);
 	array_for_each(declaration, &body->unit->declarations)
 		last = later(body, last, declaration, line);
+	if (!last || !body->unit->nests)
+		return last;
 	array_for_each(use, &body->uses) {
 		struct line_use *side = use->line <= line ? &before : &after;
 		int nearer = use->line <= line ? use->line - side->line : side->line - use->line;
@@ -191,8 +193,6 @@ const struct declaration *line_body_owner(const struct line_body *body, int line
 		    (!side->line || nearer > 0 || (!nearer && use->first > side->first)))
 			*side = *use;
 	}
-	if (!last || (!body->unit->nests && declared_at(body, last->line) && !after.line))
-		return last;
 	if (before.line == line || (before.line > last->line && before.first == after.first))
 		return declared_at(body, before.first);
 	if (!after.line)

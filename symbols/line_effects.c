@@ -86,8 +86,16 @@ static bool position_in_copy(const struct effect_search *search, const struct in
 
 static bool is_on_line(const struct effect_search *search, const struct insn *insn)
 {
+	const struct function_copy *copies = search->body->copies.items;
+	uint32_t at = line_body_copy_at(search->body, address_of(insn));
 	struct source_position position;
 
+	/* Most are ruled out without their row. Each copy comes after the one that it is in. */
+	while (at != NO_COPY && at > search->copy && copies[at].parent != search->copy)
+		at = copies[at].parent;
+	if (at != search->copy &&
+	    (at == NO_COPY || at < search->copy || copies[at].call.line != search->line))
+		return false;
 	return position_in_copy(search, insn, &position) && position.line == search->line &&
 	       position.file == search->body->unit->file;
 }
@@ -116,7 +124,7 @@ static enum weight best_weight(const struct effect_search *search)
 	enum weight best = WEIGHT_GLUE;
 
 	array_for_each(insn, &search->function->insns)
-		if (weight_of(search, insn) > best && is_on_line(search, insn))
+		if (is_on_line(search, insn) && weight_of(search, insn) > best)
 			best = weight_of(search, insn);
 	return best;
 }
@@ -577,7 +585,7 @@ bool line_has_effect(const struct line_body *body, const struct function *functi
 	const struct effect_search search = search_for(body, function, copy, line);
 
 	array_for_each(insn, &function->insns)
-		if (weight_of(&search, insn) == WEIGHT_EFFECT && is_on_line(&search, insn))
+		if (is_on_line(&search, insn) && weight_of(&search, insn) == WEIGHT_EFFECT)
 			return insn->flow == FLOW_NEXT
 				       ? !insn->jump_label
 				       : insn->flow == FLOW_CALL || insn->flow == FLOW_JUMP;

@@ -8,7 +8,7 @@ struct block_times {
 struct block_facts {
 	size_t first_event;
 	size_t walk;	   /* the last that came here */
-	uint16_t passages; /* a bit for each combination with which that one came */
+	uint32_t passages; /* a bit for each combination with which that one came */
 };
 
 struct visit {
@@ -78,8 +78,8 @@ static void pass_block(struct tracer *tracer, size_t from, struct visit visit, s
 			add_step(tracer, from, event, visit.state);
 			return;
 		}
-		if (!visit.by_jump || !passed->before_label)
-			visit.state |= passed->passage;
+		visit.state |=
+			visit.by_jump && passed->before_label ? PASSED_PERHAPS : passed->passage;
 	}
 	if (block->exits || !block->successors.count)
 		add_step(tracer, from, TO_EXIT, visit.state);
@@ -98,7 +98,7 @@ static void finish_walk(struct tracer *tracer, size_t from)
 	while (tracer->pending.count) {
 		struct visit visit = tracer->pending.items[--tracer->pending.count];
 		struct block_facts *facts = &tracer->blocks[visit.block];
-		uint16_t bit = 1U << (visit.state * 2 + visit.by_jump);
+		uint32_t bit = 1U << (visit.state * 2 + visit.by_jump);
 
 		if (facts->walk != tracer->walk)
 			facts->passages = 0;

@@ -12,13 +12,14 @@ enum passage {
 	PASSED_LINE = 1,	/* another line has surely run */
 	PASSED_INSTRUCTION = 2, /* one of another line, which may only have been scheduled here */
 	PASSED_BACK_EDGE = 4,
+	PASSED_PERHAPS = 8, /* a jump has come to an event that may lie before its label */
 };
 
 /* A mark of the line, or else something that control passes. */
 struct flow_event {
 	uint32_t insn;
 	unsigned int passage; /* 0 for a mark */
-	bool before_label;    /* a jump to its instruction does not pass it */
+	bool before_label;    /* a jump to its instruction may not pass it */
 };
 
 #define FROM_ENTRY SIZE_MAX

@@ -189,7 +189,8 @@ static void add_unmarked(const struct line_body *body, const struct function *fu
 			continue;
 		if (!copy_marks_statements(body, &body->copies.items[start->copy]))
 			array_push(starts, *start);
-		else if (any_mark && !after[i] && !before[i])
+		else if (any_mark && !after[i] && !before[i] &&
+			 function_insn_at(function, start->site)->flow != FLOW_RETURN)
 			array_push(starts, *start)->doubt = DOUBT_UNMARKED;
 	}
 	line_flow_free(&pairing.flow);
@@ -211,6 +212,32 @@ static bool is_in_vector_loop(const struct function *function, struct site site)
 		wide = wide || insn_is_vector(function->image, insn);
 	}
 	return loops && wide;
+}
+
+static bool has_start_in(const struct function *function, const struct basic_block *block,
+			 const struct line_starts *starts)
+{
+	array_for_each(start, starts)
+		if (function_block_of(function, function_insn_at(function, start->site)) == block)
+			return true;
+	return false;
+}
+
+/* The usual case, which needs no search by effects: each block with the line's rows has a start. */
+static bool marks_cover(const struct line_body *body, const struct function *function,
+			uint32_t copy, int line, const struct line_starts *starts)
+{
+	array_for_each(row, &body->rows) {
+		const struct insn *insn = NULL;
+		struct site site;
+
+		if (is_of_line(body, row, line) && row->end > row->address &&
+		    image_site_at(body->unit->image, (struct link_address){ row->address }, &site))
+			insn = function_insn_at(function, site);
+		if (insn && !has_start_in(function, function_block_of(function, insn), starts))
+			return false;
+	}
+	return copy_marks_statements(body, &body->copies.items[copy]);
 }
 
 static void starts_by_code(const struct line_body *body, const struct function *function, int line,
@@ -235,7 +262,8 @@ static void starts_by_code(const struct line_body *body, const struct function *
 	/* g++ also loses the marks of single blocks. */
 	by_effects = !body->marks_statements || (has_effect && !starts->count);
 	for (uint32_t copy = 0; copy < body->copies.count; copy++)
-		if (has_code[copy])
+		if (has_code[copy] &&
+		    (by_effects || !marks_cover(body, function, copy, line, starts)))
 			starts_by_effects(body, function, copy, line,
 					  by_effects ? starts : &effects);
 	if (effects.count)

@@ -55,6 +55,15 @@ static bool is_called_from(const struct line_body *body, uint64_t address,
 	return false;
 }
 
+static bool is_code_of(const struct line_body *body, const struct insn *insn,
+		       const struct line_row *mark, bool calls)
+{
+	const struct line_row *row = line_body_row_at(body, address_of(insn));
+
+	return (row && row->line == mark->line && row->file == mark->file) ||
+	       (calls && is_called_from(body, address_of(insn), mark));
+}
+
 /* Whether the block, from @insn on, has code of the mark's line, or with @calls its calls'.
  */
 static bool block_has_code(const struct statement_search *search, const struct insn *insn,
@@ -64,13 +73,9 @@ static bool block_has_code(const struct statement_search *search, const struct i
 	const struct insn *last =
 		block_last(search->function, function_block_of(search->function, insn));
 
-	for (; insn <= last; insn++) {
-		const struct line_row *row = line_body_row_at(body, address_of(insn));
-
-		if ((row && row->line == mark->line && row->file == mark->file) ||
-		    (calls && is_called_from(body, address_of(insn), mark)))
+	for (; insn <= last; insn++)
+		if (is_code_of(body, insn, mark, calls))
 			return true;
-	}
 	return false;
 }
 
@@ -119,10 +124,7 @@ static void add_event(struct statement_search *search, const struct line_row *ro
 		   (struct flow_event){ insn - search->function->insns.items, passage, false });
 }
 
-/*
- * A loop inside the line, or inside a function that it inlines, can start where the line does. Its
- * jump back must then not be taken to pass the lines before.
- */
+/* Flags the other lines' marks that have no code after the label at @insn. */
 static void keep_before_label(struct statement_search *search, uint32_t insn)
 {
 	for (size_t i = search->flow.events.count;
@@ -253,6 +255,45 @@ static bool is_past_line(const struct statement_search *search, size_t event)
 	return false;
 }
 
+/* Whether a jump of the mark's own line, or of a function that it inlines, leads back to @insn. */
+static bool loops_in_line(const struct statement_search *search, const struct insn *insn,
+			  const struct line_row *mark)
+{
+	const struct function *function = search->function;
+	const struct basic_block *block = function_block_of(function, insn);
+
+	array_for_each(source, &block->predecessors)
+		if (line_flow_is_back_edge(&search->flow, *source,
+					   block - function->blocks.items) &&
+		    is_code_of(search->body, block_last(function, &function->blocks.items[*source]),
+			       mark, true))
+			return true;
+	return false;
+}
+
+/*
+ * The marks before a label are not passed by a loop inside the line, nor by a path that has its own
+ * copy of them and has yet to run the line's code.
+ */
+static bool starts_run(const struct statement_search *search, const struct flow_step *step)
+{
+	const struct flow_event *events = search->flow.events.items;
+	const struct insn *insns = search->function->insns.items;
+
+	if (step->passage & PASSED_LINE)
+		return true;
+	if (!(step->passage & PASSED_PERHAPS) || step->from == FROM_ENTRY || step->to == TO_EXIT)
+		return false;
+	if (step->passage & PASSED_BACK_EDGE &&
+	    loops_in_line(search, &insns[events[step->to].insn], search->rows.items[step->to]))
+		return false;
+	return block_has_code(
+		search,
+		block_first(search->function,
+			    function_block_of(search->function, &insns[events[step->from].insn])),
+		search->rows.items[step->from], true);
+}
+
 void starts_by_statements(const struct line_body *body, const struct function *function, int line,
 			  struct line_starts *starts)
 {
@@ -266,7 +307,7 @@ void starts_by_statements(const struct line_body *body, const struct function *f
 	add_events(&search);
 	line_flow_trace(&search.flow);
 	array_for_each(step, &search.flow.steps)
-		if (step->passage & PASSED_LINE)
+		if (starts_run(&search, step))
 			step->meaning = STEP_STARTS;
 	roles = line_flow_roles(&search.flow, false);
 	for (size_t i = 0; i < search.rows.count; i++) {
