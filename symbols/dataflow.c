@@ -427,3 +427,20 @@ struct cell_history dataflow_history(const struct dataflow *flow, const struct c
 		history.states = states[here - function->insns.items] & ~CELL_ESCAPED;
 	return history;
 }
+
+bool dataflow_ends_in_store(const struct dataflow *flow, const struct cell *cell,
+			    struct link_address start, struct link_address end)
+{
+	for (struct pass pass = { .flow = flow }; pass_next(&pass);) {
+		const struct insn *insn = pass.insn;
+		struct content used =
+			moved(held(&pass.registers, insn->memory.base), insn->memory.displacement);
+		uint64_t at = site_link(insn->site).value;
+
+		if (at >= start.value && at < end.value && used.kind == CONTENT_STACK &&
+		    used.origin == cell->address.origin &&
+		    (uint64_t)cell->address.offset - used.offset < insn->memory.size)
+			return insn->memory.written && at + insn->size == end.value;
+	}
+	return false;
+}

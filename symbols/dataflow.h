@@ -64,3 +64,7 @@ struct cell_history {
 
 struct cell_history dataflow_history(const struct dataflow *flow, const struct cell *cell,
 				     struct site site);
+/* Whether, of the instructions from @start to before @end, only the last uses the cell: to store.
+ */
+bool dataflow_ends_in_store(const struct dataflow *flow, const struct cell *cell,
+			    struct link_address start, struct link_address end);

@@ -12,10 +12,18 @@
 #define WHY_VECTOR "is in a floating-point or vector register here, which a probe cannot read"
 #define WHY_THREAD_LOCAL "is thread-local, and a probe cannot read the thread pointer"
 
+/* Where an entry of a location list holds. */
+struct list_range {
+	struct link_address start, end;
+	bool after_statement; /* it starts with an assignment in the source, not with an instruction
+			       */
+};
+
 struct expression {
 	Dwarf_Attribute attribute; /* that it came from */
 	Dwarf_Op *ops;
 	size_t count;
+	struct list_range range;
 };
 
 /* Where @part of the variable is that @expression describes. Returns a reason, or NULL. */

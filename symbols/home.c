@@ -174,6 +174,7 @@ const char *home_at(struct context *context, const struct place *place,
 	if (!location_expression_at(place, &die, &expression))
 		return WHY_OPTIMISED_OUT;
 	home->whole_scope = !location_is_list(&expression.attribute);
+	home->range = expression.range;
 	why = expression_locate(place, &expression, part, &home->location);
 	if (!why)
 		find_cell(context, variable, part, home);

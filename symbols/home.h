@@ -18,7 +18,8 @@ const struct dataflow *context_flow(struct context *context);
 
 struct home {
 	struct location location;
-	bool whole_scope; /* the one location that the variable has */
+	bool whole_scope;	 /* the one location that the variable has */
+	struct list_range range; /* otherwise */
 	/* What is read first: a register, or a part of the stack. Its size is 0 if it is neither.
 	 */
 	struct cell cell;

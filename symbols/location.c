@@ -5,6 +5,7 @@
 #include "symbols/convention.h"
 
 #define WHY_NOT_YET "has no value yet here"
+#define WHY_NOT_STORED "may not have been stored yet where the debug data puts it"
 #define WHY_ARRIVAL "has not reached its place yet, and where it is passed is not certain"
 #define WHY_UNTRACKED \
 	"may have left its register here: the compiler did not track this function's variables"
@@ -125,12 +126,25 @@ static const char *on_its_way(struct query *query, const struct cell_history *hi
 			return in_stack_home(query, location);
 	} else if (history->states & CELL_CHANGED ||
 		   (!is_copied && !is_in_prologue(place, place->site))) {
-		return "may not have been stored here, where the debug data puts it";
+		return WHY_NOT_STORED;
 	} else if (!is_copied || !is_in_prologue(place, history->filled_at)) {
 		return as_passed(query, location) ? NULL : WHY_ARRIVAL;
 	}
 	*location = home_before_filling(&query->home, history);
 	return NULL;
+}
+
+/*
+ * gcc can bind a variable to the slot that its value is going to be spilled to, and then takes the
+ * spill for the end of it. The slot holds something older until then.
+ */
+static bool awaits_spill(struct query *query)
+{
+	const struct home *home = &query->home;
+
+	return !home->whole_scope && home->range.after_statement && context_flow(query->context) &&
+	       dataflow_ends_in_store(query->context->flow, &home->cell, home->range.start,
+				      home->range.end);
 }
 
 /* One location for the whole scope is stated also for the code that has yet to store there. */
@@ -140,6 +154,8 @@ static const char *check_stack_home(struct query *query, struct location *locati
 	struct cell_history history = { .origin = -1 };
 	Dwarf_Die die = query->variable->die;
 
+	if (location_reads_memory(&query->home.location) && awaits_spill(query))
+		return WHY_NOT_STORED;
 	if (!location_reads_memory(&query->home.location) ||
 	    (!query->home.whole_scope &&
 	     !(is_at_start(place) && home_is_in_own_frame(&query->home))))

@@ -130,6 +130,9 @@ bool location_expression_at(const struct place *place, Dwarf_Die *variable,
 		if (covers || (is_before(here, start) && is_before(start, nearest))) {
 			expression->ops = ops;
 			expression->count = count;
+			expression->range = (struct list_range){ { start.address },
+								 { end.address },
+								 start.view };
 			nearest = start;
 		}
 		if (covers)
