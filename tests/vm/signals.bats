@@ -168,7 +168,7 @@ hold_lock() {
 }
 
 @test "a slow add tells how far it is, and Ctrl-C rolls it back" {
-	start add 'tcp_[a-r]*' 2>log
+	start add 'tcp_*' 2>log
 	wait_until 120 test -e /run/lprobe/pending
 	until has_probes; do :; done
 	kill -STOP "$pid"
@@ -210,10 +210,14 @@ hold_lock() {
 	assert_contains "$(<log)" "nothing is reading it"
 }
 
+# lprobe is stopped while the program lives, so that /proc cannot stand in for the rings.
 @test "--user names the lock of a program that ran only on CPUs that came online" {
 	use_cpus 2
 	export -f use_cpus
 	LD_LIBRARY_PATH=$BUILD/fixtures/user lprobe contention --user --type pthread-mutex -o saved.json -- \
-		bash -c 'use_cpus 4; sleep 2; taskset -c 2,3 "$BUILD/fixtures/user/fight" global' >report
+		bash -c 'rings() { grep -c perf_event /proc/$PPID/maps; }
+			use_cpus 4
+			until (($(rings) == 4 || SECONDS > 20)); do sleep 0.2; done
+			kill -STOP $PPID; taskset -c 2,3 "$BUILD/fixtures/user/fight" global; kill -CONT $PPID' >report
 	assert_json saved.json 'any(.locks[]; .name // "" | startswith("cache."))'
 }
