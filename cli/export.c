@@ -1,5 +1,6 @@
 /* lprobe export */
 
+#include <errno.h>
 #include <sys/param.h>
 
 #include "cli/measure.h"
@@ -13,6 +14,7 @@
 #include "util/log.h"
 
 #define DEFAULT_INTERVAL_NS (5 * NS_PER_S)
+#define PIPE_WAIT_MS 1000
 #define DEFAULT_LIMIT 50
 #define DEFAULT_RENEW_NS (3600 * NS_PER_S)
 
@@ -80,17 +82,23 @@ static struct error *write_file(const struct exporter *exporter)
 	_text_ struct text text = {};
 
 	metrics_render(exporter->metrics, &text);
-	return file_replace(exporter->path, text.data, text.length);
+	return file_replace_within(exporter->path, text.data, text.length, PIPE_WAIT_MS);
 }
 
-/* A full disk may pass, and the counters are safe meanwhile: say so once, and go on. */
-static void keep_writing(struct exporter *exporter)
+/*
+ * A full disk may pass, and the counters are safe meanwhile: say so once, and go on. The first and
+ * the last write @must succeed, unless they go to a pipe that nobody reads.
+ */
+static struct error *publish(struct exporter *exporter, bool must)
 {
 	_cleanup_(error_freep) struct error *err = write_file(exporter);
 
+	if (err && must && err->errnum != ETIMEDOUT)
+		return take(err);
 	if (err && !exporter->failing)
 		log_warning("%s; trying again at each interval", err->message);
 	exporter->failing = err;
+	return NULL;
 }
 
 static struct error *keep_exporting(struct exporter *exporter, struct run *run)
@@ -98,7 +106,7 @@ static struct error *keep_exporting(struct exporter *exporter, struct run *run)
 	uint64_t due = exporter->interval_ns, now = 0;
 
 	TRY(take_reading(exporter, false));
-	TRY(write_file(exporter));
+	TRY(publish(exporter, true));
 	if (!str_ends(exporter->path, ".prom"))
 		log_note("node_exporter reads only files whose names end in .prom.");
 	while (run_wait(run, NULL, 0, (int)MIN(SESSION_TICK_MS, (due - now) / NS_PER_MS + 1))) {
@@ -114,12 +122,12 @@ static struct error *keep_exporting(struct exporter *exporter, struct run *run)
 			exporter->renewed_ns = now;
 		if (now < due)
 			continue;
-		keep_writing(exporter);
+		TRY(publish(exporter, false));
 		due = now + exporter->interval_ns;
 	}
 	session_stop(exporter->session);
 	TRY(take_reading(exporter, false));
-	return write_file(exporter);
+	return publish(exporter, true);
 }
 
 static struct error *run_export(const struct args *args)

@@ -172,20 +172,19 @@ static struct error *watch(struct top *top, struct run *run)
 	return NULL;
 }
 
-static struct error *start(struct top *top, const struct args *args)
+static struct error *load_saved(struct top *top, const struct args *args)
 {
-	const char *saved = args_value(args, "from");
+	for (const struct option_info *option = measure_options; option->name; option++)
+		if (args_flag(args, option->name))
+			return error_hint(
+				error_usage("--%s is for measuring, and --from measures nothing",
+					    option->name),
+				"`lprobe report -o FILE` filters a recording");
+	return recording_load(args_value(args, "from"), &top->latest);
+}
 
-	if (saved) {
-		for (const struct option_info *option = measure_options; option->name; option++)
-			if (args_flag(args, option->name))
-				return error_hint(
-					error_usage(
-						"--%s is for measuring, and --from measures nothing",
-						option->name),
-					"`lprobe report -o FILE` filters a recording");
-		return recording_load(saved, &top->latest);
-	}
+static struct error *start_measuring(struct top *top, const struct args *args)
+{
 	TRY(measure_parse(args, true, &top->options));
 	top->options.renews = true;
 	TRY(session_open(&top->options, &top->session));
@@ -205,8 +204,12 @@ static struct error *run_top(const struct args *args)
 	TRY(args_expect_words(args, 0, 0, NULL));
 	TRY(show_prepare(&show, args));
 	TRY(args_duration(args, "interval", &top.interval_ns));
+	/* While Ctrl-C still ends the process, since the file may be a pipe. */
+	if (args_value(args, "from"))
+		TRY(load_saved(&top, args));
 	TRY(run_prepare(&run, args));
-	TRY(start(&top, args));
+	if (!top.latest)
+		TRY(start_measuring(&top, args));
 	TRY(run_start(&run, !show_is_table(&show)));
 	if (terminal && show_is_table(&show)) {
 		TRY(top_screen_open(&show.view, args_flag(args, "verbose"), &top.screen));
@@ -219,7 +222,9 @@ static struct error *run_top(const struct args *args)
 			TRY(tick(&top));
 	}
 	if (top.session) {
-		session_stop(top.session);
+		whole = top.previous ? recording_continue(top.archive, top.previous) : NULL;
+		measure_stop(top.session, &run, &show, whole);
+		recording_free(take(whole));
 		TRY(take_reading(&top));
 	}
 	whole = top.archive ? recording_continue(top.archive, top.latest) : NULL;

@@ -40,13 +40,17 @@ static struct code_symbol branch_target(struct symbolizer *symbolizer, const uin
 	const struct ksym *nearest;
 	struct code_symbol symbol;
 	int32_t distance;
+	uint64_t gap;
 
 	memcpy(&distance, bytes + 1, sizeof(distance));
 	address += X86_BRANCH_SIZE + (int64_t)distance;
 	/* Most bytes that look like a branch are none, and lead nowhere. */
 	nearest = kallsyms_at(kernel_kallsyms(symbolizer_kernel(symbolizer)),
-			      (struct address){ address }, NULL);
-	if (!nearest || nearest->address.value != address)
+			      (struct address){ address }, &gap);
+	/* With retbleed=stuff, a call leads into the padding before its function. */
+	if (nearest && bytes[0] == X86_CALL && name_is_padding(nearest->name))
+		address = nearest->address.value + gap;
+	else if (!nearest || nearest->address.value != address)
 		return (struct code_symbol){};
 	symbol = symbolizer_code(symbolizer, address, epoch);
 	return symbol.start == address && symbol.current ? symbol : (struct code_symbol){};

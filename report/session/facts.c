@@ -4,6 +4,7 @@
 #include "report/session/filters.h"
 #include "report/session/frame_roles.h"
 #include "util/clock.h"
+#include "util/interrupt.h"
 
 struct known_row {
 	struct row_facts facts;
@@ -140,6 +141,12 @@ static bool needs_describing(const struct session *session, const struct snapsho
 	       timing_count(&row->row.waits) > 2 * known->waits;
 }
 
+static void hurry_if_interrupted(struct session *session)
+{
+	if (session->stop_ns && interrupt_pending())
+		symbolizer_hurry(session->symbolizer, true);
+}
+
 void facts_update(struct session *session, const struct snapshot *snapshot)
 {
 	array_for_each(row, &snapshot->rows) {
@@ -148,6 +155,7 @@ void facts_update(struct session *session, const struct snapshot *snapshot)
 
 		if (row->row.key.space || (known && !known->hasty))
 			continue;
+		hurry_if_interrupted(session);
 		lock = sighting_of(session, &row->row);
 		symbolizer_study_lock(session->symbolizer, &lock);
 	}
@@ -156,6 +164,7 @@ void facts_update(struct session *session, const struct snapshot *snapshot)
 
 		if (!needs_describing(session, row))
 			continue;
+		hurry_if_interrupted(session);
 		if (!known)
 			*map_slot(&session->row_facts, &row->id, sizeof(row->id)) = known =
 				xcalloc(1, sizeof(*known));

@@ -12,6 +12,7 @@
 #include "report/session/facts.h"
 #include "report/session/filters.h"
 #include "util/clock.h"
+#include "util/interrupt.h"
 #include "util/log.h"
 
 /* The tables double for each doubling of the CPUs beyond this. */
@@ -206,13 +207,16 @@ static struct error *load(struct session *session)
 	TRY(filters_configure(session));
 	TRY(select_probes(session));
 	module_preload(kernel_module(session_kernel(session), NULL));
+	TRY(interrupt_check());
 	TRY(prepare_sources(session));
 	blocked_prepare(session);
 	layout_choose_functions(session->aggregator, kernel_btf(session_kernel(session)));
 	for (size_t i = 0; i < ARRAY_SIZE(watchers); i++)
 		if (wants_watcher(session, watchers[i]))
 			aggregator_use_program(session->aggregator, watchers[i]);
+	TRY(interrupt_check());
 	TRY(load_beside_symbols(session));
+	TRY(interrupt_check());
 	for (size_t i = 0; i < ARRAY_SIZE(watchers); i++) {
 		struct bpf_link *link;
 
@@ -247,9 +251,12 @@ static void set_counting(struct session *session, bool counting)
 
 struct error *session_start(struct session *session)
 {
-	array_for_each(source, &session->sources)
+	array_for_each(source, &session->sources) {
+		TRY(interrupt_check());
 		if (source->ops->attach)
 			TRY(source->ops->attach(session, source->state));
+	}
+	TRY(interrupt_check());
 	blocked_start(session);
 	session->start_ns = clock_now_ns();
 	set_counting(session, true);

@@ -9,6 +9,7 @@
 #include "probe/slow_paths.h"
 #include "report/session/hold_sites.h"
 #include "report/units.h"
+#include "util/interrupt.h"
 #include "util/log.h"
 
 /* How many tasks may have called a site, at --map-scale 1. */
@@ -206,6 +207,7 @@ static struct error *attach(struct session *session, void *state)
 		_cleanup_(error_freep) struct error *err =
 			attach_event(session, event->probes->probe, &event->fd);
 
+		TRY(interrupt_check());
 		if (err)
 			give_up_event(holds, event, err->message);
 		else

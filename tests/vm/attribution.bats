@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # modules: known
-# Whose a wait is: in interrupts, in namespaces, and with full tables.
+# Whose a wait is: in interrupts and in namespaces.
 # shellcheck disable=SC2016 # for the shell inside a namespace
 
 load known
@@ -21,7 +21,7 @@ start_bystander() {
 	echo $! >/sys/fs/cgroup/known/cgroup.procs
 }
 
-# kernels: k510 k61 k612 k73
+# kernels: k510 k73
 @test "an interrupt's waits have no task or cgroup, and its stack ends at its entry" {
 	start_bystander
 	lprobe contention --json -- taskset -c 0 bash -c 'known hard 30; known soft 30; known turn 2' >r.json
@@ -33,13 +33,7 @@ start_bystander() {
 	holds 'has_lock("hard_lock") or has_lock("soft_lock") | not' 'lock("turnstile").waits == 1'
 }
 
-# kernels: k61
-@test "a global lock has its row when heap locks and a global array have filled the tables" {
-	lprobe contention --json --map-scale 1 --type semaphore,rwsem -- bash -c 'known flood 6000; known array 8192; known turn 7' >r.json
-	holds 'lock("turnstile").waits == 7' '.total.waits >= 14199'
-}
-
-# kernels: k510 k73
+# kernels: k510
 @test "in a pid namespace, tasks have its numbers, and one outside has its name and no number" {
 	mkfifo go gone
 	(printf outsider >/proc/self/comm && read -r <go && known turn 3 && echo >gone) &

@@ -43,7 +43,7 @@ teardown() {
 		'BEGIN { print age, waited, beneath; exit !(age > 1 && waited >= age && beneath == waited) }'
 }
 
-# kernels: k510 k612
+# kernels: k73
 @test "export follows a cgroup that is made again, from its first wait" {
 	mkdir -p /sys/fs/cgroup/known/{service,services}
 	start_export --renew 200ms --cgroup /known/service --by cgroup

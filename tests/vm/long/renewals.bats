@@ -5,6 +5,12 @@
 export BATS_TEST_TIMEOUT=900
 
 load ../known
+load ../waits
+
+setup_file() {
+	load_module known
+	hide_debug_files
+}
 
 teardown() {
 	end_known_test
@@ -39,8 +45,6 @@ counters_did_not_fall() {
 @test "export counts a module's waits exactly through 50 renewals, in flat memory" {
 	local before early late descriptors slow busy
 
-	load_module known
-	hide_debug_files
 	start_export --renew 500ms --by task --map-scale 1
 	cp m.prom before.prom
 	before=$(turns)
@@ -68,4 +72,10 @@ counters_did_not_fall() {
 	assert_equal "$(waits_for turnstile)" $(($(turns) - before))
 	assert_equal "$(waits_for gate)" 1
 	((late <= early + early / 10))
+}
+
+# kernels: k612
+@test "a global lock has its row when heap locks and a global array have filled the tables" {
+	lprobe contention --json --map-scale 1 --type semaphore,rwsem -- bash -c 'known flood 6000; known array 8192; known turn 7' >r.json
+	holds 'lock("turnstile").waits == 7' '.total.waits >= 14199'
 }
