@@ -114,15 +114,16 @@ static void read_table(struct image *image, int kind)
 
 static const struct code_table_entry *find_entry(struct image *image, int kind, struct site site)
 {
-	const struct code_table_entry key = { .address = site_link(site).value };
 	struct code_table *table = &image->code_tables[kind];
+	struct code_table_entry key = {};
 
 	if (!table->read)
 		read_table(image, kind);
 	table->read = true;
-	return table->count
-		       ? bsearch(&key, table->items, table->count, sizeof(key), compare_entries)
-		       : NULL;
+	if (!site.section || !table->count)
+		return NULL;
+	key.address = site_link(site).value;
+	return bsearch(&key, table->items, table->count, sizeof(key), compare_entries);
 }
 
 static const struct site *target_of(const struct code_table_entry *entry)
