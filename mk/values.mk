@@ -10,7 +10,7 @@ values_clang_cxx := clang++-19 -std=c++17
 values_O0 := -O0
 values_O2 := -O2
 values_lto := -O2 -flto
-values_untracked := -O2 -fno-var-tracking
+values_untracked := -O2 -fno-var-tracking -DUNTRACKED
 values_dwarf4 := -O2 -gdwarf-4
 values_split := -O2 -gsplit-dwarf -DSPLIT_DWARF
 # $(call values_cc,SUFFIX), in a rule whose stem is COMPILER-LEVEL.

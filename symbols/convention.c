@@ -329,11 +329,22 @@ static bool may_have_lost_result(const struct place *place)
 	return stated_convention(place) == DW_CC_nocall || may_differ_from_btf(place);
 }
 
-static bool is_one_word(struct type type)
+/* Whether every convention returns it in the first register, and no optimiser keeps only a part. */
+static bool is_one_word(const struct place *place, struct type type)
 {
 	enum type_kind kind = type_kind(type_strip(type));
 
-	return (kind == TYPE_INTEGER || kind == TYPE_POINTER) && type_size(type) <= WORD_BITS / 8;
+	if (kind == TYPE_INTEGER || kind == TYPE_POINTER)
+		return type_size(type) <= WORD_BITS / 8;
+	for (enum convention each = 0; each < CONVENTION_COUNT; each++) {
+		struct call_layout layout = { .image = place->image, .convention = each };
+		struct passing passing = call_layout_result(&layout, type);
+
+		if (passing.how != PASSED_IN_REGISTERS || passing.by_reference ||
+		    passing.registers[0] != abi.result || passing.registers[1] >= 0)
+			return false;
+	}
+	return is_c_or_cxx(language_of(place));
 }
 
 const char *result_as_returned(struct context *context, const struct type *type, struct bits part,
@@ -342,7 +353,7 @@ const char *result_as_returned(struct context *context, const struct type *type,
 	const struct place *place = context->place;
 	_cleanup_(call_free) struct call call = { .result = { .how = PASSED_IN_REGISTERS,
 							      .registers = { abi.result, -1 } } };
-	bool simple = !type || is_one_word(*type);
+	bool simple = !type || is_one_word(place, *type);
 
 	if (symbol_role(place->symbol->name) >= ROLE_PART ||
 	    (may_have_lost_result(place) && !(simple && result_is_kept(place))))

@@ -1,9 +1,12 @@
 /* Where a value is at a place: the debug data's answer, checked against the function's code. */
 #include <dwarf.h>
+#include <sys/param.h>
 
 #include "symbols/binding.h"
 #include "symbols/convention.h"
+#include "symbols/location_list.h"
 
+#define CLAIMED_BYTES_MAX 64
 #define WHY_NOT_YET "has no value yet here"
 #define WHY_NOT_STORED "may not have been stored yet where the debug data puts it"
 #define WHY_ARRIVAL "has not reached its place yet, and where it is passed is not certain"
@@ -213,6 +216,66 @@ static const char *check_register_home(struct query *query, struct location *loc
 		       : NULL;
 }
 
+/* The register whose entry value a part of a parameter is, where its list first has it; or -1. */
+static int first_seen_from(struct context *context, const struct variable *parameter,
+			   struct bits part, struct location *location)
+{
+	struct place later = *context->place;
+	Dwarf_Die die = parameter->die;
+	struct content content;
+	struct home home;
+
+	if (home_at(context, &later, parameter, part, &home)) {
+		later.entry = false;
+		later.function_line = 0;
+		if (!location_list_next(&die, later.site, &later.site) ||
+		    home_at(context, &later, parameter, part, &home))
+			return -1;
+	}
+	*location = home.location;
+	if (location->base != BASE_REGISTER || location_reads_memory(location) ||
+	    location->addend || !context_flow(context))
+		return -1;
+	content = dataflow_content(context->flow, later.site, location->dwarf_register);
+	return content.kind == CONTENT_ENTRY && content.size >= home.cell.size ? (int)content.origin
+									       : -1;
+}
+
+/* Whether another parameter, or a member of one, comes from that register too. */
+static bool is_claimed(struct query *query, int origin)
+{
+	_array_ struct variable_list parameters = {};
+	struct location unused;
+
+	place_parameters(query->place, &parameters);
+	array_for_each(other, &parameters) {
+		uint64_t bits = MIN(type_size(other->type), CLAIMED_BYTES_MAX) * 8;
+
+		for (struct bits byte = { 0, 8 }; byte.offset < bits; byte.offset += 8)
+			if ((other->position != query->variable->position ||
+			     byte.offset - query->part.offset >= query->part.size) &&
+			    first_seen_from(query->context, other, byte, &unused) == origin)
+				return true;
+	}
+	return false;
+}
+
+/*
+ * A clone can take a struct's members one by one, and gcc describes each only once the code has
+ * moved it. If two parameters lead back to one register, one was assigned the other.
+ */
+static bool as_first_seen(struct query *query, struct location *location)
+{
+	int origin =
+		is_passed(query) && symbol_role(query->place->symbol->name) == ROLE_CLONE &&
+				type_kind(type_strip(query->variable->type)) == TYPE_STRUCT
+			? first_seen_from(query->context, query->variable, query->part, location)
+			: -1;
+
+	location->dwarf_register = origin;
+	return origin >= 0 && !is_claimed(query, origin);
+}
+
 static const char *from_symbol(struct query *query, struct location *location)
 {
 	Dwarf_Die die = query->variable->die;
@@ -238,7 +301,10 @@ static const char *find(struct query *query, struct location *location)
 		return from_symbol(query, location);
 	why = home_at(query->context, query->place, &variable, query->part, &query->home);
 	if (why)
-		return place_is_call_entry(query->place) && as_passed(query, location) ? NULL : why;
+		return place_is_call_entry(query->place) && (as_passed(query, location) ||
+							     as_first_seen(query, location))
+			       ? NULL
+			       : why;
 	if (query->home.cell.size)
 		return query->home.cell.dwarf_register < 0 ? check_stack_home(query, location)
 							   : check_register_home(query, location);

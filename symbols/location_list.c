@@ -144,3 +144,21 @@ bool location_expression_at(const struct place *place, Dwarf_Die *variable,
 	return nearest.address == here.address ||
 	       is_past_patch_area(place, nearest.address - here.address);
 }
+
+bool location_list_next(Dwarf_Die *variable, struct site site, struct site *start)
+{
+	uint64_t here = site_link(site).value, nearest = UINT64_MAX;
+	Dwarf_Addr base, low, high;
+	Dwarf_Attribute list;
+	Dwarf_Op *ops;
+	size_t count;
+
+	if (!dwarf_attr(variable, DW_AT_location, &list))
+		return false;
+	for (ptrdiff_t at = 0;
+	     (at = dwarf_getlocations(&list, at, &base, &low, &high, &ops, &count)) > 0;)
+		if (low > here && low < high)
+			nearest = MIN(nearest, low);
+	*start = site_add(site, nearest - here);
+	return nearest - here < site.section->size - site.offset;
+}

@@ -22,13 +22,15 @@ load ../values
 }
 
 @test "in a kernel function whose variables gcc did not track, a parameter is read where it is" {
-	local vmlinux moved
+	local vmlinux start moved
 
 	vmlinux=$(echo "$(kernel_tree k612)"/usr/lib/debug/boot/vmlinux-*)
-	moved=$(gdb -nx -batch --readnever -ex 'disassemble ip_rt_update_pmtu' "$vmlinux" |
-		sed -n '/mov *%ecx,%r14d/{n;s/.*<+\([0-9]*\)>.*/\1/p;q}')
+	start=0x$(awk '$3 == "ip_rt_update_pmtu" { print $1 }' "${vmlinux/vmlinux-/System.map-}")
+	moved=0x$(objdump -d --no-show-raw-insn --start-address="$start" \
+		--stop-address="$(printf %#x $((start + 64)))" "$vmlinux" |
+		sed -n '/mov *%ecx,%r14d/{n;s/:.*//p;q}')
 	lprobe add -n --json -k "$vmlinux" 'early=ip_rt_update_pmtu mtu' \
-		"late=ip_rt_update_pmtu+$moved mtu" >plan.json
+		"late=ip_rt_update_pmtu+$((moved - start)) mtu" >plan.json
 	assert_json plan.json '[.probes[].definition | sub(".*="; "")] == ["%cx:u32", "%r14:u32"]'
 }
 
