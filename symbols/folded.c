@@ -94,9 +94,11 @@ static void add_definitions(struct folding *folding, Dwarf_Die *parent, int leve
 	}
 }
 
+/* An assembler describes each of a function's names as a function. */
 static void add_unit(struct folding *folding, Dwarf_Die *unit)
 {
-	if (map_add(&folding->units, &unit->addr, sizeof(unit->addr)))
+	if (dwarf_srclang(unit) != DW_LANG_Mips_Assembler &&
+	    map_add(&folding->units, &unit->addr, sizeof(unit->addr)))
 		add_definitions(folding, unit, unit_nesting(unit));
 }
 
@@ -144,31 +146,6 @@ static bool has_other_code(struct debuginfo *info, Dwarf_Die *die, const struct 
 	       entry.value != site_link(symbol->site).value;
 }
 
-/* The DIE of the function that the source defines as @symbol. An alias has none. */
-static bool find_definition(struct image *image, const struct symbol *symbol, Dwarf_Die *body,
-			    Dwarf_Die *definition)
-{
-	struct debuginfo *info = image_debuginfo(image);
-	const struct die_list *dies = definitions_of(image, symbol, body);
-	bool found = false;
-
-	for (size_t i = 0; dies && i < dies->count; i++) {
-		Dwarf_Die *die = &dies->items[i];
-		bool abstract = dwarf_hasattr(die, DW_AT_inline);
-
-		if (has_other_code(info, die, symbol) ||
-		    dwarf_hasattr_integrate(die, DW_AT_external) < symbol->global)
-			continue;
-		/* A header may define for inlining what the library makes an alias. */
-		if (abstract && (found || debuginfo_die_file(info, die, DW_AT_decl_file) !=
-						  debuginfo_die_file(info, body, DW_AT_decl_file)))
-			continue;
-		*definition = *die;
-		found = true;
-	}
-	return found;
-}
-
 static int compare_start_to_span(const void *start, const void *span)
 {
 	return compare_numbers(*(const uint64_t *)start, ((const struct span *)span)->start);
@@ -204,6 +181,36 @@ static bool is_symbol_of(Dwarf_Die *function, const struct symbol *symbol)
 	_free_ char *bare = xstrndup(name, strcspn(name, "<"));
 
 	return die_is_named_like(function, symbol->name) || (source && strstr(source, bare));
+}
+
+/* The DIE of the function that the source defines as @symbol. An alias has none. */
+static bool find_definition(struct image *image, const struct symbol *symbol, Dwarf_Die *body,
+			    Dwarf_Die *definition)
+{
+	struct debuginfo *info = image_debuginfo(image);
+	const struct die_list *dies = definitions_of(image, symbol, body);
+	const struct die_list *bodies = dies ? NULL : bodies_at(image, symbol->site);
+	bool found = false;
+
+	for (size_t i = 0; bodies && i < bodies->count && !found; i++) {
+		*definition = bodies->items[i];
+		found = is_symbol_of(definition, symbol);
+	}
+	for (size_t i = 0; dies && i < dies->count; i++) {
+		Dwarf_Die *die = &dies->items[i];
+		bool abstract = dwarf_hasattr(die, DW_AT_inline);
+
+		if (has_other_code(info, die, symbol) ||
+		    dwarf_hasattr_integrate(die, DW_AT_external) < symbol->global)
+			continue;
+		/* A header may define for inlining what the library makes an alias. */
+		if (abstract && (found || debuginfo_die_file(info, die, DW_AT_decl_file) !=
+						  debuginfo_die_file(info, body, DW_AT_decl_file)))
+			continue;
+		*definition = *die;
+		found = true;
+	}
+	return found;
 }
 
 static bool is_among(Dwarf_Die *function, const struct symbol_list *symbols)

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "symbols/inline_private.h"
+#include "symbols/inlined.h"
 
 enum role {
 	ROLE_NONE,
@@ -390,105 +391,43 @@ static void resolve_copy(const struct inline_host *host, struct inline_copy *cop
 			"the compiler left no instruction that is surely that inlined copy's";
 }
 
-static bool has_marked_copy(Dwarf_Die *parent, int levels)
+/*
+ * gcc may split a function in the middle of a body that was inlined into it. The rest of that body
+ * then starts the .part, or its inlined copy, and has no mark.
+ */
+static bool continues_in_part(const struct inline_host *host, struct inline_copy *copy)
 {
-	die_for_each_child(child, parent) {
-		int tag = dwarf_tag(&child);
-
-		if (tag == DW_TAG_inlined_subroutine && dwarf_hasattr(&child, DW_AT_entry_pc))
-			return true;
-		if (levels && (tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
-		    has_marked_copy(&child, levels - 1))
-			return true;
-	}
-	return false;
-}
-
-/* Where gcc marks entries, a copy without one is code that it moved away from its call. */
-static bool is_stray(const struct inline_host *host)
-{
+	const struct symbol *symbol = host->function->parts.items[0];
 	_array_ struct die_list scopes = {};
+	bool in_part = symbol_role(symbol->name) == ROLE_PART;
 
-	debuginfo_scopes_at(image_debuginfo(host->function->image),
-			    host->function->parts.items[0]->site, &scopes);
-	return scopes.count && has_marked_copy(scopes.items, DIE_DEPTH_LIMIT);
+	debuginfo_scopes_at(image_debuginfo(host->function->image), copy->place.site, &scopes);
+	for (size_t i = 1; i < scopes.count && scopes.items[i].addr != copy->place.scope.addr; i++)
+		in_part |= die_is_inlined_part(&scopes.items[i], scopes.items);
+	return in_part;
 }
 
-static bool same_call(Dwarf_Die *a, Dwarf_Die *b)
+static bool is_by_optimising_gcc(const struct inline_host *host, struct inline_copy *copy)
 {
-	return die_number(a, DW_AT_call_line, 0) == die_number(b, DW_AT_call_line, 0) &&
-	       die_number(a, DW_AT_call_column, 0) == die_number(b, DW_AT_call_column, 0);
+	Dwarf_Attribute producer;
+	bool has_views = false;
+	Dwarf_Die unit;
+
+	array_for_each(row, &host->rows)
+		has_views |= row->view && row->is_stmt;
+	return has_views && dwarf_diecu(&copy->place.scope, &unit, NULL, NULL) &&
+	       str_starts(dwarf_formstring(dwarf_attr(&unit, DW_AT_producer, &producer)) ?: "",
+			  "GNU ");
 }
 
-static void report_stray(const struct inline_host *host, struct inline_copy *copy)
+/* gcc keeps the position of a computation or a test that it hoists. */
+static bool may_have_moved(const struct inline_host *host, struct inline_copy *copy)
 {
-	for (size_t i = 0; i < host->count; i++)
-		if (copy_is_marked(&host->copies[i]) &&
-		    same_call(&host->copies[i].place.scope, &copy->place.scope))
-			return;
-	array_push(&copy->entries, copy->place)->unwanted =
-		"the compiler moved that inlined copy, and left no mark of where it is called";
-}
-
-static bool can_follow(const struct inline_host *host, const struct place *from,
-		       const struct place *to)
-{
-	const struct function *function = host->function;
-	const struct insn *first = function_insn_at(function, from->site),
-			  *last = function_insn_at(function, to->site);
-	_free_ bool *seen = xcalloc(function->blocks.count, sizeof(*seen));
-	_array_ struct block_indexes pending = {};
-
-	if (!first || !last ||
-	    (first < last &&
-	     function_block_of(function, first) == function_block_of(function, last)))
-		return first && last;
-	array_push(&pending, function_block_of(function, first) - function->blocks.items);
-	while (pending.count) {
-		const struct basic_block *block =
-			&function->blocks.items[pending.items[--pending.count]];
-
-		array_for_each(next, &block->successors) {
-			if (!seen[*next])
-				array_push(&pending, *next);
-			seen[*next] = true;
-		}
-	}
-	return seen[function_block_of(function, last) - function->blocks.items];
-}
-
-static bool starts_alike(const struct inline_host *host, const struct inline_copy *copy,
-			 const struct place *entry)
-{
-	const struct line_row *row =
-		host_row_of(host, function_insn_at(host->function, entry->site));
+	bool has_effect = false;
 
 	array_for_each(insn, &host->function->insns)
-		if (copy_covers(copy, insn) && rows_agree(host_row_of(host, insn), row))
-			return true;
-	return false;
-}
-
-/*
- * clang gives the code that two calls had in common a copy of its own, called from no line. What is
- * left of them then comes before or after that, and is no second call.
- */
-static void doubt_remainders(const struct inline_host *host, struct inline_copy *first,
-			     struct inline_copy *second)
-{
-	Dwarf_Die *a = &first->place.scope, *b = &second->place.scope;
-
-	/* Some builds have no columns at all. */
-	if (die_number(a, DW_AT_call_line, 0) && die_number(b, DW_AT_call_line, 0) &&
-	    !die_number(a, DW_AT_call_column, 0) == !die_number(b, DW_AT_call_column, 0))
-		return;
-	array_for_each(later, &second->entries)
-		array_for_each(earlier, &first->entries)
-			if (!later->unwanted && !earlier->unwanted &&
-			    !starts_alike(host, second, earlier) &&
-			    can_follow(host, earlier, later))
-				later->unwanted =
-					"that inlined copy shares code with another, in which its calls may start";
+		has_effect |= host_has_effect(host, insn) && copy_covers(copy, insn);
+	return !has_effect && is_by_optimising_gcc(host, copy);
 }
 
 void inline_entries_by_flow(const struct inline_host *host)
@@ -498,13 +437,13 @@ void inline_entries_by_flow(const struct inline_host *host)
 	for (struct inline_copy *copy = host->copies; copy < end; copy++) {
 		if (copy_is_marked(copy))
 			continue;
-		if (is_stray(host))
-			report_stray(host, copy);
+		if (continues_in_part(host, copy))
+			array_push(&copy->entries, copy->place)->unwanted =
+				"it may continue a call that is counted where it starts";
+		else if (may_have_moved(host, copy))
+			array_push(&copy->entries, copy->place)->unwanted =
+				"the compiler may have moved that inlined copy, and left no mark of where it is called";
 		else
 			resolve_copy(host, copy);
 	}
-	for (struct inline_copy *first = host->copies; first < end; first++)
-		for (struct inline_copy *second = host->copies; second < end; second++)
-			if (first != second && !copy_is_marked(first) && !copy_is_marked(second))
-				doubt_remainders(host, first, second);
 }

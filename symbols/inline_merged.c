@@ -2,6 +2,8 @@
  * Cross-jumping can replace all of a duplicate by a jump to the same instruction of another
  * statement. The debug data then has no trace of it, and the only sign is that instruction.
  */
+#include <dwarf.h>
+
 #include "symbols/inline_private.h"
 #include "symbols/insn.h"
 
@@ -97,8 +99,75 @@ static void report_like(const struct inline_host *host, struct inline_copy *copy
 					"instruction of another statement";
 }
 
+static bool can_follow(const struct inline_host *host, const struct place *from,
+		       const struct place *to)
+{
+	const struct function *function = host->function;
+	const struct insn *first = function_insn_at(function, from->site),
+			  *last = function_insn_at(function, to->site);
+	_free_ bool *seen = xcalloc(function->blocks.count, sizeof(*seen));
+	_array_ struct block_indexes pending = {};
+
+	if (!first || !last ||
+	    (first < last &&
+	     function_block_of(function, first) == function_block_of(function, last)))
+		return first && last;
+	array_push(&pending, function_block_of(function, first) - function->blocks.items);
+	while (pending.count) {
+		const struct basic_block *block =
+			&function->blocks.items[pending.items[--pending.count]];
+
+		array_for_each(next, &block->successors) {
+			if (!seen[*next])
+				array_push(&pending, *next);
+			seen[*next] = true;
+		}
+	}
+	return seen[function_block_of(function, last) - function->blocks.items];
+}
+
+static bool starts_alike(const struct inline_host *host, const struct inline_copy *copy,
+			 const struct place *entry)
+{
+	const struct line_row *row =
+		host_row_of(host, function_insn_at(host->function, entry->site));
+
+	array_for_each(insn, &host->function->insns)
+		if (copy_covers(copy, insn) && rows_agree(host_row_of(host, insn), row))
+			return true;
+	return false;
+}
+
+/*
+ * clang gives the code that two calls had in common a copy of its own, called from no line. What is
+ * left of them then comes before or after that, and is no second call.
+ */
+static void doubt_remainders(const struct inline_host *host, struct inline_copy *first,
+			     struct inline_copy *second)
+{
+	Dwarf_Die *a = &first->place.scope, *b = &second->place.scope;
+
+	/* Some builds have no columns at all. */
+	if (die_number(a, DW_AT_call_line, 0) && die_number(b, DW_AT_call_line, 0) &&
+	    !die_number(a, DW_AT_call_column, 0) == !die_number(b, DW_AT_call_column, 0))
+		return;
+	array_for_each(later, &second->entries)
+		array_for_each(earlier, &first->entries)
+			if (!later->unwanted && !earlier->unwanted &&
+			    !starts_alike(host, second, earlier) &&
+			    can_follow(host, earlier, later))
+				later->unwanted =
+					"that inlined copy shares code with another, in which its calls may start";
+}
+
 void inline_report_merged(const struct inline_host *host)
 {
+	struct inline_copy *end = host->copies + host->count;
+
+	for (struct inline_copy *first = host->copies; first < end; first++)
+		for (struct inline_copy *second = host->copies; second < end; second++)
+			if (first != second && !copy_is_marked(first) && !copy_is_marked(second))
+				doubt_remainders(host, first, second);
 	for (size_t i = 0; i < host->count; i++) {
 		struct inline_copy *copy = &host->copies[i];
 		const struct insn *effect =

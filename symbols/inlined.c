@@ -21,7 +21,7 @@ struct walk {
  * function whose own part was identical. That copy is no call: it is said to be called from its own
  * declaration. So is a real call between two functions that one macro defines.
  */
-static bool is_inlined_part(Dwarf_Die *copy, Dwarf_Die *enclosing)
+bool die_is_inlined_part(Dwarf_Die *copy, Dwarf_Die *enclosing)
 {
 	uint64_t line = die_number(copy, DW_AT_call_line, 0), column;
 
@@ -55,7 +55,7 @@ static void walk_children(struct walk *walk, Dwarf_Die *parent, Dwarf_Die *funct
 		if (depth > DIE_DEPTH_LIMIT || walk->stopped)
 			return;
 		if (tag == DW_TAG_inlined_subroutine && host &&
-		    matches(walk, dwarf_diename(&child)) && !is_inlined_part(&child, function))
+		    matches(walk, dwarf_diename(&child)) && !die_is_inlined_part(&child, function))
 			walk->stopped = !walk->visit(&child, host, walk->context);
 		if (tag == DW_TAG_subprogram && has_code(&child) &&
 		    matches(walk, dwarf_diename(&child)))

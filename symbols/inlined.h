@@ -21,5 +21,8 @@ typedef bool inlined_visitor(Dwarf_Die *copy, Dwarf_Die *host, void *context);
 void inlined_find(struct debuginfo *info, const char *pattern, bool plain_walk,
 		  inlined_visitor *visit, void *context);
 
+/* Whether @copy is the rest of a function that gcc split, and so no call. */
+bool die_is_inlined_part(Dwarf_Die *copy, Dwarf_Die *enclosing);
+
 struct inlined_index *debuginfo_inlined_index(struct debuginfo *info);
 void inlined_index_free(struct inlined_index *index);

@@ -414,9 +414,15 @@ static bool is_in_file(const struct finder *finder, struct place *place)
 
 	if (unit_file_matches(&place->scope, place->file, wanted))
 		return true;
-	if (place->scope.addr)
-		return source_file_matches(debuginfo_unit_file(finder->info, &place->scope),
-					   wanted);
+	if (place->scope.addr) {
+		/* Link-time optimisation inlines it into other files' functions. */
+		Dwarf_Die origin = die_origin(&place->scope);
+
+		return source_file_matches(
+			debuginfo_unit_file(finder->info, &origin)
+				?: debuginfo_unit_file(finder->info, &place->scope),
+			wanted);
+	}
 	return !place->file && source_file_matches(place->symbol->unit, path_base(wanted));
 }
 
