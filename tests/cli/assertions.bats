@@ -84,7 +84,7 @@ judged() {
 			--args "${@:2}" >r.json
 		judge_workload "$1" r.json
 	}
-	assert_equal "$(verdict mmap other=zone.lock vm_mmap_pgoff=mm_struct.mmap_lock)" "right 2"
+	assert_equal "$(verdict mmap __vm_munmap=runqueues.__lock vm_mmap_pgoff=mm_struct.mmap_lock)" "right 2"
 	assert_matches "$(verdict fork vm_mmap_pgoff=mm_struct.mmap_lock)" ^unseen
 	assert_matches "$(verdict fork dup_mmap=dup_mmap_sem)" ^unseen
 	assert_matches "$(verdict mmap vm_mmap_pgoff=mm_struct.mmap_lock __vm_munmap=inode.i_rwsem)" ^wrong

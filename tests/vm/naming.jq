@@ -10,7 +10,8 @@ $answers[0] as [$_, $functions, $lock, $others] |
 [.locks[] | select(.named_by | IN("hint", "address") | not) |
 	{ name, function: (.callers[].function | values | select(matches($functions))) }] as $waits |
 ($waits | map(select(.name | matches($lock)))) as $right |
-($waits - $right | map(select(.name | matches($others // "") | not))) as $wrong |
+# The slow path of any sleeping lock takes the scheduler's, to lend a priority or to wake a task.
+($waits - $right | map(select(.name | matches("runqueues\\.__lock|task_struct\\.pi_lock|\($others // "")") | not))) as $wrong |
 if $wrong != [] then "wrong \($wrong | map("\(.name) in \(.function)") | unique | join(", "))"
 elif $right != [] then "right \(.locks | map(.name | matches($lock)) | index(true) + 1)"
 else "unseen among \([.locks[:8][] | "\(.name) in \(.callers[0].function)"] | join(", "))" end
