@@ -42,12 +42,13 @@ static const char *tidy_path(struct debuginfo *info, Dwarf_Die *die, const char 
 
 const char *debuginfo_path(struct debuginfo *info, Dwarf_Die *die, const char *raw)
 {
+	/* Each string is kept for as long as the file is open, so its address is a key. */
+	const char *key[] = { raw, raw ? die_build_folder(die) : NULL };
 	void **tidy;
 
 	if (!raw)
 		return NULL;
-	/* libdw keeps each string for as long as the file is open, so its address is a key. */
-	tidy = map_slot(&info->paths, &raw, sizeof(raw));
+	tidy = map_slot(&info->paths, key, sizeof(key));
 	*tidy = *tidy ?: (void *)tidy_path(info, die, raw);
 	return *tidy;
 }
@@ -114,7 +115,9 @@ const char *debuginfo_die_file(struct debuginfo *info, Dwarf_Die *die, unsigned 
 	if (!dwarf_formudata(dwarf_attr_integrate(die, attribute, &value), &index) &&
 	    dwarf_cu_die(value.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL))
 		unit_file(info, &unit, index, &path);
-	return path;
+	/* A unit that dwz made does not know where it was compiled. */
+	return path && path[0] == '/' && value.cu != die->cu ? debuginfo_path(info, die, path)
+							     : path;
 }
 
 static bool is_live_sequence(uint64_t start, void *context)

@@ -17,6 +17,7 @@ struct line_search {
 	struct map functions; /* the compiled ones that are done: several units can describe one */
 	struct map entered;   /* the source functions whose entries are among the places */
 	bool has_effect;
+	const struct insn *effect; /* the first that was found to start the line */
 };
 
 static void line_search_free(struct line_search *search)
@@ -76,6 +77,8 @@ static void search_function(struct line_search *search, const struct line_unit *
 	line_starts_in(&body, search->line, &starts);
 	array_for_each(start, &starts) {
 		search->has_effect |= start->has_effect;
+		if (start->has_effect && !search->effect)
+			search->effect = start->effect;
 		if (!is_entered(search, unit, start->function))
 			add_place(search, unit, start,
 				  start->copy == NO_COPY ? NULL
@@ -105,21 +108,38 @@ static void add_vanished_copies(struct line_search *search, const struct line_un
 	array_for_each(copy, &body.copies) {
 		struct line_start start = { .function = &copy->declaration,
 					    .doubt = DOUBT_VANISHED };
+		const struct insn *merged;
 		struct link_address entry;
 
-		if (copy_is_of(&body, copy, first) && !copy_marks_statements(&body, copy) &&
-		    !has_place_in(search->places, copy) && die_entry(&copy->die, &entry) &&
-		    image_site_at(unit->image, entry, &start.site))
-			add_place(search, unit, &start, &copy->die);
+		if (!copy_is_of(&body, copy, first) || copy_marks_statements(&body, copy) ||
+		    has_place_in(search->places, copy))
+			continue;
+		if (!search->has_effect) {
+			if (die_entry(&copy->die, &entry) &&
+			    image_site_at(unit->image, entry, &start.site))
+				add_place(search, unit, &start, &copy->die);
+			continue;
+		}
+		merged = line_body_merged_effect(&body, search->effect);
+		if (merged) {
+			start.site = merged->site;
+			start.doubt = DOUBT_MERGED;
+			add_place(search, unit, &start, NULL);
+			return;
+		}
 	}
 }
 
-/* A line that only computes can be merged into others, in any copy that does not mark it. */
+/*
+ * In a copy that does not mark it, a line that only computes can be merged into others, and any
+ * line into code that clang gives no line at all.
+ */
 static void search_for_vanished(struct line_search *search, const struct line_unit *unit, int first)
 {
+	if (first >= search->line || (search->has_effect && (!search->effect || unit->by_gcc)))
+		return;
 	array_for_each(function, &unit->functions)
-		if (!search->has_effect && first < search->line)
-			add_vanished_copies(search, unit, function, first);
+		add_vanished_copies(search, unit, function, first);
 }
 
 /* A skeleton has the rows, but not the functions and inlined copies that they must be read by. */

@@ -52,6 +52,8 @@ void line_body_read_rows(struct line_body *body, const struct line_unit *unit, D
 void line_body_read_copies(struct line_body *body);
 void line_body_free(struct line_body *body);
 
+/* The compiled function, or NULL if it has no symbol. */
+const struct symbol *line_body_symbol(const struct line_body *body);
 /* The index of the first row at or after @address. */
 size_t line_body_rows_from(const struct line_body *body, uint64_t address);
 /* The row that describes the code at @address, or NULL. */

@@ -13,7 +13,7 @@
 #define DOUBT_REPEAT "it repeats the line's code, as a macro or an unrolled loop may, or both"
 #define DOUBT_MOVED \
 	"the line only computes there, and the optimiser may have moved that across a test"
-#define DOUBT_MERGED "the optimiser has made that code serve another line too"
+
 #define DOUBT_LOOP_CALL "that call may do the work of a whole loop"
 
 /* How well an instruction shows that its line runs. */
@@ -527,6 +527,7 @@ static void add_starts(struct effect_search *search, struct line_starts *starts)
 		row = line_body_row_at(search->body, address_of(insn));
 		start.doubt = start.doubt ?: doubt_about(search, search->effects.items[i].insn);
 		start.site = insn->site;
+		start.effect = search->effects.items[i].insn;
 		start.view = row && row->address == address_of(insn) ? row->view : 0;
 		array_push(starts, start);
 	}

@@ -33,17 +33,6 @@ bool line_body_has(struct line_body *body, int line)
 	return found;
 }
 
-const struct symbol *line_body_symbol(const struct line_body *body)
-{
-	struct link_address entry;
-	Dwarf_Die die = body->die;
-	struct site site;
-
-	return die_entry(&die, &entry) && image_site_at(body->unit->image, entry, &site)
-		       ? image_symbol_at(body->unit->image, site)
-		       : NULL;
-}
-
 /* Without code to follow, a line is sure only if it has one mark, right at its own instruction. */
 static void starts_by_rows(const struct line_body *body, int line, const char *doubt,
 			   struct line_starts *starts)
@@ -273,6 +262,36 @@ static void starts_by_code(const struct line_body *body, const struct function *
 		if (!start->doubt && is_in_vector_loop(function, start->site))
 			start->doubt = DOUBT_VECTOR;
 	}
+}
+
+static bool has_same_effect(const struct insn *a, const struct insn *b)
+{
+	if (!str_equal(a->target_name, b->target_name) ||
+	    (a->flow == FLOW_NEXT) != (b->flow == FLOW_NEXT))
+		return false;
+	if (a->flow != FLOW_NEXT)
+		return a->target_name ? !b->target_offset : a->indirect && b->indirect;
+	return a->memory.written && b->memory.written && a->effect == b->effect &&
+	       a->width == b->width &&
+	       (a->target_name ? a->target_offset == b->target_offset
+			       : a->memory.displacement == b->memory.displacement) &&
+	       (a->source != NO_REGISTER || b->source != NO_REGISTER || a->constant == b->constant);
+}
+
+const struct insn *line_body_merged_effect(const struct line_body *body, const struct insn *effect)
+{
+	const struct symbol *symbol = line_body_symbol(body);
+	const struct function *function;
+
+	if (!symbol || error_ignore(function_decode(body->unit->image, symbol, &function)))
+		return NULL;
+	array_for_each(insn, &function->insns) {
+		const struct line_row *row = line_body_row_at(body, site_link(insn->site).value);
+
+		if (row && !row->line && has_same_effect(effect, insn))
+			return insn;
+	}
+	return NULL;
 }
 
 void line_starts_in(const struct line_body *body, int line, struct line_starts *starts)

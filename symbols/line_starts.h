@@ -6,6 +6,8 @@
 
 #define DOUBT_SHARED "the line starts there on some paths, and is already running on others"
 
+#define DOUBT_MERGED "the optimiser may have made that code serve another line too"
+
 struct line_start {
 	struct site site;
 	unsigned int view;
@@ -13,6 +15,7 @@ struct line_start {
 	uint32_t copy;			    /* NO_COPY if unknown */
 	const char *doubt;		    /* why a probe there might count wrongly; or NULL */
 	bool has_effect; /* the line starts with a call or a store, so it cannot run without code */
+	const struct insn *effect; /* which shows that the line runs, if no mark does; or NULL */
 };
 
 struct line_starts {
@@ -21,10 +24,11 @@ struct line_starts {
 
 /* Whether the line has code or marks in the body. If so, the body's copies have been read. */
 bool line_body_has(struct line_body *body, int line);
-/* The compiled function, or NULL if it has no symbol. */
-const struct symbol *line_body_symbol(const struct line_body *body);
 /* Fills the empty @starts, by address. */
 void line_starts_in(const struct line_body *body, int line, struct line_starts *starts);
+
+/* An instruction of no line that does what @effect does, as merged copies leave; or NULL. */
+const struct insn *line_body_merged_effect(const struct line_body *body, const struct insn *effect);
 
 /* The two ways that it has: by gcc's marks, and by the calls, stores and branches of one copy. */
 void starts_by_statements(const struct line_body *body, const struct function *function, int line,

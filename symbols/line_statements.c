@@ -271,9 +271,20 @@ static bool loops_in_line(const struct statement_search *search, const struct in
 	return false;
 }
 
+/* Whether the mark comes after its function's entry, at the same address. */
+static bool follows_entry(const struct statement_search *search, size_t event)
+{
+	uint32_t insn = search->flow.events.items[event].insn;
+
+	while (search->owner && event-- && search->flow.events.items[event].insn == insn)
+		if (search->rows.items[event]->line == search->owner->line)
+			return true;
+	return false;
+}
+
 /*
- * The marks before a label are not passed by a loop inside the line, nor by a path that has its own
- * copy of them and has yet to run the line's code.
+ * A jump is not taken to pass the marks that may lie before its label, but for the entry of another
+ * copy. Not even that is passed by a loop inside the line, or before the line's code has run.
  */
 static bool starts_run(const struct statement_search *search, const struct flow_step *step)
 {
@@ -287,11 +298,12 @@ static bool starts_run(const struct statement_search *search, const struct flow_
 	if (step->passage & PASSED_BACK_EDGE &&
 	    loops_in_line(search, &insns[events[step->to].insn], search->rows.items[step->to]))
 		return false;
-	return block_has_code(
-		search,
-		block_first(search->function,
-			    function_block_of(search->function, &insns[events[step->from].insn])),
-		search->rows.items[step->from], true);
+	return follows_entry(search, step->to) &&
+	       block_has_code(search,
+			      block_first(search->function,
+					  function_block_of(search->function,
+							    &insns[events[step->from].insn])),
+			      search->rows.items[step->from], true);
 }
 
 void starts_by_statements(const struct line_body *body, const struct function *function, int line,
@@ -313,8 +325,8 @@ void starts_by_statements(const struct line_body *body, const struct function *f
 	for (size_t i = 0; i < search.rows.count; i++) {
 		const struct insn *insn = &function->insns.items[search.flow.events.items[i].insn];
 		const struct line_row *row = search.rows.items[i];
-		struct line_start start = { insn->site, row->view, search.owner,
-					    NO_COPY,	NULL,	   false };
+		struct line_start start = { insn->site, row->view, search.owner, NO_COPY,
+					    NULL,	false,	   NULL };
 
 		if (roles[i] == MARK_INSIDE ||
 		    (roles[i] == MARK_SHARED && is_past_line(&search, i)))

@@ -58,6 +58,8 @@ static void add_function(struct line_unit *unit, Dwarf_Die *function)
 	if (dwarf_hasattr(function, DW_AT_declaration))
 		return;
 	declaration = declaration_of(unit->info, function);
+	if (function->cu != unit->die.cu)
+		declaration.file = debuginfo_path(unit->info, &unit->die, declaration.file);
 	if (declaration.name && declaration.file == unit->file)
 		array_push(&unit->declarations, declaration);
 	if ((dwarf_hasattr(function, DW_AT_low_pc) || dwarf_hasattr(function, DW_AT_ranges)) &&

@@ -132,7 +132,9 @@ assert_never_wrong() {
 	for program in alone one; do
 		for spec in "$(marked mix.h here)" mix:3 mix.h:2; do
 			assert_hits 4 $program "$spec"
+			assert_json plan.json 'all(.probes[]; .file == "mix.h")'
 		done
+		assert_hits 4 $program "$(marked mix.h here) left"
 	done
 }
 
