@@ -4,6 +4,7 @@
 
 #include "cli/output.h"
 #include "cli/target.h"
+#include "probe/once.h"
 #include "util/log.h"
 
 static const struct option_info funcs_options[] = {
@@ -106,7 +107,8 @@ static struct error *run_funcs(const struct args *args)
 	TRY(target->ops->find(target, &(struct lookup){ .spec = &spec, .symbols_only = true },
 			      &places));
 	array_for_each(place, &places) {
-		struct error *refusal = target->ops->refusal(target, place, spec.is_return);
+		struct error *refusal = target->ops->refusal(target, place, spec.is_return)
+						?: place_check_sharing(&spec, place);
 		_free_ char *reason = refusal ? error_into_message(refusal) : NULL;
 
 		if (!reason || args_flag(args, "all"))

@@ -117,6 +117,16 @@ static void add_outside_loop(const struct place *place, struct place_list *place
 	strings_add_once(remarks, remark);
 }
 
+struct error *place_check_sharing(const struct spec *spec, const struct place *place)
+{
+	_strings_ struct strings remarks = {};
+	struct place checked = *place;
+
+	checked.unwanted = NULL;
+	check_sharing(spec, &checked, &remarks);
+	return checked.unwanted ? error_failed("%s", checked.unwanted) : NULL;
+}
+
 void places_hit_once(const struct spec *spec, struct place_list *places, struct strings *remarks)
 {
 	_array_ struct place_list found = {};

@@ -9,3 +9,5 @@
  * place that other functions' calls pass too becomes unwanted. An offset is left as it is.
  */
 void places_hit_once(const struct spec *spec, struct place_list *places, struct strings *remarks);
+/* Fails if the calls of a function that was folded with this one pass the place too. */
+struct error *place_check_sharing(const struct spec *spec, const struct place *place);
