@@ -108,7 +108,7 @@ static struct error *run_funcs(const struct args *args)
 			      &places));
 	array_for_each(place, &places) {
 		struct error *refusal = target->ops->refusal(target, place, spec.is_return)
-						?: place_check_sharing(&spec, place);
+						?: place_check_sharing(place);
 		_free_ char *reason = refusal ? error_into_message(refusal) : NULL;
 
 		if (!reason || args_flag(args, "all"))

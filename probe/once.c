@@ -53,7 +53,8 @@ static bool is_meant_too(const struct spec *spec, const struct place *place,
 	if (!spec->function || spec->has_line)
 		return folded_from_same_source(place->image, other) &&
 		       folded_from_same_source(place->image, place->symbol);
-	return !spec->file && !strpbrk(spec->function, "(<") && !str_starts(spec->function, "_Z");
+	return !spec->file && !strpbrk(spec->function, "(<") && !str_starts(spec->function, "_Z") &&
+	       !str_starts(spec->function, "_R");
 }
 
 static void check_sharing(const struct spec *spec, struct place *place, struct strings *remarks)
@@ -117,13 +118,13 @@ static void add_outside_loop(const struct place *place, struct place_list *place
 	strings_add_once(remarks, remark);
 }
 
-struct error *place_check_sharing(const struct spec *spec, const struct place *place)
+struct error *place_check_sharing(const struct place *place)
 {
 	_strings_ struct strings remarks = {};
 	struct place checked = *place;
 
 	checked.unwanted = NULL;
-	check_sharing(spec, &checked, &remarks);
+	check_sharing(&(struct spec){ .function = (char *)place->function }, &checked, &remarks);
 	return checked.unwanted ? error_failed("%s", checked.unwanted) : NULL;
 }
 

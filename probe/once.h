@@ -10,4 +10,4 @@
  */
 void places_hit_once(const struct spec *spec, struct place_list *places, struct strings *remarks);
 /* Fails if the calls of a function that was folded with this one pass the place too. */
-struct error *place_check_sharing(const struct spec *spec, const struct place *place);
+struct error *place_check_sharing(const struct place *place);

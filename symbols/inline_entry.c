@@ -17,6 +17,14 @@ bool copy_covers(const struct inline_copy *copy, const struct insn *insn)
 	return false;
 }
 
+bool any_copy_covers(const struct inline_host *host, const struct insn *insn)
+{
+	for (size_t i = 0; i < host->count; i++)
+		if (copy_covers(&host->copies[i], insn))
+			return true;
+	return false;
+}
+
 static int compare_address_to_row(const void *address, const void *row)
 {
 	return compare_numbers(*(const uint64_t *)address, ((const struct line_row *)row)->address);

@@ -303,6 +303,90 @@ static void settle_merged(const struct inline_host *host, struct entry_marks *ma
 	}
 }
 
+/* The first call or store after a mark, if no branch comes before it; else NULL. */
+static const struct insn *effect_after(const struct inline_host *host,
+				       const struct entry_mark *mark)
+{
+	const struct insn *insn = mark->insn;
+
+	for (int i = 0; insn && i < INSN_REACH; i++, insn = host_next(host, insn))
+		if (host_has_effect(host, insn))
+			return insn;
+	return NULL;
+}
+
+/* Of several marks at a label, all but the last are what is left of bodies merged into this one. */
+static void settle_piled(const struct inline_host *host, struct entry_mark *mark,
+			 struct entry_mark *next)
+{
+	const struct insn *effect = effect_after(host, next);
+
+	if (mark->insn != next->insn || !is_two_sided(host, mark->insn) || !effect ||
+	    !copy_covers(next->copy, effect))
+		return;
+	mark->redundant = true;
+	next->displaced |= mark->copy != next->copy;
+}
+
+static bool is_on_way_from_mark(const struct inline_host *host, const struct entry_marks *marks,
+				const struct insn *wanted)
+{
+	array_for_each(mark, marks) {
+		const struct insn *insn = mark->insn;
+
+		for (int i = 0; insn && i < INSN_REACH && !host_has_effect(host, insn);
+		     i++, insn = host_next(host, insn))
+			if (insn == wanted)
+				return true;
+	}
+	return false;
+}
+
+static bool is_joined_unmarked(const struct inline_host *host, const struct entry_marks *marks,
+			       const struct entry_mark *mark, const struct insn *effect)
+{
+	const struct function *function = host->function;
+
+	for (const struct insn *insn = mark->insn; insn != effect;) {
+		const struct basic_block *block;
+
+		insn = host_next(host, insn);
+		block = function_block_of(function, insn);
+		if (insn != block_first(function, block))
+			continue;
+		array_for_each(before, &block->predecessors)
+			if (!is_on_way_from_mark(
+				    host, marks,
+				    block_last(function, &function->blocks.items[*before])))
+				return true;
+	}
+	return false;
+}
+
+/*
+ * Cross-jumping also drops a mark, and sends its path into another body just after that one's. All
+ * their calls still pass the body's first effect.
+ */
+static void settle_joined(const struct inline_host *host, struct entry_marks *marks,
+			  struct entry_mark *mark)
+{
+	const struct insn *effect = effect_after(host, mark);
+
+	if (!effect || !any_copy_covers(host, effect) ||
+	    !is_joined_unmarked(host, marks, mark, effect) ||
+	    host_reaches_within(host, mark->copy, effect, effect))
+		return;
+	array_for_each(other, marks)
+		if (!effect_after(host, other) &&
+		    host_reaches_within(host, other->copy, other->insn, effect))
+			return;
+	array_for_each(other, marks)
+		other->redundant |= other != mark && effect_after(host, other) == effect;
+	mark->insn = effect;
+	mark->view = 0;
+	mark->displaced = true;
+}
+
 /* A call or store of the copy that control can reach without passing any mark. */
 static void report_unmarked(const struct inline_host *host, const struct entry_marks *marks)
 {
@@ -348,9 +432,14 @@ void inline_entries_by_marks(const struct inline_host *host)
 	array_for_each(mark, &marks)
 		if (is_two_sided(host, mark->insn))
 			settle_side(host, &marks, mark);
+	for (size_t i = 1; i < marks.count; i++)
+		settle_piled(host, &marks.items[i - 1], &marks.items[i]);
 	array_for_each(mark, &marks)
-		if (!mark->doubt)
+		if (!mark->doubt && !mark->redundant)
 			settle_merged(host, &marks, mark);
+	array_for_each(mark, &marks)
+		if (!mark->doubt && !mark->redundant)
+			settle_joined(host, &marks, mark);
 	array_for_each(mark, &marks) {
 		struct place *place;
 

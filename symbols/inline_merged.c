@@ -47,14 +47,6 @@ static bool is_shared(const struct inline_host *host, const struct basic_block *
 	return true;
 }
 
-static bool is_of_a_copy(const struct inline_host *host, const struct insn *insn)
-{
-	for (size_t i = 0; i < host->count; i++)
-		if (copy_covers(&host->copies[i], insn))
-			return true;
-	return false;
-}
-
 static bool entry_leads_to(const struct inline_host *host, const struct insn *effect)
 {
 	for (size_t i = 0; i < host->count; i++) {
@@ -93,7 +85,7 @@ static void report_like(const struct inline_host *host, struct inline_copy *copy
 		     insn <= block_last(function, block); insn++)
 			if (same_operation(insn, effect) &&
 			    (is_shared(host, block, insn) || !host_row_of(host, insn)->line) &&
-			    !is_of_a_copy(host, insn) && !entry_leads_to(host, insn))
+			    !any_copy_covers(host, insn) && !entry_leads_to(host, insn))
 				copy_add_entry(host, copy, insn)->unwanted =
 					"the compiler may have merged an inlined copy into this "
 					"instruction of another statement";

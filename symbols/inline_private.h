@@ -32,6 +32,7 @@ struct inline_host {
 };
 
 bool copy_covers(const struct inline_copy *copy, const struct insn *insn);
+bool any_copy_covers(const struct inline_host *host, const struct insn *insn);
 /* The row that describes @insn; one of no line if there is none. */
 const struct line_row *host_row_of(const struct inline_host *host, const struct insn *insn);
 bool rows_agree(const struct line_row *a, const struct line_row *b);
