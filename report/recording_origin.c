@@ -1,34 +1,21 @@
 /* Describes the machine that a recording is being made on. */
-#include <elf.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "report/recording_file.h"
+#include "symbols/elf_file.h"
 #include "util/clock.h"
 #include "util/file.h"
 
 static const char *kernel_build_id(struct recording *recording)
 {
-	_text_ struct text notes = {}, hex = {};
-	Elf64_Nhdr note;
+	_text_ struct text notes = {};
+	_free_ char *id = NULL;
 
-	if (error_ignore(file_read("/sys/kernel/notes", &notes)))
-		return NULL;
-	for (size_t at = 0; at + sizeof(note) <= notes.length;) {
-		size_t name = at + sizeof(note), value;
-
-		memcpy(&note, notes.data + at, sizeof(note));
-		value = name + (((size_t)note.n_namesz + 3) & ~(size_t)3);
-		at = value + (((size_t)note.n_descsz + 3) & ~(size_t)3);
-		if (at > notes.length || note.n_type != NT_GNU_BUILD_ID ||
-		    !str_equal(notes.data + name, "GNU"))
-			continue;
-		for (size_t i = 0; i < note.n_descsz; i++)
-			text_printf(&hex, "%02x", (unsigned char)notes.data[value + i]);
-		break;
-	}
-	return recording_text(recording, hex.data);
+	if (!error_ignore(file_read("/sys/kernel/notes", &notes)))
+		id = notes_build_id(notes.data, notes.length);
+	return recording_text(recording, id);
 }
 
 /* A script given to `sh -c` can pass the limit on a string. A byte can take six in JSON. */

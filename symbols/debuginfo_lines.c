@@ -120,9 +120,14 @@ const char *debuginfo_die_file(struct debuginfo *info, Dwarf_Die *die, unsigned 
 							     : path;
 }
 
+/* A sequence starts with its section, or a few instructions in, and so near a tombstone. */
 static bool is_live_sequence(uint64_t start, void *context)
 {
-	return debuginfo_code_starts_at(context, start);
+	const struct debuginfo *info = context;
+	struct site site;
+
+	return start && image_site_at(info->image, (struct link_address){ start }, &site) &&
+	       site.section->executable;
 }
 
 /* NULL if it has none, or that is damaged. */

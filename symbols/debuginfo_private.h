@@ -49,5 +49,5 @@ struct debuginfo {
 /* Replaces a skeleton by its unit in a .dwo or .dwp file, if that is found. */
 void debuginfo_follow_skeleton(struct debuginfo *info, Dwarf_Die *unit);
 void split_units_free(struct split_units *split);
-/* Whether a function, a unit's range or a sequence of lines that starts here is live code. */
+/* Whether a function or a unit's range that starts here is live code. */
 bool debuginfo_code_starts_at(struct debuginfo *info, uint64_t address);

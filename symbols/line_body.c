@@ -29,31 +29,6 @@ const struct symbol *line_body_symbol(const struct line_body *body)
 		       : NULL;
 }
 
-static bool overlaps(const struct line_body *body, uint64_t start, uint64_t end)
-{
-	array_for_each(extent, &body->extents)
-		if (start < extent->end && extent->start < end)
-			return true;
-	return false;
-}
-
-/* After LTO, gcc can leave the .cold part out of a function's ranges. */
-static void add_cold_parts(struct line_body *body)
-{
-	const struct symbol *symbol = line_body_symbol(body);
-	_free_ char *name = symbol ? xasprintf("%s.cold", symbol->name) : NULL;
-	_array_ struct symbol_list parts = {};
-
-	if (name)
-		image_symbols_of_family(body->unit->image, name, &parts);
-	array_for_each(part, &parts) {
-		uint64_t start = site_link((*part)->site).value, end = start + (*part)->size;
-
-		if (start < end && end - start < EXTENT_SIZE_LIMIT && !overlaps(body, start, end))
-			array_push(&body->extents, (struct copy_extent){ start, end, NULL });
-	}
-}
-
 void line_body_read_rows(struct line_body *body, const struct line_unit *unit, Dwarf_Die *function)
 {
 	Dwarf_Addr base, start, end;
@@ -65,8 +40,6 @@ void line_body_read_rows(struct line_body *body, const struct line_unit *unit, D
 			array_push(&body->extents, (struct copy_extent){ start, end, NULL });
 			size += end - start;
 		}
-	if (unit->by_gcc && body->extents.count == 1)
-		add_cold_parts(body);
 	array_sort(&body->extents, compare_extents);
 	array_for_each(extent, &body->extents)
 		debuginfo_rows(unit->info, function, extent->start, extent->end, &body->rows);

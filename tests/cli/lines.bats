@@ -8,12 +8,12 @@ load lines
 assert_runs_counted() {
 	local line runs checked=0
 
-	"./$1" >runs
+	"./$1" >expected
 	while read -r line runs; do
 		((line)) || continue
 		assert_hits "$runs" "$1" "flow.c:$line"
 		((++checked))
-	done <runs
+	done <expected
 	assert_equal "$checked" "$(sed -n '/^static volatile/,$p' "$PROJECT/tests/fixtures/lines/flow.c" | grep -c COUNT)"
 }
 
@@ -236,4 +236,20 @@ assert_never_wrong() {
 	run -1 lprobe add -n -m ./m.ko.debug "$(marked m.c twice)"
 	assert_contains "$output" "give the file that is loaded"
 	assert_contains "$(lprobe add -n -m ./m.ko.debug "$(marked m.c once)")" "1 place"
+}
+
+@test "lines are found in a sequence whose first row is not at its function's start" {
+	cat >a.s <<-'EOF'
+		.file 1 "a.s"
+		.globl main
+		.type main, @function
+		main: nop
+		.loc 1 40
+		xorl %eax, %eax
+		ret
+		.size main, . - main
+	EOF
+	gcc -Wa,-g -Wl,-z,noexecstack a.s
+	lprobe add -n --json -x ./a.out main+1 >plan.json
+	assert_json plan.json '.probes[0].line == 40'
 }
