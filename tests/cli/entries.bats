@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Where a function's probe goes: one hit for each call, and return probes only on true entries.
+# shellcheck disable=SC2153 # common sets BUILD
 
 load common
 load lines
