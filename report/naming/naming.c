@@ -45,7 +45,7 @@ struct lock_namer *lock_namer_new(struct kernel *kernel)
 	return namer;
 }
 
-void lock_namer_free(struct lock_namer *namer)
+void lock_namer_forget(struct lock_namer *namer)
 {
 	map_for_each(entry, &namer->clues)
 		array_free(&((struct clues *)entry->value)->facts);
@@ -54,6 +54,13 @@ void lock_namer_free(struct lock_namer *namer)
 	map_free_values(&namer->consensus);
 	map_free(&namer->merged);
 	map_free(&namer->texts);
+	namer->clues = namer->findings = namer->consensus = namer->merged = namer->texts =
+		(struct map){};
+}
+
+void lock_namer_free(struct lock_namer *namer)
+{
+	lock_namer_forget(namer);
 	statics_free(namer->statics);
 	tracker_free(namer->tracker);
 	catalog_free(namer->catalog);

@@ -58,10 +58,8 @@ struct symbolizer *symbolizer_new(struct aggregator *aggregator, const struct se
 	return symbolizer;
 }
 
-static void drop_names(struct symbolizer *symbolizer)
+static void drop_lines(struct symbolizer *symbolizer)
 {
-	if (symbolizer->namer)
-		lock_namer_free(take(symbolizer->namer));
 	map_for_each(entry, &symbolizer->lines)
 		array_free(entry->value);
 	map_free_values(&symbolizer->lines);
@@ -70,7 +68,9 @@ static void drop_names(struct symbolizer *symbolizer)
 
 static void drop_view(struct symbolizer *symbolizer)
 {
-	drop_names(symbolizer);
+	if (symbolizer->namer)
+		lock_namer_free(take(symbolizer->namer));
+	drop_lines(symbolizer);
 	if (symbolizer->now.kernel != symbolizer->first.kernel)
 		kernel_free(symbolizer->now.kernel);
 }
@@ -154,7 +154,9 @@ bool symbolizer_refresh(struct symbolizer *symbolizer)
 
 void symbolizer_forget(struct symbolizer *symbolizer)
 {
-	drop_names(symbolizer);
+	if (symbolizer->namer)
+		lock_namer_forget(symbolizer->namer);
+	drop_lines(symbolizer);
 	map_free(&symbolizer->texts);
 	symbolizer->texts = (struct map){};
 	/* Its symbols may not have been read yet, and must be while its modules are there. */

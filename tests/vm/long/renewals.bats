@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # kernels: k510 k612
 # modules: known
+# shellcheck disable=SC2154 # start_export sets it
 
 export BATS_TEST_TIMEOUT=900
 
@@ -41,7 +42,6 @@ counters_did_not_fall() {
 	mv now.prom before.prom
 }
 
-# shellcheck disable=SC2154 # start_export sets $exporter
 @test "export counts a module's waits exactly through 50 renewals, in flat memory" {
 	local before early late descriptors slow busy
 
@@ -78,4 +78,23 @@ counters_did_not_fall() {
 @test "a global lock has its row when heap locks and a global array have filled the tables" {
 	lprobe contention --json --map-scale 1 --type semaphore,rwsem -- bash -c 'known flood 6000; known array 8192; known turn 7' >r.json
 	holds 'lock("turnstile").waits == 7' '.total.waits >= 14199'
+}
+
+# kernels: k612
+@test "export --user names the lock of each new program through renewals, and lets go of their files" {
+	local round
+
+	start_export --user --renew 1s --map-scale 1 --type pthread-mutex
+	for round in 1 2 3 4; do
+		cp "$BUILD/fixtures/user/fight" "fight$round"
+		LD_LIBRARY_PATH=$BUILD/fixtures/user "./fight$round" global >"own$round"
+		await_renewals 1
+	done
+	await_renewals 3
+	assert_equal "$(cat <(ls -l "/proc/$exporter/fd") "/proc/$exporter/maps" | grep -c fight1)" 0
+	stop_export
+	for round in 1 2 3 4; do
+		assert_json "own$round" "($(metric "lprobe_lock_wait_seconds_total{lock=\"fight$round:cache.shards[*].lock\"") * 1e9) as \$seen |
+			\$seen > .global / 4 and \$seen <= .global"
+	done
 }
