@@ -14,7 +14,7 @@ static const char *next_string(const char **at, const char *end)
 	return nul ? start : NULL;
 }
 
-static void parse_note(const char *at, size_t size, struct link_address base,
+void marker_parse_note(const char *at, size_t size, struct link_address base,
 		       struct marker_list *markers)
 {
 	struct {
@@ -39,33 +39,21 @@ static void parse_note(const char *at, size_t size, struct link_address base,
 		array_push(markers, marker);
 }
 
-void markers_parse(const uint8_t *notes, size_t size, struct link_address base,
-		   struct marker_list *markers)
-{
-	Elf64_Nhdr note;
-
-	for (size_t at = 0; at + sizeof(note) <= size;) {
-		size_t owner = at + sizeof(note), content;
-
-		memcpy(&note, notes + at, sizeof(note));
-		content = owner + roundup((size_t)note.n_namesz, 4);
-		if (content + note.n_descsz > size)
-			return;
-		if (note.n_type == NOTE_STAPSDT && note.n_namesz == sizeof(NOTE_OWNER) &&
-		    !memcmp(notes + owner, NOTE_OWNER, sizeof(NOTE_OWNER)))
-			parse_note((const char *)notes + content, note.n_descsz, base, markers);
-		at = content + roundup((size_t)note.n_descsz, 4);
-	}
-}
-
 void markers_of_image(struct image *image, struct marker_list *markers)
 {
-	const Elf_Data *notes = elf_file_data(image_file(image), ".note.stapsdt");
-	const struct section *base = image_section_named(image, ".stapsdt.base");
+	Elf_Data *notes = elf_file_data(image_file(image), ".note.stapsdt");
+	const struct section *section = image_section_named(image, ".stapsdt.base");
+	struct link_address base = { section ? section->link_start : 0 };
+	size_t owner, content;
+	GElf_Nhdr note;
 
-	if (notes)
-		markers_parse(notes->d_buf, notes->d_size,
-			      (struct link_address){ base ? base->link_start : 0 }, markers);
+	for (size_t at = 0; notes && (at = gelf_getnote(notes, at, &note, &owner, &content));) {
+		const char *bytes = notes->d_buf;
+
+		if (note.n_type == NOTE_STAPSDT && note.n_namesz == sizeof(NOTE_OWNER) &&
+		    !memcmp(bytes + owner, NOTE_OWNER, sizeof(NOTE_OWNER)))
+			marker_parse_note(bytes + content, note.n_descsz, base, markers);
+	}
 }
 
 /* "%eax" and "%al" are "ax". NULL for a register that a probe cannot read. */

@@ -36,8 +36,9 @@ struct marker_operands {
 };
 
 void markers_of_image(struct image *image, struct marker_list *markers);
-/* @base is where .stapsdt.base now is, or 0: a prelinked file has moved since it was noted. */
-void markers_parse(const uint8_t *notes, size_t size, struct link_address base,
-		   struct marker_list *markers);
+/* Reads one note's content. @base is where .stapsdt.base now is, or 0: a prelinked file has moved
+ * since it was noted. */
+void marker_parse_note(const char *at, size_t size, struct link_address base,
+		       struct marker_list *markers);
 void marker_operands_parse(const char *arguments, struct marker_operands *operands);
 void marker_operands_free(struct marker_operands *operands);

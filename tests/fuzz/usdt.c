@@ -1,4 +1,4 @@
-/* Reads the bytes as USDT notes, and as the other small things that programs bring with them. */
+/* Reads the bytes as a USDT note, and as the other small things that programs bring with them. */
 #include "symbols/usdt.h"
 
 #include "symbols/loader.h"
@@ -32,7 +32,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	_strings_ struct strings paths = {};
 	_text_ struct text text = {};
 
-	markers_parse(data, size, (struct link_address){ size % 2 * 4096 }, &markers);
+	marker_parse_note((const char *)data, size, (struct link_address){ size % 2 * 4096 },
+			  &markers);
 	array_for_each(marker, &markers) {
 		require(marker->provider && marker->name);
 		parse_operands(marker->arguments);
