@@ -199,7 +199,7 @@ static const struct effect *next_mark(const struct effect_search *search,
 
 static bool share_base(const struct insn *first, const struct insn *second)
 {
-	int base = first->memory.base;
+	int8_t base = first->memory.base;
 
 	for (const struct insn *insn = first; insn < second && base >= 0; insn++)
 		if (insn->writes & 1U << base)
