@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, replace
 
 VALUES = 4  # ORACLE_VALUES
 ROUNDS = 6
-FUNCTIONS = 20
+FUNCTIONS = 24
 COST_LIMIT = 60  # records that one call may make, so that a run stays within ORACLE_RECORDS
-OPAQUE_SHARE = 0.85
+OPAQUE_SHARE = 0.9
+KEPT_SHARE = 0.9
 UNITS = ("north", "south")
 INTEGERS = ("signed char", "unsigned char", "short", "unsigned short", "int", "int", "unsigned int", "long",
             "unsigned long", "long")
@@ -177,18 +178,32 @@ class Generator:
         return (f"{self.random.choice(('NOTE', 'oracle_note'))}({spec.number}, "
                 f"{', '.join((values + ['0'] * VALUES)[:VALUES])});")
 
+    def keep(self, spec: Spec) -> None:
+        """Most probed variables are used again. One that is not may be gone by the time of the probe."""
+        names = {each.expression.split("->")[0] for each in spec.values} - {"tally", "level"}
+        if names and self.chance(KEPT_SHARE):
+            self.emit(" ".join(f"KEEP({name});" for name in sorted(names)))
+
+    def record_entry(self, point: str, scope: Scope) -> None:
+        spec = self.new_spec("entry", point, scope.variables)
+        self.emit(self.note(spec, scope))
+        self.keep(spec)
+
     def noted_line(self, scope: Scope, text: str, pure: bool = False) -> None:
         """A line that is probed, after one that records what the probe must find."""
         spec = self.new_spec("line", "", scope.variables)
         spec.pure = pure
         self.emit(self.note(spec, scope))
+        self.keep(spec)
         self.emit(text, spec)
+        self.keep(spec)
 
     # Statements. Each returns the scope that follows it.
 
     def recording_line(self, scope: Scope) -> Scope:
         spec = self.new_spec("line", "", scope.variables)
         self.emit(self.note(spec, scope), spec)
+        self.keep(spec)
         return scope
 
     def declaration(self, scope: Scope) -> Scope:
@@ -391,7 +406,7 @@ class Generator:
 
     def body(self, function: Function, point: str, outer: tuple[Variable, ...]) -> None:
         scope = Scope(function, (*function.parameters, self.random.choice(outer)))
-        self.emit(self.note(self.new_spec("entry", point, scope.variables), scope))
+        self.record_entry(point, scope)
         if self.chance(0.3):  # a quick way out, which invites partial inlining
             self.early_return(scope)
         self.leave(self.block(scope, 4))
@@ -402,6 +417,7 @@ class Generator:
         function.entry = self.new_spec("entry", function.name, tuple(function.parameters))
         self.open_function(function, "static inline ")
         self.emit(f"oracle_sink = {function.entry.values[0].expression};")
+        self.keep(function.entry)
         self.close_function(function)
 
     def identical_functions(self, unit: str) -> None:
@@ -429,7 +445,7 @@ class Generator:
         steps, sum = (each.name for each in function.parameters)
         scope = Scope(function, tuple(function.parameters), repeats=4)
         self.open_function(function, self.random.choice(("", "static ", "__attribute__((noinline)) ")))
-        self.emit(self.note(self.new_spec("entry", function.name, scope.variables), scope))
+        self.record_entry(function.name, scope)
         self.emit(f"if ({steps} % 4 == 0)")
         self.emit(f"\treturn {sum};")
         self.recording_line(scope)

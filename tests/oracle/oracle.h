@@ -86,3 +86,6 @@ long oracle_record_run(const volatile struct record **records);
 		__asm__("" : "+r"(opaque));  \
 		opaque;                      \
 	})
+
+/* A use of a variable that takes no instruction. */
+#define KEEP(variable) __asm__ volatile("" : : "g"(variable))
