@@ -138,6 +138,8 @@ struct error *kernel_locate(struct target *base, const struct place *place, stru
 	return NULL;
 }
 
+#define DATA_ANCHORS_TRIED 16
+
 /* vmlinux has a dozen such sections, between two marks. */
 static bool is_freed_data(struct image *image, struct site site)
 {
@@ -148,6 +150,23 @@ static bool is_freed_data(struct image *image, struct site site)
 	return str_starts(site.section->name, ".init") ||
 	       (begin && end && at >= site_link(begin->site).value &&
 		at < site_link(end->site).value);
+}
+
+/* The variable itself if its name is certain, or else a neighbour in its section whose name is. */
+static const struct symbol *find_data_anchor(struct image *image, const struct symbol *symbol)
+{
+	size_t count;
+	const struct symbol *all = image_symbols(image, &count);
+
+	for (size_t i = 0; i < DATA_ANCHORS_TRIED; i++) {
+		size_t at = symbol - all + (i % 2 ? -((i + 1) / 2) : i / 2);
+
+		if (at < count && all[at].site.section == symbol->site.section &&
+		    (!i || (all[at].kind == SYMBOL_OBJECT && !symbol_is_code(symbol))) &&
+		    name_is_certain(image, &all[at], false))
+			return &all[at];
+	}
+	return NULL;
 }
 
 struct error *kernel_fetch_static(struct target *target _unused_, const struct place *place,
@@ -163,8 +182,10 @@ struct error *kernel_fetch_static(struct target *target _unused_, const struct p
 	if (!address_only && is_freed_data(place->image, site))
 		return error_failed("it is in %s, which the kernel frees after initialisation",
 				    site.section->name);
-	if (!address_only && symbol && name_is_certain(place->image, symbol, false)) {
-		*fetch = xasprintf("@%s+%" PRIu64, symbol->name, site.offset - symbol->site.offset);
+	symbol = symbol && !address_only ? find_data_anchor(place->image, symbol) : NULL;
+	if (symbol) {
+		*fetch = xasprintf("@%s%+" PRId64, symbol->name,
+				   (int64_t)(site.offset - symbol->site.offset));
 		return NULL;
 	}
 	if (!module || !module_address_of(module, site, &address))
