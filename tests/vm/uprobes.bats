@@ -109,7 +109,7 @@ unchanged() {
 	lprobe add -p "$waiting" -x "$PWD/private/secret" plain
 	lprobe add -p "$waiting" mixed
 	lprobe list --json >listed
-	assert_json listed '[.probes[].state] == ["dormant", "dormant"]'
+	assert_json listed '[.probes[] | [.function, .state]] | unique == [["mixed", "dormant"], ["plain", "dormant"]]'
 	while_read finish_waiting >actual
 	assert_same "$(<actual)" "$("$USER/calls-ld")"
 	assert_hits plain=10 mixed=20
