@@ -19,8 +19,8 @@ COMPILE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DLPROBE_VERSION='"$(VERSION)"' -iquote
 LINK_LIBS = $(LIBRARY_LIBS) $(OTHER_LIBS) $(LDLIBS)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-LIBRARY_SOURCES := $(filter-out %.bpf.c,\
-	$(wildcard $(foreach part,util symbols tracefs probe bpf report,$(part)/*.c $(part)/*/*.c)))
+DIRECTORIES := $(shell sed -n 's/^\([a-z/]*\):.*/\1/p' mk/layers)
+LIBRARY_SOURCES := $(filter-out cli/% %.bpf.c,$(wildcard $(DIRECTORIES:%=%/*.c)))
 CLI_SOURCES := $(wildcard cli/*.c)
 # Headers that must exist before any C file is compiled.
 GENERATED :=
@@ -67,4 +67,4 @@ $(BUILD)/san/lprobe: $(CLI_SOURCES:%.c=$(BUILD)/san/%.o) $(BUILD)/san/liblprobe.
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD) -maxdepth 4 -name '*.d' -type f 2>/dev/null)
+-include $(shell find $(BUILD) -maxdepth 5 -name '*.d' -type f 2>/dev/null)

@@ -1,4 +1,4 @@
-/* What the futex programs and user space share. bpf/sources/futex.bpf.c explains it. */
+/* What the futex programs and user space share. bpf/programs/futex.bpf.c explains it. */
 #pragma once
 
 #include "bpf/shared.h"

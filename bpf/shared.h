@@ -194,7 +194,7 @@ struct wait {
 	__u32 switches; /* the task's voluntary ones, at the start of a futex wait */
 };
 
-/* The waiters for one lock. bpf/kernel/holders.h explains it. */
+/* The waiters for one lock. bpf/programs/holders.h explains it. */
 struct queue {
 	__u64 key; /* the lock's address, plus 1 for its readers */
 	/*

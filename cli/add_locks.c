@@ -4,9 +4,9 @@
 
 #include "cli/output.h"
 #include "cli/planning.h"
+#include "locks/frame_roles.h"
+#include "locks/naming/naming.h"
 #include "probe/lock_plan.h"
-#include "report/naming/naming.h"
-#include "report/session/frame_roles.h"
 
 /* Without -n, a longer list is left out. */
 #define CALLS_SHOWN 20

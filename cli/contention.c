@@ -5,7 +5,7 @@
 #include "cli/run.h"
 #include "cli/show.h"
 #include "cli/target.h"
-#include "report/units.h"
+#include "util/format.h"
 #include "util/log.h"
 
 #define ERASE_LINE "\r\033[K"

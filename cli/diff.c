@@ -1,5 +1,5 @@
 /* lprobe diff */
-#include "report/diff.h"
+#include "recording/diff.h"
 
 #include <math.h>
 

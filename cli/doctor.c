@@ -1,11 +1,11 @@
 /* lprobe doctor */
 #include <sys/utsname.h>
 
+#include "cli/doctor_checks.h"
 #include "cli/output.h"
 #include "cli/show.h"
 #include "cli/target.h"
-#include "report/checkup.h"
-#include "report/page.h"
+#include "views/page.h"
 
 #define FOUND_COLUMN 27
 

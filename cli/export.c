@@ -8,10 +8,10 @@
 #include "cli/run.h"
 #include "cli/show.h"
 #include "cli/target.h"
-#include "report/metrics.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/log.h"
+#include "views/metrics.h"
 
 #define DEFAULT_INTERVAL_NS (5 * NS_PER_S)
 #define PIPE_WAIT_MS 1000

@@ -1,7 +1,7 @@
 /* Prints the hits of `lprobe trace`, as text or as one JSON object a line. */
 #pragma once
 
-#include "symbols/kernel.h"
+#include "symbols/kernel/kernel.h"
 #include "tracefs/reader.h"
 #include "tracefs/record.h"
 

@@ -6,8 +6,8 @@
 
 #include "cli/output.h"
 #include "cli/target.h"
-#include "symbols/line.h"
-#include "symbols/source.h"
+#include "symbols/elf/source.h"
+#include "symbols/places/line.h"
 #include "util/log.h"
 
 /* How far past its last statement a function's closing brace is looked for. */

@@ -7,8 +7,8 @@
 #include "cli/planning.h"
 #include "cli/spec_file.h"
 #include "cli/target.h"
-#include "probe/lease.h"
 #include "probe/registry.h"
+#include "probe/temp_probes.h"
 #include "tracefs/settings.h"
 #include "util/log.h"
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "cli/target.h"
-#include "report/accumulate.h"
-#include "report/recording_file.h"
+#include "recording/accumulate.h"
+#include "recording/file.h"
 #include "util/file.h"
 
 /* More than any machine has CPUs. */

@@ -4,7 +4,7 @@
 #include "cli/args.h"
 #include "cli/run.h"
 #include "cli/show.h"
-#include "report/session/session.h"
+#include "measure/session.h"
 
 /* The filters, --probes, --source, --user, --max-rate and the like. */
 extern const struct option_info measure_options[];

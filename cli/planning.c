@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "symbols/variable.h"
+#include "symbols/values/variable.h"
 #include "util/log.h"
 
 const struct option_info plan_options[] = {

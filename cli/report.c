@@ -4,7 +4,7 @@
 
 #include "cli/saved.h"
 #include "cli/show.h"
-#include "report/merge.h"
+#include "recording/merge.h"
 
 static bool input_is_given(void)
 {

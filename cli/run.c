@@ -10,7 +10,7 @@
 
 #include "cli/descriptors.h"
 #include "cli/output.h"
-#include "probe/notes.h"
+#include "probe/state_dir.h"
 #include "util/clock.h"
 #include "util/interrupt.h"
 #include "util/log.h"

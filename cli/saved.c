@@ -1,7 +1,7 @@
 #include "cli/saved.h"
 
-#include "report/narrow.h"
-#include "report/recording_file.h"
+#include "recording/file.h"
+#include "recording/filter.h"
 
 const struct option_info saved_options[] = {
 	{ "lock", 0, "LIST", "only these locks: names, globs or addresses" },

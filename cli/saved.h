@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/args.h"
-#include "report/view.h"
+#include "views/view.h"
 
 /* --pid, --tid, --cpu, --cgroup, --type, --lock, --caller and --probes */
 extern const struct option_info saved_options[];

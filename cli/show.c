@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "cli/output.h"
-#include "report/recording_file.h"
+#include "recording/file.h"
 #include "util/file.h"
 #include "util/interrupt.h"
 #include "util/log.h"

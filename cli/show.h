@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/args.h"
-#include "report/view.h"
+#include "views/view.h"
 
 /* --by, --sort, --limit, --hist, --stack, --format and --output (-o). --json is read too. */
 extern const struct option_info show_options[];

@@ -7,9 +7,9 @@
 #include "cli/show.h"
 #include "cli/target.h"
 #include "cli/top_screen.h"
-#include "report/accumulate.h"
-#include "report/merge.h"
-#include "report/recording_file.h"
+#include "recording/accumulate.h"
+#include "recording/file.h"
+#include "recording/merge.h"
 #include "util/clock.h"
 #include "util/log.h"
 

@@ -8,9 +8,9 @@
 #include <curses.h>
 
 #include "cli/output.h"
-#include "report/table.h"
 #include "util/file.h"
 #include "util/log.h"
+#include "views/table.h"
 
 #define ESCAPE 27
 #define CONTROL_L 12

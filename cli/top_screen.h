@@ -1,8 +1,8 @@
 /* The terminal side of `top`: draws a recording, and turns keys into another view of it. */
 #pragma once
 
-#include "report/view.h"
 #include "util/error.h"
+#include "views/view.h"
 
 /* What the keys ask of whoever supplies the recordings. */
 struct top_controls {

@@ -10,7 +10,7 @@
 #include "cli/target.h"
 #include "probe/apply.h"
 #include "probe/registry.h"
-#include "symbols/process.h"
+#include "symbols/user/process.h"
 #include "tracefs/settings.h"
 #include "util/clock.h"
 #include "util/interrupt.h"

@@ -5,7 +5,7 @@
 #include "cli/target.h"
 #include "probe/fetch.h"
 #include "probe/plan.h"
-#include "symbols/variable.h"
+#include "symbols/values/variable.h"
 
 static const struct option_info vars_options[] = {
 	{ "all", 'a', NULL, "also those that cannot be read there, with the reason" },

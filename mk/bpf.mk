@@ -8,11 +8,11 @@ BPF_FLAGS = -target bpf -mcpu=v2 -std=gnu11 -D__TARGET_ARCH_$(BPF_ARCH) -iquote 
 	-idirafter /usr/include/$(BPF_MACHINE) -idirafter /usr/include \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I libbpf))
 BPF_TIDY_FLAGS = $(BPF_FLAGS)
-BPF_SOURCES := $(sort $(wildcard bpf/sources/*.bpf.c))
+BPF_SOURCES := $(filter-out %/aggregator.bpf.c,$(sort $(wildcard bpf/programs/*.bpf.c)))
 BPF_OBJECT := $(BUILD)/generated/aggregator.bpf.o
 GENERATED += $(BUILD)/generated/aggregator_path.h
 
-$(BPF_OBJECT): bpf/aggregator.bpf.c $(BPF_SOURCES) bpf/sources | libraries
+$(BPF_OBJECT): bpf/programs/aggregator.bpf.c $(BPF_SOURCES) bpf/programs | libraries
 	for tool in $(CLANG) $(BPFTOOL); do command -v $$tool >/dev/null || { \
 		echo "make: $$tool is needed to build the BPF programs. On Debian, run: make deps" >&2; \
 		exit 1; }; done

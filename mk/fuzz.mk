@@ -15,7 +15,7 @@ $(FUZZ)/objects/%.o: %.c | libraries $$(GENERATED)
 	$(FUZZ_CC) $(COMPILE_FLAGS) -w $(SANITIZE) -fno-sanitize=pointer-overflow \
 		-fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
 
-$(FUZZ)/objects/report/html.o: report/html.css report/html.js
+$(FUZZ)/objects/views/html.o: views/html.css views/html.js
 
 $(FUZZ)/liblprobe.a: $(LIBRARY_SOURCES:%.c=$(FUZZ)/objects/%.o)
 	rm -f $@

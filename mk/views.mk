@@ -1,7 +1,7 @@
 # What `top` and the HTML page need.
 LIBRARIES += ncursesw
 
-$(BUILD)/report/html.o $(BUILD)/san/report/html.o: report/html.css report/html.js
+$(BUILD)/views/html.o $(BUILD)/san/views/html.o: views/html.css views/html.js
 
 LONG_RESULTS += $(BUILD)/results/long-clone.tap
 

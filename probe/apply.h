@@ -1,9 +1,9 @@
 /* Carrying a plan out, and removing probes. */
 #pragma once
 
-#include "probe/lease.h"
 #include "probe/plan.h"
-#include "symbols/kernel.h"
+#include "probe/temp_probes.h"
+#include "symbols/kernel/kernel.h"
 
 /*
  * Names the plan's events and places them, all or nothing. A copy that the kernel refuses moves to

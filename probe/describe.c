@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "symbols/insn.h"
+#include "symbols/code/insn.h"
 
 void probe_describe_place(struct probe *probe, const struct place *place)
 {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "probe/probe.h"
-#include "symbols/kernel.h"
-#include "symbols/place.h"
+#include "symbols/kernel/kernel.h"
+#include "symbols/places/place.h"
 
 /* The function, symbol, offset, section and source line. */
 void probe_describe_place(struct probe *probe, const struct place *place);

@@ -1,8 +1,8 @@
 /* Gives a plan's bundles their events, beside those that exist. */
 #include <string.h>
 
-#include "probe/lease.h"
 #include "probe/plan.h"
+#include "probe/temp_probes.h"
 
 /* An event's name and who has it. */
 struct slot {

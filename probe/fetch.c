@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "probe/value.h"
-#include "symbols/abi.h"
+#include "symbols/values/abi.h"
 
 #define ARRAY_LENGTH_MAX 64
 #define PARTS_CHECKED 16

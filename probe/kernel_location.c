@@ -5,7 +5,7 @@
 
 #include "probe/describe.h"
 #include "probe/kernel_target.h"
-#include "symbols/layout.h"
+#include "symbols/kernel/kaslr.h"
 
 static bool is_plain_name(const char *name)
 {

@@ -3,10 +3,10 @@
 
 #include "probe/describe.h"
 #include "probe/kernel_target.h"
-#include "symbols/call_entry.h"
-#include "symbols/insn.h"
-#include "symbols/layout.h"
-#include "symbols/patched.h"
+#include "symbols/code/call_entry.h"
+#include "symbols/code/insn.h"
+#include "symbols/code/patched.h"
+#include "symbols/kernel/kaslr.h"
 
 static bool is_freed_after_start(const struct place *place)
 {

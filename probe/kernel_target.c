@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "probe/rust_names.h"
-#include "symbols/livepatch.h"
+#include "symbols/kernel/livepatch.h"
 #include "util/log.h"
 
 /* Opening a module's file means unpacking it, so ask kallsyms first. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "probe/target.h"
-#include "symbols/kernel.h"
+#include "symbols/kernel/kernel.h"
 #include "tracefs/kprobes.h"
 
 enum kernel_need {

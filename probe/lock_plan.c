@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "probe/lock_calls.h"
-#include "symbols/kernel.h"
+#include "locks/calls.h"
+#include "symbols/kernel/kernel.h"
 
 /* In vmlinux, an unlock in another function is looked for this near: about one source file. */
 #define NEIGHBOURHOOD (64U << 10)

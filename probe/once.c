@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "symbols/call_entry.h"
-#include "symbols/folded.h"
-#include "symbols/inline_entry.h"
-#include "symbols/source_name.h"
-#include "symbols/user_code.h"
+#include "symbols/code/call_entry.h"
+#include "symbols/code/user_code.h"
+#include "symbols/dwarf/source_name.h"
+#include "symbols/places/folded.h"
+#include "symbols/places/inline_entry.h"
 
 #define SHARERS_NAMED 3
 

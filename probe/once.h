@@ -2,7 +2,7 @@
 #pragma once
 
 #include "probe/spec.h"
-#include "symbols/place.h"
+#include "symbols/places/place.h"
 
 /*
  * Adds the entries of inlined bodies that were duplicated, and moves an entry out of a loop. A

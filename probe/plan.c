@@ -7,7 +7,7 @@
 #include "probe/describe.h"
 #include "probe/fetch.h"
 #include "probe/once.h"
-#include "symbols/layout.h"
+#include "symbols/kernel/kaslr.h"
 
 /* A return probe misses calls beyond its slots. They cost memory, so many probes get fewer each. */
 #define RETURN_SLOTS_IN_ALL (1U << 20)

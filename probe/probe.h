@@ -1,7 +1,7 @@
 /* A probe as plain data: one place of one event, whether planned, placed or somebody else's. */
 #pragma once
 
-#include "symbols/address.h"
+#include "symbols/elf/address.h"
 #include "tracefs/dynamic.h"
 #include "util/json.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "probe/describe.h"
-#include "probe/lease.h"
+#include "probe/temp_probes.h"
 #include "probe/user_file.h"
 #include "tracefs/kprobes.h"
 

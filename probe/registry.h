@@ -2,7 +2,7 @@
 #pragma once
 
 #include "probe/probe.h"
-#include "symbols/kernel.h"
+#include "symbols/kernel/kernel.h"
 
 /*
  * Adds lprobe's lasting probes, and with @everyones all others too. The places of one event are

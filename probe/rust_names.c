@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "symbols/source_name.h"
+#include "symbols/dwarf/source_name.h"
 
 struct rust_search {
 	struct image *image;

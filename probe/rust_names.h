@@ -1,7 +1,7 @@
 /* The kernel's Rust functions, whose symbols are mangled. */
 #pragma once
 
-#include "symbols/place.h"
+#include "symbols/places/place.h"
 
 /* Whether @symbol is a Rust function that @name, or the glob, can mean. */
 bool rust_symbol_matches(const char *symbol, const char *name);

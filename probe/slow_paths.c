@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "probe/body.h"
 #include "probe/describe.h"
+#include "symbols/code/body.h"
 
 #define NAMES_MAX 4
 #define ANCHOR "_stext"

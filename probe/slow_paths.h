@@ -1,7 +1,7 @@
 /* The functions that a lock enters when it must wait, under the names that this kernel has. */
 #pragma once
 
-#include "symbols/kernel.h"
+#include "symbols/kernel/kernel.h"
 #include "tracefs/dynamic.h"
 
 struct slow_function {

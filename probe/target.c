@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "probe/rust_names.h"
-#include "symbols/insn.h"
-#include "symbols/kallsyms.h"
-#include "symbols/line.h"
+#include "symbols/code/insn.h"
+#include "symbols/kernel/kallsyms.h"
+#include "symbols/places/line.h"
 
 void target_add_option(struct target *target, const char *option, const char *value)
 {

@@ -3,7 +3,7 @@
 
 #include "probe/probe.h"
 #include "probe/spec.h"
-#include "symbols/place.h"
+#include "symbols/places/place.h"
 
 /* How many places one SPEC may have, unless --max-probes says otherwise. */
 #define PLACE_LIMIT 32768

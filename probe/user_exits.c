@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "symbols/elf_file.h"
-#include "symbols/function.h"
-#include "symbols/program.h"
-#include "symbols/unwind.h"
-#include "symbols/user_code.h"
+#include "symbols/code/function.h"
+#include "symbols/code/unwind.h"
+#include "symbols/code/user_code.h"
+#include "symbols/elf/elf_file.h"
+#include "symbols/user/program.h"
 #include "util/map.h"
 
 /* Each probe outside the function also slows down calls that are not its own. */

@@ -1,7 +1,7 @@
 /* Where plain probes see the calls of a program's function end. */
 #pragma once
 
-#include "symbols/image.h"
+#include "symbols/elf/image.h"
 
 enum exit_kind {
 	EXIT_RETURN,

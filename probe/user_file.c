@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "probe/describe.h"
-#include "symbols/process.h"
-#include "symbols/program.h"
-#include "symbols/source_name.h"
+#include "symbols/dwarf/source_name.h"
+#include "symbols/user/process.h"
+#include "symbols/user/program.h"
 #include "util/clock.h"
 #include "util/map.h"
 #include "util/namespaces.h"

@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 #include "probe/probe.h"
-#include "symbols/elf_file.h"
+#include "symbols/elf/elf_file.h"
 
 struct user_file {
 	int fd;

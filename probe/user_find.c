@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "probe/user_target.h"
-#include "symbols/ifunc.h"
-#include "symbols/source_name.h"
-#include "symbols/user_code.h"
+#include "symbols/code/user_code.h"
+#include "symbols/dwarf/source_name.h"
+#include "symbols/user/ifunc.h"
 
 #define CHOICES_NAMED 8
 

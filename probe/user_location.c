@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "probe/user_target.h"
-#include "symbols/call_entry.h"
-#include "symbols/user_code.h"
+#include "symbols/code/call_entry.h"
+#include "symbols/code/user_code.h"
 
 /* A return probe swaps the return address on the stack, which these functions use themselves. */
 static bool reads_return_address(const char *name)

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "symbols/loader.h"
+#include "symbols/user/loader.h"
 #include "util/log.h"
 #include "util/namespaces.h"
 

@@ -3,8 +3,8 @@
 
 #include "probe/target.h"
 #include "probe/user_file.h"
-#include "symbols/program.h"
-#include "symbols/usdt.h"
+#include "symbols/user/program.h"
+#include "symbols/user/usdt.h"
 #include "util/map.h"
 
 /* @name is a path or a bare name. With a @pid it may be NULL, for every file of that process. */

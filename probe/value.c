@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "symbols/abi.h"
-#include "symbols/binding.h"
-#include "symbols/class.h"
+#include "symbols/dwarf/class.h"
+#include "symbols/values/abi.h"
+#include "symbols/values/binding.h"
 
 #define WORD 8
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "probe/fetch.h"
-#include "symbols/variable.h"
+#include "symbols/values/variable.h"
 
 /* What an argument's steps have come to so far. */
 struct value {

@@ -3,12 +3,12 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "locks/naming/naming.h"
 #include "probe/lock_plan.h"
 #include "probe/user_target.h"
-#include "report/naming/naming.h"
-#include "symbols/insn.h"
-#include "symbols/line.h"
-#include "symbols/variable.h"
+#include "symbols/code/insn.h"
+#include "symbols/places/line.h"
+#include "symbols/values/variable.h"
 #include "tests/fuzz/target.h"
 #include "util/file.h"
 

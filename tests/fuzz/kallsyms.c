@@ -1,5 +1,5 @@
 /* Parses /proc/kallsyms, and looks each symbol up again by name and by address. */
-#include "symbols/kallsyms.h"
+#include "symbols/kernel/kallsyms.h"
 
 #include "tests/fuzz/target.h"
 

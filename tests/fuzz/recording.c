@@ -1,9 +1,9 @@
 /* Reads a recording, and takes what is accepted through one of the things that can be done to it.
  */
-#include "report/diff.h"
-#include "report/merge.h"
-#include "report/narrow.h"
-#include "report/recording_file.h"
+#include "recording/diff.h"
+#include "recording/file.h"
+#include "recording/filter.h"
+#include "recording/merge.h"
 #include "tests/fuzz/target.h"
 
 /* What lprobe writes, it must read again. */

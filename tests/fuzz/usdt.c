@@ -1,8 +1,8 @@
 /* Reads the bytes as a USDT note, and as the other small things that programs bring with them. */
-#include "symbols/usdt.h"
+#include "symbols/user/usdt.h"
 
-#include "symbols/loader.h"
-#include "symbols/source_name.h"
+#include "symbols/dwarf/source_name.h"
+#include "symbols/user/loader.h"
 #include "tests/fuzz/target.h"
 
 static void parse_operands(const char *arguments)

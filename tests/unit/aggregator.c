@@ -1,13 +1,13 @@
 /* The aggregator's arithmetic, and the rules that tell a true caller from the locking code. */
 #include "bpf/slim_btf.h"
-#include "report/session/frame_roles.h"
-#include "report/session/source.h"
+#include "locks/frame_roles.h"
+#include "measure/source.h"
 #include "tests/unit/testing.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "bpf/layout.h"
+#include "bpf/memory_map.h"
 
 TEST(a_time_lies_between_the_bounds_of_its_bucket)
 {

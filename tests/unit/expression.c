@@ -1,5 +1,5 @@
 /* Random DWARF expressions: what lprobe would fetch, against what a plain interpreter computes. */
-#include "symbols/expression.h"
+#include "symbols/values/expression.h"
 
 #include <dwarf.h>
 

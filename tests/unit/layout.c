@@ -2,7 +2,7 @@
  * Plans against a recorded kernel whose functions are in other places than in its file. The test
  * makes the layout, so it knows where each function really is.
  */
-#include "symbols/layout.h"
+#include "symbols/kernel/kaslr.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "symbols/kallsyms.h"
+#include "symbols/kernel/kallsyms.h"
 #include "tests/unit/testing.h"
 #include "tracefs/dynamic.h"
 

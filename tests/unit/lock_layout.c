@@ -1,7 +1,7 @@
 /* Finding locks in types, against randomly built structs whose every lock is known. */
 #include <bpf/btf.h>
 
-#include "report/naming/layout.h"
+#include "locks/naming/members.h"
 #include "tests/unit/testing.h"
 #include "util/text.h"
 

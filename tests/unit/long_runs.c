@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "bpf/layout.h"
-#include "report/accumulate.h"
+#include "bpf/memory_map.h"
+#include "recording/accumulate.h"
 #include "tests/unit/testing.h"
 #include "util/file.h"
 

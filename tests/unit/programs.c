@@ -1,11 +1,11 @@
 /* Source names, markers' operands, vector instructions and the listings of the loader. */
 #include <string.h>
 
-#include "symbols/insn.h"
-#include "symbols/loader.h"
-#include "symbols/source_name.h"
-#include "symbols/usdt.h"
-#include "symbols/user_code.h"
+#include "symbols/code/insn.h"
+#include "symbols/code/user_code.h"
+#include "symbols/dwarf/source_name.h"
+#include "symbols/user/loader.h"
+#include "symbols/user/usdt.h"
 #include "tests/unit/testing.h"
 
 static bool matches(const char *typed, const char *name, bool is_go)

@@ -1,13 +1,13 @@
 /* The recording's arithmetic, and seeded random recordings through every format. */
 #include <string.h>
 
-#include "report/merge.h"
-#include "report/metrics.h"
-#include "report/page.h"
-#include "report/recording_file.h"
-#include "report/units.h"
+#include "recording/file.h"
+#include "recording/merge.h"
 #include "tests/unit/testing.h"
 #include "util/file.h"
+#include "util/format.h"
+#include "views/metrics.h"
+#include "views/page.h"
 
 /* Counts one time as the BPF programs do: four buckets to each power of two. */
 static void observe(struct tally *tally, uint64_t ns)

@@ -1,0 +1,256 @@
+#include "analysis/callers.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "locks/frame_roles.h"
+
+/* The tracing frames, and those of a wake-up, are never more than this. */
+#define LEADING_FRAMES_MAX 16
+/* A function's call of its tracer is within this distance of its start. */
+#define FENTRY_END 9
+
+#define X86_CALL 0xe8
+#define X86_JUMP 0xe9
+#define X86_BRANCH_SIZE 5
+
+static struct code_symbol symbol_of_frame(struct symbolizer *symbolizer, struct raw_stack stack,
+					  size_t index)
+{
+	/* A return address may be the first byte of the next function. */
+	return symbolizer_code(symbolizer, stack.frames[index] - 1, stack.epoch);
+}
+
+static bool is_locking(struct symbolizer *symbolizer, struct code_symbol symbol)
+{
+	return symbol.name && !symbol.module &&
+	       (symbolizer_in_locking_text(symbolizer, symbol.start) ||
+		function_is_locking(symbol.name));
+}
+
+static bool is_tracing(struct code_symbol symbol)
+{
+	return symbol.name && !symbol.module && function_is_tracing(symbol.name);
+}
+
+/* The function that starts exactly where the x86 branch at @address leads. */
+static struct code_symbol branch_target(struct symbolizer *symbolizer, const uint8_t *bytes,
+					uint64_t address, uint32_t epoch)
+{
+	const struct ksym *nearest;
+	struct code_symbol symbol;
+	int32_t distance;
+	uint64_t gap;
+
+	memcpy(&distance, bytes + 1, sizeof(distance));
+	address += X86_BRANCH_SIZE + (int64_t)distance;
+	/* Most bytes that look like a branch are none, and lead nowhere. */
+	nearest = kallsyms_at(kernel_kallsyms(symbolizer_kernel(symbolizer)),
+			      (struct address){ address }, &gap);
+	/* With retbleed=stuff, a call leads into the padding before its function. */
+	if (nearest && bytes[0] == X86_CALL && name_is_padding(nearest->name))
+		address = nearest->address.value + gap;
+	else if (!nearest || nearest->address.value != address)
+		return (struct code_symbol){};
+	symbol = symbolizer_code(symbolizer, address, epoch);
+	return symbol.start == address && symbol.current ? symbol : (struct code_symbol){};
+}
+
+/* What a frame called, if the call was direct. */
+static struct code_symbol called_function(struct symbolizer *symbolizer, struct raw_stack stack,
+					  size_t index)
+{
+#ifdef __x86_64__
+	uint64_t call = stack.frames[index] - X86_BRANCH_SIZE;
+	uint8_t bytes[X86_BRANCH_SIZE];
+
+	if (symbol_of_frame(symbolizer, stack, index).current &&
+	    aggregator_peek(symbolizer_aggregator(symbolizer), call, bytes, sizeof(bytes)) &&
+	    bytes[0] == X86_CALL)
+		return branch_target(symbolizer, bytes, call, stack.epoch);
+#else
+	(void)symbolizer, (void)stack, (void)index;
+#endif
+	return (struct code_symbol){};
+}
+
+/* A function that ends by jumping into the locking code, and so is on no stack. */
+struct tail_call {
+	struct code_symbol from, to;
+	uint64_t jump; /* 0 if there are several */
+};
+
+static bool find_tail_call(struct symbolizer *symbolizer, struct code_symbol from, uint32_t epoch,
+			   bool releases, struct tail_call *call)
+{
+	size_t size = from.size < PEEK_SIZE ? from.size : PEEK_SIZE;
+	uint8_t bytes[PEEK_SIZE];
+
+	*call = (struct tail_call){ .from = from };
+	if (!from.name || is_locking(symbolizer, from) ||
+	    !aggregator_peek(symbolizer_aggregator(symbolizer), from.start, bytes, size))
+		return false;
+	for (size_t i = 0; i + X86_BRANCH_SIZE <= size; i++) {
+		struct code_symbol to;
+
+		if (bytes[i] != X86_JUMP)
+			continue;
+		to = branch_target(symbolizer, &bytes[i], from.start + i, epoch);
+		if (!is_locking(symbolizer, to) || function_releases(to.name) != releases)
+			continue;
+		call->jump = call->to.name ? 0 : from.start + i;
+		call->to = to;
+	}
+	return call->to.name;
+}
+
+/* A clone is the same function to whoever reads the source. */
+static const char *source_name(struct symbolizer *symbolizer, const char *symbol)
+{
+	_free_ char *name = xstrndup(symbol, symbol_base_length(symbol));
+
+	return symbolizer_text(symbolizer, name);
+}
+
+/* @address is 0 when only the function is known. */
+static void add_frames(struct symbolizer *symbolizer, struct code_symbol symbol, uint64_t address,
+		       struct frame_list *frames)
+{
+	struct rec_frame outermost = { source_name(symbolizer, symbol.name),
+				       .object = symbol.module };
+
+	if (symbol.current && address) {
+		array_for_each(line, symbolizer_lines(symbolizer, address)) {
+			struct rec_frame frame = *line;
+
+			frame.object = symbol.module;
+			if (!frame.inlined)
+				outermost = (struct rec_frame){ outermost.function, symbol.module,
+								frame.file, frame.line, false };
+			else if (frames->count || !inline_wraps_locking(frame.function, frame.file))
+				array_push(frames, frame);
+		}
+	}
+	array_push(frames, outermost);
+}
+
+static void add_unknown_frame(struct symbolizer *symbolizer, uint64_t address,
+			      struct frame_list *frames)
+{
+	_free_ char *hex = xasprintf("%#" PRIx64, address);
+
+	array_push(frames, (struct rec_frame){ .function = symbolizer_text(symbolizer, hex) });
+}
+
+/* A trampoline that runs a function shows as itself, then as that function's entry once more. */
+static bool is_trampoline(struct symbolizer *symbolizer, struct raw_stack stack, size_t index)
+{
+	struct code_symbol entry;
+
+	if (index + 1 >= stack.count)
+		return false;
+	entry = symbol_of_frame(symbolizer, stack, index + 1);
+	return entry.name && stack.frames[index + 1] - entry.start <= FENTRY_END;
+}
+
+static void add_outer_frames(struct symbolizer *symbolizer, struct raw_stack stack, size_t index,
+			     struct frame_list *frames)
+{
+	for (; index < stack.count; index++) {
+		struct code_symbol symbol = symbol_of_frame(symbolizer, stack, index);
+
+		if (is_tracing(symbol))
+			continue;
+		if (symbol.name) {
+			add_frames(symbolizer, symbol, stack.frames[index] - 1, frames);
+		} else if (!is_trampoline(symbolizer, stack, index)) {
+			add_unknown_frame(symbolizer, stack.frames[index], frames);
+		} else {
+			index++;
+			/* If the function itself left by a jump, this is all there is of it. */
+			if (!frames->count)
+				add_frames(symbolizer, symbol_of_frame(symbolizer, stack, index), 0,
+					   frames);
+		}
+	}
+}
+
+static void set_primitive(struct callers *callers, struct code_symbol symbol)
+{
+	callers->primitive = symbol.name;
+	callers->primitive_address = symbol.start;
+}
+
+/* Passes the locking frames from @callers->first on. Returns whether @tail was filled in. */
+static bool pass_locking_frames(struct symbolizer *symbolizer, struct raw_stack stack,
+				struct callers *callers, struct tail_call *tail)
+{
+	struct code_symbol called;
+
+	for (; callers->first < stack.count; callers->first++) {
+		struct code_symbol symbol = symbol_of_frame(symbolizer, stack, callers->first);
+
+		if (is_locking(symbolizer, symbol)) {
+			set_primitive(callers, symbol);
+			callers->releases |= function_releases(symbol.name);
+		} else if (!is_tracing(symbol)) {
+			break;
+		}
+	}
+	if (callers->first == stack.count)
+		return false;
+	called = called_function(symbolizer, stack, callers->first);
+	if (is_locking(symbolizer, called))
+		set_primitive(callers, called);
+	if (!find_tail_call(symbolizer, called, stack.epoch, callers->releases, tail)) {
+		callers->indirect = !is_locking(symbolizer, called);
+		return false;
+	}
+	set_primitive(callers, tail->to);
+	return true;
+}
+
+void callers_of_sleeper(struct symbolizer *symbolizer, struct raw_stack stack,
+			struct callers *callers)
+{
+	struct tail_call tail;
+
+	if (kernel_kallsyms(symbolizer_kernel(symbolizer))->hidden)
+		return;
+	if (pass_locking_frames(symbolizer, stack, callers, &tail))
+		add_frames(symbolizer, tail.from, tail.jump, &callers->frames);
+	add_outer_frames(symbolizer, stack, callers->first, &callers->frames);
+}
+
+const char *primitive_of_sleeper(struct symbolizer *symbolizer, struct raw_stack stack)
+{
+	struct callers callers = {};
+	struct tail_call tail;
+
+	pass_locking_frames(symbolizer, stack, &callers, &tail);
+	return callers.primitive;
+}
+
+/* How many frames belong to the tracing and the locking differs by kernel, so none is counted. */
+void callers_of_event(struct symbolizer *symbolizer, struct raw_stack stack,
+		      struct callers *callers)
+{
+	size_t after_tracing = 0, index = 0;
+
+	for (; index < stack.count && index < LEADING_FRAMES_MAX; index++) {
+		struct code_symbol symbol = symbol_of_frame(symbolizer, stack, index);
+
+		if (is_locking(symbolizer, symbol))
+			break;
+		if (index == after_tracing &&
+		    (!symbol.name || is_tracing(symbol) || str_equal(symbol.module, "bpf")))
+			after_tracing++;
+	}
+	callers->first = index < stack.count && index < LEADING_FRAMES_MAX ? index : after_tracing;
+	callers_of_sleeper(symbolizer, stack, callers);
+}
+
+void callers_free(struct callers *callers)
+{
+	array_free(&callers->frames);
+}

@@ -1,0 +1,26 @@
+/* From a raw kernel stack to the code that took or released the lock. */
+#pragma once
+
+#include "analysis/symbolizer.h"
+
+struct callers {
+	/* From the true caller outwards, through inlining, without locking and tracing frames. */
+	struct frame_list frames;
+	/* The locking function that the caller called, or NULL; and its address. */
+	const char *primitive;
+	uint64_t primitive_address;
+	bool releases; /* one of the locking frames lets a lock go */
+	bool indirect; /* the caller may have called something else, which then jumped there */
+	/* Where the raw stack goes on after the locking frames. */
+	size_t first;
+};
+
+/* For a stack that was taken by a probe or tracepoint in the locking code. */
+void callers_of_event(struct symbolizer *symbolizer, struct raw_stack stack,
+		      struct callers *callers);
+/* For a sleeping task's stack, which the kernel gives without most of its locking frames. */
+void callers_of_sleeper(struct symbolizer *symbolizer, struct raw_stack stack,
+			struct callers *callers);
+/* Only the @primitive of the same, which reads no debug data. */
+const char *primitive_of_sleeper(struct symbolizer *symbolizer, struct raw_stack stack);
+void callers_free(struct callers *callers);

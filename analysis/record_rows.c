@@ -1,0 +1,138 @@
+#include <string.h>
+
+#include "analysis/record.h"
+#include "analysis/row_info.h"
+#include "measure/cgroups.h"
+#include "measure/filters.h"
+
+void tally_add_timing(struct tally *tally, const struct timing *timing)
+{
+	_tally_ struct tally more = {
+		.count = timing_count(timing),
+		.total_ns = timing->total_ns,
+		.spin_ns = timing->spin_ns,
+		.max_ns = timing->max_ns,
+	};
+
+	for (uint32_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
+		uint64_t high = bucket_low_ns(i + 1);
+
+		if (i == HISTOGRAM_BUCKETS - 1 && timing->max_ns >= high)
+			high = timing->max_ns + 1;
+		tally_add_bucket(&more, bucket_low_ns(i), high, timing->buckets[i]);
+	}
+	tally_add(tally, &more);
+}
+
+struct rec_task record_task(struct recording *recording, const struct task_id *task)
+{
+	_free_ char *comm = xstrndup(task->comm, strnlen(task->comm, sizeof(task->comm)));
+	struct rec_task shown = { *comm ? comm : NULL, task->pid, task->tid };
+
+	if ((task->pid | task->tid) & PID_OUTSIDE)
+		shown.pid = shown.tid = 0;
+	return recording_task(recording, shown);
+}
+
+enum rec_mode record_mode(enum wait_mode mode)
+{
+	return mode == WAIT_READ    ? REC_MODE_READ
+	       : mode == WAIT_WRITE ? REC_MODE_WRITE
+				    : REC_MODE_NONE;
+}
+
+/* For these the programs do not count the spinning apart. */
+static bool only_spins(const struct row *row)
+{
+	return row->key.type <= WAIT_RWLOCK;
+}
+
+/* Adds @waits to every scope that they were beneath, and returns the innermost one's event. */
+static const char *charge_scopes(struct record_job *job, uint32_t path, const struct tally *waits)
+{
+	const struct scope_path *paths = aggregator_memory(job->session->aggregator)->scope_paths;
+	const struct scope_events *events = &job->session->scope_events;
+	const char *innermost = NULL;
+
+	for (int depth = 0; path && depth < SCOPE_DEPTH; depth++, path = paths[path].outer) {
+		const char *event =
+			paths[path].scope < events->count ? events->items[paths[path].scope] : NULL;
+
+		if (event)
+			tally_add(&recording_probe(job->recording, event, NULL)->waits, waits);
+		innermost = innermost ?: event;
+	}
+	return innermost;
+}
+
+static void add_row(struct record_job *job, const struct snapshot_row *entry)
+{
+	const struct row_facts *facts = facts_of(job->session, entry->id);
+	const struct row *row = &entry->row;
+	_tally_ struct tally waits = {};
+	struct placed_row placed = { .row = row };
+
+	if (!facts)
+		return;
+	placed.stack = recording_stack(job->recording, facts->frames.items, facts->frames.count);
+	tally_add_timing(&waits, &row->waits);
+	if (only_spins(row))
+		waits.spin_ns = waits.total_ns;
+	placed.lock = recording_lock(job->recording, facts->lock);
+	*map_slot(&job->rows, &entry->id, sizeof(entry->id)) = xmemdup(&placed, sizeof(placed));
+	/* A wait that ends during a snapshot may have its count in it, and its time in the next. */
+	if (!waits.count && !waits.total_ns)
+		return;
+	if (facts->holder_hint && !placed.lock->holder_hint)
+		placed.lock->holder_hint = recording_text(job->recording, facts->holder_hint);
+	recording_add_waits(job->recording, placed.lock, placed.stack,
+			    record_mode(row->key.mode ?: facts->mode),
+			    charge_scopes(job, row->key.scope_path, &waits), &waits);
+	if (row->key.class == CLASS_ADDRESS)
+		recording_add_instance(job->recording, placed.lock, facts->lock.name,
+				       row->key.where - facts->lock_offset, &waits);
+}
+
+static void add_share(struct record_job *job, const struct snapshot_share *entry,
+		      bool unlisted_count)
+{
+	const struct share *share = &entry->share;
+	const struct placed_row *row = placed_row(job, share->row);
+	struct rec_lock *lock = row ? row->lock : NULL;
+	struct tally waits = { .count = share->waits,
+			       .total_ns = share->wait_ns,
+			       .spin_ns = row && only_spins(row->row) ? share->wait_ns
+								      : share->spin_ns,
+			       .max_ns = share->max_ns };
+	const char *cgroup;
+
+	if (!(waits.count || waits.total_ns) || !(row || (!share->row && unlisted_count)))
+		return;
+	if (entry->table == TABLE_INSTANCES) {
+		if (lock)
+			recording_add_instance(
+				job->recording, lock, facts_of(job->session, share->row)->lock.name,
+				share->id - facts_of(job->session, share->row)->lock_offset,
+				&waits);
+		return;
+	}
+	if (entry->table == TABLE_TASKS)
+		recording_add_task(job->recording, lock, record_task(job->recording, &share->task),
+				   &waits);
+	cgroup = cgroup_path(job->session->cgroups, share);
+	if (cgroup)
+		recording_add_cgroup(job->recording, lock, cgroup, &waits);
+}
+
+void record_rows(struct record_job *job)
+{
+	/* Nobody can say whether a wait without a row has the name or caller that is wanted. */
+	bool unlisted_count = !filters_need_facts(&job->session->options->filters);
+
+	array_for_each(row, &job->snapshot->rows)
+		add_row(job, row);
+	if (unlisted_count)
+		tally_add_timing(&job->recording->unlisted, &job->snapshot->unlisted);
+	array_for_each(share, &job->snapshot->shares)
+		add_share(job, share, unlisted_count);
+}

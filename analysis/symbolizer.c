@@ -1,0 +1,448 @@
+#include "analysis/symbolizer.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "bpf/attach.h"
+#include "bpf/snapshot.h"
+
+static const char *const known_structs[KNOWN_COUNT] = {
+	[KNOWN_TASK] = "task_struct",
+	[KNOWN_MM] = "mm_struct",
+	[KNOWN_SIGHAND] = "sighand_struct",
+	[KNOWN_SIGNAL] = "signal_struct",
+	[KNOWN_FILES] = "files_struct",
+	[KNOWN_FS] = "fs_struct",
+	[KNOWN_NODE] = "pglist_data",
+	[KNOWN_LRUVEC] = "lruvec",
+	[KNOWN_PAGE] = "page",
+};
+
+/* The kernel's symbols as they were in one epoch. */
+struct kernel_view {
+	struct kernel *kernel;
+	uint32_t epoch;
+};
+
+struct symbolizer {
+	struct aggregator *aggregator;
+	const struct search_paths *paths;
+	/* The first view stays, to name the functions of a module that has left since. */
+	struct kernel_view first, now;
+	struct lock_namer *namer;
+	struct address_range text, lock_text, sched_text;
+	struct program_code_list programs;
+	bool programs_read, hurried;
+	struct map lines; /* an address, to its struct frame_list */
+	struct map texts;
+};
+
+static const struct globals *globals_of(const struct symbolizer *symbolizer)
+{
+	return aggregator_memory(symbolizer->aggregator)->globals;
+}
+
+static uint32_t epoch_now(const struct symbolizer *symbolizer)
+{
+	return __atomic_load_n(&globals_of(symbolizer)->epoch, __ATOMIC_ACQUIRE);
+}
+
+struct symbolizer *symbolizer_new(struct aggregator *aggregator, const struct search_paths *paths)
+{
+	struct symbolizer *symbolizer = xcalloc(1, sizeof(*symbolizer));
+
+	symbolizer->aggregator = aggregator;
+	symbolizer->paths = paths;
+	symbolizer->first.kernel = kernel_new(paths);
+	symbolizer->now = symbolizer->first;
+	return symbolizer;
+}
+
+static void drop_lines(struct symbolizer *symbolizer)
+{
+	map_for_each(entry, &symbolizer->lines)
+		array_free(entry->value);
+	map_free_values(&symbolizer->lines);
+	symbolizer->lines = (struct map){};
+}
+
+static void drop_view(struct symbolizer *symbolizer)
+{
+	if (symbolizer->namer)
+		lock_namer_free(take(symbolizer->namer));
+	drop_lines(symbolizer);
+	if (symbolizer->now.kernel != symbolizer->first.kernel)
+		kernel_free(symbolizer->now.kernel);
+}
+
+void symbolizer_free(struct symbolizer *symbolizer)
+{
+	if (!symbolizer)
+		return;
+	drop_view(symbolizer);
+	kernel_free(symbolizer->first.kernel);
+	program_code_list_free(&symbolizer->programs);
+	map_free(&symbolizer->texts);
+	free(symbolizer);
+}
+
+static struct address_range range_between(struct kernel *kernel, const char *first, const char *end)
+{
+	const struct ksym *from = kallsyms_unique(kernel_kallsyms(kernel), NULL, first);
+	const struct ksym *to = kallsyms_unique(kernel_kallsyms(kernel), NULL, end);
+
+	if (!from || !to)
+		return (struct address_range){};
+	return (struct address_range){ from->address.value,
+				       to->address.value - from->address.value };
+}
+
+static bool same_modules(struct kernel *a, struct kernel *b)
+{
+	if (kernel_modules(a)->count != kernel_modules(b)->count)
+		return false;
+	array_for_each(module, kernel_modules(a)) {
+		const struct module *other = kernel_module(b, module_name(*module));
+
+		if (!other || module_load_id(other) != module_load_id(*module))
+			return false;
+	}
+	return true;
+}
+
+static struct lock_namer *namer_of(struct symbolizer *symbolizer)
+{
+	return symbolizer->namer = symbolizer->namer ?: lock_namer_new(symbolizer->now.kernel);
+}
+
+void symbolizer_prepare(struct symbolizer *symbolizer, const struct btf *types)
+{
+	lock_namer_prepare(namer_of(symbolizer), types);
+}
+
+void symbolizer_start(struct symbolizer *symbolizer)
+{
+	struct kernel *kernel = symbolizer->first.kernel;
+	uint32_t epoch = epoch_now(symbolizer);
+	_cleanup_(kernel_freep) struct kernel *fresh = kernel_new(symbolizer->paths);
+
+	/* The symbols were read while nothing watched the modules yet. */
+	if (!same_modules(kernel, fresh)) {
+		drop_view(symbolizer);
+		kernel_free(kernel);
+		kernel = take(fresh);
+	}
+	symbolizer->first = symbolizer->now = (struct kernel_view){ kernel, epoch };
+	symbolizer->text = range_between(kernel, "_stext", "_etext");
+	symbolizer->lock_text = range_between(kernel, "__lock_text_start", "__lock_text_end");
+	symbolizer->sched_text = range_between(kernel, "__sched_text_start", "__sched_text_end");
+}
+
+bool symbolizer_refresh(struct symbolizer *symbolizer)
+{
+	uint32_t epoch = epoch_now(symbolizer);
+
+	program_code_list_free(&symbolizer->programs);
+	symbolizer->programs = (struct program_code_list){};
+	symbolizer->programs_read = false;
+	if (epoch == symbolizer->now.epoch)
+		return false;
+	drop_view(symbolizer);
+	symbolizer->now = (struct kernel_view){ kernel_new(symbolizer->paths), epoch };
+	return true;
+}
+
+void symbolizer_forget(struct symbolizer *symbolizer)
+{
+	if (symbolizer->namer)
+		lock_namer_forget(symbolizer->namer);
+	drop_lines(symbolizer);
+	map_free(&symbolizer->texts);
+	symbolizer->texts = (struct map){};
+	/* Its symbols may not have been read yet, and must be while its modules are there. */
+	kernel_kallsyms(symbolizer->now.kernel);
+	if (symbolizer->now.epoch != epoch_now(symbolizer))
+		return;
+	if (symbolizer->first.kernel != symbolizer->now.kernel)
+		kernel_free(symbolizer->first.kernel);
+	symbolizer->first = symbolizer->now;
+}
+
+void symbolizer_hurry(struct symbolizer *symbolizer, bool hurry)
+{
+	symbolizer->hurried = hurry;
+}
+
+bool symbolizer_is_hurried(const struct symbolizer *symbolizer)
+{
+	return symbolizer->hurried;
+}
+
+bool symbolizer_saw_modules_change(const struct symbolizer *symbolizer)
+{
+	return symbolizer->now.epoch != symbolizer->first.epoch;
+}
+
+struct kernel *symbolizer_kernel(const struct symbolizer *symbolizer)
+{
+	return symbolizer->now.kernel;
+}
+
+struct aggregator *symbolizer_aggregator(const struct symbolizer *symbolizer)
+{
+	return symbolizer->aggregator;
+}
+
+const char *symbolizer_text(struct symbolizer *symbolizer, const char *text)
+{
+	return map_intern(&symbolizer->texts, text);
+}
+
+struct raw_stack symbolizer_stack(const struct symbolizer *symbolizer, uint32_t id)
+{
+	const struct stack *stack = &aggregator_memory(symbolizer->aggregator)->stacks[id];
+	uint32_t count = __atomic_load_n(&stack->count, __ATOMIC_ACQUIRE);
+
+	return (struct raw_stack){ stack->frames, count < STACK_DEPTH ? count : STACK_DEPTH,
+				   stack->epoch };
+}
+
+static bool in_range(struct address_range range, uint64_t address)
+{
+	return address - range.start < range.size;
+}
+
+bool symbolizer_in_locking_text(const struct symbolizer *symbolizer, uint64_t address)
+{
+	return in_range(symbolizer->lock_text, address) ||
+	       in_range(symbolizer->sched_text, address);
+}
+
+/* Whether @module, which is NULL for vmlinux, was the same load in two epochs. */
+static bool module_stayed(const struct symbolizer *symbolizer, const char *module, uint32_t a,
+			  uint32_t b)
+{
+	for (uint32_t epoch = a < b ? a : b; module && epoch != (a < b ? b : a);) {
+		const struct module_event *event =
+			&globals_of(symbolizer)->modules[++epoch % MODULE_LOG_SIZE];
+
+		if (event->epoch != epoch || !strncmp(event->name, module, sizeof(event->name)))
+			return false;
+	}
+	return true;
+}
+
+/* The symbol that @view has at @address, if it was there in @epoch too. */
+static const struct ksym *symbol_in(const struct symbolizer *symbolizer, struct kernel_view view,
+				    uint64_t address, uint32_t epoch, uint64_t *gap)
+{
+	const struct ksym *symbol =
+		kallsyms_at(kernel_kallsyms(view.kernel), (struct address){ address }, gap);
+
+	return symbol && module_stayed(symbolizer, symbol->module, epoch, view.epoch) ? symbol
+										      : NULL;
+}
+
+static const struct program_code *program_at(struct symbolizer *symbolizer, uint64_t address)
+{
+	if (!symbolizer->programs_read)
+		program_code_list(&symbolizer->programs);
+	symbolizer->programs_read = true;
+	array_for_each(code, &symbolizer->programs)
+		if (address - code->start < code->size)
+			return code;
+	return NULL;
+}
+
+bool symbolizer_is_at_hand(struct symbolizer *symbolizer, struct raw_stack stack, uint64_t lock)
+{
+	struct kernel *kernel = symbolizer->now.kernel;
+	const struct ksym *symbol =
+		kallsyms_at(kernel_kallsyms(kernel), (struct address){ lock }, NULL);
+	size_t at = 0;
+
+	if (!module_image_is_ready(kernel_module(kernel, NULL)) || (symbol && symbol->module))
+		return false;
+	/* Our own programs lead the stack. */
+	while (at < stack.count && !in_range(symbolizer->text, stack.frames[at]) &&
+	       program_at(symbolizer, stack.frames[at]))
+		at++;
+	while (at < stack.count && in_range(symbolizer->text, stack.frames[at]))
+		at++;
+	return at && at == stack.count;
+}
+
+/* kallsyms has no sizes, and generated code lies between the modules. */
+static bool module_holds(struct symbolizer *symbolizer, const struct ksym *symbol, uint64_t address,
+			 uint64_t gap)
+{
+	struct kallsyms *kallsyms = kernel_kallsyms(symbolizer->now.kernel);
+	const struct ksym *next =
+		kallsyms_at(kallsyms, (struct address){ symbol->address.value + gap }, NULL);
+	const struct symbol *sized;
+	struct module *module;
+	struct site site;
+
+	if (gap && next && ksym_is_code(next) && str_equal(next->module, symbol->module))
+		return true;
+	if (symbolizer->hurried ||
+	    !kernel_site_of(symbolizer->now.kernel, (struct address){ address }, &module, &site))
+		return false;
+	sized = image_symbol_at(module_image(module), site);
+	return sized && symbol_is_code(sized);
+}
+
+struct code_symbol symbolizer_code(struct symbolizer *symbolizer, uint64_t address, uint32_t epoch)
+{
+	bool in_vmlinux = in_range(symbolizer->text, address), current = true;
+	const struct program_code *program = in_vmlinux ? NULL : program_at(symbolizer, address);
+	const struct ksym *symbol;
+	uint64_t gap = 0;
+
+	if (program)
+		return (struct code_symbol){ symbolizer_text(symbolizer, program->name), "bpf",
+					     program->start, program->size, false };
+	symbol = symbol_in(symbolizer, symbolizer->now, address, epoch, &gap);
+	if (!in_vmlinux && !(symbol && symbol->module && ksym_is_code(symbol) &&
+			     module_holds(symbolizer, symbol, address, gap))) {
+		current = false;
+		symbol = symbol_in(symbolizer, symbolizer->first, address, epoch, &gap);
+		/* Only for a real module that has left: generated code comes and goes unseen. */
+		if (symbol &&
+		    (!ksym_is_code(symbol) ||
+		     module_stayed(symbolizer, symbol->module, epoch, symbolizer->now.epoch)))
+			symbol = NULL;
+	}
+	if (!symbol)
+		return (struct code_symbol){};
+	return (struct code_symbol){ symbolizer_text(symbolizer, symbol->name),
+				     symbolizer_text(symbolizer, symbol->module),
+				     symbol->address.value, gap, current };
+}
+
+const struct frame_list *symbolizer_lines(struct symbolizer *symbolizer, uint64_t address)
+{
+	static const struct frame_list none;
+	void **slot = symbolizer->hurried ? NULL
+					  : map_slot(&symbolizer->lines, &address, sizeof(address));
+	_array_ struct source_frames found = {};
+	struct frame_list *lines = slot ? *slot : NULL;
+
+	if (lines || !slot)
+		return lines ?: &none;
+	*slot = lines = xcalloc(1, sizeof(*lines));
+	kernel_frames_at(symbolizer->now.kernel, (struct address){ address }, &found);
+	array_for_each(frame, &found)
+		array_push(lines, (struct rec_frame){
+					  .function = symbolizer_text(symbolizer, frame->function),
+					  .file = symbolizer_text(symbolizer, frame->file),
+					  .line = frame->line,
+					  .inlined = frame != &found.items[found.count - 1],
+				  });
+	return lines;
+}
+
+/* Whether what the namer would find at @address is not what was there in @epoch. */
+static bool address_changed(struct symbolizer *symbolizer, uint64_t address, uint32_t epoch)
+{
+	const struct ksym *symbol;
+
+	if (epoch == symbolizer->now.epoch)
+		return false;
+	symbol = kallsyms_at(kernel_kallsyms(symbolizer->now.kernel), (struct address){ address },
+			     NULL);
+	return symbol && !module_stayed(symbolizer, symbol->module, epoch, symbolizer->now.epoch);
+}
+
+/* @stack has room for STACK_DEPTH frames. */
+static struct lock_evidence gather_evidence(struct symbolizer *symbolizer,
+					    const struct lock_sighting *lock, uint64_t *stack)
+{
+	const struct row_key *key = &lock->key;
+	struct lock_evidence evidence = { .type = wait_type_name(key->type), .stack = stack };
+
+	for (size_t i = 0; i < lock->stack.count && i < STACK_DEPTH; i++) {
+		uint64_t frame = lock->stack.frames[i];
+
+		/* Our own programs lead the stack, and may lie beside any module. */
+		if (address_changed(symbolizer, frame, lock->stack.epoch) &&
+		    !program_at(symbolizer, frame))
+			break;
+		stack[evidence.depth++] = frame;
+	}
+	if (key->class != CLASS_ANY && !address_changed(symbolizer, lock->address, key->epoch))
+		evidence.address.value = lock->address;
+	if (key->class == CLASS_KNOWN && key->origin < KNOWN_COUNT) {
+		evidence.known = known_structs[key->origin];
+		evidence.offset = key->where;
+	} else if (key->class == CLASS_SLAB) {
+		const struct cache *cache =
+			&aggregator_memory(symbolizer->aggregator)->caches[key->origin];
+
+		evidence.cache = cache->size ? symbolizer_text(symbolizer, cache->name) : NULL;
+		evidence.object_size = cache->object_size;
+		evidence.offset = key->where;
+	}
+	return evidence;
+}
+
+void symbolizer_study_lock(struct symbolizer *symbolizer, const struct lock_sighting *lock)
+{
+	uint64_t stack[STACK_DEPTH];
+	struct lock_evidence evidence = gather_evidence(symbolizer, lock, stack);
+
+	if (!symbolizer->hurried)
+		lock_namer_study(namer_of(symbolizer), &evidence);
+}
+
+/* Of a module that has left, only the symbols remain: they name a lock that starts a variable. */
+static struct lock_name name_by_address(struct symbolizer *symbolizer,
+					const struct lock_sighting *lock)
+{
+	const struct ksym *symbol =
+		symbol_in(symbolizer, symbolizer->first, lock->address, lock->key.epoch, NULL);
+	_free_ char *hex = xasprintf("%#" PRIx64, lock->address);
+
+	if (lock->key.class == CLASS_ANY)
+		return (struct lock_name){ "(many addresses)", .named_by = "address" };
+	if (symbol && symbol->module && symbol->address.value == lock->address &&
+	    !module_stayed(symbolizer, symbol->module, lock->key.epoch, symbolizer->now.epoch))
+		return (struct lock_name){ symbol->name, "symbol", .object = symbol->module };
+	return (struct lock_name){ symbolizer_text(symbolizer, hex), .named_by = "address" };
+}
+
+static struct lock_name name_in_a_hurry(struct symbolizer *symbolizer,
+					const struct lock_sighting *lock,
+					const struct lock_evidence *evidence)
+{
+	const struct ksym *symbol =
+		symbol_in(symbolizer, symbolizer->now, lock->address, lock->key.epoch, NULL);
+	const char *around = evidence->known ?: evidence->cache;
+	_free_ char *name =
+		around ? xasprintf("%s+%#" PRIx64, around, (uint64_t)evidence->offset) : NULL;
+
+	if (name)
+		return (struct lock_name){ symbolizer_text(symbolizer, name), .named_by = "hint" };
+	if (symbol && lock->key.class == CLASS_ADDRESS && symbol->address.value == lock->address)
+		return (struct lock_name){ symbol->name, "symbol", .object = symbol->module };
+	return (struct lock_name){ .named_by = "address" };
+}
+
+struct lock_name symbolizer_name_lock(struct symbolizer *symbolizer,
+				      const struct lock_sighting *lock)
+{
+	uint64_t stack[STACK_DEPTH];
+	struct lock_evidence evidence = gather_evidence(symbolizer, lock, stack);
+	struct lock_name name = symbolizer->hurried
+					? name_in_a_hurry(symbolizer, lock, &evidence)
+					: lock_namer_name(namer_of(symbolizer), &evidence);
+
+	/* A module's per-CPU variables lie outside its memory, so only the name can tell. */
+	if (str_equal(name.named_by, "address") ||
+	    !module_stayed(symbolizer, name.object, lock->key.epoch, symbolizer->now.epoch))
+		name = name_by_address(symbolizer, lock);
+	return (struct lock_name){ symbolizer_text(symbolizer, name.name),
+				   symbolizer_text(symbolizer, name.named_by),
+				   symbolizer_text(symbolizer, name.object),
+				   symbolizer_text(symbolizer, name.outer_type) };
+}

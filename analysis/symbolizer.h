@@ -1,0 +1,76 @@
+/*
+ * Says what the kernel addresses in a row meant when they were taken. Modules may have come and
+ * gone since, and their memory been used again; an address that is in doubt gets no name.
+ */
+#pragma once
+
+#include "bpf/aggregator.h"
+#include "locks/naming/naming.h"
+#include "recording/recording.h"
+
+struct symbolizer;
+
+struct frame_list {
+	ARRAY_OF(struct rec_frame);
+};
+
+/* Return addresses, innermost first. */
+struct raw_stack {
+	const __u64 *frames;
+	size_t count;
+	uint32_t epoch;
+};
+
+/* The function that holds an address. The strings live as long as the symbolizer. */
+struct code_symbol {
+	const char *name;   /* NULL if it is not known */
+	const char *module; /* NULL for vmlinux */
+	uint64_t start, size;
+	bool current; /* the code is still there, so its bytes and debug data may be read */
+};
+
+/* Both must outlive it. */
+struct symbolizer *symbolizer_new(struct aggregator *aggregator, const struct search_paths *paths);
+void symbolizer_free(struct symbolizer *symbolizer);
+/* Does now what naming the first lock would. It may run while the kernel's symbols are read. */
+void symbolizer_prepare(struct symbolizer *symbolizer, const struct btf *types);
+/* Call it once the programs that watch modules are attached. */
+void symbolizer_start(struct symbolizer *symbolizer);
+/* Catches up with the modules. Returns whether they had changed. */
+bool symbolizer_refresh(struct symbolizer *symbolizer);
+/* Whether a module was loaded or unloaded since symbolizer_start(). */
+bool symbolizer_saw_modules_change(const struct symbolizer *symbolizer);
+/* Drops all that it has learnt and every string that it has given out, and starts from the modules
+ * of now. */
+void symbolizer_forget(struct symbolizer *symbolizer);
+/* In a hurry it opens no file and waits for none: it knows only kallsyms and the rows' own
+ * evidence. */
+void symbolizer_hurry(struct symbolizer *symbolizer, bool hurry);
+bool symbolizer_is_hurried(const struct symbolizer *symbolizer);
+
+struct kernel *symbolizer_kernel(const struct symbolizer *symbolizer);
+struct aggregator *symbolizer_aggregator(const struct symbolizer *symbolizer);
+/* A copy that lives as long as the symbolizer. NULL stays NULL. */
+const char *symbolizer_text(struct symbolizer *symbolizer, const char *text);
+
+/* Has no frames for the id 0. */
+struct raw_stack symbolizer_stack(const struct symbolizer *symbolizer, uint32_t id);
+struct code_symbol symbolizer_code(struct symbolizer *symbolizer, uint64_t address, uint32_t epoch);
+/* Whether describing these needs only vmlinux, and that is open. @lock may be 0. */
+bool symbolizer_is_at_hand(struct symbolizer *symbolizer, struct raw_stack stack, uint64_t lock);
+/* Whether it is in the text that the linker sets apart for locking and scheduling. */
+bool symbolizer_in_locking_text(const struct symbolizer *symbolizer, uint64_t address);
+/* The source position of current code, then that of each call it is inlined through. */
+const struct frame_list *symbolizer_lines(struct symbolizer *symbolizer, uint64_t address);
+
+/* One sighting of a kernel lock. */
+struct lock_sighting {
+	struct row_key key;
+	uint64_t address;
+	struct raw_stack stack;
+};
+
+/* As lock_namer_study() and lock_namer_name(). The strings live as long as the symbolizer. */
+void symbolizer_study_lock(struct symbolizer *symbolizer, const struct lock_sighting *lock);
+struct lock_name symbolizer_name_lock(struct symbolizer *symbolizer,
+				      const struct lock_sighting *lock);

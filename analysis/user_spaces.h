@@ -1,0 +1,53 @@
+/* What an address meant in a process at some moment, also after that process has gone. */
+#pragma once
+
+#include "symbols/code/unwind.h"
+#include "util/map.h"
+
+struct spaces;
+/* One process between two execs. */
+struct space;
+
+enum c_library {
+	LIBRARY_NOT_YET_KNOWN,
+	LIBRARY_NONE,
+	LIBRARY_GLIBC,
+	LIBRARY_MUSL,
+};
+
+/* A program or library. It lives as long as a space that maps it. */
+struct object {
+	struct image *image;
+	struct unwinder *unwinder;
+	struct map primitives; /* for analysis/user_roles.c */
+	bool primitives_known;
+	enum c_library c_library; /* likewise */
+	char *root;
+};
+
+struct user_place {
+	struct object *object; /* NULL if the address is in no file that can be read */
+	struct site site;
+};
+
+/* Follows the processes in @pids, or with none all. The caller frees it, also on failure. */
+struct error *spaces_open(const uint64_t *pids, size_t pid_count, const struct search_paths *paths,
+			  struct spaces **spaces);
+void spaces_free(struct spaces *spaces);
+/*
+ * Catches up, and returns the time up to which all is known. Ask about a moment before the second
+ * next call: after that, what has ended and was never asked about is forgotten.
+ */
+uint64_t spaces_update(struct spaces *spaces);
+/* It is kept until spaces_let_go(). */
+struct space *spaces_find(struct spaces *spaces, pid_t pid, uint64_t time_ns);
+/* For a long run: let all go, keep those that are still needed, and forget the rest with their
+ * files. */
+void spaces_let_go(struct spaces *spaces);
+void space_keep(struct space *space);
+void spaces_forget(struct spaces *spaces);
+bool space_has_ended(const struct space *space);
+
+struct user_place space_code(struct space *space, uint64_t time_ns, struct address address);
+/* Likewise for an address among a file's variables. */
+struct user_place space_data(struct space *space, uint64_t time_ns, struct address address);

@@ -1,0 +1,280 @@
+#include "analysis/user_stacks.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "symbols/code/insn.h"
+#include "symbols/code/user_code.h"
+#include "symbols/dwarf/source_name.h"
+
+#define CALL_SIZE 5
+#define RWLOCK_PHASE_FUTEX 8
+#define RWLOCK_WRITERS_FUTEX 12
+
+static struct unwind_rule rule_at(struct user_place place)
+{
+	struct frame_layout layout;
+
+	if (!place.object || !unwinder_layout(place.object->unwinder, place.site, &layout) ||
+	    layout.size <= 0 || layout.size > INT32_MAX ||
+	    layout.saved_frame_pointer != (int16_t)layout.saved_frame_pointer)
+		return (struct unwind_rule){ .base = UNWIND_STOP };
+	return (struct unwind_rule){ (int32_t)layout.size, (int16_t)layout.saved_frame_pointer,
+				     layout.from_frame_pointer ? UNWIND_FROM_BP : UNWIND_FROM_SP };
+}
+
+static struct user_frame *add_frame(struct user_stack *stack, uint64_t address)
+{
+	struct user_place place =
+		space_code(stack->space, stack->time_ns, (struct address){ address - 1 });
+
+	return array_push(&stack->frames,
+			  (struct user_frame){ .address = address, .place = place });
+}
+
+/* The value of the finding at @distance from the stack pointer, if it is of that kind; or -1. */
+static int64_t finding_at(const __u64 *findings, const __u64 *end, int64_t distance, bool in_stack)
+{
+	for (; findings < end; findings++)
+		if ((int64_t)((*findings >> FINDING_INDEX_SHIFT) * sizeof(*findings)) == distance &&
+		    !!(*findings & FINDING_IN_STACK) == in_stack)
+			return (int64_t)FINDING_VALUE(*findings);
+	return -1;
+}
+
+/* Goes on from the last frame. Stack addresses are distances from that frame's stack pointer. */
+static void unwind_findings(struct user_stack *stack, const __u64 *findings, const __u64 *end,
+			    int64_t bp)
+{
+	struct user_frame *frame = &stack->frames.items[stack->frames.count - 1];
+
+	for (int64_t sp = 0, caller; stack->frames.count < USER_FRAME_LIMIT;
+	     frame = add_frame(stack, caller)) {
+		frame->rule = rule_at(frame->place);
+		frame->rule_is_new = true;
+		if (frame->rule.base == UNWIND_STOP ||
+		    (frame->rule.base == UNWIND_FROM_BP && bp < sp))
+			return;
+		sp = (frame->rule.base == UNWIND_FROM_BP ? bp : sp) + frame->rule.frame_size;
+		if (frame->rule.saved_bp)
+			bp = finding_at(findings, end, sp + frame->rule.saved_bp, true);
+		caller = finding_at(findings, end, sp - (int64_t)sizeof(*findings), false);
+		if (caller < 0)
+			return;
+	}
+}
+
+static void set_lock(struct user_stack *stack, enum primitive primitive,
+		     const struct user_shape *shape)
+{
+	stack->purpose = PURPOSE_LOCK;
+	stack->type = WAIT_FUTEX;
+	if (primitive == PRIMITIVE_MUTEX || primitive == PRIMITIVE_CONDITION)
+		stack->type = WAIT_PTHREAD_MUTEX;
+	if (primitive == PRIMITIVE_READ_LOCK || primitive == PRIMITIVE_WRITE_LOCK) {
+		stack->type = WAIT_PTHREAD_RWLOCK;
+		stack->futex_offset = shape->odd_word ? RWLOCK_WRITERS_FUTEX : RWLOCK_PHASE_FUTEX;
+	}
+	if (primitive == PRIMITIVE_READ_LOCK || primitive == PRIMITIVE_FUTEX_READ_LOCK)
+		stack->mode = WAIT_READ;
+	if (primitive == PRIMITIVE_WRITE_LOCK || primitive == PRIMITIVE_FUTEX_WRITE_LOCK)
+		stack->mode = WAIT_WRITE;
+	if (primitive == PRIMITIVE_MALLOC)
+		stack->family = "malloc";
+	stack->passes_lock = primitive && primitive < PRIMITIVE_MALLOC;
+}
+
+static bool symbol_is_wrapper(const struct symbol *symbol)
+{
+	_free_ char *name = symbol ? symbol_source_name(symbol->name) : NULL;
+
+	return name && function_is_wrapper(name);
+}
+
+static bool is_locking_code(struct user_place place)
+{
+	return place.object &&
+	       (object_is_runtime(place.object) ||
+		symbol_is_wrapper(image_symbol_at(place.object->image, place.site)));
+}
+
+/* Whether the futex call is one that glibc makes for itself, not through syscall(). */
+static bool made_by_c_library(struct user_place place)
+{
+	const struct symbol *symbol =
+		place.object ? image_symbol_at(place.object->image, place.site) : NULL;
+
+	if (object_c_library(place.object) != LIBRARY_GLIBC)
+		return false;
+	return symbol ? strstr(symbol->name, "lll_") || strstr(symbol->name, "futex_lock_pi")
+		      : object_is_runtime(place.object);
+}
+
+/*
+ * The program's first frame from @first on. The runtime also locks for itself, as when a thread
+ * frees its caches on leaving: then one of its own frames is all the caller there is.
+ */
+static size_t choose_caller(const struct user_stack *stack, size_t first)
+{
+	for (size_t at = first; at < stack->frames.count; at++) {
+		const struct object *object = stack->frames.items[at].place.object;
+
+		if (!object || !object_is_runtime(object))
+			return at;
+	}
+	return first;
+}
+
+/* Where in a pthread lock its futex lies, and how it is used, is known only of glibc's. */
+static bool is_readable(enum primitive primitive, const struct user_stack *stack)
+{
+	if (primitive == PRIMITIVE_FUTEX_LOCK || primitive == PRIMITIVE_FUTEX_READ_LOCK ||
+	    primitive == PRIMITIVE_FUTEX_WRITE_LOCK)
+		return true;
+	return primitive && primitive != PRIMITIVE_MALLOC &&
+	       object_c_library(stack->frames.items[0].place.object) == LIBRARY_GLIBC;
+}
+
+/* The innermost primitive decides: a thread that a condition woke may then wait for its mutex. */
+static void classify(struct user_stack *stack, const struct user_shape *shape)
+{
+	bool low_level_lock =
+		shape->use != FUTEX_USE_OTHER && made_by_c_library(stack->frames.items[0].place);
+	enum primitive found = PRIMITIVE_NONE;
+	size_t at = 0;
+
+	for (; at < stack->frames.count && is_locking_code(stack->frames.items[at].place); at++) {
+		enum primitive primitive = primitive_at(stack->frames.items[at].place);
+
+		if (primitive == PRIMITIVE_PLUMBING ||
+		    (primitive && (!found || primitive == found)))
+			stack->caller = at + 1;
+		if (primitive == PRIMITIVE_CONDITION && found == PRIMITIVE_MUTEX) {
+			stack->caller = at + 1;
+			found = primitive;
+		}
+		if (!found && primitive != PRIMITIVE_PLUMBING)
+			found = primitive;
+	}
+	stack->caller = choose_caller(stack, stack->caller);
+	if (found == PRIMITIVE_IDLE || (found == PRIMITIVE_CONDITION && !low_level_lock))
+		stack->purpose = PURPOSE_IDLE;
+	else if (low_level_lock || is_readable(found, stack))
+		set_lock(stack, found, shape);
+}
+
+void user_stack_unwind(struct user_stack *stack, const struct stack *words)
+{
+	const __u64 *at = words->frames + USER_WORD_FRAMES, *end = words->frames + words->count;
+	struct user_shape shape;
+
+	memcpy(&shape, &words->frames[USER_WORD_SHAPE], sizeof(shape));
+	stack->process = words->frames[USER_WORD_PROCESS];
+	do
+		add_frame(stack, *at++);
+	while (stack->frames.count < shape.frame_count && at < end);
+	unwind_findings(stack, at, end, (int64_t)shape.frame_pointer - 1);
+	classify(stack, &shape);
+}
+
+const struct symbol *user_stack_vanished_function(const struct user_stack *stack)
+{
+	const struct user_frame *caller = &stack->frames.items[stack->caller], *callee = caller - 1;
+	_cleanup_(decoder_freep) struct decoder *decoder = NULL;
+	_array_ struct offset_list jumps = {};
+	const struct symbol *called;
+	struct image *image;
+	struct insn call;
+
+	if (!stack->caller || stack->caller >= stack->frames.count || !caller->place.object ||
+	    caller->place.site.offset < CALL_SIZE)
+		return NULL;
+	image = caller->place.object->image;
+	if (error_ignore(decoder_new(image, &decoder)) ||
+	    !decoder_read(decoder, site_add(caller->place.site, 1 - CALL_SIZE), &call) ||
+	    call.flow != FLOW_CALL || call.size != CALL_SIZE || !call.target.section ||
+	    strstr(call.target.section->name, "plt"))
+		return NULL;
+	called = image_symbol_at(image, call.target);
+	if (!called || called == image_symbol_at(callee->place.object->image, callee->place.site) ||
+	    primitive_at((struct user_place){ caller->place.object, call.target }))
+		return NULL;
+	code_tail_calls(image, called, &jumps);
+	return jumps.count ? called : NULL;
+}
+
+static char *nameless(struct user_place place)
+{
+	struct site start = place.site;
+
+	function_start(place.object->image, place.site, &start);
+	return xasprintf("%s+0x%" PRIx64, image_name(place.object->image), site_link(start).value);
+}
+
+static void describe_place(struct user_place place, struct symbolizer *symbolizer,
+			   struct frame_list *frames)
+{
+	struct image *image = place.object->image;
+	const struct symbol *symbol = image_symbol_at(image, place.site);
+	struct debuginfo *info = object_is_runtime(place.object) ? NULL : image_debuginfo(image);
+	_free_ char *compiled = symbol ? symbol_source_name(symbol->name) : nameless(place);
+	struct rec_frame frame = { .object = image_name(image) };
+	_array_ struct source_frames lines = {};
+	_array_ struct die_list scopes = {};
+	size_t level = 0;
+
+	if (info) {
+		debuginfo_frames_at(info, place.site, &lines);
+		debuginfo_scopes_at(info, place.site, &scopes);
+	}
+	for (size_t i = scopes.count ?: 1; i--;) {
+		_free_ char *inlined = NULL;
+
+		if (i && !die_is_function(&scopes.items[i]))
+			continue;
+		inlined = i ? die_source_name(&scopes.items[i]) : NULL;
+		if (inlined)
+			inlined[name_without_signature(inlined)] = '\0';
+		frame.function = symbolizer_text(symbolizer, inlined ?: compiled);
+		frame.inlined = i;
+		frame.file = level < lines.count ? lines.items[level].file : NULL;
+		frame.line = level < lines.count ? lines.items[level].line : 0;
+		level++;
+		array_push(frames, frame);
+	}
+}
+
+void user_stack_describe(const struct user_stack *stack, struct symbolizer *symbolizer,
+			 struct frame_list *frames)
+{
+	const struct symbol *vanished = user_stack_vanished_function(stack);
+	_array_ struct frame_list all = {};
+	size_t first = 0;
+
+	if (vanished) {
+		struct object *object = stack->frames.items[stack->caller].place.object;
+
+		describe_place((struct user_place){ object, vanished->site }, symbolizer, &all);
+		all.items[0] = (struct rec_frame){ all.items[all.count - 1].function,
+						   .object = all.items[0].object };
+		all.count = 1;
+	}
+	for (size_t i = stack->caller; i < stack->frames.count; i++) {
+		const struct user_frame *frame = &stack->frames.items[i];
+		_free_ char *address = xasprintf("0x%" PRIx64, frame->address);
+
+		if (frame->place.object)
+			describe_place(frame->place, symbolizer, &all);
+		else if (!all.count)
+			array_push(&all, (struct rec_frame){ .function = symbolizer_text(
+								     symbolizer, address) });
+	}
+	while (first < all.count && function_is_wrapper(all.items[first].function))
+		first++;
+	/* Without debug data, the true caller may be inlined in a library's template. */
+	if (first == all.count || str_starts(all.items[first].object ?: "", "libc.so") ||
+	    str_starts(all.items[first].object ?: "", "libstdc++"))
+		first = 0;
+	for (; first < all.count; first++)
+		array_push(frames, all.items[first]);
+}

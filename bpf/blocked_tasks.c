@@ -1,0 +1,184 @@
+#include "bpf/blocked_tasks.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <string.h>
+
+#include "bpf/memory_map.h"
+#include "util/file.h"
+
+#define LISTING_LIMIT (1UL << 30)
+/* A lock's slow path is this near to the top of a sleeper's stack. */
+#define WAITER_SEARCH_WORDS 128
+#define WAITER_SEARCH_STEP 8
+#define STACK_SIZE_MAX 65536
+#define WAITERS_MAX (1 << 22)
+
+DEFINE_CLEANUP(struct bpf_link *, bpf_link__destroy)
+
+/* How the waiters of mutexes, rwsems and semaphores all begin. Each lies on its task's stack. */
+struct waiter {
+	uint64_t next, previous, task;
+};
+
+void sleepers_prepare(struct aggregator *aggregator)
+{
+	aggregator_use_program(aggregator, "lp_sleepers");
+	aggregator_use_program(aggregator, "lp_inspect");
+}
+
+static int compare_tids(const void *a, const void *b)
+{
+	return compare_numbers(((const struct sleeper *)a)->task.tid,
+			       ((const struct sleeper *)b)->task.tid);
+}
+
+struct error *sleepers_list(struct aggregator *aggregator, struct sleepers *sleepers)
+{
+	_cleanup_(bpf_link__destroyp) struct bpf_link *link = NULL;
+	_text_ struct text listing = {};
+	_close_ int fd = -1;
+	struct sleeper sleeper;
+
+	TRY(aggregator_attach(aggregator, "lp_sleepers", &link));
+	fd = bpf_iter_create(bpf_link__fd(link));
+	if (fd < 0)
+		return error_errno(-fd, "cannot list the tasks");
+	TRY(file_read_fd(fd, "the list of tasks", LISTING_LIMIT, &listing));
+	for (size_t at = 0; at + sizeof(sleeper) <= listing.length; at += sizeof(sleeper)) {
+		memcpy(&sleeper, listing.data + at, sizeof(sleeper));
+		array_push(sleepers, sleeper);
+	}
+	array_sort(sleepers, compare_tids);
+	return NULL;
+}
+
+const struct sleeper *sleepers_find(const struct sleepers *sleepers, uint32_t tid)
+{
+	struct sleeper key = { .task.tid = tid };
+
+	return sleepers->count
+		       ? bsearch(&key, sleepers->items, sleepers->count, sizeof(key), compare_tids)
+		       : NULL;
+}
+
+void sleepers_free(struct sleepers *sleepers)
+{
+	array_free(sleepers);
+}
+
+bool lock_inspect(struct aggregator *aggregator, uint64_t lock, enum wait_type type,
+		  struct inspection *inspection)
+{
+	if (!aggregator_run(aggregator, "lp_inspect", lock, type))
+		return false;
+	memcpy(inspection, aggregator_variable(aggregator, "inspection"), sizeof(*inspection));
+	return true;
+}
+
+struct lock_search lock_search_new(struct aggregator *aggregator, const struct btf *btf)
+{
+	static const char *const lock_structs[WAIT_TYPE_COUNT] = {
+		[WAIT_MUTEX] = "mutex",
+		[WAIT_RWSEM] = "rw_semaphore",
+		[WAIT_SEMAPHORE] = "semaphore",
+	};
+	struct lock_search search = {
+		.aggregator = aggregator,
+		.stack_offset = btf_member_offset(btf, "task_struct", "stack"),
+		.rtmutex_offset = btf_member_offset(btf, "rwbase_rt", "rtmutex"),
+	};
+
+	for (size_t type = 0; type < WAIT_TYPE_COUNT; type++)
+		search.list_offsets[type] =
+			lock_structs[type] ? btf_member_offset(btf, lock_structs[type], "wait_list")
+					   : -1;
+	return search;
+}
+
+void lock_search_free(struct lock_search *search)
+{
+	map_free(&search->heads);
+}
+
+struct nodes {
+	ARRAY_OF(uint64_t);
+};
+
+/* Follows a list of waiters to its head: the one node that is not on the stack of its `task`. */
+static uint64_t walk_to_head(const struct lock_search *search, uint64_t node, struct nodes *passed)
+{
+	struct aggregator *aggregator = search->aggregator;
+	struct waiter here, next;
+	uint64_t first = node, stack;
+
+	if (!aggregator_peek(aggregator, node, &here, sizeof(here)))
+		return 0;
+	for (int i = 0; i < WAITERS_MAX; i++, here = next) {
+		const struct map_entry *known = map_find(&search->heads, &node, sizeof(node));
+
+		if (known)
+			return (uintptr_t)known->value;
+		array_push(passed, node);
+		if (!aggregator_peek(aggregator, here.next, &next, sizeof(next)) ||
+		    next.previous != node || here.next == first)
+			return 0;
+		node = here.next;
+		if (!aggregator_peek(aggregator, next.task + search->stack_offset, &stack,
+				     sizeof(stack)) ||
+		    node - stack >= STACK_SIZE_MAX)
+			return node;
+	}
+	return 0;
+}
+
+/* Remembers it for every waiter on the way, so that a long queue is walked only once. */
+static uint64_t list_head(struct lock_search *search, uint64_t node)
+{
+	_array_ struct nodes passed = {};
+	uint64_t head = walk_to_head(search, node, &passed);
+
+	if (head)
+		array_for_each(waiter, &passed)
+			*map_slot(&search->heads, waiter, sizeof(*waiter)) =
+				(void *)(uintptr_t)head;
+	return head;
+}
+
+static uint64_t head_by_waiter(struct lock_search *search, const struct sleeper *sleeper)
+{
+	uint64_t words[WAITER_SEARCH_WORDS];
+	size_t count = ARRAY_SIZE(words);
+
+	/* The stack may end sooner. */
+	while (count && !aggregator_peek(search->aggregator, sleeper->stack_pointer, words,
+					 count * sizeof(*words)))
+		count -= WAITER_SEARCH_STEP;
+	for (size_t i = offsetof(struct waiter, task) / sizeof(*words); i < count; i++) {
+		uint64_t at = sleeper->stack_pointer + i * sizeof(*words);
+		uint64_t head = words[i] == sleeper->address
+					? list_head(search, at - offsetof(struct waiter, task))
+					: 0;
+
+		if (head)
+			return head;
+	}
+	return 0;
+}
+
+uint64_t sleeper_lock(struct lock_search *search, const struct sleeper *sleeper,
+		      enum wait_type *type)
+{
+	long inner = search->rtmutex_offset;
+	uint64_t head;
+
+	/* On PREEMPT_RT, what the task records is the rt_mutex within the lock. */
+	if (inner >= 0 && *type == WAIT_MUTEX)
+		*type = WAIT_RTMUTEX;
+	if (inner >= 0 && sleeper->blocked_on && (*type == WAIT_RWSEM || *type == WAIT_RWLOCK))
+		return sleeper->blocked_on - inner;
+	if (sleeper->blocked_on || search->list_offsets[*type] < 0 || search->stack_offset < 0)
+		return sleeper->blocked_on;
+	head = head_by_waiter(search, sleeper);
+	return head ? head - search->list_offsets[*type] : 0;
+}

@@ -1,0 +1,207 @@
+#include "bpf/memory_map.h"
+
+#include <bpf/btf.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define KFENCE_DEFAULT_OBJECTS 255
+/* On x86 the struct pages end before this, with four levels of paging or five. */
+#define X86_CPU_ENTRY_AREA 0xfffffe0000000000
+/* vmlinux and the modules lie within reach of each other's 32-bit displacements. */
+#define STATICS_SIZE (1ULL << 31)
+#define PER_CPU_UNIT_MAX (4ULL << 20)
+
+struct reader {
+	struct aggregator *aggregator;
+	struct kernel *kernel;
+};
+
+static long offset_within(const struct btf *btf, const struct btf_type *type, const char *name)
+{
+	for (int i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
+		const struct btf_member *member = &btf_members(type)[i];
+		long inner = -1;
+
+		if (!member->name_off)
+			inner = offset_within(btf, btf__type_by_id(btf, member->type), name);
+		else if (str_equal(btf__name_by_offset(btf, member->name_off), name))
+			inner = 0;
+		if (inner >= 0)
+			return btf_member_bit_offset(type, i) / 8 + inner;
+	}
+	return -1;
+}
+
+static const struct btf_type *find_struct(const struct btf *btf, const char *name)
+{
+	int id = btf ? btf__find_by_name_kind(btf, name, BTF_KIND_STRUCT) : -1;
+
+	return id > 0 ? btf__type_by_id(btf, id) : NULL;
+}
+
+long btf_member_offset(const struct btf *btf, const char *struct_name, const char *member)
+{
+	return offset_within(btf, find_struct(btf, struct_name), member);
+}
+
+void layout_choose_functions(struct aggregator *aggregator, const struct btf *btf)
+{
+	uint8_t found = btf && btf__find_by_name_kind(btf, "bpf_get_kmem_cache", BTF_KIND_FUNC) > 0;
+
+	aggregator_set_constant(aggregator, "has_get_kmem_cache", &found, sizeof(found));
+}
+
+static const struct ksym *find(const struct reader *reader, const char *name)
+{
+	return kallsyms_unique(kernel_kallsyms(reader->kernel), NULL, name);
+}
+
+/* One word of a variable, or 0. */
+static uint64_t read_variable(const struct reader *reader, const char *name, size_t index)
+{
+	const struct ksym *symbol = find(reader, name);
+	uint64_t word;
+
+	if (!symbol || !symbol->address.value ||
+	    !aggregator_peek(reader->aggregator, symbol->address.value + index * sizeof(word),
+			     &word, sizeof(word)))
+		return 0;
+	return word;
+}
+
+/* KASLR stretches the gap after the direct map, which with five levels is far more than the rest.
+ */
+struct address_range layout_page_array(uint64_t start, struct address_range direct_map,
+				       uint32_t page_shift, uint32_t struct_size)
+{
+	uint64_t size = (direct_map.size >> page_shift) * struct_size;
+
+	return (struct address_range){ start, start < X86_CPU_ENTRY_AREA
+						      ? MIN(size, X86_CPU_ENTRY_AREA - start)
+						      : 0 };
+}
+
+/* These variables are x86's. Elsewhere, slabs are found only with bpf_get_kmem_cache(). */
+static void describe_pages(const struct reader *reader, struct memory_layout *memory)
+{
+	uint64_t start = read_variable(reader, "page_offset_base", 0);
+	uint64_t end = read_variable(reader, "vmalloc_base", 0);
+	uint64_t pages = read_variable(reader, "vmemmap_base", 0);
+	const struct btf_type *page = find_struct(kernel_btf(reader->kernel), "page");
+
+	if (!start || end <= start || !pages || !page)
+		return;
+	memory->direct_map = (struct address_range){ start, end - start };
+	memory->page_array =
+		layout_page_array(pages, memory->direct_map, memory->page_shift, page->size);
+}
+
+static void describe_kfence(const struct reader *reader, struct memory_layout *memory)
+{
+	uint64_t pool = read_variable(reader, "__kfence_pool", 0), objects = KFENCE_DEFAULT_OBJECTS;
+	const char *option =
+		pool ? kernel_config(reader->kernel, "CONFIG_KFENCE_NUM_OBJECTS") : NULL;
+
+	if (option)
+		parse_u64(option, 10, &objects);
+	if (pool)
+		memory->kfence_pool =
+			(struct address_range){ pool, (objects + 1) * 2 << memory->page_shift };
+}
+
+static void describe_nodes(const struct reader *reader, struct memory_layout *memory)
+{
+	const struct ksym *only = find(reader, "contig_page_data");
+	uint32_t count = read_variable(reader, "nr_node_ids", 0);
+
+	if (only && only->address.value)
+		memory->nodes[memory->node_count++] = only->address.value;
+	for (uint32_t i = 0; i < count && memory->node_count < NODES_MAX; i++) {
+		uint64_t node = read_variable(reader, "node_data", i);
+
+		if (node)
+			memory->nodes[memory->node_count++] = node;
+	}
+}
+
+/* x86 keeps preempt_count for each CPU: by itself, or from Linux 6.2 to 6.14 in pcpu_hot. */
+static void describe_preemption(const struct reader *reader, struct memory_layout *memory)
+{
+	const struct ksym *symbol = find(reader, "__preempt_count");
+	struct cpu_state *cpus = aggregator_memory(reader->aggregator)->cpus;
+	/* The change that counts disabled interrupts there (Linux 7.3) moved these bits up. */
+	bool moved = find(reader, "local_interrupt_disable_state");
+	long offset = 0;
+
+	if (!symbol) {
+		symbol = find(reader, "pcpu_hot");
+		offset = btf_member_offset(kernel_btf(reader->kernel), "pcpu_hot", "preempt_count");
+	}
+	if (!symbol || offset < 0)
+		return;
+	memory->hardirq_mask = moved ? 0x0f000000 : 0x000f0000;
+	memory->nmi_mask = moved ? 0x70000000 : 0x00f00000;
+	for (uint32_t cpu = 0; cpu < aggregator_settings(reader->aggregator)->cpu_count; cpu++) {
+		uint64_t base = read_variable(reader, "__per_cpu_offset", cpu);
+
+		if (base)
+			cpus[cpu].preempt_count_address = base + symbol->address.value + offset;
+	}
+}
+
+static void describe_statics(const struct reader *reader, struct memory_layout *memory)
+{
+	uint32_t cpus = aggregator_settings(reader->aggregator)->cpu_count;
+	const struct ksym *text = find(reader, "_stext"), *first = find(reader, "__per_cpu_start"),
+			  *end = find(reader, "__per_cpu_end");
+	uint64_t low, high;
+
+	if (text && text->address.value)
+		memory->statics =
+			(struct address_range){ text->address.value & -STATICS_SIZE, STATICS_SIZE };
+	if (!first || !end)
+		return;
+	low = read_variable(reader, "__per_cpu_offset", 0) + first->address.value;
+	high = read_variable(reader, "__per_cpu_offset", cpus - 1) + end->address.value;
+	/* With several nodes, all kinds of memory lie between the CPUs' areas. */
+	if (high - low <= cpus * PER_CPU_UNIT_MAX)
+		memory->per_cpu = (struct address_range){ low, high - low };
+}
+
+/* The outermost frame of an interrupt: one of the IDT's stubs, or of these functions. */
+static void describe_interrupts(const struct reader *reader, struct memory_layout *memory)
+{
+	static const char *const functions[INTERRUPT_ENTRIES - 1] = {
+		"handle_softirqs", "__do_softirq",	     "exc_nmi",
+		"fred_exc_nmi",	   "fred_entry_from_kernel",
+	};
+	const struct ksym *first = find(reader, "__irqentry_text_start");
+	const struct ksym *end = find(reader, "__irqentry_text_end");
+	struct address_range *entry = memory->interrupt_entries;
+
+	if (first && end)
+		*entry++ = (struct address_range){ first->address.value,
+						   end->address.value - first->address.value };
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
+		const struct ksym *function = find(reader, functions[i]);
+		uint64_t size;
+
+		if (function && function->address.value &&
+		    kallsyms_at(kernel_kallsyms(reader->kernel), function->address, &size))
+			*entry++ = (struct address_range){ function->address.value, size };
+	}
+}
+
+void layout_describe(struct aggregator *aggregator, struct kernel *kernel)
+{
+	struct memory_layout *memory = &aggregator_memory(aggregator)->globals->memory;
+	struct reader reader = { aggregator, kernel };
+
+	memory->page_shift = __builtin_ctzl(sysconf(_SC_PAGESIZE));
+	describe_pages(&reader, memory);
+	describe_kfence(&reader, memory);
+	describe_nodes(&reader, memory);
+	describe_preemption(&reader, memory);
+	describe_statics(&reader, memory);
+	describe_interrupts(&reader, memory);
+}

@@ -1,0 +1,272 @@
+/*
+ * Who made others wait. Each lock with waiters has a queue, in which their waiting time accrues.
+ * Whenever the lock changes hands, what has accrued is charged to whoever had it. So a waiter that
+ * sits through five holders gives each of them its due part, at a constant cost.
+ */
+#pragma once
+
+#include "bpf/programs/context.h"
+
+#define QUEUE_WAYS 2
+#define RELEASE_DEPTH 20
+/*
+ * Taking a release's stack delays the wake-up. It is done after a pause, or for a release that
+ * caused much waiting: both as multiples of what taking one costs.
+ */
+#define RELEASE_STACK_PAUSE 50
+#define RELEASE_STACK_WAITING 100
+/* About what it costs, until that has been measured. */
+#define RELEASE_STACK_NS 5000
+
+SHARED_ARRAY(queues, struct queue);
+
+/* Processes have locks at equal addresses. The kernel's space is 0. */
+static __always_inline __u64 lock_in_space(__u64 lock, __u32 space)
+{
+	return lock ^ space * HASH_SEED << 2;
+}
+
+static __always_inline __u64 queue_key(__u64 lock, __u32 mode)
+{
+	return lock + (mode == WAIT_READ);
+}
+
+static __always_inline __s64 queue_accrued(const struct queue *queue, __u64 now)
+{
+	__u64 word = load(queue->word), length = queue_length(word);
+
+	return (__s64)(word - length + (length * now << QUEUE_COUNT_BITS)) >> QUEUE_COUNT_BITS;
+}
+
+static __always_inline __u32 queue_first_way(__u64 key)
+{
+	return 1 + (hash_add(HASH_SEED, key) & (settings.queue_count - QUEUE_WAYS));
+}
+
+static __always_inline struct queue *queue_find(__u64 key, __u32 *id)
+{
+	__u32 first = queue_first_way(key);
+
+	for (__u32 way = 0; way < QUEUE_WAYS; way++) {
+		struct queue *queue = array_item(&queues, first + way);
+
+		if (queue && load(queue->key) == key) {
+			*id = first + way;
+			return queue;
+		}
+	}
+	return NULL;
+}
+
+/* Returns the queue's id, with ID_IS_NEW for its only waiter; 0 if there is no room. */
+__noinline __u32 queue_join(__u64 key, __u64 start_ns)
+{
+	__u64 step = 1 - (start_ns << QUEUE_COUNT_BITS);
+	__u32 id = 0, first = queue_first_way(key);
+	struct queue *queue = queue_find(key, &id);
+
+	if (queue) {
+		if (!queue_length(load(queue->word)))
+			id |= ID_IS_NEW;
+		atomic_add(&queue->word, step);
+		return id;
+	}
+	for (__u32 way = 0; way < QUEUE_WAYS; way++) {
+		queue = array_item(&queues, first + way);
+		if (!queue || queue_length(load(queue->word)))
+			continue;
+		atomic_add(&queue->word, step);
+		if (queue_length(load(queue->word)) == 1) {
+			queue->key = key;
+			return (first + way) | ID_IS_NEW;
+		}
+		atomic_add(&queue->word, -step);
+	}
+	return 0;
+}
+
+/* Charges what has accrued to the queue's holder, with @waits that have ended. */
+static __always_inline void queue_charge(struct queue *queue, __u64 now, const __u32 waits)
+{
+	__s64 accrued = queue_accrued(queue, now);
+	struct share *holder = array_item(&shares, queue->holder);
+
+	if (accrued < 0)
+		accrued = 0;
+	/* A waiter that leaves takes its 1 away, and gives back what its start took. */
+	atomic_add(&queue->word, (((__u64)waits * now - accrued) << QUEUE_COUNT_BITS) - waits);
+	if (!holder)
+		return;
+	atomic_add(&holder->caused_ns, accrued);
+	if (waits)
+		atomic_add(&holder->caused_waits, waits);
+}
+
+/* @owner is a task_struct, or 0 if only @tid is known. An interrupt has neither. */
+__noinline __u32 holder_share(__u32 row, __u64 owner, __u32 tid, __u32 stack)
+{
+	__u64 hash = hash_add(hash_add(HASH_SEED, (__u64)row << 32 | tid), stack);
+	__u32 id = table_search(TABLE_HOLDERS, hash, true);
+	struct share *share = new_item(&shares, id);
+
+	if (share) {
+		share->row = row;
+		share->stack = stack;
+		read_task_id(owner, &share->task);
+		share->task.tid = tid;
+		barrier();
+		share->ready = true;
+	}
+	if (!id)
+		count_loss(LOST_HOLDER);
+	return id;
+}
+
+#define OWNER_FLAGS 7
+#define RWSEM_READER_OWNED 1
+
+static __always_inline __u64 rt_owner(__u64 lock)
+{
+	if (bpf_core_type_exists(struct rt_mutex_base))
+		return read_member(lock, struct rt_mutex_base, owner);
+	return read_member(lock, struct rt_mutex___before_5_15, owner);
+}
+
+/* The task_struct that a lock says it belongs to, or 0. */
+__noinline __u64 lock_owner(__u64 lock, __u32 type)
+{
+	__u64 owner = 0;
+
+	if (type == WAIT_RTMUTEX) {
+		owner = rt_owner(lock);
+	} else if (type == WAIT_MUTEX && bpf_core_field_exists(struct mutex, owner)) {
+		owner = read_member(lock, struct mutex, owner);
+	} else if (type == WAIT_RWSEM && bpf_core_field_exists(struct rw_semaphore, owner)) {
+		owner = read_member(lock, struct rw_semaphore, owner);
+		/* A reader's mark stays after it has left. */
+		if (owner & RWSEM_READER_OWNED)
+			return 0;
+	} else if (type == WAIT_RWSEM && bpf_core_type_exists(struct rwbase_rt)) {
+		owner = rt_owner(lock + offset_in(struct rwbase_rt, rtmutex));
+	}
+	return owner & ~(__u64)OWNER_FLAGS;
+}
+
+/* Notes who has the lock, as a waiter sees it. */
+__noinline int queue_see_owner(__u32 id, __u32 row, __u64 owner, __u32 tid)
+{
+	struct queue *queue = array_item(&queues, id & ~ID_IS_NEW);
+
+	if (!queue)
+		return 0;
+	queue->row = row;
+	if (id & ID_IS_NEW) {
+		queue->holder = 0;
+		queue->holder_tid = 0;
+	}
+	if (owner)
+		tid = task_tid(owner);
+	if (!tid || tid == queue->holder_tid)
+		return 0;
+	if (queue->holder)
+		queue_charge(queue, bpf_ktime_get_ns(), 0);
+	queue->holder = holder_share(row, owner, tid, 0);
+	queue->holder_tid = tid;
+	return 0;
+}
+
+/*
+ * Ends a wait. A task that has @acquired the lock is now the holder; until it is seen to let go,
+ * its own share stands for it, and so the place where it took the lock.
+ */
+static __always_inline void queue_leave(const struct wait *wait, __u64 now, bool acquired)
+{
+	struct queue *queue = array_item(&queues, wait->queue);
+	const struct share *task;
+
+	if (!queue)
+		return;
+	queue_charge(queue, now, 1);
+	if (!acquired || wait->mode == WAIT_READ)
+		return;
+	task = array_item(&shares, wait->task);
+	queue->holder = wait->task;
+	queue->holder_tid = task ? task->task.tid : 0;
+}
+
+__noinline int queue_release(__u64 key, __u32 stack, __u32 interrupt)
+{
+	__u32 id, tid = interrupt ? 0 : current_tid();
+	struct queue *queue = queue_find(key, &id);
+
+	if (!queue || !queue_length(load(queue->word)))
+		return 0;
+	/* It stays the holder until a waiter has the lock: it is why they must wake up first. */
+	if (interrupt)
+		queue->holder = stack ? holder_share(queue->row, 0, 0, stack) : 0;
+	else if (stack || queue->holder_tid != tid)
+		queue->holder = holder_share(queue->row, bpf_get_current_task(), tid, stack);
+	queue->holder_tid = tid;
+	queue_charge(queue, bpf_ktime_get_ns(), 0);
+	return 0;
+}
+
+/* The waiting on a lock that nobody has been charged for; -1 if it has no waiters. */
+__noinline __s64 lock_accrued(__u64 lock)
+{
+	__s64 accrued = -1;
+
+	for (__u32 readers = 0; readers <= 1; readers++) {
+		__u32 id;
+		const struct queue *queue = queue_find(lock + readers, &id);
+
+		if (queue && queue_length(load(queue->word)))
+			accrued += 1 + queue_accrued(queue, bpf_ktime_get_ns());
+	}
+	return accrued;
+}
+
+/* The current task, or an @interrupt, lets go of a lock, at @stack, which may be 0. */
+static __always_inline void release_lock(__u64 key, __u32 stack, bool interrupt)
+{
+	queue_release(key, stack, interrupt);
+	queue_release(key + 1, stack, interrupt);
+}
+
+static __always_inline void lock_released_at(__u64 key, __u32 stack)
+{
+	release_lock(key, stack, false);
+}
+
+static __always_inline __u32 release_stack(void *ctx, __u64 accrued, bool interrupt)
+{
+	struct cpu_state *cpu = this_cpu();
+	__u64 start = bpf_ktime_get_ns(), cost, frames[RELEASE_DEPTH] = {};
+	__u32 stack;
+
+	if (!cpu)
+		return 0;
+	cost = cpu->release_stack_cost_ns;
+	if (accrued < cost || (accrued < cost * RELEASE_STACK_WAITING &&
+			       start - cpu->release_stack_ns < cost * RELEASE_STACK_PAUSE))
+		return 0;
+	stack = stack_take(ctx, frames, RELEASE_DEPTH, interrupt);
+	cpu->release_stack_ns = bpf_ktime_get_ns();
+	/* An interrupt or a hypervisor may have come between, so the estimate rises only slowly. */
+	cost = cost ? cost + cost / 8 : RELEASE_STACK_NS;
+	cpu->release_stack_cost_ns =
+		cpu->release_stack_ns - start < cost ? cpu->release_stack_ns - start : cost;
+	return stack;
+}
+
+/* Likewise for a kernel lock, at the current stack. Cheap when nobody waits. */
+static __always_inline void lock_released(void *ctx, __u64 lock)
+{
+	__s64 accrued = lock_accrued(lock);
+	bool interrupt;
+
+	if (accrued < 0)
+		return;
+	interrupt = in_interrupt(current_level());
+	release_lock(lock, release_stack(ctx, accrued, interrupt), interrupt);
+}

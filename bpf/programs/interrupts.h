@@ -1,0 +1,75 @@
+/* Whether an interrupt is running. What it does is not the doing of the task that it landed on. */
+#pragma once
+
+#include "bpf/programs/tables.h"
+
+#define SERVING_SOFTIRQ 0x100
+#define X86_BREAKPOINT 0xcc
+
+/* The level of the code that was probed at @address, which is 0 for a tracepoint. */
+__noinline __u32 probed_level(__u64 address)
+{
+	const struct cpu_state *cpu = this_cpu();
+	__u32 nmi = globals.memory.nmi_mask, hardirq = globals.memory.hardirq_mask, count;
+
+	if (!cpu || !cpu->preempt_count_address)
+		return LEVEL_TASK;
+	count = read_u32(cpu->preempt_count_address);
+	/* A breakpoint's handler runs as if it were an NMI. */
+	if (count & nmi && address && (__u8)read_u32(address) == X86_BREAKPOINT)
+		count -= (nmi & -nmi) + (hardirq & -hardirq);
+	return count & nmi		 ? LEVEL_NMI
+	       : count & hardirq	 ? LEVEL_HARDIRQ
+	       : count & SERVING_SOFTIRQ ? LEVEL_SOFTIRQ
+					 : LEVEL_TASK;
+}
+
+static __always_inline __u32 current_level(void)
+{
+	return probed_level(0);
+}
+
+/* On PREEMPT_RT a softirq runs at the level of a task, may sleep, and is counted in that task. */
+__noinline int in_interrupt(__u32 level)
+{
+	if (level != LEVEL_TASK)
+		return true;
+	return bpf_core_field_exists(struct task_struct, softirq_disable_cnt) &&
+	       read_member_u32(bpf_get_current_task(), struct task_struct, softirq_disable_cnt) &
+		       SERVING_SOFTIRQ;
+}
+
+__noinline __u64 enters_interrupt(__u64 return_address)
+{
+	for (int i = 0; i < INTERRUPT_ENTRIES; i++)
+		if (in_range(&globals.memory.interrupt_entries[i], return_address - 1))
+			return 1;
+	return 0;
+}
+
+/* As stack_intern(). An @interrupt's stack ends at its entry, or each place that it lands on would
+ * make another. */
+static __always_inline __u32 stack_keep(__u64 *frames, __u64 count, const __u32 room,
+					bool interrupt)
+{
+	__u64 keep = -1, kept = 0;
+
+	if (interrupt) {
+		/* Without branches, which the verifier would follow in every combination. */
+		for (__u64 i = 0; i < room; i++) {
+			frames[i] &= keep;
+			kept -= keep;
+			keep &= enters_interrupt(frames[i]) - 1;
+		}
+		count = kept < count ? kept : count;
+	}
+	return stack_intern(frames, count, room);
+}
+
+/* Takes the current kernel stack through @frames. @room is a multiple of 4. 0 on failure. */
+static __always_inline __u32 stack_take(void *ctx, __u64 *frames, const __u32 room, bool interrupt)
+{
+	long size = bpf_get_stack(ctx, frames, room * sizeof(*frames), 0);
+
+	return size > 0 ? stack_keep(frames, size / sizeof(*frames), room, interrupt) : 0;
+}

@@ -1,0 +1,66 @@
+/* A process's memory, and those of its thread's activations that stand for calls in it. */
+#pragma once
+
+#include "bpf/programs/scopes.h"
+
+struct uprobe_task___own {
+	unsigned int depth;
+} __attribute__((preserve_access_index));
+
+struct task_struct___uprobes {
+	struct uprobe_task___own *utask;
+} __attribute__((preserve_access_index));
+
+static __always_inline __u64 user_word(__u64 address)
+{
+	__u64 word;
+
+	bpf_probe_read_user(&word, sizeof(word), (const void *)address);
+	return word;
+}
+
+/* It differs for each process, and after each exec. */
+static __always_inline __u64 process_identity(void)
+{
+	__u64 task = bpf_get_current_task();
+	__u64 leader = read_member(task, struct task_struct, group_leader);
+	__u64 hash = hash_add(HASH_SEED, bpf_get_current_pid_tgid() >> 32);
+
+	hash = hash_add(hash, read_member(leader, struct task_struct, start_time));
+	return hash_add(hash, read_member(task, struct task_struct, self_exec_id)) | 1;
+}
+
+/* Whether a call's return address is still on the stack, or somebody's return probe may have it. */
+__noinline int return_address_stands(__u64 place, __u64 address)
+{
+	__u64 probes;
+
+	if (user_word(place) == address)
+		return true;
+	if (!bpf_core_field_exists(struct task_struct___uprobes, utask))
+		return false;
+	probes = read_member(bpf_get_current_task(), struct task_struct___uprobes, utask);
+	return read_member_u32(probes, struct uprobe_task___own, depth) != 0;
+}
+
+/*
+ * The activation of a call in a program only says which scopes a wait is beneath. It has no start,
+ * and keeps its return address in place of a count of recursion.
+ */
+static __always_inline bool activation_stands(const struct activation *call, __u64 stack_pointer)
+{
+	return call->stack_pointer >= stack_pointer &&
+	       return_address_stands(call->stack_pointer, call->recursion);
+}
+
+/* Drops the calls that longjmp() or an exception has ended. It must not run inside the kernel. */
+__noinline int forget_ended_calls(__u64 stack_pointer)
+{
+	struct context *context = context_find(bpf_get_current_task());
+
+	for (__u64 i = 0; context && i < SCOPE_DEPTH && i < context->activation_count; i++)
+		if (!context->activations[i].start_ns &&
+		    !activation_stands(&context->activations[i], stack_pointer))
+			context->activation_count = i;
+	return 0;
+}

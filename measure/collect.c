@@ -1,0 +1,74 @@
+/* Taking the counts out of a running session, and emptying its tables. */
+#include <malloc.h>
+
+#include "analysis/row_info.h"
+#include "measure/cgroups.h"
+#include "measure/open_waits.h"
+#include "recording/merge.h"
+#include "util/clock.h"
+#include "util/log.h"
+
+/* Every lock must be named anew after a renewal, so tables that are always full get a rest. */
+#define FULL_TABLES_PAUSE_NS (5 * NS_PER_S)
+
+bool session_wants_renewal(const struct session *session)
+{
+	return bank_is_full(session->aggregator) &&
+	       clock_now_ns() - (session->renewed_ns ?: session->start_ns) >= FULL_TABLES_PAUSE_NS;
+}
+
+/* The figures of @all that come from no table, and so go on growing from the session's start. */
+static struct recording *lasting_figures(const struct recording *all)
+{
+	struct recording *lasting = recording_new();
+	_cleanup_(copy_free) struct recording_copy copy = { .into = lasting };
+
+	copy_header(&copy, all);
+	tally_add(&lasting->unlisted, &all->unlisted);
+	array_for_each(entry, &all->probes) {
+		struct rec_probe probe = **entry;
+
+		if (!probe.is_site)
+			probe.waits = (struct tally){};
+		recording_add_probe(lasting, &probe);
+	}
+	return lasting;
+}
+
+/* What is remembered by id is about to be wrong, and the rest would grow for ever. */
+static void forget(struct session *session, const struct sweep *sweep)
+{
+	array_for_each(source, &session->sources)
+		if (source->ops->forget)
+			source->ops->forget(session, source->state, sweep);
+	facts_free(session);
+	symbolizer_forget(session->symbolizer);
+	cgroup_names_forget(session->cgroups);
+}
+
+struct error *session_collect(struct session *session, bool renew, struct recording **recording)
+{
+	_cleanup_(snapshot_free) struct snapshot snapshot = {};
+	_cleanup_(sweep_free) struct sweep sweep = {};
+	_recording_ struct recording *all = NULL;
+
+	if (session->stop_ns)
+		return session_record(session, recording);
+	if (renew)
+		TRY(bank_switch(session->aggregator, &sweep));
+	snapshot_take(session->aggregator, clock_now_ns(), &snapshot);
+	blocked_observe(session, &snapshot);
+	all = record_snapshot(session, &snapshot);
+	snapshot_deduct(session->aggregator, &snapshot);
+	*recording = recording_since(all, session->collected);
+	recording_free(session->collected);
+	session->collected = lasting_figures(all);
+	if (!renew)
+		return NULL;
+	forget(session, &sweep);
+	bank_sweep(session->aggregator, &sweep);
+	session->renewed_ns = clock_now_ns();
+	malloc_trim(0);
+	log_debug("the tables have been emptied");
+	return NULL;
+}

@@ -1,0 +1,260 @@
+#include "measure/filters.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "measure/cgroups.h"
+#include "symbols/user/process.h"
+#include "util/file.h"
+#include "util/log.h"
+
+static struct error *add_value(struct number_filter *filter, const char *option, uint64_t value)
+{
+	if (filter->count == FILTER_VALUES)
+		return error_hint(
+			error_usage("--%s takes at most %d values", option, FILTER_VALUES),
+			"--cgroup selects any number of tasks");
+	filter->values[filter->count++] = value;
+	return NULL;
+}
+
+static struct error *add_tasks(struct number_filter *filter, const char *option,
+			       const struct session_numbers *ids, bool processes)
+{
+	array_for_each(id, ids) {
+		if (*id && !file_exists("/proc/%" PRIu64, *id))
+			return error_hint(error_new(ERROR_NOT_FOUND,
+						    "--%s %" PRIu64 ": there is no such task",
+						    option, *id),
+					  "`ps -eL` lists them");
+		TRY(add_value(filter, option,
+			      processes && *id ? (uint64_t)process_of_thread((pid_t)*id) : *id));
+	}
+	return NULL;
+}
+
+static struct error *parse_type(const char *name, uint32_t *types)
+{
+	_strings_ struct strings all = {};
+	_free_ char *list = NULL;
+
+	for (enum wait_type type = 0; type < WAIT_TYPE_COUNT; type++) {
+		if (str_equal(name, wait_type_name(type))) {
+			*types |= 1U << type;
+			return NULL;
+		}
+		strings_add(&all, wait_type_name(type));
+	}
+	list = strings_join(&all, ", ");
+	return error_hint(error_usage("there is no lock type called %s", name), "the types are %s",
+			  list);
+}
+
+/* The programs must also count the waits whose true type only the stack tells. */
+static uint32_t types_to_count(uint32_t types, bool realtime)
+{
+	uint32_t in_processes =
+		1U << WAIT_PTHREAD_MUTEX | 1U << WAIT_PTHREAD_RWLOCK | 1U << WAIT_FUTEX;
+
+	if (types & in_processes)
+		types |= in_processes;
+	if (realtime && types & 1U << WAIT_RWLOCK)
+		types |= 1U << WAIT_RWSEM;
+	if (realtime && types & (1U << WAIT_MUTEX | 1U << WAIT_RWSEM | 1U << WAIT_RWLOCK))
+		types |= 1U << WAIT_RTMUTEX;
+	return types;
+}
+
+static bool parse_address(const char *text, uint64_t *address)
+{
+	return str_starts(text, "0x") && parse_u64(text, 0, address);
+}
+
+static struct error *add_addresses(struct number_filter *filter, const struct strings *locks)
+{
+	uint64_t address;
+
+	array_for_each(lock, locks)
+		if (parse_address(*lock, &address))
+			TRY(add_value(filter, "lock", address));
+	if (filter->count && filter->count != locks->count)
+		return error_usage("--lock takes either names or addresses, not both");
+	return NULL;
+}
+
+struct error *session_check_filters(const struct session_filters *filters)
+{
+	struct number_filter addresses = {};
+	uint32_t types = 0;
+
+	array_for_each(type, &filters->types)
+		TRY(parse_type(*type, &types));
+	return add_addresses(&addresses, &filters->locks);
+}
+
+struct error *filters_configure(struct session *session)
+{
+	const struct session_filters *filters = &session->options->filters;
+	struct settings *settings = aggregator_settings(session->aggregator);
+	uint32_t types = 0;
+
+	TRY(add_tasks(&settings->filters[FILTER_PIDS], "pid", &filters->pids, true));
+	TRY(add_tasks(&settings->filters[FILTER_TIDS], "tid", &filters->tids, false));
+	TRY(add_addresses(&settings->filters[FILTER_LOCKS], &filters->locks));
+	if (filters->cgroups.count > FILTER_VALUES)
+		return error_usage("--cgroup takes at most %d values", FILTER_VALUES);
+	settings->cgroup_count = filters->cgroups.count;
+	array_for_each(cpu, &filters->cpus)
+		if (*cpu >= settings->cpu_count)
+			return error_usage("--cpu %" PRIu64 ": this machine's CPUs are 0-%u", *cpu,
+					   settings->cpu_count - 1);
+	array_for_each(type, &filters->types)
+		TRY(parse_type(*type, &types));
+	if (types)
+		settings->types =
+			types_to_count(types, kernel_is_realtime(session_kernel(session)));
+	return NULL;
+}
+
+struct error *filters_find_cgroups(struct session *session)
+{
+	struct wanted_cgroup *wanted = aggregator_memory(session->aggregator)->globals->cgroups;
+
+	array_for_each(path, &session->options->filters.cgroups)
+		TRY(cgroup_find(session->cgroups, *path, wanted++));
+	return NULL;
+}
+
+void filters_tick(struct session *session)
+{
+	static const char *const options[] = { [FILTER_PIDS] = "pid", [FILTER_TIDS] = "tid" };
+
+	for (size_t which = 0; which < ARRAY_SIZE(options); which++) {
+		const struct number_filter *filter =
+			&aggregator_settings(session->aggregator)->filters[which];
+
+		for (size_t i = 0; i < filter->count; i++) {
+			uint64_t id = filter->values[i];
+
+			if (!id || session->tasks_gone[which][i] ||
+			    file_exists("/proc/%" PRIu64, id))
+				continue;
+			session->tasks_gone[which][i] = true;
+			log_note("--%s %" PRIu64
+				 " has gone. --cgroup follows a service through its restarts.",
+				 options[which], id);
+		}
+	}
+}
+
+void filters_select_cpus(struct session *session)
+{
+	const struct session_numbers *wanted = &session->options->filters.cpus;
+	struct cpu_state *cpus = aggregator_memory(session->aggregator)->cpus;
+
+	for (uint32_t cpu = 0; cpu < aggregator_settings(session->aggregator)->cpu_count; cpu++)
+		cpus[cpu].selected = !wanted->count;
+	array_for_each(cpu, wanted)
+		cpus[*cpu].selected = true;
+}
+
+bool session_filters_tasks(const struct session *session)
+{
+	const struct session_filters *filters = &session->options->filters;
+
+	return filters->pids.count || filters->tids.count || filters->cpus.count ||
+	       filters->cgroups.count;
+}
+
+static bool filters_lock_names(const struct session_filters *filters)
+{
+	uint64_t address;
+
+	return filters->locks.count && !parse_address(filters->locks.items[0], &address);
+}
+
+bool filters_need_facts(const struct session_filters *filters)
+{
+	return filters_lock_names(filters) || filters->callers.count;
+}
+
+/* `locks` and `locks[*]` both mean every element of the array. */
+static bool lock_name_matches(const char *pattern, const char *name)
+{
+	_free_ char *family = rec_name_without_indexes(name);
+	char *index;
+
+	if (str_equal(pattern, name) || glob_match(pattern, name) || str_equal(pattern, family))
+		return true;
+	while ((index = strstr(family, "[*]")))
+		memmove(index, index + strlen("[*]"), strlen(index + strlen("[*]")) + 1);
+	return glob_match(pattern, family);
+}
+
+static bool passes_lock(const struct session_filters *filters, const char *name)
+{
+	array_for_each(pattern, &filters->locks)
+		if (name && lock_name_matches(*pattern, name))
+			return true;
+	return !filters_lock_names(filters);
+}
+
+static bool passes_caller(const struct session_filters *filters, const struct frame_list *frames)
+{
+	array_for_each(pattern, &filters->callers)
+		array_for_each(frame, frames)
+			if (frame->function && glob_match(*pattern, frame->function))
+				return true;
+	return !filters->callers.count;
+}
+
+bool filters_pass_facts(const struct session_filters *filters, const struct row_facts *facts)
+{
+	return (!filters->types.count || strings_contain(&filters->types, facts->lock.type)) &&
+	       passes_lock(filters, facts->lock.name) && passes_caller(filters, &facts->frames);
+}
+
+static bool passes_number(const struct number_filter *filter, uint64_t value)
+{
+	for (size_t i = 0; i < filter->count; i++)
+		if (filter->values[i] == value)
+			return true;
+	return !filter->count;
+}
+
+bool filters_pass_lock(struct session *session, uint64_t lock)
+{
+	return passes_number(&aggregator_settings(session->aggregator)->filters[FILTER_LOCKS],
+			     lock);
+}
+
+static void record_numbers(struct recording *recording, const char *name,
+			   const struct session_numbers *numbers)
+{
+	_text_ struct text text = {};
+
+	array_for_each(number, numbers)
+		text_printf(&text, "%s%" PRIu64, text.length ? "," : "", *number);
+	if (text.length)
+		recording_add_filter(recording, name, text.data);
+}
+
+static void record_strings(struct recording *recording, const char *name,
+			   const struct strings *values)
+{
+	_free_ char *text = strings_join(values, ",");
+
+	if (values->count)
+		recording_add_filter(recording, name, text);
+}
+
+void filters_record(const struct session_filters *filters, struct recording *recording)
+{
+	record_numbers(recording, "pid", &filters->pids);
+	record_numbers(recording, "tid", &filters->tids);
+	record_numbers(recording, "cpu", &filters->cpus);
+	record_strings(recording, "cgroup", &filters->cgroups);
+	record_strings(recording, "type", &filters->types);
+	record_strings(recording, "lock", &filters->locks);
+	record_strings(recording, "caller", &filters->callers);
+}

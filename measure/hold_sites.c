@@ -1,0 +1,303 @@
+#include "measure/hold_sites.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "analysis/record.h"
+#include "locks/functions.h"
+#include "util/file.h"
+
+static const char *fact(const struct probe *probe, const char *key)
+{
+	return json_get_string(probe->extra, key);
+}
+
+const char *hold_probe_flaw(const struct probe *probe)
+{
+	if (probe->state == PROBE_STALE)
+		return probe->stale_reason ?: "it is stale";
+	if (!probe->address.value)
+		return "its address was hidden; set kernel.kptr_restrict to 1, and add it again";
+	return NULL;
+}
+
+void site_add_note(struct site_plan *site, char *note)
+{
+	if (site->note)
+		free(note);
+	else
+		site->note = note;
+}
+
+/* For struct hold_point. */
+static uint8_t register_number(const char *name)
+{
+	static const char *const saved[] = {
+		"r15", "r14", "r13", "r12", "rbp", "rbx", "r11", "r10", "r9", "r8",
+		"rax", "rcx", "rdx", "rsi", "rdi", "",	  "",	 "",	"",   "rsp",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(saved); i++)
+		if (str_equal(saved[i], name))
+			return i + 1;
+	return 0;
+}
+
+/* The bits of a lock's first word that keep a newcomer waiting. */
+static uint32_t busy_bits(const struct probe *probe, bool realtime)
+{
+	const char *type = fact(probe, "type");
+	bool reader = str_equal(fact(probe, "mode"), "read");
+
+	/* On PREEMPT_RT, all but the raw spinlock are built on an rt_mutex. */
+	if (str_equal(type, "rtmutex") ||
+	    (realtime && !str_starts(fact(probe, "call") ?: "", "_raw_")))
+		return 0;
+	if (str_equal(type, "mutex"))
+		return ~7U; /* the owner, without its flags */
+	if (reader)	    /* a writer has it, or somebody is queued */
+		return str_equal(type, "rwlock") ? 0x1ff : 0x7;
+	return ~0U;
+}
+
+static enum point_action action_of(const struct probe *probe)
+{
+	const char *role = fact(probe, "role");
+
+	return str_equal(role, "lock")	   ? POINT_TAKE
+	       : str_equal(role, "relock") ? POINT_RETAKE
+	       : str_equal(role, "unlock") ? POINT_RELEASE
+					   : POINT_PASS;
+}
+
+static void describe_point(struct point_plan *point, const struct probe *probe)
+{
+	const char *type = fact(probe, "type");
+	uint64_t offset = 0;
+
+	parse_u64(fact(probe, "_offset") ?: "0", 0, &offset);
+	point->probe = probe;
+	point->shared = (struct hold_point){
+		.offset = offset,
+		.action = action_of(probe),
+		.base = register_number(fact(probe, "_base")),
+		.sleeps = str_starts(fact(probe, "call") ?: "", "rt_") ||
+			  !(str_equal(type, "spinlock") || str_equal(type, "rwlock")),
+		.reader = str_equal(fact(probe, "mode"), "read"),
+	};
+}
+
+/* Returns its number. */
+static uint32_t add_point(struct hold_plan *plan, struct map *numbers, const struct probe *probe)
+{
+	uint32_t **number = (uint32_t **)map_slot(numbers, &probe->address, sizeof(probe->address));
+	struct point_plan *point;
+
+	if (!*number) {
+		*number = xmemdup(&(uint32_t){ plan->points.count }, sizeof(uint32_t));
+		array_push(&plan->points, (struct point_plan){});
+	}
+	point = &plan->points.items[**number];
+	point->copies++;
+	if (!point->probe || point->shared.action == POINT_PASS ||
+	    (point->shared.action == POINT_RETAKE && action_of(probe) == POINT_TAKE))
+		describe_point(point, probe);
+	return **number;
+}
+
+static char *probe_key(const char *location, bool is_return)
+{
+	return xasprintf("%c%s", is_return ? 'r' : 'p', location);
+}
+
+/* The kernel may have refused some of the probes that were planned after the call. */
+static bool find_ends(struct site_plan *site, const struct map *by_location)
+{
+	struct json_object *ends = json_get_array(site->probe->extra, "_ends");
+	size_t count = json_count(ends);
+
+	for (size_t i = 0; i < count && count <= HOLD_SITE_ENDS; i++) {
+		_free_ char *key =
+			probe_key(json_object_get_string(json_object_array_get_idx(ends, i)) ?: "",
+				  site->shared.tail);
+		struct hold_probe *end = map_get_string(by_location, key);
+
+		if (!end)
+			return false;
+		site->shared.ends[i] = end->point;
+		site->return_probe = site->shared.tail ? end : NULL;
+	}
+	return count && count <= HOLD_SITE_ENDS;
+}
+
+static void add_site(struct hold_plan *plan, uint32_t point, const struct map *by_location,
+		     bool realtime)
+{
+	const struct probe *probe = plan->points.items[point].probe;
+	enum lock_action action = json_get_number(probe->extra, "_action");
+	struct site_plan *site;
+
+	plan->points.items[point].shared.site = plan->sites.count;
+	site = array_push(&plan->sites, (struct site_plan){ .probe = probe, .point = point });
+	site->shared.busy_bits = busy_bits(probe, realtime);
+	site->shared.success = action == ACTION_TRY	  ? SUCCESS_IF_NOT_ZERO
+			       : action == ACTION_ATTEMPT ? SUCCESS_IF_ZERO
+							  : SUCCESS_ALWAYS;
+	site->shared.reader = plan->points.items[point].shared.reader;
+	site->shared.tail = json_get_bool(probe->extra, "_tail");
+	site->shared.endless = !find_ends(site, by_location);
+	if (site->shared.endless)
+		site->note = xasprintf("%s: no probe can follow the call",
+				       action == ACTION_TAKE ? "wait and hold time unknown"
+							     : "not counted");
+}
+
+void hold_plan_make(struct probe_list *probes, bool realtime, struct hold_plan *plan)
+{
+	_cleanup_(map_free_values) struct map numbers = {};
+	_cleanup_(map_free) struct map by_location = {};
+
+	array_push(&plan->points, (struct point_plan){});
+	array_push(&plan->sites, (struct site_plan){});
+	array_for_each(probe, probes) {
+		const char *flaw = probe->set ? hold_probe_flaw(probe) : NULL;
+
+		if (flaw && action_of(probe) == POINT_TAKE)
+			array_push(
+				&plan->sites,
+				(struct site_plan){ .probe = probe,
+						    .note = xasprintf("not counted: %s", flaw) });
+		if (probe->set && !flaw)
+			array_push(&plan->probes,
+				   (struct hold_probe){
+					   .probe = probe,
+					   .point = probe->is_return
+							    ? 0
+							    : add_point(plan, &numbers, probe) });
+	}
+	array_for_each(each, &plan->probes) {
+		_free_ char *key = probe_key(each->probe->location, each->probe->is_return);
+
+		*map_slot_string(&by_location, key) = each;
+	}
+	for (uint32_t point = 1; point < plan->points.count; point++)
+		if (plan->points.items[point].shared.action == POINT_TAKE)
+			add_site(plan, point, &by_location, realtime);
+}
+
+void hold_plan_free(struct hold_plan *plan)
+{
+	array_for_each(site, &plan->sites)
+		free(site->note);
+	array_free(&plan->probes);
+	array_free(&plan->points);
+	array_free(&plan->sites);
+}
+
+static bool same_function(const char *a, const char *b)
+{
+	return a && b && symbol_base_length(a) == symbol_base_length(b) &&
+	       !strncmp(a, b, symbol_base_length(a));
+}
+
+bool site_may_end_at(const struct site_plan *site, const struct probe *release)
+{
+	const struct probe *taken = site->probe;
+
+	return taken && str_equal(fact(taken, "type"), fact(release, "type")) &&
+	       str_equal(fact(taken, "mode"), fact(release, "mode")) &&
+	       locks_may_be_same(fact(taken, "lock"), fact(release, "lock")) &&
+	       (json_get_bool(taken->extra, "_escapes") ||
+		same_function(taken->symbol, release->symbol));
+}
+
+static const char *variable_at(struct session *session, const struct probe *probe, uint64_t address)
+{
+	struct lock_sighting lock = { .key = { .where = address, .class = CLASS_ADDRESS },
+				      .address = address };
+	struct lock_name name;
+
+	while (lock.key.type < WAIT_SEMAPHORE &&
+	       !str_equal(wait_type_name(lock.key.type), fact(probe, "type")))
+		lock.key.type++;
+	name = symbolizer_name_lock(session->symbolizer, &lock);
+	return str_equal(name.named_by, "symbol") ? name.name : NULL;
+}
+
+/* Where the code does not say, the locks that the site took may all lie in one variable. */
+static const char *name_lock(struct session *session, const struct probe *probe,
+			     const struct hold_site *counts, struct recording *recording)
+{
+	_free_ char *low = NULL, *high = NULL;
+	const char *first, *last;
+
+	if (fact(probe, "lock") || !counts->lowest_lock)
+		return recording_text(recording, fact(probe, "lock"));
+	first = variable_at(session, probe, counts->lowest_lock);
+	last = variable_at(session, probe, counts->highest_lock);
+	if (!first || !last)
+		return NULL;
+	low = rec_name_without_indexes(first);
+	high = rec_name_without_indexes(last);
+	return recording_text(recording, str_equal(first, last) ? first
+					 : str_equal(low, high) ? low
+								: NULL);
+}
+
+static uint64_t count_misses(const struct hold_plan *plan, const struct site_plan *site)
+{
+	const struct hold_probe *returns = site->return_probe;
+	uint64_t before = plan->points.items[site->point].missed;
+	uint64_t after = returns ? subtract_capped(returns->probe->missed, returns->missed_before)
+				 : plan->points.items[site->shared.ends[0]].missed;
+
+	/* Whatever hides a call's first probe mostly hides the second too. */
+	return before > after ? before : after;
+}
+
+static char *explain_holds(const struct rec_probe *probe, uint64_t unreleased)
+{
+	if (probe->calls && !probe->hold.count)
+		return xstrdup("hold time unknown: no probe saw the same task release the lock");
+	if (!unreleased)
+		return NULL;
+	return xasprintf("the time of %" PRIu64
+			 " of its holds is unknown: no probe saw the same task release the lock",
+			 unreleased);
+}
+
+void site_record(struct session *session, const struct hold_plan *plan,
+		 const struct site_plan *site, const struct hold_site *counts,
+		 uint64_t usual_cost_ns, struct recording *recording)
+{
+	const struct probe *place = site->probe;
+	_free_ char *event = xasprintf("%s/%s", place->group, place->event), *note = NULL;
+	_free_ char *where = xasprintf("%s%s%s+%#" PRIx64, place->module ?: "",
+				       place->module ? ":" : "", place->symbol, place->offset);
+	struct rec_probe *probe = recording_probe(recording, event, where);
+	const char *mode = fact(place, "mode");
+
+	probe->is_site = true;
+	probe->where = recording_frame(
+		recording, (struct rec_frame){ place->function ?: place->symbol, place->module,
+					       place->file, place->line, place->inlined });
+	probe->lock = name_lock(session, place, counts, recording);
+	probe->type = recording_text(recording, fact(place, "type"));
+	probe->mode = !mode ? REC_MODE_NONE : *mode == 'r' ? REC_MODE_READ : REC_MODE_WRITE;
+	/* With nothing after the call, each set that probes it counts it. */
+	probe->calls += counts->acquisitions /
+			(site->shared.endless ? plan->points.items[site->point].copies : 1);
+	probe->missed += counts->lost + count_misses(plan, site);
+	tally_add_timing(&probe->waits, &counts->waits);
+	tally_add_timing(&probe->hold, &counts->holds);
+	if (!plan->points.items[site->point].shared.sleeps)
+		probe->waits.spin_ns = probe->waits.total_ns;
+	probe->has_hold = probe->hold.count || (!probe->calls && !site->note);
+	if (probe->hold.count) {
+		probe->longest_holder = record_task(recording, &counts->longest_holder);
+		probe->cost_ns = counts->cost_ns ?: usual_cost_ns;
+	}
+	probe->detached = site->too_fast;
+	note = explain_holds(probe, counts->unreleased);
+	probe->note = recording_text(recording, site->note ?: note);
+}

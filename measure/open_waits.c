@@ -1,0 +1,303 @@
+#include "measure/open_waits.h"
+
+#include <string.h>
+
+#include "analysis/row_info.h"
+#include "bpf/blocked_tasks.h"
+#include "locks/frame_roles.h"
+#include "measure/filters.h"
+#include "util/clock.h"
+#include "util/format.h"
+
+/* A wait that is younger than this at the end is just one more wait. */
+#define NOTABLE_NS NS_PER_MS
+/* From this age on, it is worth a look at what the holder is doing. */
+#define STUCK_NS (500 * NS_PER_MS)
+
+struct holder_view {
+	struct task_id task;
+	struct sleeper asleep; /* has no frames if it runs, or was not looked at */
+};
+
+/* A task that was blocked before the run. */
+struct early_wait {
+	struct sleeper sleeper;
+	struct row_key key;
+	uint64_t lock; /* 0 if it could not be found */
+	uint64_t seen_ns;
+	bool over;
+	struct holder_view holder;
+};
+
+struct open_wait {
+	struct snapshot_wait wait;
+	struct holder_view holder;
+};
+
+struct blocked_tasks {
+	struct {
+		ARRAY_OF(struct early_wait);
+	} early;
+	struct {
+		ARRAY_OF(struct open_wait);
+	} open;
+	uint64_t observed_ns, next_look_ns;
+	bool unseen; /* the sleeping tasks could not be listed */
+};
+
+void blocked_prepare(struct session *session)
+{
+	session->blocked = xcalloc(1, sizeof(*session->blocked));
+	sleepers_prepare(session->aggregator);
+}
+
+void blocked_free(struct blocked_tasks *blocked)
+{
+	if (!blocked)
+		return;
+	array_free(&blocked->early);
+	array_free(&blocked->open);
+	free(blocked);
+}
+
+static struct raw_stack stack_of(const struct sleeper *sleeper)
+{
+	return (struct raw_stack){ sleeper->frames, sleeper->frame_count, sleeper->epoch };
+}
+
+static void note_if_blocked(struct session *session, struct lock_search *search,
+			    const struct sleeper *sleeper)
+{
+	const char *primitive = primitive_of_sleeper(session->symbolizer, stack_of(sleeper));
+	struct early_wait early = { .sleeper = *sleeper };
+	struct inspection inspection;
+	enum wait_type type;
+	enum wait_mode mode;
+
+	if (!primitive || !function_sleeps_for(primitive, &type, &mode))
+		return;
+	early.lock = sleeper_lock(search, sleeper, &type);
+	early.key = (struct row_key){ .class = CLASS_ANY, .type = type, .epoch = sleeper->epoch };
+	if (early.lock && lock_inspect(session->aggregator, early.lock, type, &inspection))
+		early.key = inspection.key;
+	early.key.mode = mode;
+	if (filters_pass_lock(session, early.lock))
+		array_push(&session->blocked->early, early);
+}
+
+void blocked_start(struct session *session)
+{
+	_cleanup_(sleepers_free) struct sleepers sleepers = {};
+	_cleanup_(lock_search_free) struct lock_search search =
+		lock_search_new(session->aggregator, kernel_btf(session_kernel(session)));
+
+	session->blocked->unseen = error_ignore(sleepers_list(session->aggregator, &sleepers)) ||
+				   kernel_kallsyms(session_kernel(session))->hidden;
+	array_for_each(sleeper, &sleepers)
+		if (sleeper->wanted)
+			note_if_blocked(session, &search, sleeper);
+}
+
+static bool has_early_waits(const struct blocked_tasks *blocked)
+{
+	array_for_each(early, &blocked->early)
+		if (!early->over)
+			return true;
+	return false;
+}
+
+/* A task that has not run since is in the same wait. One that has, the programs have seen. */
+static void follow_early_waits(struct blocked_tasks *blocked, const struct sleepers *sleepers,
+			       uint64_t now)
+{
+	array_for_each(early, &blocked->early) {
+		const struct sleeper *sleeper = sleepers_find(sleepers, early->sleeper.task.tid);
+
+		early->over |= !sleeper || sleeper->switches != early->sleeper.switches;
+		if (!early->over)
+			early->seen_ns = now;
+	}
+}
+
+/* Listing every task is not cheap, so the looks grow apart. */
+void blocked_tick(struct session *session)
+{
+	struct blocked_tasks *blocked = session->blocked;
+	_cleanup_(sleepers_free) struct sleepers sleepers = {};
+	uint64_t now = clock_now_ns();
+
+	if (now < blocked->next_look_ns || !has_early_waits(blocked) ||
+	    error_ignore(sleepers_list(session->aggregator, &sleepers)))
+		return;
+	follow_early_waits(blocked, &sleepers, now);
+	blocked->next_look_ns = now + (now - session->start_ns) / 4;
+}
+
+static void find_owner(struct session *session, uint64_t lock, enum wait_type type,
+		       struct holder_view *holder)
+{
+	struct inspection inspection;
+
+	*holder = (struct holder_view){};
+	if (lock && type < WAIT_PTHREAD_MUTEX &&
+	    lock_inspect(session->aggregator, lock, type, &inspection))
+		holder->task = inspection.owner;
+}
+
+static void find_stack(const struct sleepers *sleepers, struct holder_view *holder)
+{
+	const struct sleeper *sleeper =
+		holder->task.tid ? sleepers_find(sleepers, holder->task.tid) : NULL;
+
+	if (sleeper)
+		holder->asleep = *sleeper;
+}
+
+/* An interrupt's wait whose end was missed stays listed until its CPU waits again. */
+static bool spins_for_free_lock(struct session *session, const struct wait *wait)
+{
+	uint32_t word;
+
+	return wait->type <= WAIT_RWLOCK &&
+	       (!aggregator_peek(session->aggregator, wait->lock, &word, sizeof(word)) || !word);
+}
+
+void blocked_observe(struct session *session, const struct snapshot *snapshot)
+{
+	struct blocked_tasks *blocked = session->blocked;
+	_cleanup_(sleepers_free) struct sleepers sleepers = {};
+	bool look = has_early_waits(blocked);
+
+	blocked->observed_ns = snapshot->time_ns;
+	blocked->open.count = 0;
+	array_for_each(wait, &snapshot->waits) {
+		uint64_t age = snapshot->time_ns - wait->wait.start_ns;
+		struct open_wait open = { .wait = *wait };
+
+		if (age < NOTABLE_NS || spins_for_free_lock(session, &wait->wait))
+			continue;
+		find_owner(session, wait->wait.lock, wait->wait.type, &open.holder);
+		array_for_each(source, &session->sources)
+			if (source->ops->find_owner && wait->wait.type >= WAIT_PTHREAD_MUTEX)
+				open.holder.task = source->ops->find_owner(session, source->state,
+									   &wait->wait);
+		look |= age >= STUCK_NS && open.holder.task.tid;
+		array_push(&blocked->open, open);
+	}
+	if (!look || error_ignore(sleepers_list(session->aggregator, &sleepers)))
+		return;
+	follow_early_waits(blocked, &sleepers, snapshot->time_ns);
+	array_for_each(open, &blocked->open)
+		find_stack(&sleepers, &open->holder);
+	array_for_each(early, &blocked->early) {
+		find_owner(session, early->over ? 0 : early->lock, early->key.type, &early->holder);
+		find_stack(&sleepers, &early->holder);
+	}
+}
+
+static void add_stuck(struct record_job *job, struct rec_stuck stuck, const struct row_facts *facts,
+		      const struct holder_view *holder)
+{
+	_cleanup_(callers_free) struct callers callers = {};
+
+	callers_of_sleeper(job->session->symbolizer, stack_of(&holder->asleep), &callers);
+	stuck.lock = facts->lock.name;
+	stuck.type = facts->lock.type;
+	stuck.stack = recording_stack(job->recording, facts->frames.items, facts->frames.count);
+	stuck.holder = record_task(job->recording, &holder->task);
+	stuck.holder_stack =
+		recording_stack(job->recording, callers.frames.items, callers.frames.count);
+	recording_add_stuck(job->recording, stuck);
+}
+
+static void record_open_wait(struct record_job *job, const struct open_wait *open)
+{
+	static const struct row_facts without_row = {};
+	const struct wait *wait = &open->wait.wait;
+	const struct row_facts *facts =
+		wait->row ? facts_of(job->session, wait->row) : &without_row;
+	const struct share *share =
+		&aggregator_memory(job->session->aggregator)->shares[wait->task];
+
+	if (facts)
+		add_stuck(job,
+			  (struct rec_stuck){
+				  .task = record_task(job->recording, open->wait.task.comm[0]
+									      ? &open->wait.task
+									      : &share->task),
+				  .mode = record_mode(wait->mode ?: facts->mode),
+				  .address = wait->lock - facts->lock_offset,
+				  .wait_ns = job->session->blocked->observed_ns - wait->start_ns,
+			  },
+			  facts, &open->holder);
+}
+
+static void describe_early_wait(struct session *session, const struct early_wait *early,
+				struct row_facts *facts)
+{
+	_cleanup_(callers_free) struct callers callers = {};
+	struct lock_sighting lock = { early->key, early->lock, stack_of(&early->sleeper) };
+	__u64 frames[1 + SLEEPER_DEPTH];
+
+	callers_of_sleeper(session->symbolizer, lock.stack, &callers);
+	/* The namer follows the lock up from the locking function, which the kernel left out. */
+	frames[0] = callers.primitive_address + 1;
+	lock.stack.count -= callers.first;
+	memcpy(frames + 1, lock.stack.frames + callers.first, lock.stack.count * sizeof(*frames));
+	lock.stack.frames = frames;
+	lock.stack.count++;
+	facts_describe(session, &lock, &callers, facts);
+	if (!early->lock && !facts->final)
+		facts->lock.name = NULL;
+}
+
+static void record_early_wait(struct record_job *job, const struct early_wait *early)
+{
+	struct session *session = job->session;
+	struct rec_task task = record_task(job->recording, &early->sleeper.task);
+	uint64_t ns = subtract_capped(early->seen_ns, session->start_ns);
+	_free_ char *note = NULL;
+	struct row_facts facts;
+
+	/* On a busy machine, some tasks are blocked at any moment. */
+	if (!ns)
+		return;
+	describe_early_wait(session, early, &facts);
+	if (!filters_pass_facts(&session->options->filters, &facts)) {
+		array_free(&facts.frames);
+		return;
+	}
+	if (early->over) {
+		note = xasprintf(
+			"%s (%u) was already blocked on %s at the start, and for at least %s more. That wait is in no total.",
+			task.comm, task.tid, facts.lock.name ?: "a lock", figure_time(ns).text);
+		recording_add_note(job->recording, REC_NOTE_PLAIN, note);
+	} else {
+		add_stuck(job,
+			  (struct rec_stuck){ .task = task,
+					      .mode = record_mode(early->key.mode),
+					      .address = early->lock,
+					      .wait_ns = ns,
+					      .before_start = true },
+			  &facts, &early->holder);
+	}
+	array_free(&facts.frames);
+}
+
+void blocked_record(struct record_job *job)
+{
+	const struct blocked_tasks *blocked = job->session->blocked;
+
+	array_for_each(open, &blocked->open)
+		record_open_wait(job, open);
+	array_for_each(early, &blocked->early)
+		record_early_wait(job, early);
+	if (blocked->unseen)
+		recording_add_note(job->recording, REC_NOTE_UNSEEN,
+				   "tasks that were blocked before the start");
+	/* The kernel's iterator gives only the tasks of its reader's namespace. */
+	else if (aggregator_memory(job->session->aggregator)->globals->self.pid_level)
+		recording_add_note(
+			job->recording, REC_NOTE_UNSEEN,
+			"tasks outside this pid namespace that were blocked before the start");
+}

@@ -1,0 +1,52 @@
+/* Describes the machine that a recording is being made on. */
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "recording/file.h"
+#include "symbols/elf/elf_file.h"
+#include "util/clock.h"
+#include "util/file.h"
+
+static const char *kernel_build_id(struct recording *recording)
+{
+	_text_ struct text notes = {};
+	_free_ char *id = NULL;
+
+	if (!error_ignore(file_read("/sys/kernel/notes", &notes)))
+		id = notes_build_id(notes.data, notes.length);
+	return recording_text(recording, id);
+}
+
+/* A script given to `sh -c` can pass the limit on a string. A byte can take six in JSON. */
+static const char *command_word(struct recording *recording, const char *word)
+{
+	const int most = RECORDING_MAX_TEXT / 8;
+	_free_ char *cut = strlen(word) > (size_t)most ? xasprintf("%.*s...", most, word) : NULL;
+
+	return recording_text(recording, cut ?: word);
+}
+
+void recording_set_origin(struct recording *recording, uint64_t duration_ns, char *const *argv)
+{
+	struct rec_origin *origin = &recording->origin;
+	time_t start = time(NULL) - (time_t)(duration_ns / NS_PER_S);
+	struct utsname system;
+	char started[32];
+	struct tm utc;
+
+	if (!uname(&system)) {
+		origin->host = recording_text(recording, system.nodename);
+		origin->release = recording_text(recording, system.release);
+		origin->arch = recording_text(recording, system.machine);
+	}
+	if (gmtime_r(&start, &utc) && strftime(started, sizeof(started), "%FT%TZ", &utc))
+		origin->started = recording_text(recording, started);
+	origin->build_id = kernel_build_id(recording);
+	origin->cpus = sysconf(_SC_NPROCESSORS_ONLN);
+	origin->duration_ns = duration_ns;
+	origin->tool_version = LPROBE_VERSION;
+	origin->command.count = 0;
+	for (; argv && *argv; argv++)
+		array_push(&origin->command, command_word(recording, *argv));
+}

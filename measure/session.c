@@ -1,0 +1,447 @@
+#include <bpf/btf.h>
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "analysis/row_info.h"
+#include "bpf/memory_map.h"
+#include "bpf/refusal.h"
+#include "measure/cgroups.h"
+#include "measure/filters.h"
+#include "measure/open_waits.h"
+#include "probe/registry.h"
+#include "recording/merge.h"
+#include "util/clock.h"
+#include "util/interrupt.h"
+#include "util/log.h"
+
+/* The tables double for each doubling of the CPUs beyond this. */
+#define CPUS_PER_SCALE 16
+#define DEFAULT_SCALE_MAX 8
+/* Each process has stacks and locks of its own. */
+#define USER_SCALE 4
+#define RECORD_ATTEMPTS 3
+/* In each tick, for as long as new stacks appear. */
+#define READ_AHEAD_MS 100
+
+static const char *const watchers[] = { "lp_task_free", "lp_module_load", "lp_module_free",
+					"lp_cgroup_made" };
+
+void session_options_free(struct session_options *options)
+{
+	strings_free(&options->probes);
+	array_free(&options->filters.pids);
+	array_free(&options->filters.tids);
+	array_free(&options->filters.cpus);
+	strings_free(&options->filters.cgroups);
+	strings_free(&options->filters.types);
+	strings_free(&options->filters.locks);
+	strings_free(&options->filters.callers);
+}
+
+struct kernel *session_kernel(struct session *session)
+{
+	return symbolizer_kernel(session->symbolizer);
+}
+
+struct error *session_lease(struct session *session, struct lease **lease)
+{
+	if (!session->tracefs)
+		TRY(tracefs_open(&session->tracefs));
+	if (!session->lease)
+		TRY(lease_new(session->tracefs, &session->lease));
+	*lease = session->lease;
+	return NULL;
+}
+
+void session_keep_link(struct session *session, struct bpf_link *link)
+{
+	array_push(&session->links, link);
+}
+
+struct error *session_attach(struct session *session, const char *program)
+{
+	struct bpf_link *link;
+
+	TRY(aggregator_attach(session->aggregator, program, &link));
+	session_keep_link(session, link);
+	return NULL;
+}
+
+bool session_has_tracepoint(struct session *session, const char *name)
+{
+	_free_ char *type = xasprintf("btf_trace_%s", name);
+	struct map_entry *known = map_find(&session->tracepoints, name, strlen(name));
+	const struct btf *btf;
+	bool found;
+
+	if (known)
+		return known->value;
+	btf = kernel_btf(session_kernel(session));
+	found = btf && btf__find_by_name_kind(btf, type, BTF_KIND_TYPEDEF) > 0;
+	*map_slot(&session->tracepoints, name, strlen(name)) = found ? session : NULL;
+	return found;
+}
+
+uint64_t session_rate_exceeded(const struct session *session, struct rate_watch *watch,
+			       uint64_t hits)
+{
+	uint64_t now = clock_now_ns(), since = watch->time_ns ?: session->start_ns, rate;
+
+	if (!session->options->max_rate || now - since < SESSION_TICK_MS * NS_PER_MS / 2)
+		return 0;
+	rate = (uint64_t)((double)(hits - watch->hits) * NS_PER_S / (double)(now - since));
+	*watch = (struct rate_watch){ hits, now };
+	return rate > session->options->max_rate ? rate : 0;
+}
+
+static uint32_t choose_scale(uint64_t asked)
+{
+	long cpus = sysconf(_SC_NPROCESSORS_ONLN);
+	uint32_t scale = 1;
+
+	while (asked ? scale < asked
+		     : scale < DEFAULT_SCALE_MAX && (long)scale * CPUS_PER_SCALE < cpus)
+		scale *= 2;
+	return scale;
+}
+
+static bool matches_any(const struct probe *probe, const struct strings *patterns)
+{
+	array_for_each(pattern, patterns)
+		if (probe_matches(probe, *pattern))
+			return true;
+	return false;
+}
+
+static struct error *check_patterns_match(const struct session *session)
+{
+	array_for_each(pattern, &session->options->probes) {
+		bool found = false;
+
+		array_for_each(probe, &session->probes)
+			found |= probe_matches(probe, *pattern);
+		if (!found)
+			return error_hint(
+				error_new(ERROR_NOT_FOUND, "no placed probe matches %s", *pattern),
+				"`lprobe list` shows them, and `lprobe add` places one");
+	}
+	return NULL;
+}
+
+/* Waits can be measured without tracefs; then there are no probes either. */
+static struct error *select_probes(struct session *session)
+{
+	const struct session_options *options = session->options;
+	_cleanup_(probe_list_free) struct probe_list all = {};
+	struct lease *lease;
+	struct error *err = session_lease(session, &lease);
+
+	if (!err && options->probes.count)
+		err = registry_list(session->tracefs, session_kernel(session), false, &all);
+	if (err && options->probes_required)
+		return err;
+	if (err && options->probes.count)
+		log_note("counting no probes: %s", err->message);
+	error_ignore(err);
+	array_for_each(probe, &all)
+		if (matches_any(probe, &options->probes))
+			array_push(&session->probes, probe_copy(probe));
+	return options->probes_required ? check_patterns_match(session) : NULL;
+}
+
+static struct error *prepare_sources(struct session *session)
+{
+	for (const struct source_ops *const *ops = session_sources; *ops; ops++) {
+		void *state = NULL;
+		struct error *err = (*ops)->prepare(session, &state);
+
+		if (state)
+			array_push(&session->sources, (struct source){ *ops, state });
+		if (err)
+			return err;
+	}
+	if (!session->wait_source)
+		return error_hint(error_new(ERROR_UNSUPPORTED,
+					    "this kernel has no lock contention tracepoints"),
+				  "they came with Linux 5.19; --source kprobe does without them");
+	return NULL;
+}
+
+static void *read_symbols(void *kernel)
+{
+	kallsyms_at(kernel_kallsyms(kernel), (struct address){}, NULL);
+	kallsyms_unique(kernel_kallsyms(kernel), NULL, "_stext");
+	return NULL;
+}
+
+/* Both take the kernel a while, and the loading does not touch the kernel object. */
+static struct error *load_beside_symbols(struct session *session)
+{
+	const struct btf *types = kernel_btf(session_kernel(session));
+	pthread_t reader;
+	bool started = !pthread_create(&reader, NULL, read_symbols, session_kernel(session));
+	struct error *err = aggregator_load(session->aggregator, types);
+
+	symbolizer_prepare(session->symbolizer, types);
+	if (started)
+		pthread_join(reader, NULL);
+	return err;
+}
+
+static bool wants_watcher(struct session *session, const char *program)
+{
+	if (str_equal(program, "lp_cgroup_made"))
+		return session->options->filters.cgroups.count;
+	return !str_starts(program, "lp_module") || session_has_tracepoint(session, "module_load");
+}
+
+static struct error *load(struct session *session)
+{
+	TRY(check_bpf_usable());
+	TRY(aggregator_open(session->map_scale, &session->aggregator));
+	session->symbolizer = symbolizer_new(session->aggregator, &session->options->paths);
+	session->cgroups = cgroup_names_new(session->aggregator);
+	if (session->options->renews)
+		aggregator_settings(session->aggregator)->bank_count = BANKS;
+	TRY(filters_configure(session));
+	TRY(select_probes(session));
+	module_preload(kernel_module(session_kernel(session), NULL));
+	TRY(interrupt_check());
+	TRY(prepare_sources(session));
+	blocked_prepare(session);
+	layout_choose_functions(session->aggregator, kernel_btf(session_kernel(session)));
+	for (size_t i = 0; i < ARRAY_SIZE(watchers); i++)
+		if (wants_watcher(session, watchers[i]))
+			aggregator_use_program(session->aggregator, watchers[i]);
+	TRY(interrupt_check());
+	TRY(load_beside_symbols(session));
+	TRY(interrupt_check());
+	for (size_t i = 0; i < ARRAY_SIZE(watchers); i++) {
+		struct bpf_link *link;
+
+		if (!wants_watcher(session, watchers[i]))
+			continue;
+		TRY(aggregator_attach(session->aggregator, watchers[i], &link));
+		array_push(&session->watchers, link);
+	}
+	symbolizer_start(session->symbolizer);
+	layout_describe(session->aggregator, session_kernel(session));
+	filters_select_cpus(session);
+	return filters_find_cgroups(session);
+}
+
+struct error *session_open(const struct session_options *options, struct session **opened)
+{
+	_cleanup_(session_closep) struct session *session = xcalloc(1, sizeof(*session));
+
+	session->options = options;
+	session->map_scale = choose_scale(options->map_scale) *
+			     (options->user && !options->map_scale ? USER_SCALE : 1);
+	TRY(load(session));
+	*opened = take(session);
+	return NULL;
+}
+
+static void set_counting(struct session *session, bool counting)
+{
+	__atomic_store_n(&aggregator_memory(session->aggregator)->globals->counting, counting,
+			 __ATOMIC_SEQ_CST);
+}
+
+struct error *session_start(struct session *session)
+{
+	array_for_each(source, &session->sources) {
+		TRY(interrupt_check());
+		if (source->ops->attach)
+			TRY(source->ops->attach(session, source->state));
+	}
+	TRY(interrupt_check());
+	blocked_start(session);
+	session->start_ns = clock_now_ns();
+	set_counting(session, true);
+	return NULL;
+}
+
+/* A container's cgroup may be gone by the time of the report. */
+static void name_cgroups(struct session *session)
+{
+	const struct share *shares = aggregator_memory(session->aggregator)->shares;
+
+	for (enum table table = TABLE_TASKS; table <= TABLE_CGROUPS; table++)
+		for (uint32_t id = 0; (id = table_next_id(session->aggregator, table, id));)
+			if (shares[id].ready)
+				cgroup_path(session->cgroups, &shares[id]);
+}
+
+void session_tick(struct session *session)
+{
+	_cleanup_(snapshot_free) struct snapshot snapshot = {};
+
+	if (session->stop_ns)
+		return;
+	array_for_each(source, &session->sources)
+		if (source->ops->tick)
+			source->ops->tick(session, source->state);
+	blocked_tick(session);
+	if (session->options->renews)
+		filters_tick(session);
+	name_cgroups(session);
+	if (!filters_need_facts(&session->options->filters)) {
+		facts_read_ahead(session, clock_now_ns() + READ_AHEAD_MS * NS_PER_MS);
+		return;
+	}
+	snapshot_take(session->aggregator, clock_now_ns(), &snapshot);
+	symbolizer_refresh(session->symbolizer);
+	facts_update(session, &snapshot);
+}
+
+void session_progress(struct session *session, uint64_t *waits, uint64_t *wait_ns)
+{
+	const struct row *rows = aggregator_memory(session->aggregator)->rows;
+	uint32_t id = 0;
+
+	*waits = *wait_ns = 0;
+	do {
+		/* Until they are described, a process's waits may be idleness. */
+		if (rows[id].rejected || (rows[id].key.space && !facts_of(session, id)))
+			continue;
+		*waits += timing_count(&rows[id].waits);
+		*wait_ns += rows[id].waits.total_ns;
+	} while ((id = table_next_id(session->aggregator, TABLE_ROWS, id)));
+}
+
+static void detach(struct session *session)
+{
+	if (session->detached)
+		return;
+	session->detached = true;
+	array_for_each(source, &session->sources)
+		if (source->ops->detach)
+			source->ops->detach(session, source->state);
+	array_for_each(link, &session->links)
+		bpf_link__destroy(*link);
+}
+
+void session_freeze(struct session *session)
+{
+	if (session->stop_ns)
+		return;
+	set_counting(session, false);
+	session->stop_ns = clock_now_ns();
+	snapshot_take(session->aggregator, session->stop_ns, &session->last);
+	blocked_observe(session, &session->last);
+}
+
+void session_stop(struct session *session)
+{
+	session_freeze(session);
+	detach(session);
+}
+
+static void record_caveats(struct session *session, struct recording *recording)
+{
+	if (kernel_kallsyms(session_kernel(session))->hidden)
+		recording_add_note(
+			recording, REC_NOTE_PLAIN,
+			"kernel.kptr_restrict hides the kernel's symbols, so callers and most locks have no names. Set it to 1.");
+	if (facts_are_hasty(session))
+		recording_add_note(
+			recording, REC_NOTE_PLAIN,
+			"Naming did not finish: some locks have only an address, and some callers no line.");
+	if (symbolizer_saw_modules_change(session->symbolizer))
+		recording_add_note(
+			recording, REC_NOTE_PLAIN,
+			"Modules were loaded or unloaded during the run. Locks and callers in those that left may have only an address.");
+}
+
+static struct recording *make_recording(struct session *session, struct snapshot *snapshot)
+{
+	struct record_job job = { session, snapshot, .recording = recording_new() };
+
+	recording_set_origin(job.recording, snapshot->time_ns - session->start_ns,
+			     session->options->argv);
+	job.recording->origin.source = session->wait_source;
+	filters_record(&session->options->filters, job.recording);
+	facts_update(session, snapshot);
+	record_rows(&job);
+	record_holders(&job);
+	blocked_record(&job);
+	record_losses(&job);
+	array_for_each(source, &session->sources)
+		if (source->ops->record)
+			source->ops->record(session, source->state, snapshot, job.recording);
+	record_programs(&job);
+	record_caveats(session, job.recording);
+	recording_finish(job.recording);
+	map_free_values(&job.rows);
+	return job.recording;
+}
+
+struct recording *record_snapshot(struct session *session, struct snapshot *snapshot)
+{
+	struct recording *recording;
+
+	symbolizer_refresh(session->symbolizer);
+	recording = make_recording(session, snapshot);
+	/* A module that changed while its files were being read may have given a wrong name. */
+	for (int i = 1; i < RECORD_ATTEMPTS && symbolizer_refresh(session->symbolizer); i++) {
+		recording_free(recording);
+		facts_free(session);
+		recording = make_recording(session, snapshot);
+	}
+	return recording;
+}
+
+struct error *session_record(struct session *session, struct recording **recording)
+{
+	_cleanup_(snapshot_free) struct snapshot snapshot = {};
+	_recording_ struct recording *all = NULL;
+
+	if (session->stop_ns) {
+		snapshot_copy(&session->last, &snapshot);
+	} else {
+		snapshot_take(session->aggregator, clock_now_ns(), &snapshot);
+		blocked_observe(session, &snapshot);
+	}
+	all = record_snapshot(session, &snapshot);
+	symbolizer_hurry(session->symbolizer, false);
+	*recording = session->collected ? recording_since(all, session->collected) : take(all);
+	return NULL;
+}
+
+struct error *session_record_unnamed(struct session *session, struct recording **recording)
+{
+	symbolizer_hurry(session->symbolizer, true);
+	return session_record(session, recording);
+}
+
+void session_close(struct session *session)
+{
+	if (!session)
+		return;
+	detach(session);
+	array_for_each(source, &session->sources)
+		if (source->ops->free)
+			source->ops->free(source->state);
+	array_for_each(link, &session->watchers)
+		bpf_link__destroy(*link);
+	array_free(&session->sources);
+	array_free(&session->links);
+	array_free(&session->watchers);
+	array_free(&session->scope_events);
+	probe_list_free(&session->probes);
+	snapshot_free(&session->last);
+	recording_free(session->collected);
+	map_free(&session->tracepoints);
+	facts_free(session);
+	blocked_free(session->blocked);
+	cgroup_names_free(session->cgroups);
+	if (session->lease)
+		lease_free(session->lease);
+	if (session->tracefs)
+		tracefs_close(session->tracefs);
+	symbolizer_free(session->symbolizer);
+	aggregator_close(session->aggregator);
+	free(session);
+}

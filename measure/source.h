@@ -1,0 +1,118 @@
+/*
+ * How a source of waits or probes joins a session. Its programs go in bpf/programs/NAME.bpf.c, and
+ * its operations in the table in sources.c.
+ */
+#pragma once
+
+#include "analysis/symbolizer.h"
+#include "bpf/banks.h"
+#include "bpf/snapshot.h"
+#include "measure/session.h"
+#include "probe/temp_probes.h"
+
+/* What a row's key means. The strings must live until the next renewal: see symbolizer_text(). */
+struct row_facts {
+	struct rec_lock_id lock;
+	struct frame_list frames; /* from the caller outwards */
+	const char *holder_hint;
+	uint32_t lock_offset; /* of the address that is waited on, in its lock */
+	enum wait_mode mode;  /* for a row whose key has none */
+	bool idle;	      /* no contention at all: it is left out, and no longer counted */
+	bool final;	      /* nothing that is learnt later can change this */
+};
+
+/* Any of the operations may be NULL. */
+struct source_ops {
+	/* Chooses programs and maps. A source that leaves *@state NULL takes no further part. */
+	struct error *(*prepare)(struct session *session, void **state);
+	struct error *(*attach)(struct session *session, void *state);
+	void (*tick)(struct session *session, void *state);
+	/* Counting has stopped. It may be called without attach(), and after a failed one. */
+	void (*detach)(struct session *session, void *state);
+	/* For rows and holders' stacks whose `space` is not 0. */
+	void (*describe_row)(struct session *session, void *state, const struct row *row,
+			     struct row_facts *facts);
+	void (*describe_stack)(struct session *session, void *state, uint32_t space, uint32_t stack,
+			       struct frame_list *frames);
+	/* Who holds the lock of such a wait now; zeroed if that is not known. */
+	struct task_id (*find_owner)(struct session *session, void *state, const struct wait *wait);
+	/* Adds its types, notes and probes, after the rows. It may be called many times. */
+	void (*record)(struct session *session, void *state, const struct snapshot *snapshot,
+		       struct recording *recording);
+	/*
+	 * The tables are being renewed. The ids in @sweep will be given to other keys, and the
+	 * strings of symbolizer_text() and of all row_facts are no longer needed. Drop whatever
+	 * else grows.
+	 */
+	void (*forget)(struct session *session, void *state, const struct sweep *sweep);
+	void (*free)(void *state);
+};
+
+struct source {
+	const struct source_ops *ops;
+	void *state;
+};
+
+/* A placed probe's event, by the number that aggregator_add_scope() gave it. */
+struct scope_events {
+	ARRAY_OF(const char *);
+};
+
+struct session {
+	const struct session_options *options;
+	struct aggregator *aggregator;
+	struct symbolizer *symbolizer;
+	/* The placed probes that --probes selects, stale ones too. The places of an event adjoin.
+	 */
+	struct probe_list probes;
+	struct scope_events scope_events;
+	/* What measures the kernel's waits: set by the source that does. */
+	const char *wait_source;
+	uint32_t map_scale;
+	uint64_t start_ns, stop_ns; /* 0 until then */
+
+	/* The rest is the session's own. */
+	struct tracefs *tracefs;
+	struct lease *lease;
+	struct {
+		ARRAY_OF(struct source);
+	} sources;
+	struct {
+		ARRAY_OF(struct bpf_link *);
+	} links, watchers;
+	struct map row_facts, callers, hasty_callers, studied_rows, tracepoints;
+	struct snapshot last; /* taken when counting stopped */
+	struct cgroup_names *cgroups;
+	struct blocked_tasks *blocked;
+	struct recording *collected; /* what session_collect() has given out, but for the tables */
+	uint64_t renewed_ns;
+	bool tasks_gone[FILTER_TIDS + 1][FILTER_VALUES];
+	bool detached;
+};
+
+/* Ends with NULL. */
+extern const struct source_ops *const session_sources[];
+
+/* As of now: it is replaced when modules come or go, so ask each time. */
+struct kernel *session_kernel(struct session *session);
+/* Opens tracefs on first use; then session->tracefs is set too. The lease is the session's. */
+struct error *session_lease(struct session *session, struct lease **lease);
+/* Attaches a program to what its SEC() names, until counting stops. */
+struct error *session_attach(struct session *session, const char *program);
+/* Hands the session a link to destroy when counting stops. */
+void session_keep_link(struct session *session, struct bpf_link *link);
+/* Whether the running kernel has this tracepoint. */
+bool session_has_tracepoint(struct session *session, const char *name);
+/* Whether the filters leave out some tasks or CPUs. */
+bool session_filters_tasks(const struct session *session);
+
+/* Watches a count of hits for --max-rate. Zeroed, it is ready. */
+struct rate_watch {
+	uint64_t hits, time_ns;
+};
+
+/* Call it on each tick. Returns the rate if it was over the limit since the last call, else 0. */
+uint64_t session_rate_exceeded(const struct session *session, struct rate_watch *watch,
+			       uint64_t hits);
+/* Appends @timing to @tally. */
+void tally_add_timing(struct tally *tally, const struct timing *timing);

@@ -1,0 +1,120 @@
+#include "measure/unread_futexes.h"
+
+#include <inttypes.h>
+
+#include "util/log.h"
+
+static const struct other_way {
+	const char *function, *program;
+} other_ways[] = {
+	{ "__ia32_sys_futex_time32", "lp_futex_32_bit" },
+	{ "__ia32_sys_futex", "lp_futex_32_bit" },
+	{ "futex_wait_multiple", "lp_futex_waitv" },
+	{ "__x64_sys_futex_wait", "lp_futex_wait" },
+	{ "io_futex_wait", "lp_futex_uring" },
+};
+
+/* The programs' names follow. */
+static const char *const descriptions[UNREAD_KIND_COUNT] = {
+	[UNREAD_OUTSIDE] = "the locks of programs outside this pid namespace:",
+	[UNREAD_32_BIT] = "the locks of 32-bit programs:",
+	[UNREAD_WAITV] = "waits through futex_waitv in",
+	[UNREAD_WAIT_CALL] = "waits through the futex_wait system call in",
+	[UNREAD_IO_URING] = "futex waits through io_uring in",
+};
+
+void unread_futexes_prepare(struct session *session)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(other_ways); i++)
+		aggregator_use_program(session->aggregator, other_ways[i].program);
+}
+
+void unread_futexes_attach(struct session *session, struct unread_futexes *unread)
+{
+	for (const struct other_way *way = other_ways; way < other_ways + ARRAY_SIZE(other_ways);
+	     way++) {
+		struct bpf_link *link;
+
+		if (!kallsyms_unique(kernel_kallsyms(session_kernel(session)), NULL, way->function))
+			continue;
+		link = bpf_program__attach_kprobe(
+			aggregator_program(session->aggregator, way->program), false,
+			way->function);
+		if (link)
+			session_keep_link(session, link);
+		else
+			strings_add_once(&unread->unwatched, way->function);
+	}
+}
+
+/* One more than is shown says that there are others. */
+static void add_name(struct strings *names, const char *name)
+{
+	if (names->count <= UNREAD_NAMES)
+		strings_add_once(names, name);
+}
+
+void unread_futexes_add(struct unread_futexes *unread, const struct user_stack *stack,
+			const char comm[COMM_SIZE])
+{
+	_free_ char *program = xstrndup(comm, COMM_SIZE);
+	const struct object *object = NULL;
+	_text_ struct text frames = {};
+
+	array_for_each(frame, &stack->frames) {
+		if (!object || object_is_runtime(object))
+			object = frame->place.object ?: object;
+		if (frame->place.object)
+			text_printf(&frames, " %s+0x%" PRIx64,
+				    image_name(frame->place.object->image),
+				    site_link(frame->place.site).value);
+	}
+	log_debug("a futex wait of unknown purpose in %s, at%s", program, text_string(&frames));
+	if (object_c_library(stack->frames.items[0].place.object) == LIBRARY_MUSL)
+		add_name(&unread->musl_programs, program);
+	else
+		add_name(&unread->files, object && !object_is_runtime(object)
+						 ? image_name(object->image)
+						 : program);
+}
+
+static void note_names(struct recording *recording, const char *description,
+		       const struct strings *names)
+{
+	_text_ struct text note = {};
+
+	text_add(&note, description);
+	for (size_t i = 0; i < names->count; i++)
+		if (i < UNREAD_NAMES)
+			text_printf(&note, "%s %s", i ? "," : "", names->items[i]);
+		else
+			text_add(&note, " and others");
+	if (names->count)
+		recording_add_note(recording, REC_NOTE_UNSEEN, note.data);
+}
+
+void unread_futexes_record(struct session *session, const struct unread_futexes *unread,
+			   struct recording *recording)
+{
+	const struct unread_waits *waits = aggregator_variable(session->aggregator, "unread_waits");
+
+	note_names(recording, "futex waits of unknown purpose in", &unread->files);
+	note_names(recording, "the locks of programs that use musl:", &unread->musl_programs);
+	note_names(recording, "any futex waits through", &unread->unwatched);
+	for (enum unread_kind kind = 0; kind < UNREAD_KIND_COUNT; kind++) {
+		_strings_ struct strings names = {};
+
+		for (size_t i = 0; i < UNREAD_NAMES && waits[kind].names[i].words[0]; i++)
+			array_push(&names, xstrndup(waits[kind].names[i].comm, COMM_SIZE));
+		if (waits[kind].more)
+			strings_add(&names, "");
+		note_names(recording, descriptions[kind], &names);
+	}
+}
+
+void unread_futexes_free(struct unread_futexes *unread)
+{
+	strings_free(&unread->files);
+	strings_free(&unread->musl_programs);
+	strings_free(&unread->unwatched);
+}

@@ -1,0 +1,567 @@
+#include "recording/json_read.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+
+#include "recording/file.h"
+#include "util/text.h"
+
+/* Frames that all stacks may hold together: a small file could name a huge number. */
+#define MAX_FRAMES_IN_ALL 8000000
+
+/* Reading goes on after a fault, with zeros, and the first fault is the one reported. */
+struct reader {
+	struct recording *recording;
+	struct {
+		ARRAY_OF(struct rec_frame);
+	} frames;
+	size_t frames_used;
+	struct map buckets;
+	const char *section;
+	size_t position;
+	struct error *fault;
+};
+
+static void fault(struct reader *reader, const char *key, const char *problem)
+{
+	if (reader->fault)
+		return;
+	reader->fault = error_failed("\"%s\" %s", key, problem);
+	if (reader->section)
+		reader->fault =
+			error_wrap(reader->fault, "in %s[%zu]", reader->section, reader->position);
+}
+
+static struct json_object *member(const struct json_object *object, const char *key)
+{
+	struct json_object *value = NULL;
+
+	json_object_object_get_ex(object, key, &value);
+	return value;
+}
+
+static struct json_object *expect(struct reader *reader, struct json_object *value, const char *key,
+				  enum json_type type)
+{
+	static const char *const problems[] = {
+		[json_type_boolean] = "is neither true nor false",
+		[json_type_object] = "has something else in place of an object",
+		[json_type_array] = "has something else in place of a list",
+		[json_type_string] = "is not text",
+	};
+
+	if (!value || json_object_is_type(value, type))
+		return value;
+	fault(reader, key, problems[type]);
+	return NULL;
+}
+
+static struct json_object *child(struct reader *reader, const struct json_object *object,
+				 const char *key, enum json_type type)
+{
+	return expect(reader, member(object, key), key, type);
+}
+
+/* jq writes large numbers with an exponent, and its arithmetic leaves fractions. */
+static uint64_t as_number(struct reader *reader, const struct json_object *value, const char *key)
+{
+	double real = json_object_get_double(value);
+
+	if (json_object_is_type(value, json_type_int) && real >= 0)
+		return json_object_get_uint64(value);
+	if (json_object_is_type(value, json_type_double) && real >= 0 && real <= 0x1p64)
+		return real < 0x1p64 ? (uint64_t)round(real) : UINT64_MAX;
+	if (value)
+		fault(reader, key, "is not a number from 0 up");
+	return 0;
+}
+
+static uint64_t number(struct reader *reader, const struct json_object *object, const char *key)
+{
+	return as_number(reader, member(object, key), key);
+}
+
+static uint32_t small(struct reader *reader, const struct json_object *object, const char *key)
+{
+	uint64_t value = number(reader, object, key);
+
+	if (value > UINT32_MAX)
+		fault(reader, key, "is too large");
+	return (uint32_t)value;
+}
+
+static const char *as_text(struct reader *reader, struct json_object *value, const char *key)
+{
+	return recording_text(reader->recording,
+			      json_object_get_string(expect(reader, value, key, json_type_string)));
+}
+
+static const char *text(struct reader *reader, const struct json_object *object, const char *key)
+{
+	return as_text(reader, member(object, key), key);
+}
+
+/* One of lprobe's own words, however a hand has typed it. A later release may have more of them. */
+static const char *keyword(struct reader *reader, const struct json_object *object, const char *key)
+{
+	const char *typed = json_object_get_string(child(reader, object, key, json_type_string));
+	_free_ char *word = typed ? xstrdup(typed + strspn(typed, " ")) : NULL;
+	size_t length = word ? strlen(word) : 0;
+
+	while (length && word[length - 1] == ' ')
+		word[--length] = '\0';
+	for (size_t i = 0; i < length; i++)
+		word[i] = (char)tolower((unsigned char)word[i]);
+	return recording_text(reader->recording, word);
+}
+
+static bool flag(struct reader *reader, const struct json_object *object, const char *key)
+{
+	return json_object_get_boolean(child(reader, object, key, json_type_boolean));
+}
+
+static uint64_t address(struct reader *reader, const struct json_object *object)
+{
+	const char *hex =
+		json_object_get_string(child(reader, object, "address", json_type_string));
+	uint64_t value = 0;
+
+	if (hex && !parse_u64(hex, 16, &value))
+		fault(reader, "address", "is not a hex number");
+	return value;
+}
+
+static enum rec_mode mode(struct reader *reader, const struct json_object *object)
+{
+	const char *name = keyword(reader, object, "mode");
+
+	return str_equal(name, "read")	  ? REC_MODE_READ
+	       : str_equal(name, "write") ? REC_MODE_WRITE
+					  : REC_MODE_NONE;
+}
+
+struct cursor {
+	const struct json_object *array;
+	const char *key;
+	size_t next;
+	struct json_object *item;
+};
+
+static struct cursor list(struct reader *reader, const struct json_object *object, const char *key)
+{
+	return (struct cursor){ child(reader, object, key, json_type_array), key, 0, NULL };
+}
+
+static bool next_value(struct reader *reader, struct cursor *cursor)
+{
+	if (reader->fault || cursor->next >= json_count(cursor->array))
+		return false;
+	cursor->item = json_object_array_get_idx(cursor->array, cursor->next++);
+	return true;
+}
+
+static bool next_object(struct reader *reader, struct cursor *cursor)
+{
+	if (!next_value(reader, cursor))
+		return false;
+	if (!json_object_is_type(cursor->item, json_type_object))
+		fault(reader, cursor->key, "has something else in place of an object");
+	return !reader->fault;
+}
+
+static void read_histogram(struct reader *reader, const struct json_object *object, const char *key,
+			   struct tally *tally)
+{
+	for (struct cursor at = list(reader, object, key); next_value(reader, &at);) {
+		uint64_t values[3];
+
+		if (json_count(at.item) < ARRAY_SIZE(values)) {
+			fault(reader, key, "has a bucket that is not [low_ns, high_ns, count]");
+			return;
+		}
+		for (size_t i = 0; i < ARRAY_SIZE(values); i++)
+			values[i] = as_number(reader, json_object_array_get_idx(at.item, i), key);
+		map_add(&reader->buckets, values, 2 * sizeof(*values));
+		if (reader->buckets.count > RECORDING_MAX_BUCKETS)
+			fault(reader, key, "has more different buckets than the limit of 4096");
+		tally_add_bucket(tally, values[0], values[1], values[2]);
+	}
+}
+
+static struct tally read_sums(struct reader *reader, const struct json_object *object)
+{
+	return (struct tally){
+		.count = number(reader, object, "waits"),
+		.total_ns = number(reader, object, "wait_ns"),
+		.spin_ns = number(reader, object, "spin_ns"),
+		.max_ns = number(reader, object, "max_ns"),
+	};
+}
+
+static struct tally read_waits(struct reader *reader, const struct json_object *object)
+{
+	struct tally waits = read_sums(reader, object);
+
+	waits.stated_p50_ns = number(reader, object, "p50_ns");
+	waits.stated_p99_ns = number(reader, object, "p99_ns");
+	read_histogram(reader, object, "histogram", &waits);
+	return waits;
+}
+
+static struct rec_frame read_frame(struct reader *reader, const struct json_object *object)
+{
+	return (struct rec_frame){
+		.function = text(reader, object, "function"),
+		.object = text(reader, object, "object"),
+		.file = text(reader, object, "file"),
+		.line = small(reader, object, "line"),
+		.inlined = flag(reader, object, "inlined"),
+	};
+}
+
+static struct rec_task read_task(struct reader *reader, const struct json_object *object)
+{
+	return (struct rec_task){ text(reader, object, "comm"), small(reader, object, "pid"),
+				  small(reader, object, "tid") };
+}
+
+static const struct rec_stack *read_stack(struct reader *reader, const struct json_object *object,
+					  const char *key)
+{
+	struct cursor at = list(reader, object, key);
+	size_t count = json_count(at.array);
+	_free_ struct rec_frame *frames = NULL;
+
+	reader->frames_used += count;
+	if (count > RECORDING_MAX_FRAMES || reader->frames_used > MAX_FRAMES_IN_ALL) {
+		fault(reader, key, "passes the limit of 1024 frames, or 8 million in all stacks");
+		return NULL;
+	}
+	frames = xcalloc(count + 1, sizeof(*frames));
+	while (next_value(reader, &at)) {
+		uint64_t index = as_number(reader, at.item, key);
+
+		if (index < reader->frames.count)
+			frames[at.next - 1] = reader->frames.items[index];
+		else
+			fault(reader, key, "names a frame that is not in \"frames\"");
+	}
+	return recording_stack(reader->recording, frames, count);
+}
+
+/* The stack, or else the one frame that stands beside it. */
+static const struct rec_stack *read_place(struct reader *reader, const struct json_object *object)
+{
+	const struct rec_stack *stack = read_stack(reader, object, "stack");
+	struct rec_frame frame = read_frame(reader, object);
+
+	return stack ?: recording_stack(reader->recording, &frame, frame.function || frame.file);
+}
+
+/* What @sum lacks of the @stated figures. */
+static struct tally shortfall(const struct tally *stated, const struct tally *sum)
+{
+	return (struct tally){
+		.count = subtract_capped(stated->count, sum->count),
+		.total_ns = subtract_capped(stated->total_ns, sum->total_ns),
+		.spin_ns = subtract_capped(stated->spin_ns, sum->spin_ns),
+	};
+}
+
+static bool always_spins(const char *type)
+{
+	return str_equal(type, "spinlock") || str_equal(type, "rwlock");
+}
+
+/* A row's own figures rule. Its paths, or else its callers, say how they are divided. */
+static void read_paths(struct reader *reader, const struct json_object *object,
+		       struct rec_lock *lock)
+{
+	struct cursor at = list(reader, object, member(object, "paths") ? "paths" : "callers");
+	bool spins = !member(object, "spin_ns") && always_spins(lock->id.type);
+	_tally_ struct tally stated = read_waits(reader, object), before = lock->waits;
+	enum rec_mode row_mode = member(object, "paths") ? REC_MODE_NONE : mode(reader, object);
+	struct tally rest;
+
+	lock->waits = (struct tally){};
+	while (next_object(reader, &at)) {
+		_tally_ struct tally waits = read_waits(reader, at.item);
+
+		waits.spin_ns = spins ? waits.total_ns : waits.spin_ns;
+		recording_add_waits(reader->recording, lock, read_place(reader, at.item),
+				    mode(reader, at.item) ?: row_mode,
+				    text(reader, at.item, "probe"), &waits);
+	}
+	stated.spin_ns = spins ? stated.total_ns : stated.spin_ns;
+	rest = shortfall(&stated, &lock->waits);
+	recording_add_waits(reader->recording, lock, NULL, row_mode, NULL, &rest);
+	if (!member(object, "wait_ns"))
+		fault(reader, "wait_ns", "is missing");
+	tally_free(&lock->waits);
+	tally_add(&lock->waits, &before);
+	tally_add(&lock->waits, &stated);
+}
+
+static void read_tasks(struct reader *reader, const struct json_object *object,
+		       struct rec_waiters *tasks, struct rec_cgroups *cgroups)
+{
+	for (struct cursor at = list(reader, object, "tasks"); next_object(reader, &at);) {
+		struct tally waits = read_sums(reader, at.item);
+
+		recording_add_task_to(reader->recording, tasks, read_task(reader, at.item), &waits);
+	}
+	for (struct cursor at = list(reader, object, "cgroups"); next_object(reader, &at);) {
+		struct tally waits = read_sums(reader, at.item);
+
+		recording_add_cgroup_to(reader->recording, cgroups, text(reader, at.item, "path"),
+					&waits);
+	}
+}
+
+static void read_lock(struct reader *reader, const struct json_object *object)
+{
+	struct rec_lock_id id = { text(reader, object, "name"), text(reader, object, "named_by"),
+				  keyword(reader, object, "type"), text(reader, object, "object"),
+				  flag(reader, object, "user") };
+	struct rec_lock *lock = recording_lock(reader->recording, id);
+
+	read_paths(reader, object, lock);
+	lock->instance_count =
+		add_capped(lock->instance_count, number(reader, object, "instance_count"));
+	lock->holder_hint = text(reader, object, "holder_hint");
+	for (struct cursor at = list(reader, object, "instances"); next_object(reader, &at);) {
+		struct tally waits = read_sums(reader, at.item);
+
+		recording_add_instance(reader->recording, lock, text(reader, at.item, "name"),
+				       address(reader, at.item), &waits);
+	}
+	for (struct cursor at = list(reader, object, "holders"); next_object(reader, &at);) {
+		struct tally waits = read_sums(reader, at.item);
+
+		recording_add_holder(reader->recording, lock, read_task(reader, at.item),
+				     read_place(reader, at.item), &waits);
+	}
+	read_tasks(reader, object, &lock->tasks, &lock->cgroups);
+}
+
+/* Reads PREFIX_ns, PREFIX_count and so on. Returns whether the time is known. */
+static bool read_timing(struct reader *reader, const struct json_object *object, const char *prefix,
+			struct tally *tally)
+{
+	const struct {
+		const char *suffix;
+		uint64_t *value;
+	} fields[] = {
+		{ "count", &tally->count },
+		{ "max_ns", &tally->max_ns },
+		{ "p50_ns", &tally->stated_p50_ns },
+		{ "p99_ns", &tally->stated_p99_ns },
+	};
+	_free_ char *total = xasprintf("%s_ns", prefix);
+	_free_ char *histogram = xasprintf("%s_histogram", prefix);
+
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+		_free_ char *key = xasprintf("%s_%s", prefix, fields[i].suffix);
+
+		*fields[i].value = number(reader, object, key);
+	}
+	tally->total_ns = number(reader, object, total);
+	read_histogram(reader, object, histogram, tally);
+	return member(object, total);
+}
+
+static void read_probe(struct reader *reader, const struct json_object *object)
+{
+	struct rec_probe probe = {
+		.event = text(reader, object, "event"),
+		.is_site = str_equal(keyword(reader, object, "kind"), "site"),
+		.place = text(reader, object, "place"),
+		.where = read_frame(reader, object),
+		.lock = text(reader, object, "lock"),
+		.type = keyword(reader, object, "type"),
+		.mode = mode(reader, object),
+		.calls = number(reader, object, "calls"),
+		.missed = number(reader, object, "missed"),
+		.waits = read_waits(reader, object),
+		.longest_holder = read_task(
+			reader, child(reader, object, "longest_holder", json_type_object)),
+		.cost_ns = number(reader, object, "cost_ns"),
+		.detached = flag(reader, object, "detached"),
+		.note = text(reader, object, "note"),
+	};
+
+	probe.has_inside = read_timing(reader, object, "time", &probe.inside);
+	probe.has_hold = read_timing(reader, object, "hold", &probe.hold);
+	probe.is_site |= probe.has_hold && !member(object, "kind");
+	recording_add_probe(reader->recording, &probe);
+	tally_free(&probe.waits);
+	tally_free(&probe.inside);
+	tally_free(&probe.hold);
+}
+
+static void read_stuck(struct reader *reader, const struct json_object *object)
+{
+	struct rec_stuck stuck = {
+		.task = read_task(reader, object),
+		.holder = read_task(reader, child(reader, object, "holder", json_type_object)),
+		.lock = text(reader, object, "lock"),
+		.type = keyword(reader, object, "type"),
+		.mode = mode(reader, object),
+		.address = address(reader, object),
+		.wait_ns = number(reader, object, "wait_ns"),
+		.before_start = flag(reader, object, "before_start"),
+		.stack = read_place(reader, object),
+		.holder_stack = read_stack(reader, object, "holder_stack"),
+	};
+
+	recording_add_stuck(reader->recording, stuck);
+}
+
+static void read_program(struct reader *reader, const struct json_object *object)
+{
+	struct rec_program program = {
+		.name = text(reader, object, "name"),
+		.tag = text(reader, object, "tag"),
+		.type = keyword(reader, object, "type"),
+		.id = small(reader, object, "id"),
+		.xlated_bytes = small(reader, object, "xlated_bytes"),
+		.jited_bytes = small(reader, object, "jited_bytes"),
+		.verified_instructions = small(reader, object, "verified_instructions"),
+		.has_stats = member(object, "run_count"),
+		.run_count = number(reader, object, "run_count"),
+		.run_time_ns = number(reader, object, "run_time_ns"),
+		.recursion_misses = number(reader, object, "recursion_misses"),
+	};
+
+	recording_add_program(reader->recording, program);
+}
+
+static struct rec_origin read_origin(struct reader *reader, const struct json_object *object)
+{
+	const struct json_object *host = child(reader, object, "host", json_type_object);
+	struct rec_origin origin = {
+		.host = text(reader, host, "name"),
+		.release = text(reader, host, "release"),
+		.arch = text(reader, host, "arch"),
+		.build_id = text(reader, host, "build_id"),
+		.cpus = small(reader, host, "cpus"),
+		.started = text(reader, object, "started"),
+		.duration_ns = number(reader, object, "duration_ns"),
+		.tool_version = text(reader, object, "lprobe_version"),
+		.source = text(reader, object, "source"),
+	};
+
+	for (struct cursor at = list(reader, object, "command"); next_value(reader, &at);)
+		array_push(&origin.command, as_text(reader, at.item, at.key) ?: "");
+	return origin;
+}
+
+static void read_part(struct reader *reader, const struct json_object *object)
+{
+	array_push(&reader->recording->parts, read_origin(reader, object));
+}
+
+static void read_listed_frame(struct reader *reader, const struct json_object *object)
+{
+	array_push(&reader->frames, read_frame(reader, object));
+}
+
+static void read_filter(struct reader *reader, const struct json_object *object)
+{
+	recording_add_filter(reader->recording, text(reader, object, "name"),
+			     text(reader, object, "value"));
+}
+
+static void read_loss(struct reader *reader, const struct json_object *object)
+{
+	recording_add_loss(reader->recording, (struct rec_loss){ keyword(reader, object, "kind"),
+								 text(reader, object, "what"),
+								 text(reader, object, "cure"),
+								 number(reader, object, "count") });
+}
+
+static void read_section(struct reader *reader, const struct json_object *object, const char *key,
+			 void (*read_item)(struct reader *, const struct json_object *))
+{
+	for (struct cursor at = list(reader, object, key); next_object(reader, &at);) {
+		reader->section = key;
+		reader->position = at.next - 1;
+		read_item(reader, at.item);
+		reader->section = NULL;
+	}
+}
+
+/* The totals stand, whatever rows a full map or a script has taken out. */
+static void read_totals(struct reader *reader, const struct json_object *document)
+{
+	const struct json_object *total = child(reader, document, "total", json_type_object);
+	struct recording *recording = reader->recording;
+	struct tally stated = read_sums(reader, total), rows = {};
+	uint64_t unexplained = number(reader, total, "lost");
+
+	array_for_each(lock, &recording->locks)
+		tally_add_sums(&rows, &(*lock)->waits);
+	recording->unlisted = shortfall(&stated, &rows);
+	recording->unlisted.max_ns = stated.max_ns > rows.max_ns ? stated.max_ns : 0;
+	array_for_each(loss, &recording->losses)
+		unexplained = subtract_capped(unexplained, loss->count);
+	recording_add_loss(recording, (struct rec_loss){ "other", "were lost", NULL, unexplained });
+}
+
+struct error *json_check_format(const struct json_object *document)
+{
+	const struct json_object *version = member(document, "version");
+	double value = json_object_get_double(version);
+
+	if (!str_equal(json_get_string(document, "format"), RECORDING_FORMAT))
+		return error_hint(error_failed("not an lprobe recording: it is JSON, but its "
+					       "\"format\" is not \"" RECORDING_FORMAT "\""),
+				  "a recording is made with: lprobe contention -o FILE");
+	if (!(json_object_is_type(version, json_type_int) ||
+	      json_object_is_type(version, json_type_double)) ||
+	    !(value >= 1))
+		return error_failed("its \"version\" is missing, or is not a number from 1 up");
+	if (value > RECORDING_VERSION)
+		return error_hint(
+			error_new(
+				ERROR_UNSUPPORTED,
+				"it is a version %g recording, and this lprobe reads up to version %d",
+				value, RECORDING_VERSION),
+			"read it with a newer lprobe");
+	return NULL;
+}
+
+struct error *json_read_recording(const struct json_object *document, struct recording **recording)
+{
+	_recording_ struct recording *made = recording_new();
+	struct reader state = { .recording = made }, *reader = &state;
+
+	if (!member(document, "duration_ns") || !member(document, "locks"))
+		fault(reader, member(document, "locks") ? "duration_ns" : "locks", "is missing");
+	made->origin = read_origin(reader, document);
+	read_section(reader, document, "parts", read_part);
+	read_section(reader, document, "filters", read_filter);
+	read_section(reader, document, "frames", read_listed_frame);
+	read_section(reader, document, "locks", read_lock);
+	read_section(reader, document, "probes", read_probe);
+	read_section(reader, document, "stuck", read_stuck);
+	read_section(reader, document, "losses", read_loss);
+	read_section(reader, child(reader, document, "bpf", json_type_object), "programs",
+		     read_program);
+	read_tasks(reader, document, &made->tasks, &made->cgroups);
+	for (struct cursor at = list(reader, document, "types"); next_value(reader, &at);)
+		recording_add_type(made, as_text(reader, at.item, at.key));
+	for (struct cursor at = list(reader, document, "not_seen"); next_value(reader, &at);)
+		recording_add_note(made, REC_NOTE_UNSEEN, as_text(reader, at.item, at.key));
+	for (struct cursor at = list(reader, document, "notes"); next_value(reader, &at);)
+		recording_add_note(made, REC_NOTE_PLAIN, as_text(reader, at.item, at.key));
+	read_totals(reader, document);
+	array_free(&reader->frames);
+	map_free(&reader->buckets);
+	if (reader->fault)
+		return error_wrap(reader->fault, "the recording is damaged");
+	recording_finish(made);
+	*recording = take(made);
+	return NULL;
+}

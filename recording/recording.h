@@ -1,0 +1,299 @@
+/*
+ * A recording: all that one measurement found, as plain data that every view is drawn from.
+ *
+ * To build one: recording_new(), the recording_*() functions below in any order, then
+ * recording_finish(). They find a row or add it, copy every string that they are given, and return
+ * pointers that stay valid until recording_free(). A string stored straight into a field must be a
+ * literal or come from recording_text(). An unknown string is NULL, and an unknown line 0.
+ */
+#pragma once
+
+#include "recording/stats.h"
+#include "util/map.h"
+
+#define RECORDING_FORMAT "lprobe-contention"
+#define RECORDING_VERSION 1
+
+struct rec_frame {
+	const char *function;
+	const char *object; /* the module, program or library; NULL for vmlinux */
+	const char *file;
+	uint32_t line;
+	bool inlined; /* into the next frame */
+};
+
+/* Innermost first, without locking and tracing frames: frames[0] is the caller. */
+struct rec_stack {
+	size_t id; /* its place in the recording's list */
+	size_t count;
+	struct rec_frame frames[];
+};
+
+/* With no @comm and no @tid, the task is unknown. */
+struct rec_task {
+	const char *comm;
+	uint32_t pid, tid; /* as user space means them */
+};
+
+enum rec_mode {
+	REC_MODE_NONE, /* the lock has only one */
+	REC_MODE_READ,
+	REC_MODE_WRITE,
+	REC_MODE_COUNT,
+};
+
+/* The waits for one lock that came through one stack, in one mode, beneath one probe. */
+struct rec_path {
+	const struct rec_stack *stack; /* NULL when it was lost */
+	enum rec_mode mode;
+	const char *probe; /* the event, or NULL */
+	struct tally waits;
+};
+
+struct rec_instance {
+	const char *name;
+	uint64_t address;
+	struct tally waits;
+};
+
+/* The waiting that a task caused, and where it let the lock go. Either may be unknown. */
+struct rec_holder {
+	struct rec_task task;
+	const struct rec_stack *stack;
+	struct tally waits;
+};
+
+struct rec_waiter {
+	struct rec_task task;
+	struct tally waits;
+};
+
+struct rec_cgroup {
+	const char *path;
+	struct tally waits;
+};
+
+struct rec_waiters {
+	ARRAY_OF(struct rec_waiter *);
+};
+
+struct rec_cgroups {
+	ARRAY_OF(struct rec_cgroup *);
+};
+
+struct rec_lock_id {
+	const char *name;
+	const char *named_by; /* symbol, known, slab, site, hint or address */
+	const char *type;     /* spinlock, rwlock, mutex, rwsem, ..., pthread-mutex, futex */
+	const char *object;   /* tells apart like-named globals of modules or programs; else NULL */
+	bool user;
+};
+
+/* One row: every instance of one member, in both modes. What no holder accounts for is unknown. */
+struct rec_lock {
+	struct rec_lock_id id;
+	struct tally waits; /* of all its paths */
+	struct {
+		ARRAY_OF(struct rec_path *);
+	} paths;
+	struct {
+		ARRAY_OF(struct rec_instance *);
+	} instances;
+	struct {
+		ARRAY_OF(struct rec_holder *);
+	} holders;
+	struct rec_waiters tasks;
+	struct rec_cgroups cgroups;
+	uint64_t instance_count; /* at least instances.count, once finished */
+	const char *holder_hint; /* shown when none is known: "try: lprobe add -m xfs --locks" */
+};
+
+/* A wait that had not ended when the recording did. It is in no total. */
+struct rec_stuck {
+	struct rec_task task, holder;
+	const char *lock, *type;
+	enum rec_mode mode;
+	uint64_t address;
+	uint64_t wait_ns;  /* so far */
+	bool before_start; /* it began before the recording, so @wait_ns is a lower bound */
+	const struct rec_stack *stack, *holder_stack;
+};
+
+/* A probe placed with `add` (a scope), or one acquisition site of `add --locks`. */
+struct rec_probe {
+	const char *event;
+	bool is_site;
+	const char *place;	 /* "nf_conntrack:nf_conntrack_lock+0x1c": tells sites apart */
+	struct rec_frame where;	 /* set it with recording_frame() */
+	const char *lock, *type; /* a site's lock, where known */
+	enum rec_mode mode;
+	uint64_t calls; /* for a site, acquisitions */
+	uint64_t missed;
+	bool has_inside, has_hold;
+	struct tally inside; /* a scope's entry to its exit */
+	struct tally waits;  /* beneath a scope, or at a site */
+	struct tally hold;
+	struct rec_task longest_holder; /* set it with recording_task() */
+	uint64_t cost_ns;		/* what the probes add to one call or hold; 0: unknown */
+	bool detached;			/* by --max-rate, so the figures stop early */
+	const char *note;		/* why a figure is unknown or not to be trusted */
+};
+
+/* Something that was dropped. */
+struct rec_loss {
+	const char *kind; /* one stable word: "stacks" */
+	const char *what; /* follows the count: "waits have no stack" */
+	const char *cure; /* "raise --max-stacks", or NULL */
+	uint64_t count;
+};
+
+enum rec_note_kind {
+	REC_NOTE_PLAIN,	 /* a whole sentence */
+	REC_NOTE_UNSEEN, /* follows "Not seen here:": "the first waiter of a spinlock" */
+};
+
+struct rec_note {
+	enum rec_note_kind kind;
+	const char *text;
+};
+
+/* An option that narrowed the measurement: "pid", "412". */
+struct rec_filter {
+	const char *name, *value;
+};
+
+/* From bpf_prog_info. */
+struct rec_program {
+	const char *name, *tag, *type;
+	uint32_t id, xlated_bytes, jited_bytes, verified_instructions;
+	bool has_stats; /* kernel.bpf_stats_enabled */
+	uint64_t run_count, run_time_ns, recursion_misses;
+};
+
+struct rec_words {
+	ARRAY_OF(const char *);
+};
+
+/* Where, when and how a measurement was made. */
+struct rec_origin {
+	const char *host, *release, *arch, *build_id;
+	uint32_t cpus;
+	const char *started; /* "2026-01-31T23:59:59Z" */
+	uint64_t duration_ns;
+	const char *tool_version;
+	struct rec_words command;
+	const char *source; /* tracepoint or kprobe */
+};
+
+struct recording {
+	struct rec_origin origin;
+	struct {
+		ARRAY_OF(struct rec_origin);
+	} parts;		/* what a merged recording was made of; else empty */
+	struct rec_words types; /* the lock types that the source covers */
+	struct tally unlisted;	/* waits that were counted, but are in no row (a full map) */
+	struct {
+		ARRAY_OF(struct rec_lock *);
+	} locks;
+	struct rec_waiters tasks;
+	struct rec_cgroups cgroups;
+	struct {
+		ARRAY_OF(struct rec_probe *);
+	} probes;
+	struct {
+		ARRAY_OF(struct rec_stuck);
+	} stuck;
+	struct {
+		ARRAY_OF(struct rec_loss);
+	} losses;
+	struct {
+		ARRAY_OF(struct rec_note);
+	} notes;
+	struct {
+		ARRAY_OF(struct rec_filter);
+	} filters;
+	struct {
+		ARRAY_OF(struct rec_program);
+	} programs;
+	struct {
+		ARRAY_OF(struct rec_stack *);
+	} stacks;
+
+	/* Set by recording_finish(). */
+	struct tally total; /* the rows and @unlisted */
+	uint64_t named_ns, lost;
+
+	struct map texts, index; /* private */
+};
+
+struct recording *recording_new(void);
+void recording_free(struct recording *recording);
+DEFINE_CLEANUP(struct recording *, recording_free)
+#define _recording_ _cleanup_(recording_freep)
+
+/* Copies that live as long as the recording. */
+const char *recording_text(struct recording *recording, const char *text);
+struct rec_frame recording_frame(struct recording *recording, struct rec_frame frame);
+struct rec_task recording_task(struct recording *recording, struct rec_task task);
+/* Equal stacks are one. NULL for no frames. */
+const struct rec_stack *recording_stack(struct recording *recording, const struct rec_frame *frames,
+					size_t count);
+
+/*
+ * Fills the origin with this machine's name, release, architecture, CPUs and kernel build id, the
+ * duration, the time that long ago, and the NULL-ended @argv (which may be NULL).
+ */
+void recording_set_origin(struct recording *recording, uint64_t duration_ns, char *const *argv);
+
+/*
+ * Names that differ only in their indexes share a row: after locks[3] and locks[5], it is called
+ * locks[*]. The row keeps the best @named_by that it was given.
+ */
+struct rec_lock *recording_lock(struct recording *recording, struct rec_lock_id id);
+/* Adds to a path and to the row. Only this counts towards the totals. */
+void recording_add_waits(struct recording *recording, struct rec_lock *lock,
+			 const struct rec_stack *stack, enum rec_mode mode, const char *probe,
+			 const struct tally *waits);
+
+/* Side tables: other ways to split the same waits. They may be partial, and keep no histogram. */
+void recording_add_instance(struct recording *recording, struct rec_lock *lock, const char *name,
+			    uint64_t address, const struct tally *waits);
+void recording_add_holder(struct recording *recording, struct rec_lock *lock, struct rec_task task,
+			  const struct rec_stack *stack, const struct tally *waits);
+/* These two add to the whole recording's table and, unless @lock is NULL, to the row's. */
+void recording_add_task(struct recording *recording, struct rec_lock *lock, struct rec_task task,
+			const struct tally *waits);
+void recording_add_cgroup(struct recording *recording, struct rec_lock *lock, const char *path,
+			  const struct tally *waits);
+/* These two add to one table alone. */
+void recording_add_task_to(struct recording *recording, struct rec_waiters *list,
+			   struct rec_task task, const struct tally *waits);
+void recording_add_cgroup_to(struct recording *recording, struct rec_cgroups *list,
+			     const char *path, const struct tally *waits);
+
+/* @place is NULL for a scope. The caller fills in the rest. */
+struct rec_probe *recording_probe(struct recording *recording, const char *event,
+				  const char *place);
+/* Adds the figures of @from, which may be another recording's, to the probe of its name. */
+void recording_add_probe(struct recording *recording, const struct rec_probe *from);
+void recording_add_stuck(struct recording *recording, struct rec_stuck stuck);
+/* Losses of one kind add up. A count of 0 is ignored. */
+void recording_add_loss(struct recording *recording, struct rec_loss loss);
+void recording_add_program(struct recording *recording, struct rec_program program);
+/* These three ignore repeats. */
+void recording_add_note(struct recording *recording, enum rec_note_kind kind, const char *text);
+void recording_add_filter(struct recording *recording, const char *name, const char *value);
+void recording_add_type(struct recording *recording, const char *type);
+
+/* Drops rows without waits, sums the totals and sorts each list, worst first. Call it last. */
+void recording_finish(struct recording *recording);
+
+/* Whether the name is from one of the ladder's first four rungs. */
+bool rec_lock_is_named(const struct rec_lock *lock);
+bool rec_task_is_known(const struct rec_task *task);
+/* "read", "write" or NULL. */
+const char *rec_mode_name(enum rec_mode mode);
+/* @name with every index as [*]. The caller frees it. */
+char *rec_name_without_indexes(const char *name);
+/* The frame that took or released the lock; its fields are unknown when @stack is NULL. */
+const struct rec_frame *rec_stack_caller(const struct rec_stack *stack);

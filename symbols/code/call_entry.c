@@ -1,0 +1,172 @@
+#include "symbols/code/call_entry.h"
+
+#include <string.h>
+
+#include "symbols/code/function.h"
+#include "symbols/code/insn.h"
+#include "symbols/code/unwind.h"
+#include "symbols/elf/image_private.h"
+
+static void note_jump(void *context, struct site from, struct site to)
+{
+	struct image *image = context;
+	const struct symbol *source = image_symbol_at(image, from);
+
+	if (!source || !symbol_covers(source, to))
+		array_push(&image->outward_jumps,
+			   (struct outward_jump){ site_link(to).value, from });
+}
+
+static int compare_jumps(const void *a, const void *b)
+{
+	return compare_numbers(((const struct outward_jump *)a)->to,
+			       ((const struct outward_jump *)b)->to);
+}
+
+static bool is_real_jump(struct image *image, struct site from, struct site to)
+{
+	_cleanup_(function_freep) struct function *function = NULL;
+	const struct symbol *symbol = image_symbol_at(image, from);
+	struct symbol nameless = { .name = "" };
+	const struct insn *insn;
+
+	if (!symbol && !function_start(image, from, &nameless.site))
+		return false;
+	nameless.size = from.offset - nameless.site.offset + 1;
+	if (error_ignore(function_read(image, symbol ?: &nameless, &function)))
+		return false;
+	insn = function_insn_around(function, from);
+	return insn && insn_is_jump(insn) && site_equal(insn->target, to);
+}
+
+/* Hand-written unwind data often calls a fragment an entry, as .cfi_startproc does by itself. */
+static bool find_jump_from_frame(struct image *image, struct site site, struct site *from)
+{
+	const struct outward_jump key = { .to = site_link(site).value };
+	size_t at;
+
+	if (!image->outward_jumps.read) {
+		array_for_each(section, &image->sections)
+			if (section->executable && section->bytes)
+				insn_scan_jumps(image, section, note_jump, image);
+		array_sort(&image->outward_jumps, compare_jumps);
+		image->outward_jumps.read = true;
+	}
+	at = array_upper_bound(&key, image->outward_jumps.items, image->outward_jumps.count,
+			       sizeof(key), compare_jumps);
+	while (at-- && image->outward_jumps.items[at].to == key.to) {
+		*from = image->outward_jumps.items[at].from;
+		if (frame_state_at(image, *from) == FRAME_OPEN && is_real_jump(image, *from, site))
+			return true;
+	}
+	return false;
+}
+
+static bool is_run_into_from_frame(struct image *image, struct site site)
+{
+	_cleanup_(function_freep) struct function *function = NULL;
+	struct site last = site_add(site, -1);
+	const struct symbol *before = site.offset ? image_symbol_at(image, last) : NULL;
+	const struct insn *insn;
+
+	if (!before || frame_state_at(image, last) != FRAME_OPEN ||
+	    error_ignore(function_read(image, before, &function)))
+		return false;
+	insn = function_insn_around(function, last);
+	/* A pop may have emptied the frame, and a nop only pads a call that does not return. */
+	return insn && (insn->flow == FLOW_NEXT || insn->flow == FLOW_BRANCH) &&
+	       insn->effect != EFFECT_NONE && insn->effect != EFFECT_POP;
+}
+
+struct error *call_entry_check(struct image *image, const struct symbol *symbol)
+{
+	enum frame_state state = frame_state_at(image, symbol->site);
+	struct site from;
+
+	if (state == FRAME_OPEN)
+		return error_failed("%s is not called: its unwind data shows no return address on "
+				    "top of the stack",
+				    symbol->name);
+	if (image->kind != IMAGE_PROGRAM)
+		return NULL;
+	if (state == FRAME_UNKNOWN)
+		return error_hint(
+			error_failed("no unwind data shows that %s is called, and if it "
+				     "is not, a return probe corrupts the stack",
+				     symbol->name),
+			"install the debug file, or probe a return instruction with +OFFSET");
+	if (find_jump_from_frame(image, symbol->site, &from) ||
+	    is_run_into_from_frame(image, symbol->site))
+		return error_failed("%s is reached from inside another function's frame, so a "
+				    "return probe would corrupt the stack",
+				    symbol->name);
+	return NULL;
+}
+
+/* Marks the blocks that lead back to the entry. */
+static void mark_loop(const struct function *function, bool *in_loop)
+{
+	_array_ struct block_indexes pending = {};
+
+	array_push(&pending, function->entry);
+	while (pending.count) {
+		const struct basic_block *block =
+			&function->blocks.items[pending.items[--pending.count]];
+
+		array_for_each(before, &block->predecessors) {
+			if (!in_loop[*before])
+				array_push(&pending, *before);
+			in_loop[*before] = true;
+		}
+	}
+}
+
+void call_entry_loop_exits(struct image *image, const struct symbol *symbol,
+			   struct site_list *exits)
+{
+	_cleanup_(function_freep) struct function *function = NULL;
+	_free_ bool *in_loop = NULL;
+	bool sure;
+
+	if (error_ignore(function_read(image, symbol, &function)))
+		return;
+	in_loop = xcalloc(function->blocks.count, sizeof(*in_loop));
+	mark_loop(function, in_loop);
+	sure = function->complete;
+	array_for_each(block, &function->blocks) {
+		struct site start = block_first(function, block)->site;
+		size_t from_loop = 0;
+
+		array_for_each(before, &block->predecessors)
+			from_loop += in_loop[*before];
+		if (in_loop[block - function->blocks.items]) {
+			sure &= !block->exits && !block->guessed;
+		} else if (from_loop) {
+			sure &= from_loop == block->predecessors.count &&
+				symbol_covers(symbol, start);
+			array_push(exits, start);
+		}
+	}
+	if (!sure)
+		exits->count = 0;
+}
+
+bool symbol_only_jumps(struct image *image, const struct symbol *symbol, struct site *target)
+{
+	struct decoder *decoder = NULL;
+	struct insn insn;
+
+	if (error_ignore(image_decoder(image, &decoder)))
+		return false;
+	for (struct site at = symbol->site;
+	     symbol_covers(symbol, at) && decoder_read(decoder, at, &insn); at = insn_end(&insn)) {
+		if (insn.flow == FLOW_JUMP) {
+			*target = insn.target;
+			return !insn.indirect && target->section && !symbol_covers(symbol, *target);
+		}
+		if (insn.effect != EFFECT_NONE && !insn_only_moves_frame(&insn) &&
+		    !str_equal(insn.target_name, "__fentry__"))
+			return false;
+	}
+	return false;
+}

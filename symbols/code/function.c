@@ -1,0 +1,323 @@
+#include "symbols/code/function.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "symbols/code/function_private.h"
+#include "symbols/code/insn.h"
+#include "symbols/code/patched.h"
+#include "symbols/code/plt.h"
+#include "symbols/code/unwind.h"
+#include "symbols/elf/image_private.h"
+
+/* It bounds the time and memory that one function can take. */
+#define PART_SIZE_LIMIT (4U << 20)
+
+void function_free(struct function *function)
+{
+	if (!function)
+		return;
+	array_for_each(block, &function->blocks) {
+		array_free(&block->predecessors);
+		array_free(&block->successors);
+	}
+	array_free(&function->blocks);
+	array_free(&function->insns);
+	array_free(&function->parts);
+	free(function);
+}
+
+void image_forget_code(struct image *image)
+{
+	map_for_each(entry, &image->functions)
+		function_free(entry->value);
+	map_free(&image->functions);
+	map_free(&image->imports);
+	decoder_free(image->decoder);
+	unwinder_free(image->unwinder);
+	array_free(&image->outward_jumps);
+}
+
+static bool has_part(const struct function *function, const struct symbol *part)
+{
+	array_for_each(known, &function->parts)
+		if (site_equal((*known)->site, part->site))
+			return true;
+	return false;
+}
+
+/* Without a file, a function seems to go on to the next, over the zeros between sections. */
+static bool only_zeros_follow(struct image *image, const struct symbol *part, uint64_t at)
+{
+	static const uint8_t zeros[16];
+	uint8_t bytes[sizeof(zeros)] = {};
+
+	if (image->file)
+		return false;
+	image_read(image, site_add(part->site, at), bytes, MIN(sizeof(bytes), part->size - at));
+	return !memcmp(bytes, zeros, sizeof(zeros));
+}
+
+static void resolve_target(struct function *function, const struct symbol *part, struct insn *insn)
+{
+	struct image *image = function->image;
+	const struct site *label = NULL;
+	const struct symbol *other;
+
+	if (image->kind != IMAGE_PROGRAM &&
+	    (insn->effect == EFFECT_NONE || insn->flow == FLOW_JUMP))
+		label = image_jump_label_target(image, insn->site);
+	if (label) {
+		insn->jump_label = true;
+		insn->target = *label;
+	}
+	if (!insn->target.section || (insn->flow == FLOW_NEXT && !label))
+		return;
+	if (!insn->target_name && image->kind == IMAGE_PROGRAM)
+		insn->target_name = plt_import_at(image, insn->target);
+	if (insn->flow == FLOW_CALL || symbol_covers(part, insn->target))
+		return;
+	other = image_symbol_at(image, insn->target);
+	if (other && symbol_role(other->name) == ROLE_COLD && !has_part(function, other))
+		array_push(&function->parts, other);
+}
+
+static void read_part(struct function *function, struct decoder *decoder, const struct symbol *part)
+{
+	uint64_t size = MIN(part->size, PART_SIZE_LIMIT);
+	struct insn insn;
+
+	function->complete &= size && size == part->size;
+	for (uint64_t at = 0; at < size; at += insn.size) {
+		bool decoded = decoder_read_any(decoder, site_add(part->site, at), &insn);
+
+		if (at && (!decoded || insn.size == 2) &&
+		    only_zeros_follow(function->image, part, at))
+			return;
+		if (!decoded) {
+			function->complete = false;
+			return;
+		}
+		insn.detail = NULL;
+		resolve_target(function, part, &insn);
+		array_push(&function->insns, insn);
+	}
+}
+
+/* Only an exception or a table may lead to a part. Those of twins are told apart by jumps alone. */
+static void add_parts_by_name(struct function *function)
+{
+	const char *name = function->parts.items[0]->name;
+	_array_ struct symbol_list family = {};
+
+	if (!image_unique_symbol(function->image, name))
+		return;
+	image_symbols_of_family(function->image, name, &family);
+	array_for_each(member, &family)
+		if (symbol_owner_length((*member)->name) == strlen(name) &&
+		    symbol_is_code(*member) && !has_part(function, *member))
+			array_push(&function->parts, *member);
+}
+
+static int compare_insns(const void *a, const void *b)
+{
+	return compare_numbers(site_link(((const struct insn *)a)->site).value,
+			       site_link(((const struct insn *)b)->site).value);
+}
+
+static struct error *read_whole(struct image *image, const struct symbol *symbol,
+				struct function **result)
+{
+	_cleanup_(function_freep) struct function *function = xcalloc(1, sizeof(*function));
+	struct decoder *decoder = NULL;
+
+	TRY(image_decoder(image, &decoder));
+	*function = (struct function){ .image = image, .complete = true };
+	array_push(&function->parts, symbol);
+	add_parts_by_name(function);
+	for (size_t i = 0; i < function->parts.count; i++)
+		read_part(function, decoder, function->parts.items[i]);
+	if (function->parts.count > 1)
+		array_sort(&function->insns, compare_insns);
+	if (!function_insn_at(function, symbol->site))
+		return error_new(ERROR_UNSUPPORTED, "the code of %s cannot be read", symbol->name);
+	function_find_blocks(function);
+	*result = take(function);
+	return NULL;
+}
+
+struct error *function_read(struct image *image, const struct symbol *symbol,
+			    struct function **function)
+{
+	_array_ struct symbol_list owners = {};
+
+	if (symbol_role(symbol->name) == ROLE_COLD) {
+		_free_ char *name = xstrndup(symbol->name, symbol_owner_length(symbol->name));
+
+		image_symbols_named(image, name, &owners);
+	}
+	array_for_each(owner, &owners) {
+		_cleanup_(function_freep) struct function *whole = NULL;
+
+		if (!error_ignore(read_whole(image, *owner, &whole)) && has_part(whole, symbol)) {
+			*function = take(whole);
+			return NULL;
+		}
+	}
+	return read_whole(image, symbol, function);
+}
+
+static struct function *kept_function(struct image *image, const struct symbol *symbol)
+{
+	uint64_t key[] = { site_link(symbol->site).value, symbol->size };
+
+	return map_get(&image->functions, key, sizeof(key));
+}
+
+struct error *function_decode(struct image *image, const struct symbol *symbol,
+			      const struct function **function)
+{
+	uint64_t key[] = { site_link(symbol->site).value, symbol->size };
+	struct function *read;
+
+	*function = kept_function(image, symbol);
+	if (*function)
+		return NULL;
+	TRY(function_read(image, symbol, &read));
+	*function = *map_slot(&image->functions, key, sizeof(key)) = read;
+	return NULL;
+}
+
+const struct insn *function_insn_around(const struct function *function, struct site site)
+{
+	const struct insn key = { .site = site }, *insn;
+	size_t before;
+
+	if (!site.section)
+		return NULL;
+	before = array_upper_bound(&key, function->insns.items, function->insns.count, sizeof(key),
+				   compare_insns);
+	insn = before ? &function->insns.items[before - 1] : NULL;
+	return insn && insn->site.section == site.section &&
+			       site.offset - insn->site.offset < insn->size
+		       ? insn
+		       : NULL;
+}
+
+const struct insn *function_insn_at(const struct function *function, struct site site)
+{
+	const struct insn *insn = function_insn_around(function, site);
+
+	return insn && site_equal(insn->site, site) ? insn : NULL;
+}
+
+static int compare_index_to_block(const void *index, const void *block)
+{
+	return compare_numbers(*(const uint32_t *)index,
+			       ((const struct basic_block *)block)->first);
+}
+
+const struct basic_block *function_block_of(const struct function *function,
+					    const struct insn *insn)
+{
+	uint32_t index = insn - function->insns.items;
+	size_t before = array_upper_bound(&index, function->blocks.items, function->blocks.count,
+					  sizeof(struct basic_block), compare_index_to_block);
+
+	return &function->blocks.items[before - 1];
+}
+
+const struct insn *function_jump_target(const struct function *function, const struct insn *insn)
+{
+	if (!insn->jump_label && (!insn_is_jump(insn) || insn->indirect))
+		return NULL;
+	/* glibc jumps over a lock prefix, into the instruction. */
+	return function_insn_around(function, insn->target);
+}
+
+bool function_exits_at(const struct function *function, const struct insn *insn)
+{
+	const struct basic_block *block = function_block_of(function, insn);
+
+	return block->exits && insn == block_last(function, block);
+}
+
+bool function_leads_to(const struct function *function, struct site target)
+{
+	array_for_each(insn, &function->insns)
+		if (insn->flow != FLOW_NEXT && site_equal(insn->target, target))
+			return true;
+	return false;
+}
+
+static bool is_named_as_never_returning(const char *name)
+{
+	static const char *const names[] = {
+		"abort",
+		"exit",
+		"_exit",
+		"_Exit",
+		"quick_exit",
+		"pthread_exit",
+		"thrd_exit",
+		"err",
+		"errx",
+		"verr",
+		"verrx",
+		"longjmp",
+		"_longjmp",
+		"siglongjmp",
+		"__longjmp_chk",
+		"__assert_fail",
+		"__stack_chk_fail",
+		"__chk_fail",
+		"_Unwind_Resume",
+		"__cxa_throw",
+		"__cxa_rethrow",
+		"__cxa_bad_cast",
+		"__cxa_bad_typeid",
+		"__cxa_throw_bad_array_new_length",
+		"__cxa_call_unexpected",
+		"_ZSt9terminatev",
+		"panic",
+		"fortify_panic",
+		"__fortify_panic",
+		"do_exit",
+		"do_group_exit",
+		"make_task_dead",
+		"kthread_exit",
+		"usercopy_abort",
+		"__module_put_and_kthread_exit",
+		"kthread_complete_and_exit",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (str_equal(name, names[i]))
+			return true;
+	return str_starts(name, "_ZSt") && strstr(name, "__throw_");
+}
+
+static bool has_no_way_out(struct image *image, const struct symbol *callee)
+{
+	struct insn insn = {};
+
+	for (uint64_t at = 0; at < callee->size; at += insn.size)
+		if (!decoder_read_any(image->decoder, site_add(callee->site, at), &insn) ||
+		    insn.flow == FLOW_RETURN ||
+		    (insn_is_jump(&insn) && (insn.indirect || !symbol_covers(callee, insn.target))))
+			return false;
+	return insn.flow != FLOW_NEXT; /* assembly may run on into the next function */
+}
+
+bool call_never_returns(struct image *image, const struct insn *insn, bool look_inside)
+{
+	const struct symbol *callee;
+
+	if (!insn->target_name || insn->target_offset)
+		return false;
+	callee = insn->target.section ? image_symbol_at(image, insn->target) : NULL;
+	/* A program may have an err() or a panic() of its own, which does return. */
+	if (image->kind != IMAGE_PROGRAM || !callee)
+		return is_named_as_never_returning(insn->target_name);
+	return look_inside && !insn->indirect && has_no_way_out(image, callee);
+}

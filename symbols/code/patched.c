@@ -1,0 +1,157 @@
+#include "symbols/code/patched.h"
+
+#include <sys/param.h>
+
+#include "symbols/elf/image_private.h"
+
+#define BUGFLAG_WARNING 1
+/* How many entries must make sense for their size to be taken as right. */
+#define ENTRIES_CHECKED 8
+
+struct code_table_entry {
+	uint64_t address; /* of the instruction */
+	struct site target;
+	bool warns;
+};
+
+/* Each entry starts with its instruction. */
+static const struct table_format {
+	const char *section;	  /* in a module */
+	const char *start, *stop; /* in vmlinux */
+	size_t entry_sizes[3];	  /* they depend on the kernel's version and configuration */
+	bool has_target;	  /* in the second field */
+} formats[CODE_TABLE_COUNT] = {
+	[TABLE_JUMP_LABELS] = { "__jump_table",
+				"__start___jump_table",
+				"__stop___jump_table",
+				{ 16 },
+				true },
+	[TABLE_STATIC_CALLS] = { ".static_call_sites",
+				 "__start_static_call_sites",
+				 "__stop_static_call_sites",
+				 { 8 },
+				 false },
+	[TABLE_FIXUPS] = { "__ex_table", "__start___ex_table", "__stop___ex_table", { 12 }, true },
+	[TABLE_BUGS] = { "__bug_table",
+			 "__start___bug_table",
+			 "__stop___bug_table",
+			 { 12, 16, 8 },
+			 false },
+};
+
+/* A field that holds the distance from itself to an instruction. */
+static bool read_field(struct image *image, struct site field, struct site *site)
+{
+	const struct relocation *relocation = image_relocation_in(image, field, sizeof(int32_t));
+	int32_t distance;
+
+	if (relocation) {
+		*site = site_add(relocation->target, relocation->addend);
+		return site->section;
+	}
+	return image_read(image, field, &distance, sizeof(distance)) == sizeof(distance) &&
+	       image_site_at(image, (struct link_address){ site_link(field).value + distance },
+			     site);
+}
+
+static bool entries_fit(struct image *image, struct site first, uint64_t size, size_t entry_size)
+{
+	struct site site;
+
+	for (uint64_t at = 0; at < MIN(size, ENTRIES_CHECKED * entry_size); at += entry_size)
+		if (!read_field(image, site_add(first, at), &site) || !site.section->executable)
+			return false;
+	return size % entry_size == 0;
+}
+
+/* A struct bug_entry ends with its flags, but for the short one, which is padded. */
+static bool is_warning(struct image *image, struct site entry, size_t entry_size)
+{
+	uint16_t flags = 0;
+
+	image_read(image, site_add(entry, entry_size > 8 ? entry_size - sizeof(flags) : 4), &flags,
+		   sizeof(flags));
+	return flags & BUGFLAG_WARNING;
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+	return compare_numbers(((const struct code_table_entry *)a)->address,
+			       ((const struct code_table_entry *)b)->address);
+}
+
+static void read_table(struct image *image, int kind)
+{
+	const struct table_format *format = &formats[kind];
+	const struct symbol *start = image_unique_symbol(image, format->start);
+	const struct symbol *stop = image_unique_symbol(image, format->stop);
+	struct site first = { image_section_named(image, format->section), 0 }, from;
+	uint64_t size = first.section ? first.section->size : 0;
+	size_t step = format->entry_sizes[0];
+
+	if (start && stop && start->site.section == stop->site.section) {
+		first = start->site;
+		size = MIN(stop->site.offset - first.offset, first.section->size);
+	}
+	for (size_t i = 1; i < ARRAY_SIZE(format->entry_sizes) && format->entry_sizes[i] &&
+			   !entries_fit(image, first, size, step);
+	     i++)
+		step = format->entry_sizes[i];
+	for (uint64_t at = 0; at + step <= size; at += step) {
+		struct site field = site_add(first, at);
+		struct code_table_entry entry = {};
+
+		if (!read_field(image, field, &from))
+			continue;
+		entry.address = site_link(from).value;
+		entry.warns = kind == TABLE_BUGS && is_warning(image, field, step);
+		if (format->has_target)
+			read_field(image, site_add(field, sizeof(int32_t)), &entry.target);
+		array_push(&image->code_tables[kind], entry);
+	}
+	array_sort(&image->code_tables[kind], compare_entries);
+}
+
+static const struct code_table_entry *find_entry(struct image *image, int kind, struct site site)
+{
+	struct code_table *table = &image->code_tables[kind];
+	struct code_table_entry key = {};
+
+	if (!table->read)
+		read_table(image, kind);
+	table->read = true;
+	if (!site.section || !table->count)
+		return NULL;
+	key.address = site_link(site).value;
+	return bsearch(&key, table->items, table->count, sizeof(key), compare_entries);
+}
+
+static const struct site *target_of(const struct code_table_entry *entry)
+{
+	return entry && entry->target.section ? &entry->target : NULL;
+}
+
+bool image_patches_site(struct image *image, struct site site)
+{
+	/* Without a file, each entry would take a system call: the kernel's refusal is cheaper. */
+	return image->file && (find_entry(image, TABLE_JUMP_LABELS, site) ||
+			       find_entry(image, TABLE_STATIC_CALLS, site));
+}
+
+const struct site *image_jump_label_target(struct image *image, struct site site)
+{
+	return target_of(find_entry(image, TABLE_JUMP_LABELS, site));
+}
+
+const struct site *image_fault_fixup(struct image *image, struct site site)
+{
+	return image->file ? target_of(find_entry(image, TABLE_FIXUPS, site)) : NULL;
+}
+
+bool image_warns_at(struct image *image, struct site site)
+{
+	const struct code_table_entry *entry =
+		image->file ? find_entry(image, TABLE_BUGS, site) : NULL;
+
+	return !entry || entry->warns;
+}

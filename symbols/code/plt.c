@@ -1,0 +1,51 @@
+#include "symbols/code/plt.h"
+
+#include "symbols/code/insn.h"
+#include "symbols/elf/image_private.h"
+
+static void read_relocations(struct image *image, Elf_Scn *section, const GElf_Shdr *header)
+{
+	Elf *elf = image->file->elf;
+	Elf_Scn *table = elf_getscn(elf, header->sh_link);
+	Elf_Data *data = elf_getdata(section, NULL), *symbols = elf_getdata(table, NULL);
+	GElf_Shdr table_header;
+	GElf_Rela relocation;
+	GElf_Sym symbol;
+
+	if (!data || !symbols || !gelf_getshdr(table, &table_header))
+		return;
+	for (int i = 0; gelf_getrela(data, i, &relocation); i++)
+		if (GELF_R_SYM(relocation.r_info) &&
+		    gelf_getsym(symbols, GELF_R_SYM(relocation.r_info), &symbol))
+			*map_slot(&image->imports, &relocation.r_offset, sizeof(uint64_t)) =
+				elf_strptr(elf, table_header.sh_link, symbol.st_name);
+}
+
+static const char *import_in_slot(struct image *image, struct site slot)
+{
+	uint64_t address = site_link(slot).value;
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL;
+	     !image->imports_read && (section = elf_nextscn(image->file->elf, section));)
+		if (gelf_getshdr(section, &header) && header.sh_type == SHT_RELA &&
+		    header.sh_flags & SHF_ALLOC)
+			read_relocations(image, section, &header);
+	image->imports_read = true;
+	return map_get(&image->imports, &address, sizeof(address));
+}
+
+const char *plt_import_at(struct image *image, struct site site)
+{
+	struct decoder *decoder = NULL;
+	struct insn insn;
+
+	if (str_starts(site.section->name, ".got"))
+		return import_in_slot(image, site);
+	if (!str_starts(site.section->name, ".plt") ||
+	    error_ignore(image_decoder(image, &decoder)) || !decoder_read(decoder, site, &insn))
+		return NULL;
+	if (insn.effect == EFFECT_NONE && !decoder_read(decoder, insn_end(&insn), &insn))
+		return NULL;
+	return insn.indirect && insn.target.section ? import_in_slot(image, insn.target) : NULL;
+}

@@ -1,0 +1,143 @@
+#include "symbols/code/unwind.h"
+
+#include <dwarf.h>
+#include <string.h>
+
+#include "symbols/dwarf/debuginfo.h"
+#include "symbols/elf/image_private.h"
+
+enum {
+	REGISTER_BP = 6,
+	REGISTER_SP = 7,
+	REGISTER_RETURN = 16
+};
+
+struct unwinder {
+	struct image *image;
+	Dwarf_CFI *eh_frame;
+};
+
+struct unwinder *unwinder_new(struct image *image)
+{
+	return xmemdup(&(struct unwinder){ image, dwarf_getcfi_elf(image_file(image)->elf) },
+		       sizeof(struct unwinder));
+}
+
+void unwinder_free(struct unwinder *unwinder)
+{
+	if (unwinder)
+		dwarf_cfi_end(unwinder->eh_frame);
+	free(unwinder);
+}
+
+/* Where a register is saved, from the caller's stack pointer; 0 unless it is on the stack. */
+static int64_t saved_at(Dwarf_Frame *frame, int number)
+{
+	Dwarf_Op room[3], *ops;
+	size_t count;
+
+	if (dwarf_frame_register(frame, number, room, &ops, &count) || count != 2 ||
+	    ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst)
+		return 0;
+	return (int64_t)ops[1].number;
+}
+
+static Dwarf_Frame *frame_in(Dwarf_CFI *table, struct site site)
+{
+	Dwarf_Frame *frame;
+
+	return table && !dwarf_cfi_addrframe(table, site_link(site).value, &frame) ? frame : NULL;
+}
+
+/* Code that was built without unwind tables may have them in its debug data. */
+static Dwarf_Frame *debug_frame_at(struct image *image, struct site site)
+{
+	struct debuginfo *info = image_debuginfo(image);
+
+	return info ? frame_in(dwarf_getcfi(debuginfo_dwarf(info)), site) : NULL;
+}
+
+static bool read_layout(Dwarf_Frame *frame, struct frame_layout *layout)
+{
+	Dwarf_Op *ops;
+	size_t count;
+
+	if (!frame || dwarf_frame_cfa(frame, &ops, &count) || count != 1 ||
+	    ops->atom != DW_OP_bregx || (ops->number != REGISTER_BP && ops->number != REGISTER_SP))
+		return false;
+	*layout = (struct frame_layout){ ops->number == REGISTER_BP, (int64_t)ops->number2,
+					 saved_at(frame, REGISTER_BP) };
+	return saved_at(frame, REGISTER_RETURN) == -(int64_t)sizeof(uint64_t);
+}
+
+bool unwinder_layout(struct unwinder *unwinder, struct site site, struct frame_layout *layout)
+{
+	_free_ Dwarf_Frame *frame = frame_in(unwinder->eh_frame, site);
+
+	if (!frame && unwinder->eh_frame)
+		frame = debug_frame_at(unwinder->image, site);
+	return read_layout(frame, layout);
+}
+
+enum frame_state frame_state_at(struct image *image, struct site site)
+{
+	enum frame_state state =
+		image->kind == IMAGE_PROGRAM ? FRAME_UNKNOWN : orc_frame_state_at(image, site);
+	_free_ Dwarf_Frame *frame = NULL;
+	struct frame_layout layout;
+
+	if (state != FRAME_UNKNOWN)
+		return state;
+	if (image->kind == IMAGE_PROGRAM) {
+		image->unwinder = image->unwinder ?: unwinder_new(image);
+		frame = frame_in(image->unwinder->eh_frame, site);
+	}
+	frame = frame ?: debug_frame_at(image, site);
+	if (!frame)
+		return FRAME_UNKNOWN;
+	return read_layout(frame, &layout) && !layout.from_frame_pointer &&
+			       layout.size == sizeof(uint64_t)
+		       ? FRAME_EMPTY
+		       : FRAME_OPEN;
+}
+
+struct index_entry {
+	int32_t start, description; /* from the start of the index */
+} __attribute__((packed));
+
+static int compare_to_entry(const void *key, const void *entry)
+{
+	return compare_numbers(*(const int64_t *)key, ((const struct index_entry *)entry)->start);
+}
+
+bool function_start(struct image *image, struct site site, struct site *start)
+{
+	/* Its version and encodings, as every linker writes them. Two 4-byte fields follow. */
+	static const uint8_t usual[] = { 1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
+					 DW_EH_PE_datarel | DW_EH_PE_sdata4 };
+	const size_t header_size = sizeof(usual) + 2 * sizeof(uint32_t);
+	const struct section *index = image_section_named(image, ".eh_frame_hdr");
+	const struct symbol *symbol = image_symbol_at(image, site);
+	const struct index_entry *entries;
+	int64_t distance;
+	uint32_t count;
+	size_t before;
+
+	if (symbol) {
+		*start = symbol->site;
+		return true;
+	}
+	if (!index || !index->bytes || index->size < header_size ||
+	    memcmp(index->bytes, usual, sizeof(usual)) != 0)
+		return false;
+	memcpy(&count, index->bytes + header_size - sizeof(count), sizeof(count));
+	if (count > (index->size - header_size) / sizeof(*entries))
+		return false;
+	entries = (const struct index_entry *)(index->bytes + header_size);
+	distance = (int64_t)(site_link(site).value - index->link_start);
+	before = array_upper_bound(&distance, entries, count, sizeof(*entries), compare_to_entry);
+	return before &&
+	       image_site_at(image,
+			     (struct link_address){ index->link_start + entries[before - 1].start },
+			     start);
+}

@@ -1,0 +1,32 @@
+/* What a program's .eh_frame says, which even a stripped one keeps. */
+#pragma once
+
+#include "symbols/elf/image.h"
+
+struct unwinder;
+
+/* How the frame at one instruction is laid out. */
+struct frame_layout {
+	bool from_frame_pointer;     /* else from the stack pointer */
+	int64_t size;		     /* from that register to the caller's stack pointer */
+	int64_t saved_frame_pointer; /* from there; 0 if the register is unchanged */
+};
+
+/* @image must outlive it. */
+struct unwinder *unwinder_new(struct image *image);
+void unwinder_free(struct unwinder *unwinder);
+/* False for the outermost frame, and for one that is not that simple, such as a signal's. */
+bool unwinder_layout(struct unwinder *unwinder, struct site site, struct frame_layout *layout);
+/* The start of the function that holds @site, also of one that has no symbol. */
+bool function_start(struct image *image, struct site site, struct site *start);
+
+enum frame_state {
+	FRAME_UNKNOWN,
+	FRAME_EMPTY, /* the return address is on top of the stack, as at an entry or a tail call */
+	FRAME_OPEN,
+};
+
+/* By the unwind data of any image. */
+enum frame_state frame_state_at(struct image *image, struct site site);
+/* By the kernel's ORC tables alone. */
+enum frame_state orc_frame_state_at(struct image *image, struct site site);

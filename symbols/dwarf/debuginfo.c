@@ -1,0 +1,343 @@
+#include "symbols/dwarf/debuginfo.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <string.h>
+
+#include "symbols/dwarf/debuginfo_private.h"
+#include "symbols/dwarf/file_table.h"
+#include "symbols/dwarf/line_table.h"
+#include "symbols/elf/image_private.h"
+
+static struct error *begin_dwarf(struct elf_file *file, Dwarf **dwarf)
+{
+	TRY(elf_prepare_dwarf(file));
+	*dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+	return *dwarf ? NULL : error_failed("%s", dwarf_errmsg(-1));
+}
+
+static struct error *open_shared(struct debuginfo *info)
+{
+	_cleanup_(search_free) struct search search = { .paths = &info->image->paths };
+	const char *name, *own = info->file->path;
+	_free_ char *build_id = NULL, *real = NULL;
+	const void *id;
+	ssize_t id_size = dwelf_dwarf_gnu_debugaltlink(info->dwarf, &name, &id);
+
+	if (id_size <= 0)
+		return id_size ? error_failed("its link to a companion is damaged") : NULL;
+	build_id = hex_string(id, id_size);
+	search.build_id = strlen(build_id) > 2 ? build_id : "missing";
+	real = realpath(own, NULL) ?: xstrdup(own);
+	if (name[0] == '/')
+		search_add(&search, "%s", name);
+	else
+		search_add(&search, "%.*s%s", (int)(path_base(real) - real), real, name);
+	search_add(&search, "%.*s%s", (int)(path_base(own) - own), own, path_base(name));
+	search_add_build_id(&search);
+	info->shared_file = search_run(&search) ?: search_ask_debuginfod(&search);
+	if (!info->shared_file)
+		return search.refused.count ? error_failed("%s", search.refused.items[0])
+					    : error_failed("its companion %s is missing", name);
+	TRY(begin_dwarf(info->shared_file, &info->shared));
+	dwarf_setalt(info->dwarf, info->shared);
+	return NULL;
+}
+
+struct error *debuginfo_open(struct image *image, struct elf_file *file, struct debuginfo **info)
+{
+	struct debuginfo *opened = xcalloc(1, sizeof(*opened));
+	struct error *err;
+
+	opened->image = image;
+	opened->file = file;
+	err = begin_dwarf(file, &opened->dwarf) ?: open_shared(opened);
+	if (err) {
+		debuginfo_free(opened);
+		return err;
+	}
+	opened->lines = section_bytes(file, ".debug_line");
+	opened->line_strings = section_bytes(file, ".debug_line_str");
+	*info = opened;
+	return NULL;
+}
+
+void debuginfo_free(struct debuginfo *info)
+{
+	if (!info)
+		return;
+	map_for_each(entry, &info->functions)
+		array_free(entry->value);
+	map_free_values(&info->functions);
+	map_for_each(entry, &info->file_tables)
+		array_free(entry->value);
+	map_free_values(&info->file_tables);
+	map_for_each(entry, &info->line_tables)
+		line_table_free(entry->value);
+	map_free(&info->line_tables);
+	map_free_values(&info->dead_extents);
+	split_units_free(&info->split);
+	map_free(&info->paths);
+	map_free(&info->tidy_paths);
+	array_free(&info->units);
+	inlined_index_free(&info->inlined);
+	dwarf_cfi_end(info->eh_frame);
+	dwarf_end(info->dwarf);
+	dwarf_end(info->shared);
+	elf_file_close(info->shared_file);
+	free(info);
+}
+
+Dwarf *debuginfo_dwarf(struct debuginfo *info)
+{
+	return info->dwarf;
+}
+
+struct image *debuginfo_image(struct debuginfo *info)
+{
+	return info->image;
+}
+
+struct elf_file *debuginfo_file(struct debuginfo *info)
+{
+	return info->file;
+}
+
+struct inlined_index *debuginfo_inlined_index(struct debuginfo *info)
+{
+	return &info->inlined;
+}
+
+static bool can_have_code(Dwarf_Die *unit)
+{
+	return unit->addr &&
+	       (dwarf_tag(unit) == DW_TAG_compile_unit || dwarf_tag(unit) == DW_TAG_skeleton_unit);
+}
+
+void debuginfo_add_unit(struct debuginfo *info, Dwarf_Die unit, struct die_list *units)
+{
+	if (can_have_code(&unit))
+		debuginfo_follow_skeleton(info, array_push(units, unit));
+}
+
+void debuginfo_units(struct debuginfo *info, struct die_list *units)
+{
+	Dwarf_CU *cu = NULL;
+	Dwarf_Die unit;
+
+	while (!dwarf_get_units(info->dwarf, cu, &cu, NULL, NULL, &unit, NULL))
+		debuginfo_add_unit(info, unit, units);
+}
+
+static int compare_spans(const void *a, const void *b)
+{
+	return compare_numbers(((const struct span *)a)->start, ((const struct span *)b)->start);
+}
+
+static void add_spans(struct debuginfo *info, struct span_list *spans, Dwarf_Die *die)
+{
+	Dwarf_Addr base, start, end;
+
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
+		if (start < end && debuginfo_code_starts_at(info, start))
+			array_push(spans, (struct span){ start, end, *die });
+}
+
+static bool find_span(const struct span_list *spans, struct site site, Dwarf_Die *die)
+{
+	struct span key = { .start = site_link(site).value };
+	size_t before =
+		array_upper_bound(&key, spans->items, spans->count, sizeof(key), compare_spans);
+
+	if (!before || key.start >= spans->items[before - 1].end)
+		return false;
+	*die = spans->items[before - 1].die;
+	return true;
+}
+
+static void read_unit_spans(struct debuginfo *info)
+{
+	Dwarf_CU *cu = NULL;
+	Dwarf_Die unit;
+
+	info->units_read = true;
+	while (!dwarf_get_units(info->dwarf, cu, &cu, NULL, NULL, &unit, NULL))
+		if (can_have_code(&unit))
+			add_spans(info, &info->units, &unit);
+	array_sort(&info->units, compare_spans);
+}
+
+/*
+ * The table of ranges is quick, but clang writes none, it can leave units out, and in a program the
+ * ranges of discarded code can cover live code.
+ */
+bool debuginfo_unit_at(struct debuginfo *info, struct site site, Dwarf_Die *unit)
+{
+	if (image_kind(info->image) == IMAGE_PROGRAM ||
+	    !dwarf_addrdie(info->dwarf, site_link(site).value, unit)) {
+		if (!info->units_read)
+			read_unit_spans(info);
+		if (!find_span(&info->units, site, unit))
+			return false;
+	}
+	debuginfo_follow_skeleton(info, unit);
+	return true;
+}
+
+bool language_is_c(uint64_t language)
+{
+	return language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
+	       language == DW_LANG_C11;
+}
+
+int unit_nesting(Dwarf_Die *unit)
+{
+	return language_is_c(dwarf_srclang(unit)) ? 1 : DIE_DEPTH_LIMIT;
+}
+
+static void add_function_spans(struct debuginfo *info, struct span_list *spans, Dwarf_Die *parent,
+			       int levels)
+{
+	die_for_each_child(child, parent) {
+		int tag = dwarf_tag(&child);
+
+		if (tag == DW_TAG_subprogram && !debuginfo_is_discarded(info, &child))
+			add_spans(info, spans, &child);
+		if (levels > 1 && tag != DW_TAG_inlined_subroutine &&
+		    tag != DW_TAG_enumeration_type)
+			add_function_spans(info, spans, &child, levels - 1);
+	}
+}
+
+static bool function_at(struct debuginfo *info, struct site site, Dwarf_Die *function)
+{
+	struct span_list **spans;
+	Dwarf_Die unit;
+
+	if (!debuginfo_unit_at(info, site, &unit))
+		return false;
+	spans = (struct span_list **)map_slot(&info->functions, &unit.cu, sizeof(Dwarf_CU *));
+	if (!*spans) {
+		*spans = xcalloc(1, sizeof(**spans));
+		add_function_spans(info, *spans, &unit, unit_nesting(&unit));
+		array_sort(*spans, compare_spans);
+	}
+	return find_span(*spans, site, function);
+}
+
+static bool inner_scope(Dwarf_Die *scope, uint64_t pc, int levels)
+{
+	die_for_each_child(child, scope) {
+		int tag = dwarf_tag(&child);
+
+		if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_lexical_block)
+			continue;
+		if (dwarf_haspc(&child, pc) > 0) {
+			*scope = child;
+			return true;
+		}
+		/* A block without addresses of its own can hold some that have. */
+		if (levels && !dwarf_hasattr(&child, DW_AT_ranges) &&
+		    !dwarf_hasattr(&child, DW_AT_low_pc)) {
+			Dwarf_Die inner = child;
+
+			if (inner_scope(&inner, pc, levels - 1)) {
+				*scope = inner;
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+void die_scopes_at(const Dwarf_Die *outermost, struct site site, struct die_list *scopes)
+{
+	Dwarf_Die scope = *outermost;
+	int depth = 0;
+
+	do
+		array_push(scopes, scope);
+	while (++depth < DIE_DEPTH_LIMIT &&
+	       inner_scope(&scope, site_link(site).value, DIE_DEPTH_LIMIT));
+}
+
+void debuginfo_scopes_at(struct debuginfo *info, struct site site, struct die_list *scopes)
+{
+	Dwarf_Die function;
+
+	if (function_at(info, site, &function))
+		die_scopes_at(&function, site, scopes);
+}
+
+static bool frame_address_in(Dwarf_CFI *cfi, struct site site, int *dwarf_register, int64_t *offset)
+{
+	_free_ Dwarf_Frame *frame = NULL;
+	Dwarf_Op *ops;
+	size_t count;
+
+	if (!cfi || dwarf_cfi_addrframe(cfi, site_link(site).value, &frame) ||
+	    dwarf_frame_cfa(frame, &ops, &count) || count != 1 || ops->atom != DW_OP_bregx)
+		return false;
+	*dwarf_register = (int)ops->number;
+	*offset = (int64_t)ops->number2;
+	return true;
+}
+
+bool debuginfo_frame_address(struct debuginfo *info, struct site site, int *dwarf_register,
+			     int64_t *offset)
+{
+	if (frame_address_in(dwarf_getcfi(info->dwarf), site, dwarf_register, offset))
+		return true;
+	if (!info->eh_frame && info->image->kind == IMAGE_PROGRAM)
+		info->eh_frame = dwarf_getcfi_elf(info->image->file->elf);
+	return frame_address_in(info->eh_frame, site, dwarf_register, offset);
+}
+
+uint64_t die_number(Dwarf_Die *die, unsigned int attribute, uint64_t otherwise)
+{
+	Dwarf_Attribute value;
+	Dwarf_Word number;
+
+	return dwarf_formudata(dwarf_attr_integrate(die, attribute, &value), &number) ? otherwise
+										      : number;
+}
+
+bool die_follow(Dwarf_Die *die, unsigned int attribute, Dwarf_Die *target)
+{
+	Dwarf_Attribute value;
+
+	return dwarf_formref_die(dwarf_attr_integrate(die, attribute, &value), target);
+}
+
+Dwarf_Die die_origin(Dwarf_Die *die)
+{
+	Dwarf_Die origin = *die, next;
+	Dwarf_Attribute value;
+
+	for (int depth = 0; depth < 16; depth++) {
+		if (!dwarf_formref_die(dwarf_attr(&origin, DW_AT_abstract_origin, &value), &next))
+			break;
+		origin = next;
+	}
+	return origin;
+}
+
+bool die_is_function(Dwarf_Die *die)
+{
+	return dwarf_tag(die) == DW_TAG_subprogram || dwarf_tag(die) == DW_TAG_inlined_subroutine;
+}
+
+bool die_entry(Dwarf_Die *die, struct link_address *entry)
+{
+	Dwarf_Addr base, start = 0, end;
+	Dwarf_Attribute value;
+	Dwarf_Word distance;
+
+	if (dwarf_lowpc(die, &start) && dwarf_ranges(die, 0, &base, &start, &end) <= 0)
+		start = 0;
+	entry->value = start;
+	if (dwarf_attr(die, DW_AT_entry_pc, &value) && dwarf_formaddr(&value, &entry->value) &&
+	    !dwarf_formudata(&value, &distance))
+		entry->value = start + distance;
+	return entry->value;
+}

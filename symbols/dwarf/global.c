@@ -1,0 +1,73 @@
+/* From a data symbol to the DIE that says what type it has. */
+#include <dwarf.h>
+#include <string.h>
+
+#include "symbols/dwarf/skim.h"
+
+bool die_static_address(Dwarf_Die *die, struct link_address *address)
+{
+	Dwarf_Attribute location, indexed;
+	Dwarf_Op *ops;
+	size_t count;
+
+	if (!dwarf_attr(die, DW_AT_location, &location) ||
+	    dwarf_getlocation(&location, &ops, &count) || count != 1)
+		return false;
+	address->value = ops->number;
+	if (ops->atom == DW_OP_addrx || ops->atom == DW_OP_GNU_addr_index)
+		return !dwarf_getlocation_attr(&location, ops, &indexed) &&
+		       !dwarf_formaddr(&indexed, &address->value);
+	return ops->atom == DW_OP_addr;
+}
+
+static bool find_variable(Dwarf_Die *parent, uint64_t address, int levels, Dwarf_Die *found)
+{
+	die_for_each_child(child, parent) {
+		int tag = dwarf_tag(&child);
+		struct link_address at;
+
+		if (tag == DW_TAG_variable && die_static_address(&child, &at) &&
+		    at.value == address) {
+			*found = child;
+			return true;
+		}
+		if (levels &&
+		    (tag == DW_TAG_namespace || tag == DW_TAG_subprogram ||
+		     tag == DW_TAG_lexical_block) &&
+		    find_variable(&child, address, levels - 1, found))
+			return true;
+	}
+	return false;
+}
+
+/* Drops the units that the symbol table says a static variable is not from. */
+static void keep_units_of(const char *source, struct die_list *units)
+{
+	size_t kept = 0;
+
+	array_for_each(unit, units)
+		if (!source || str_equal(path_base(dwarf_diename(unit) ?: ""), source))
+			units->items[kept++] = *unit;
+	units->count = kept;
+}
+
+bool debuginfo_variable_of(struct debuginfo *info, const struct symbol *symbol, Dwarf_Die *die)
+{
+	_array_ struct die_list units = {};
+	uint64_t address = site_link(symbol->site).value;
+
+	/* A mangled name, and that of a static inside a function, is not the one in the DIE. */
+	if (!strchr(symbol->name, '.') && !str_starts(symbol->name, "_Z") &&
+	    !str_starts(symbol->name, "_R")) {
+		skim_for_variable(info, symbol->name, &units);
+	} else if (image_kind(debuginfo_image(info)) == IMAGE_PROGRAM) {
+		debuginfo_units(info, &units);
+	} else if (symbol->unit) {
+		debuginfo_units(info, &units);
+		keep_units_of(symbol->unit, &units);
+	}
+	array_for_each(unit, &units)
+		if (find_variable(unit, address, DIE_DEPTH_LIMIT, die))
+			return true;
+	return false;
+}

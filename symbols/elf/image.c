@@ -1,0 +1,408 @@
+#include <bpf/btf.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "symbols/code/function_private.h"
+#include "symbols/dwarf/debuginfo.h"
+#include "symbols/elf/image_private.h"
+#include "symbols/places/folded.h"
+#include "util/log.h"
+#include "util/sort.h"
+
+struct error *image_from_file(struct elf_file *file, struct elf_file *debug_file,
+			      const struct search_paths *paths, struct image **image)
+{
+	_cleanup_(image_freep) struct image *made = xcalloc(1, sizeof(*made));
+
+	made->file = file;
+	made->debug_file = debug_file;
+	if (paths)
+		made->paths = *paths;
+	TRY(image_load_elf(made));
+	*image = take(made);
+	return NULL;
+}
+
+struct error *image_open(const char *path, const struct search_paths *paths, struct image **image)
+{
+	struct elf_file *file;
+
+	TRY(elf_file_open(path, &file));
+	return image_from_file(file, NULL, paths, image);
+}
+
+void image_free(struct image *image)
+{
+	if (!image)
+		return;
+	image_symbol_array(image);
+	debuginfo_free(image->debuginfo);
+	btf__free(image->own_btf);
+	for (size_t i = 0; image->relocations && i < image->sections.count; i++)
+		array_free(&image->relocations[i]);
+	free(image->relocations);
+	name_index_free(&image->names);
+	for (size_t i = 0; i < CODE_TABLE_COUNT; i++)
+		array_free(&image->code_tables[i]);
+	image_forget_code(image);
+	folding_free(image);
+	array_free(&image->symbols);
+	array_free(&image->sections);
+	free(image->section_of_index);
+	strings_free(&image->strings);
+	strings_free(&image->refused);
+	elf_file_close(image->mini_file);
+	elf_file_close(image->debug_file);
+	elf_file_close(image->file);
+	free(image->release);
+	free(image->build_id);
+	free(image->name);
+	free(image);
+}
+
+enum image_kind image_kind(const struct image *image)
+{
+	return image->kind;
+}
+
+const char *image_name(const struct image *image)
+{
+	return image->name;
+}
+
+struct elf_file *image_file(const struct image *image)
+{
+	return image->file;
+}
+
+const char *image_build_id(const struct image *image)
+{
+	return image->build_id;
+}
+
+const char *image_keep_text(struct image *image, const char *text)
+{
+	return *array_push(&image->strings, xstrdup(text));
+}
+
+static int compare_sections(const void *a, const void *b)
+{
+	return compare_numbers(((const struct section *)a)->link_start,
+			       ((const struct section *)b)->link_start);
+}
+
+void image_order_sections(struct image *image)
+{
+	array_sort(&image->sections, compare_sections);
+}
+
+const struct section *image_sections(const struct image *image, size_t *count)
+{
+	*count = image->sections.count;
+	return image->sections.items;
+}
+
+const struct section *image_section_named(const struct image *image, const char *name)
+{
+	array_for_each(section, &image->sections)
+		if (str_equal(section->name, name))
+			return section;
+	return NULL;
+}
+
+const struct section *image_section_by_index(const struct image *image, size_t elf_index)
+{
+	if (!image->file || elf_index >= image->file->section_count ||
+	    !image->section_of_index[elf_index])
+		return NULL;
+	return &image->sections.items[image->section_of_index[elf_index] - 1];
+}
+
+bool image_site_at(const struct image *image, struct link_address address, struct site *site)
+{
+	struct section key = { .link_start = address.value };
+	size_t before = array_upper_bound(&key, image->sections.items, image->sections.count,
+					  sizeof(key), compare_sections);
+	const struct section *section = before ? &image->sections.items[before - 1] : NULL;
+
+	if (!section || address.value - section->link_start >= section->size)
+		return false;
+	*site = (struct site){ section, address.value - section->link_start };
+	return true;
+}
+
+size_t image_read(struct image *image, struct site site, void *into, size_t size)
+{
+	if (site.offset >= site.section->size)
+		return 0;
+	size = MIN(size, site.section->size - site.offset);
+	if (!site.section->bytes)
+		return image->live ? image->live->read(image->module, site, into, size) : 0;
+	memcpy(into, site.section->bytes + site.offset, size);
+	return size;
+}
+
+void image_order_symbols(struct image *image)
+{
+	struct symbol *symbols = image->symbols.items;
+	size_t count = image->symbols.count;
+	_free_ uint64_t *keys = xcalloc(count, sizeof(*keys));
+	_free_ uint64_t *starts = xcalloc(image->sections.count, sizeof(*starts));
+	_free_ uint32_t *order = NULL;
+
+	/* With the sections packed end to end, the keys are short and quick to sort. */
+	for (size_t i = 1; i < image->sections.count; i++)
+		starts[i] = starts[i - 1] + image->sections.items[i - 1].size + 1;
+	for (size_t i = 0; i < count; i++)
+		keys[i] = starts[symbols[i].site.section - image->sections.items] +
+			  symbols[i].site.offset;
+	order = order_by_keys(keys, count);
+	/* Each cycle of the permutation is followed in place. */
+	for (size_t start = 0; start < count; start++) {
+		struct symbol first = symbols[start];
+
+		for (size_t at = start, from; (from = order[at]) != at; at = from) {
+			symbols[at] = from == start ? first : symbols[from];
+			order[at] = at;
+		}
+	}
+}
+
+const struct symbol *image_symbols(const struct image *image, size_t *count)
+{
+	*count = image_symbol_array(image)->count;
+	return image->symbols.items;
+}
+
+static void find_symbols(struct image *image, const char *name, bool family,
+			 struct symbol_list *found)
+{
+	const struct symbol_array *all = image_symbol_array(image);
+
+	if (!image->names.heads)
+		name_index_build(&image->names, all->items, all->count, sizeof(struct symbol));
+	for (uint32_t at = name_index_first(&image->names, name); at;
+	     at = name_index_next(&image->names, at)) {
+		const struct symbol *symbol = &all->items[at - 1];
+		const char *rest = str_after(symbol->name, name);
+
+		if (rest && (!*rest || (family && *rest == '.')))
+			array_push(found, symbol);
+	}
+}
+
+void image_symbols_named(struct image *image, const char *name, struct symbol_list *found)
+{
+	find_symbols(image, name, false, found);
+}
+
+void image_symbols_of_family(struct image *image, const char *name, struct symbol_list *found)
+{
+	find_symbols(image, name, true, found);
+}
+
+const struct symbol *image_unique_symbol(struct image *image, const char *name)
+{
+	_array_ struct symbol_list found = {};
+
+	image_symbols_named(image, name, &found);
+	return found.count == 1 ? found.items[0] : NULL;
+}
+
+static int compare_link_to_symbol(const void *key, const void *item)
+{
+	return compare_numbers(((const struct link_address *)key)->value,
+			       site_link(((const struct symbol *)item)->site).value);
+}
+
+/* How many symbols that do not cover a site, such as labels in its function, are looked past. */
+#define COVER_SEARCH_LIMIT 64
+
+const struct symbol *image_symbol_at(const struct image *image, struct site site)
+{
+	struct link_address key = site_link(site);
+	const struct symbol_array *all = image_symbol_array(image);
+	size_t at = array_upper_bound(&key, all->items, all->count, sizeof(struct symbol),
+				      compare_link_to_symbol);
+	const struct symbol *best = NULL;
+
+	for (int tries = 0; at && tries < COVER_SEARCH_LIMIT; tries++) {
+		const struct symbol *symbol = &all->items[--at];
+
+		if (best && !site_equal(symbol->site, best->site))
+			break;
+		if (symbol->site.section != site.section ||
+		    site.offset - symbol->site.offset >= symbol->size)
+			continue;
+		if (!best || symbol->kind < best->kind ||
+		    (symbol->kind == best->kind && symbol->global >= best->global))
+			best = symbol;
+	}
+	return best;
+}
+
+struct elf_file *image_dwarf_file(struct image *image)
+{
+	_cleanup_(search_free) struct search search = {
+		.paths = &image->paths,
+		.build_id = image->build_id,
+		.needs_dwarf = true,
+	};
+
+	if (image->debug_file || !image->file)
+		return image->debug_file;
+	if (elf_file_has_dwarf(image->file))
+		return image->file;
+	if (image->debug_file_sought)
+		return NULL;
+	image->debug_file_sought = true;
+	search_add_companions(&search, image->file);
+	image->debug_file = search_run(&search) ?: search_ask_debuginfod(&search);
+	array_for_each(reason, &search.refused)
+		strings_add_once(&image->refused, *reason);
+	return image->debug_file;
+}
+
+/* A module's DWARF is relocated by its debug file's own layout, which must be the image's. */
+static struct error *check_layout(const struct image *image, struct elf_file *file)
+{
+	_free_ uint64_t *starts = elf_link_starts(file);
+
+	if (file->header.e_type != image->file->header.e_type)
+		return error_failed("it is another kind of file than %s", image->file->path);
+	for (size_t i = 1; file->header.e_type == ET_REL && i < file->section_count; i++) {
+		struct site site;
+		GElf_Shdr header;
+
+		if (starts[i] && gelf_getshdr(elf_getscn(file->elf, i), &header) &&
+		    (!image_site_at(image, (struct link_address){ starts[i] }, &site) ||
+		     site.offset ||
+		     !str_equal(site.section->name, elf_file_section_name(file, &header))))
+			return error_failed("its sections are not those of %s", image->file->path);
+	}
+	return NULL;
+}
+
+struct debuginfo *image_debuginfo(struct image *image)
+{
+	struct elf_file *file = image->debuginfo_tried ? NULL : image_dwarf_file(image);
+	struct error *err;
+
+	image->debuginfo_tried = true;
+	if (!file)
+		return image->debuginfo;
+	err = file == image->file ? NULL : check_layout(image, file);
+	err = err ?: debuginfo_open(image, file, &image->debuginfo);
+	if (err) {
+		err = error_wrap(err, "cannot use the debug data in %s", file->path);
+		log_text(LOG_WARNING, err->message);
+		array_push(&image->refused, error_into_message(err));
+	}
+	return image->debuginfo;
+}
+
+const struct strings *image_refused_files(struct image *image)
+{
+	image_debuginfo(image);
+	return &image->refused;
+}
+
+struct error *image_no_debuginfo(struct image *image)
+{
+	struct error *err =
+		error_new(ERROR_NOT_FOUND, "there is no debug data for %s", image->name);
+	_free_ char *install = image->release ? search_kernel_package_hint(image->release) : NULL;
+
+	array_for_each(reason, image_refused_files(image))
+		err = error_hint(err, "%s", *reason);
+	if (install)
+		err = error_hint(err, "for the distribution's own kernel and modules: %s", install);
+	else if (image->kind == IMAGE_PROGRAM)
+		err = error_hint(err, "build it with -g, or install its package's -dbgsym or "
+				      "-debuginfo companion");
+	return error_hint(err,
+			  "a debug file elsewhere is found through --symfs or DEBUGINFOD_URLS");
+}
+
+const struct btf *image_btf(struct image *image)
+{
+	const Elf_Data *data;
+
+	if (image->live)
+		return image->live->btf(image->module);
+	/* A module's BTF means nothing without its kernel's. */
+	if (image->btf_tried || image->kind != IMAGE_VMLINUX || !image->file)
+		return image->own_btf;
+	image->btf_tried = true;
+	data = elf_file_data(image->file, ".BTF");
+	image->own_btf = data ? btf__new(data->d_buf, data->d_size) : NULL;
+	return image->own_btf;
+}
+
+/* The role that the suffix at @dot gives, or -1 if compilers make no such suffix. */
+static int suffix_role(const char *dot)
+{
+	static const struct {
+		const char *word;
+		enum symbol_role role;
+	} suffixes[] = {
+		{ "cold", ROLE_COLD },	       { "part", ROLE_PART },
+		{ "isra", ROLE_CLONE },	       { "constprop", ROLE_CLONE },
+		{ "specialized", ROLE_CLONE }, { "llvm", ROLE_PLAIN },
+		{ "lto_priv", ROLE_PLAIN },    { "__uniq", ROLE_PLAIN },
+		{ "localalias", ROLE_PLAIN },  { "warm", ROLE_COLD },
+		{ "cfi", ROLE_PLAIN },	       { "cfi_jt", ROLE_PLAIN },
+		{ "__part", ROLE_COLD },       { "eh", ROLE_COLD },
+	};
+	size_t length = strcspn(++dot, ".");
+
+	if (length && length == strspn(dot, "0123456789"))
+		return ROLE_PLAIN;
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
+		if (length == strlen(suffixes[i].word) && str_starts(dot, suffixes[i].word))
+			return suffixes[i].role;
+	return -1;
+}
+
+size_t symbol_base_length(const char *name)
+{
+	size_t length = strlen(name);
+
+	/* From the end, since Go's and Rust's names have dots of their own. */
+	for (const char *dot; length > 1 && (dot = memrchr(name + 1, '.', length - 1));) {
+		if (suffix_role(dot) < 0)
+			break;
+		length = dot - name;
+	}
+	return length;
+}
+
+enum symbol_role symbol_role(const char *name)
+{
+	int role = ROLE_PLAIN;
+
+	for (const char *dot = name + symbol_base_length(name); dot && *dot;
+	     dot = strchr(dot + 1, '.'))
+		role = MAX(role, suffix_role(dot));
+	return role;
+}
+
+size_t symbol_owner_length(const char *name)
+{
+	const char *dot = name + symbol_base_length(name);
+
+	while (*dot && suffix_role(dot) != ROLE_COLD)
+		dot = strchrnul(dot + 1, '.');
+	return dot - name;
+}
+
+bool symbol_covers(const struct symbol *symbol, struct site site)
+{
+	return site.section == symbol->site.section &&
+	       site.offset - symbol->site.offset < symbol->size;
+}
+
+bool symbol_is_code(const struct symbol *symbol)
+{
+	return symbol->site.section->executable && symbol->kind != SYMBOL_OBJECT;
+}

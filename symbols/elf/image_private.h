@@ -1,0 +1,120 @@
+/* What the files that build and complete an image share. For symbols/ only. */
+#pragma once
+
+#include <pthread.h>
+
+#include "symbols/elf/name_index.h"
+#include "symbols/elf/reloc.h"
+#include "util/map.h"
+
+struct module;
+
+struct relocation_list {
+	ARRAY_OF(struct relocation);
+};
+
+struct symbol_array {
+	ARRAY_OF(struct symbol);
+};
+
+/* An ELF symbol table, read in place. */
+struct symbol_table {
+	const Elf64_Sym *entries;
+	size_t count;
+	const Elf_Data *names;
+	const uint32_t *wide_indexes; /* SHT_SYMTAB_SHNDX, or NULL */
+};
+
+/* One of the kernel's tables of instructions. */
+struct code_table {
+	ARRAY_OF(struct code_table_entry); /* by link address */
+	bool read;
+};
+
+enum {
+	TABLE_JUMP_LABELS,
+	TABLE_STATIC_CALLS,
+	TABLE_FIXUPS,
+	TABLE_BUGS,
+	CODE_TABLE_COUNT
+};
+
+/* What may be a jump out of a function. */
+struct outward_jump {
+	uint64_t to;
+	struct site from;
+};
+
+/* How an image that belongs to a loaded module asks the running kernel for what its file lacks. */
+struct live_ops {
+	size_t (*read)(struct module *module, struct site site, void *into, size_t size);
+	const struct btf *(*btf)(struct module *module);
+	/* The name at a link address that lies outside the image, as a call in live code gives. */
+	const char *(*name_at)(struct module *module, struct link_address address, int64_t *offset);
+};
+
+struct image {
+	enum image_kind kind;
+	char *name;
+	char *build_id;
+	char *release; /* of the kernel that it belongs to, or NULL */
+	struct search_paths paths;
+	struct elf_file *file;
+	struct elf_file *debug_file; /* NULL while unknown, and when @file has the DWARF */
+	struct elf_file *mini_file;  /* MiniDebugInfo */
+	bool debug_file_sought;
+	struct strings refused; /* debug files that were found and not used, with the reason */
+
+	struct {
+		ARRAY_OF(struct section);
+	} sections;		    /* by link address */
+	uint32_t *section_of_index; /* from an ELF index to an index in @sections + 1 */
+	/* A thread may still be filling these in: read them through image_symbol_array(). */
+	struct symbol_array symbols;
+	struct name_index names;
+	struct symbol_table own_table;
+	pthread_t loader;
+	bool loading;
+	struct strings strings;		     /* names that are not in the file as they stand */
+	struct relocation_list *relocations; /* one list for each section */
+
+	struct code_table code_tables[CODE_TABLE_COUNT]; /* see symbols/code/patched.h */
+	struct map imports;				 /* by the address of their GOT slot */
+	bool imports_read;
+	struct map functions; /* those that were decoded, by address and size */
+	struct decoder *decoder;
+	struct unwinder *unwinder;
+	struct {
+		ARRAY_OF(struct outward_jump); /* by target */
+		bool read;
+	} outward_jumps;
+	struct folding *folding;
+
+	struct debuginfo *debuginfo;
+	bool debuginfo_tried;
+	struct btf *own_btf;
+	bool btf_tried;
+
+	struct module *module;
+	const struct live_ops *live;
+};
+
+/* Sorts the sections. Do this before anything points to one. */
+void image_order_sections(struct image *image);
+void image_order_symbols(struct image *image);
+const struct symbol_array *image_symbol_array(const struct image *image);
+/* The file with this image's DWARF, or NULL. */
+struct elf_file *image_dwarf_file(struct image *image);
+
+/* Fills in the image from its files. */
+struct error *image_load_elf(struct image *image);
+/* @type is SHT_SYMTAB or SHT_DYNSYM. False if the file has none. */
+bool symbol_table_find(struct elf_file *file, uint32_t type, struct symbol_table *table);
+/* The ELF index of an entry's section; 0 if it has none. */
+size_t symbol_table_section(const struct symbol_table *table, size_t entry);
+/* The link address of each section of @file, by ELF index. The caller frees it. */
+uint64_t *elf_link_starts(struct elf_file *file);
+/* Unpacks the file's debug sections and, in a module, applies their relocations. */
+struct error *elf_prepare_dwarf(struct elf_file *file);
+/* A module's name with _ for -, as the kernel has it. The caller frees it. */
+char *module_canonical_name(const char *name);

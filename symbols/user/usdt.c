@@ -1,0 +1,161 @@
+#include "symbols/user/usdt.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#define NOTE_STAPSDT 3
+#define NOTE_OWNER "stapsdt"
+
+static const char *next_string(const char **at, const char *end)
+{
+	const char *start = *at, *nul = memchr(start, 0, end - start);
+
+	*at = nul ? nul + 1 : end;
+	return nul ? start : NULL;
+}
+
+void marker_parse_note(const char *at, size_t size, struct link_address base,
+		       struct marker_list *markers)
+{
+	struct {
+		uint64_t address, base, semaphore;
+	} noted;
+	const char *end = at + size;
+	struct marker marker;
+	uint64_t moved;
+
+	if (size < sizeof(noted))
+		return;
+	memcpy(&noted, at, sizeof(noted));
+	at += sizeof(noted);
+	moved = base.value && noted.base ? base.value - noted.base : 0;
+	marker.address.value = noted.address + moved;
+	marker.semaphore.value = noted.semaphore ? noted.semaphore + moved : 0;
+	marker.provider = next_string(&at, end);
+	marker.name = next_string(&at, end);
+	marker.arguments = next_string(&at, end) ?: "";
+	/* The linker points a marker in code that it discarded at 0. */
+	if (marker.name && noted.address)
+		array_push(markers, marker);
+}
+
+void markers_of_image(struct image *image, struct marker_list *markers)
+{
+	Elf_Data *notes = elf_file_data(image_file(image), ".note.stapsdt");
+	const struct section *section = image_section_named(image, ".stapsdt.base");
+	struct link_address base = { section ? section->link_start : 0 };
+	size_t owner, content;
+	GElf_Nhdr note;
+
+	for (size_t at = 0; notes && (at = gelf_getnote(notes, at, &note, &owner, &content));) {
+		const char *bytes = notes->d_buf;
+
+		if (note.n_type == NOTE_STAPSDT && note.n_namesz == sizeof(NOTE_OWNER) &&
+		    !memcmp(bytes + owner, NOTE_OWNER, sizeof(NOTE_OWNER)))
+			marker_parse_note(bytes + content, note.n_descsz, base, markers);
+	}
+}
+
+/* "%eax" and "%al" are "ax". NULL for a register that a probe cannot read. */
+static const char *whole_register(const char *name)
+{
+	static const char *const registers[] = { "ax",	"bx",  "cx",  "dx", "si",  "di",
+						 "bp",	"sp",  "r8",  "r9", "r10", "r11",
+						 "r12", "r13", "r14", "r15" };
+
+	if (*name++ != '%' || strlen(name) < 2)
+		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(registers); i++) {
+		const char *whole = registers[i], *rest = str_after(name, whole);
+
+		if (rest && (!*rest || (!rest[1] && strchr("bwdl", *rest))))
+			return whole;
+		if (strchr("re", name[0]) && str_equal(name + 1, whole))
+			return whole;
+		if (whole[1] == 'x' && name[0] == whole[0] && strchr("lh", name[1]) && !name[2])
+			return whole;
+	}
+	return NULL;
+}
+
+/* A sum of numbers and at most one symbol, such as "8+table" or "-16". */
+static bool parse_sum(const char *text, struct marker_operand *operand)
+{
+	while (*text) {
+		bool negative = *text == '-';
+		const char *start = text + (negative || *text == '+');
+		_free_ char *term = xstrndup(start, strcspn(start, "+-"));
+		uint64_t number;
+
+		text = start + strlen(term);
+		if (parse_u64(term, 0, &number))
+			operand->value = (int64_t)(operand->value + (negative ? -number : number));
+		else if (*term && !negative && !operand->symbol && !strpbrk(term, "%:@$"))
+			operand->symbol = take(term);
+		else
+			return false;
+	}
+	return true;
+}
+
+static enum operand_kind parse_place(char *text, struct marker_operand *operand)
+{
+	char *base = strchr(text, '(');
+
+	if (*text == '$')
+		return parse_sum(text + 1, operand) && !operand->symbol ? OPERAND_CONSTANT
+									: OPERAND_UNREADABLE;
+	operand->register_name = whole_register(text);
+	if (operand->register_name) {
+		if (str_ends(text, "h"))
+			snprintf(operand->type, sizeof(operand->type), "b8@8/16");
+		return OPERAND_REGISTER;
+	}
+	if (base) {
+		if (!str_ends(base, ")"))
+			return OPERAND_UNREADABLE;
+		base[strlen(base) - 1] = '\0';
+		*base++ = '\0';
+	}
+	if (!parse_sum(text, operand))
+		return OPERAND_UNREADABLE;
+	if (operand->symbol)
+		return !base || str_equal(base, "%rip") ? OPERAND_STATIC : OPERAND_UNREADABLE;
+	operand->register_name = base ? whole_register(base) : NULL;
+	return operand->register_name ? OPERAND_MEMORY : OPERAND_UNREADABLE;
+}
+
+/* "-4@%edi": a negative size is a signed value's, and an f after it marks a float. */
+static void parse_operand(char *text, struct marker_operand *operand)
+{
+	char *end;
+	long size = strtol(text, &end, 10);
+	bool is_float = *end == 'f', sized = end[is_float] == '@' && end > text;
+
+	if (!sized)
+		size = 8;
+	if (size < -8 || size > 8 || __builtin_popcountl(labs(size)) != 1)
+		return;
+	snprintf(operand->type, sizeof(operand->type), "%c%d",
+		 is_float || !sized ? 'x'
+		 : size < 0	    ? 's'
+				    : 'u',
+		 abs((int)size) * 8);
+	operand->kind = parse_place(sized ? end + is_float + 1 : text, operand);
+}
+
+void marker_operands_parse(const char *arguments, struct marker_operands *operands)
+{
+	_strings_ struct strings words = {};
+
+	strings_split(&words, arguments, " \t");
+	array_for_each(word, &words)
+		parse_operand(*word, array_push(operands, (struct marker_operand){}));
+}
+
+void marker_operands_free(struct marker_operands *operands)
+{
+	array_for_each(operand, operands)
+		free(operand->symbol);
+	array_free(operands);
+}

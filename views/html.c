@@ -1,0 +1,255 @@
+/* One page that needs no network. The report is plain HTML; only the flame graphs use a script. */
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "util/embed.h"
+#include "util/format.h"
+#include "util/json_text.h"
+#include "views/table.h"
+
+EMBED(html_style, "views/html.css");
+EMBED(html_script, "views/html.js");
+
+#define TEXT_WIDTH 110
+
+static void add_escaped(struct text *out, const char *string)
+{
+	for (;; string++) {
+		size_t plain = strcspn(string, "<>&\"'");
+
+		text_add_bytes(out, string, plain);
+		string += plain;
+		if (!*string)
+			return;
+		text_printf(out, "&#%d;", *string);
+	}
+}
+
+static void add_name(struct text *out, const char *name)
+{
+	_free_ char *safe = str_printable(name);
+
+	add_escaped(out, safe);
+}
+
+/* Moves what is on @page into a block of its own. */
+static void add_block(struct text *out, const char *class, struct page *page)
+{
+	if (page->out->length) {
+		text_printf(out, "<pre class=\"%s\">", class);
+		add_escaped(out, page->out->data);
+		text_add(out, "</pre>\n");
+	}
+	text_free(page->out);
+}
+
+/* A bar for each power of two, on one scale for all rows. */
+static void add_chart(struct text *out, const struct tally *waits, int first, int last)
+{
+	uint64_t counts[64], most = tally_by_power(waits, counts);
+
+	text_printf(out,
+		    "<svg class=\"spread\" viewBox=\"0 0 %d 20\" preserveAspectRatio=\"none\">",
+		    4 * MAX(1, last - first + 1));
+	for (int power = first; power <= last; power++) {
+		double height = 1 + 19 * (double)counts[power] / (double)(most ?: 1);
+
+		if (counts[power])
+			text_printf(out,
+				    "<rect x=\"%d\" y=\"%.1f\" width=\"3.4\" height=\"%.1f\">"
+				    "<title>%s from %s</title></rect>",
+				    4 * (power - first), 20 - height, height,
+				    figure_count(counts[power]).text,
+				    figure_rough_time(1ULL << power).text);
+	}
+	text_add(out, "</svg>");
+}
+
+static void add_cell(struct text *out, struct figure figure)
+{
+	text_add(out, "<span>");
+	add_escaped(out, figure.text);
+	text_add(out, "</span>");
+}
+
+static void add_figures(struct text *out, const struct recording *recording, const struct row *row)
+{
+	_free_ char *kind =
+		row->lock ? lock_kind_label(row->lock) : xstrdup(rec_mode_name(row->mode));
+
+	text_add(out, "<span class=\"name\"><b>");
+	add_name(out, row->label);
+	text_add(out, "</b> <i>");
+	add_name(out, kind ?: "");
+	text_printf(out, "</i></span><span class=\"share\" style=\"--share:%.1f%%\">",
+		    fmin(100, 100 * (double)row->waits.total_ns /
+				      (double)(recording->total.total_ns ?: 1)));
+	add_escaped(out, figure_share(row->waits.total_ns, recording->total.total_ns).text);
+	text_add(out, "</span>");
+	add_cell(out, figure_time(row->waits.total_ns));
+	add_cell(out, figure_count(row->waits.count));
+	add_cell(out, figure_rough_time(tally_percentile(&row->waits, 50)));
+	add_cell(out, figure_rough_time(tally_percentile(&row->waits, 99)));
+	add_cell(out, figure_rough_time(row->waits.max_ns));
+}
+
+static void add_rows(struct text *out, const struct recording *recording, const struct view *view,
+		     struct page *page)
+{
+	struct view details = { .limit = 1,
+				.stacks = view->stacks,
+				.histograms = view->histograms };
+	_rows_ struct rows rows = {};
+	uint64_t counts[64];
+	int first = 0, last = 63;
+	size_t shown;
+
+	rows_collect(&rows, recording, NULL, rows_key(view));
+	rows_sort(&rows, view->sort);
+	shown = rows_shown(rows.count, view->limit);
+	if (!shown) {
+		table_put_nothing(page, recording, view);
+		add_block(out, "note", page);
+		return;
+	}
+	tally_by_power(&recording->total, counts);
+	while (last > 0 && !counts[last])
+		last--;
+	while (first < last && !counts[first])
+		first++;
+	text_printf(
+		out,
+		"<div class=\"row head\"><span class=\"name\">%s</span><span>share</span>"
+		"<span>wait</span><span>waits</span><span>p50</span><span>p99</span>"
+		"<span>max</span><span class=\"axis\"><span>%s</span><span>%s</span></span></div>\n",
+		view_by_names[view->by], last ? figure_rough_time(1ULL << first).text : "",
+		last && last < 63 ? figure_rough_time(2ULL << last).text : "");
+	for (size_t i = 0; i < shown; i++) {
+		text_printf(out, "<details%s><summary class=\"row\">", i ? "" : " open");
+		add_figures(out, recording, &rows.items[i]);
+		add_chart(out, &rows.items[i].waits, first, last);
+		text_add(out, "</summary>");
+		table_put_details(page, recording, &rows.items[i], &details);
+		add_block(out, "details", page);
+		text_add(out, "</details>\n");
+	}
+	if (shown < rows.count)
+		text_printf(out, "<p>and %zu more</p>\n", rows.count - shown);
+}
+
+struct flames {
+	struct json_object *names;
+	struct map places; /* a name's index in @names */
+};
+
+static void push_name(struct flames *flames, struct json_object *line, const char *name)
+{
+	void **place = map_slot_string(&flames->places, name ?: "unknown");
+	size_t next = json_count(flames->names);
+
+	if (!*place) {
+		_free_ char *safe = str_printable(name ?: "unknown");
+
+		*place = xmemdup(&next, sizeof(next));
+		json_object_array_add(flames->names, json_string(safe));
+	}
+	json_object_array_add(line, json_object_new_uint64(*(size_t *)*place));
+}
+
+/* [nanoseconds, lock, task, outermost function, ..., innermost function], as indexes of names. */
+static void push_line(struct flames *flames, struct json_object *lines, uint64_t ns,
+		      const struct rec_lock *lock, const char *task, const struct rec_stack *stack)
+{
+	struct json_object *line;
+
+	if (!ns)
+		return;
+	line = json_object_new_array();
+	json_object_array_add(lines, line);
+	json_object_array_add(line, json_object_new_uint64(ns));
+	push_name(flames, line, lock->id.name);
+	if (task || !stack)
+		push_name(flames, line, task);
+	for (size_t i = stack ? stack->count : 0; i--;)
+		push_name(flames, line, stack->frames[i].function);
+}
+
+static void add_flames(struct text *out, const struct recording *recording)
+{
+	_json_ struct json_object *data = json_object_new_object();
+	struct flames flames = { json_set_array(data, "names"), {} };
+	struct json_object *waiters = json_set_array(data, "waiters");
+	struct json_object *holders = json_set_array(data, "holders");
+
+	array_for_each(lock, &recording->locks) {
+		array_for_each(path, &(*lock)->paths)
+			push_line(&flames, waiters, (*path)->waits.total_ns, *lock, NULL,
+				  (*path)->stack);
+		array_for_each(holder, &(*lock)->holders)
+			push_line(&flames, holders, (*holder)->waits.total_ns, *lock,
+				  (*holder)->task.comm, (*holder)->stack);
+		push_line(&flames, holders, lock_unknown_holder_ns(*lock), *lock, NULL, NULL);
+	}
+	map_free_values(&flames.places);
+	text_add(out,
+		 "<div class=\"bar\"><span>Width is wait time. Click a frame to zoom in, and the "
+		 "top one to zoom out.</span>"
+		 "<input id=\"find\" type=\"search\" placeholder=\"Find a function\"></div>\n"
+		 "<div class=\"flames\"><section><h2>Who waits</h2>"
+		 "<div class=\"flame\" id=\"waiters\"></div></section>\n"
+		 "<section><h2>Who holds</h2>"
+		 "<div class=\"flame\" id=\"holders\"></div></section></div>\n"
+		 "<noscript><p>The flame graphs need JavaScript.</p></noscript>\n"
+		 "<script type=\"application/json\" id=\"data\">");
+	text_add_json(out, data, false);
+	text_printf(out, "</script>\n<script>\n%s</script>\n", html_script);
+}
+
+static void add_head(struct text *out, const struct rec_origin *origin)
+{
+	_text_ struct text title = {};
+
+	text_add(&title, "Lock contention");
+	if (origin->host)
+		text_printf(&title, " on %s", origin->host);
+	text_add(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+		      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+		      "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+		      "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n<title>");
+	add_name(out, title.data);
+	text_printf(out, "</title>\n<style>\n%s</style>\n</head>\n<body>\n<h1>", html_style);
+	add_name(out, title.data);
+	text_add(out, " <i>");
+	add_name(out, origin->started ?: "");
+	text_add(out, "</i></h1>\n");
+}
+
+void format_html(const struct recording *recording, const struct view *view, struct text *out)
+{
+	struct view plain = { .limit = view->limit ?: 50,
+			      .stacks = view->stacks,
+			      .histograms = view->histograms,
+			      .width = TEXT_WIDTH };
+	_text_ struct text scratch = {};
+	struct page page = page_start(&plain, &scratch);
+
+	add_head(out, &recording->origin);
+	table_put_summary(&page, recording);
+	add_block(out, "summary", &page);
+	table_put_stuck(&page, recording, &plain);
+	add_block(out, "stuck", &page);
+	text_add(out, "<div class=\"rows\">\n");
+	add_rows(out, recording, view, &page);
+	text_add(out, "</div>\n");
+	if (recording->locks.count)
+		add_flames(out, recording);
+	table_put_probes(&page, recording, &plain);
+	add_block(out, "probes", &page);
+	table_put_footer(&page, recording);
+	array_for_each(word, &recording->origin.command)
+		page_words(&page, STYLE_PLAIN, 2, "%s %s",
+			   word == recording->origin.command.items ? "Made with:" : "", *word);
+	add_block(out, "note", &page);
+	text_add(out, "</body>\n</html>\n");
+}

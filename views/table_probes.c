@@ -1,0 +1,133 @@
+/* The table's lists of scopes and of lock sites. */
+#include "util/format.h"
+#include "views/table.h"
+
+#define SCOPE_NAME_WIDTH 26
+#define SITE_NAME_COLUMN 4
+
+static bool needs_attention(const struct rec_probe *probe)
+{
+	return probe->detached || probe->missed;
+}
+
+static void put_remarks(struct page *page, const struct rec_probe *probe)
+{
+	if (probe->detached) {
+		page_words(page, STYLE_BAD, 6,
+			   "    detached for passing --max-rate; its figures stop there");
+		page_end_line(page);
+	}
+	if (probe->note) {
+		page_words(page, STYLE_PLAIN, 6, "    %s", probe->note);
+		page_end_line(page);
+	}
+}
+
+static void put_scope(struct page *page, const struct rec_probe *probe, const struct view *view)
+{
+	page_name(page, STYLE_NAME, 0, 0, str_after(probe->event, "lprobe/") ?: probe->event);
+	if (page->column > SCOPE_NAME_WIDTH + 16)
+		page_end_line(page);
+	page_pad(page, SCOPE_NAME_WIDTH);
+	page_put(page, STYLE_PLAIN, " %*s %9s %9s %7s",
+		 page->column > 34 ? 1 : 35 - (int)page->column,
+		 figure_exact_count(probe->calls).text,
+		 probe->has_inside ? figure_time(probe->inside.total_ns).text : "-",
+		 figure_time(probe->waits.total_ns).text, figure_count(probe->missed).text);
+	page_end_line(page);
+	put_remarks(page, probe);
+	if (view->histograms)
+		table_put_histogram(page, "inside", &probe->inside);
+}
+
+static void put_hold_remarks(struct page *page, const struct rec_probe *probe)
+{
+	_free_ char *task = task_label(&probe->longest_holder);
+	_strings_ struct strings remarks = {};
+	_free_ char *line = NULL;
+
+	if (!probe->has_hold && !probe->note)
+		strings_add(&remarks, "hold time unknown");
+	if (probe->has_hold && rec_task_is_known(&probe->longest_holder))
+		array_push(&remarks, xasprintf("longest hold by %s", task));
+	if (probe->has_hold && probe->cost_ns)
+		array_push(&remarks, xasprintf("the probes add about %s to a hold",
+					       figure_rough_time(probe->cost_ns).text));
+	if (probe->missed)
+		array_push(&remarks,
+			   xasprintf("%s missed", figure_exact_count(probe->missed).text));
+	if (!remarks.count)
+		return;
+	line = strings_join(&remarks, "; ");
+	page_words(page, STYLE_PLAIN, 6, "    %s", line);
+	page_end_line(page);
+}
+
+static void put_site(struct page *page, const struct rec_probe *probe, const struct view *view)
+{
+	const struct tally *hold = &probe->hold;
+
+	page_name(page, STYLE_NAME, 0, 0, probe->lock ?: "unnamed lock");
+	if (probe->type)
+		page_words(page, STYLE_PLAIN, SITE_NAME_COLUMN, " (%s%s%s)", probe->type,
+			   probe->mode ? ", " : "", rec_mode_name(probe->mode) ?: "");
+	page_words(page, STYLE_PLAIN, SITE_NAME_COLUMN, " in %s",
+		   probe->where.function ?: probe->place ?: probe->event);
+	page_source(page, SITE_NAME_COLUMN, &probe->where);
+	page_end_line(page);
+	page_put(page, STYLE_PLAIN, "%14s %9s %9s %9s %9s %9s %9s",
+		 figure_exact_count(probe->calls).text, figure_exact_count(probe->waits.count).text,
+		 figure_time(probe->waits.total_ns).text,
+		 probe->has_hold ? figure_time(hold->total_ns).text : "-",
+		 figure_rough_time(tally_percentile(hold, 50)).text,
+		 figure_rough_time(tally_percentile(hold, 99)).text,
+		 figure_rough_time(hold->max_ns).text);
+	page_end_line(page);
+	put_hold_remarks(page, probe);
+	put_remarks(page, probe);
+	if (view->histograms) {
+		table_put_histogram(page, "waits", &probe->waits);
+		table_put_histogram(page, "holds", hold);
+	}
+}
+
+static void put_list(struct page *page, const struct recording *recording, const struct view *view,
+		     bool sites)
+{
+	size_t shown = 0, hidden = 0, idle = 0;
+	const char *noun = sites ? "site" : "probe";
+
+	array_for_each(entry, &recording->probes) {
+		const struct rec_probe *probe = *entry;
+		bool full = view->limit && (shown >= view->limit || (sites && !probe->calls));
+
+		if (probe->is_site != sites)
+			continue;
+		if (full && !needs_attention(probe)) {
+			hidden++;
+			idle += !probe->calls;
+			continue;
+		}
+		if (!shown++) {
+			page_put(
+				page, STYLE_HEADING,
+				sites ? "SITE  ACQUIRED    WAITED      WAIT      HOLD  HOLD P50  HOLD P99  HOLD MAX"
+				      : "PROBE                          CALLS    INSIDE   WAITING  MISSED");
+			page_end_line(page);
+		}
+		(sites ? put_site : put_scope)(page, probe, view);
+	}
+	if (hidden) {
+		page_words(page, STYLE_PLAIN, 0,
+			   "%zu%s %s%s, of which %zu never ran (--limit 0 shows all)", hidden,
+			   shown ? " more" : "", noun, hidden == 1 ? "" : "s", idle);
+		page_end_line(page);
+	}
+}
+
+void table_put_probes(struct page *page, const struct recording *recording, const struct view *view)
+{
+	put_list(page, recording, view, false);
+	page_gap(page);
+	put_list(page, recording, view, true);
+}
