@@ -65,7 +65,7 @@ static struct code_symbol called_function(struct symbolizer *symbolizer, struct 
 	uint8_t bytes[X86_BRANCH_SIZE];
 
 	if (symbol_of_frame(symbolizer, stack, index).current &&
-	    aggregator_peek(symbolizer_aggregator(symbolizer), call, bytes, sizeof(bytes)) &&
+	    aggregator_read_kernel(symbolizer_aggregator(symbolizer), call, bytes, sizeof(bytes)) &&
 	    bytes[0] == X86_CALL)
 		return branch_target(symbolizer, bytes, call, stack.epoch);
 #else
@@ -83,12 +83,12 @@ struct tail_call {
 static bool find_tail_call(struct symbolizer *symbolizer, struct code_symbol from, uint32_t epoch,
 			   bool releases, struct tail_call *call)
 {
-	size_t size = from.size < PEEK_SIZE ? from.size : PEEK_SIZE;
-	uint8_t bytes[PEEK_SIZE];
+	size_t size = from.size < READ_KERNEL_SIZE ? from.size : READ_KERNEL_SIZE;
+	uint8_t bytes[READ_KERNEL_SIZE];
 
 	*call = (struct tail_call){ .from = from };
 	if (!from.name || is_locking(symbolizer, from) ||
-	    !aggregator_peek(symbolizer_aggregator(symbolizer), from.start, bytes, size))
+	    !aggregator_read_kernel(symbolizer_aggregator(symbolizer), from.start, bytes, size))
 		return false;
 	for (size_t i = 0; i + X86_BRANCH_SIZE <= size; i++) {
 		struct code_symbol to;
@@ -210,8 +210,8 @@ static bool pass_locking_frames(struct symbolizer *symbolizer, struct raw_stack 
 	return true;
 }
 
-void callers_of_sleeper(struct symbolizer *symbolizer, struct raw_stack stack,
-			struct callers *callers)
+void callers_of_blocked_task(struct symbolizer *symbolizer, struct raw_stack stack,
+			     struct callers *callers)
 {
 	struct tail_call tail;
 
@@ -222,7 +222,7 @@ void callers_of_sleeper(struct symbolizer *symbolizer, struct raw_stack stack,
 	add_outer_frames(symbolizer, stack, callers->first, &callers->frames);
 }
 
-const char *primitive_of_sleeper(struct symbolizer *symbolizer, struct raw_stack stack)
+const char *primitive_of_blocked_task(struct symbolizer *symbolizer, struct raw_stack stack)
 {
 	struct callers callers = {};
 	struct tail_call tail;
@@ -247,7 +247,7 @@ void callers_of_event(struct symbolizer *symbolizer, struct raw_stack stack,
 			after_tracing++;
 	}
 	callers->first = index < stack.count && index < LEADING_FRAMES_MAX ? index : after_tracing;
-	callers_of_sleeper(symbolizer, stack, callers);
+	callers_of_blocked_task(symbolizer, stack, callers);
 }
 
 void callers_free(struct callers *callers)

@@ -19,8 +19,8 @@ struct callers {
 void callers_of_event(struct symbolizer *symbolizer, struct raw_stack stack,
 		      struct callers *callers);
 /* For a sleeping task's stack, which the kernel gives without most of its locking frames. */
-void callers_of_sleeper(struct symbolizer *symbolizer, struct raw_stack stack,
-			struct callers *callers);
+void callers_of_blocked_task(struct symbolizer *symbolizer, struct raw_stack stack,
+			     struct callers *callers);
 /* Only the @primitive of the same, which reads no debug data. */
-const char *primitive_of_sleeper(struct symbolizer *symbolizer, struct raw_stack stack);
+const char *primitive_of_blocked_task(struct symbolizer *symbolizer, struct raw_stack stack);
 void callers_free(struct callers *callers);

@@ -11,7 +11,7 @@ struct holding {
 	struct rec_task task;
 	const struct rec_stack *stack;
 	bool at_release; /* else @stack is where it took the lock */
-	struct tally caused;
+	struct stats caused;
 };
 
 struct holdings {

@@ -5,7 +5,7 @@
 
 static const struct {
 	const char *kind, *what;
-	bool full; /* a larger table would mend it */
+	bool full; /* a larger table would fix it */
 } losses[COUNTER_COUNT] = {
 	[LOST_CONTEXT] = { "contexts", "waits were not timed: too many tasks", true },
 	[LOST_DEPTH] = { "depth", "waits were not timed: they nested too deep", false },
@@ -23,17 +23,17 @@ static const struct {
 void record_losses(struct record_job *job)
 {
 	_free_ char *larger = xasprintf("try --map-scale %u", 4 * job->session->map_scale);
-	const char *cure = 4 * job->session->map_scale <= SESSION_MAP_SCALE_MAX
+	const char *hint = 4 * job->session->map_scale <= SESSION_MAP_SCALE_MAX
 				   ? larger
 				   : "raise --map-scale, or narrow the run with a filter";
 
 	recording_add_loss(job->recording,
 			   (struct rec_loss){ "rows", "waits are in the total, but under no lock",
-					      cure, timing_count(&job->snapshot->unlisted) });
+					      hint, timing_count(&job->snapshot->unlisted) });
 	for (size_t i = 0; i < COUNTER_COUNT; i++)
 		recording_add_loss(job->recording,
 				   (struct rec_loss){ losses[i].kind, losses[i].what,
-						      losses[i].full ? cure : NULL,
+						      losses[i].full ? hint : NULL,
 						      job->snapshot->counters[i] });
 }
 

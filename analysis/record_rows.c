@@ -5,9 +5,9 @@
 #include "measure/cgroups.h"
 #include "measure/filters.h"
 
-void tally_add_timing(struct tally *tally, const struct timing *timing)
+void stats_add_timing(struct stats *stats, const struct timing *timing)
 {
-	_tally_ struct tally more = {
+	_stats_ struct stats more = {
 		.count = timing_count(timing),
 		.total_ns = timing->total_ns,
 		.spin_ns = timing->spin_ns,
@@ -19,9 +19,9 @@ void tally_add_timing(struct tally *tally, const struct timing *timing)
 
 		if (i == HISTOGRAM_BUCKETS - 1 && timing->max_ns >= high)
 			high = timing->max_ns + 1;
-		tally_add_bucket(&more, bucket_low_ns(i), high, timing->buckets[i]);
+		stats_add_bucket(&more, bucket_low_ns(i), high, timing->buckets[i]);
 	}
-	tally_add(tally, &more);
+	stats_add(stats, &more);
 }
 
 struct rec_task record_task(struct recording *recording, const struct task_id *task)
@@ -48,7 +48,7 @@ static bool only_spins(const struct row *row)
 }
 
 /* Adds @waits to every scope that they were beneath, and returns the innermost one's event. */
-static const char *charge_scopes(struct record_job *job, uint32_t path, const struct tally *waits)
+static const char *charge_scopes(struct record_job *job, uint32_t path, const struct stats *waits)
 {
 	const struct scope_path *paths = aggregator_memory(job->session->aggregator)->scope_paths;
 	const struct scope_events *events = &job->session->scope_events;
@@ -59,7 +59,7 @@ static const char *charge_scopes(struct record_job *job, uint32_t path, const st
 			paths[path].scope < events->count ? events->items[paths[path].scope] : NULL;
 
 		if (event)
-			tally_add(&recording_probe(job->recording, event, NULL)->waits, waits);
+			stats_add(&recording_probe(job->recording, event, NULL)->waits, waits);
 		innermost = innermost ?: event;
 	}
 	return innermost;
@@ -69,13 +69,13 @@ static void add_row(struct record_job *job, const struct snapshot_row *entry)
 {
 	const struct row_facts *facts = facts_of(job->session, entry->id);
 	const struct row *row = &entry->row;
-	_tally_ struct tally waits = {};
+	_stats_ struct stats waits = {};
 	struct placed_row placed = { .row = row };
 
 	if (!facts)
 		return;
 	placed.stack = recording_stack(job->recording, facts->frames.items, facts->frames.count);
-	tally_add_timing(&waits, &row->waits);
+	stats_add_timing(&waits, &row->waits);
 	if (only_spins(row))
 		waits.spin_ns = waits.total_ns;
 	placed.lock = recording_lock(job->recording, facts->lock);
@@ -99,7 +99,7 @@ static void add_share(struct record_job *job, const struct snapshot_share *entry
 	const struct share *share = &entry->share;
 	const struct placed_row *row = placed_row(job, share->row);
 	struct rec_lock *lock = row ? row->lock : NULL;
-	struct tally waits = { .count = share->waits,
+	struct stats waits = { .count = share->waits,
 			       .total_ns = share->wait_ns,
 			       .spin_ns = row && only_spins(row->row) ? share->wait_ns
 								      : share->spin_ns,
@@ -132,7 +132,7 @@ void record_rows(struct record_job *job)
 	array_for_each(row, &job->snapshot->rows)
 		add_row(job, row);
 	if (unlisted_count)
-		tally_add_timing(&job->recording->unlisted, &job->snapshot->unlisted);
+		stats_add_timing(&job->recording->unlisted, &job->snapshot->unlisted);
 	array_for_each(share, &job->snapshot->shares)
 		add_share(job, share, unlisted_count);
 }

@@ -12,10 +12,10 @@ struct known_row {
 	uint64_t waits; /* when it was last described */
 };
 
-static struct lock_sighting sighting_of(const struct session *session, const struct row *row)
+static struct lock_sample lock_sample_of(const struct session *session, const struct row *row)
 {
-	return (struct lock_sighting){ row->key, row->first_lock,
-				       symbolizer_stack(session->symbolizer, row->key.stack) };
+	return (struct lock_sample){ row->key, row->first_lock,
+				     symbolizer_stack(session->symbolizer, row->key.stack) };
 }
 
 static bool is_named(const struct row_facts *facts)
@@ -68,10 +68,10 @@ static uint32_t inner_offset(struct session *session, const char *outer_type)
 	return offset < 0 ? 0 : offset;
 }
 
-void facts_describe(struct session *session, const struct lock_sighting *lock,
+void facts_describe(struct session *session, const struct lock_sample *lock,
 		    const struct callers *callers, struct row_facts *facts)
 {
-	struct lock_sighting typed = *lock;
+	struct lock_sample typed = *lock;
 	struct lock_name name;
 
 	typed.key.type = true_type(lock->key.type, callers->primitive);
@@ -107,7 +107,7 @@ const struct callers *facts_callers(struct session *session, uint32_t stack)
 
 static void describe_row(struct session *session, const struct row *row, struct row_facts *facts)
 {
-	struct lock_sighting lock;
+	struct lock_sample lock;
 
 	array_free(&facts->frames);
 	*facts = (struct row_facts){};
@@ -117,7 +117,7 @@ static void describe_row(struct session *session, const struct row *row, struct 
 				source->ops->describe_row(session, source->state, row, facts);
 		return;
 	}
-	lock = sighting_of(session, row);
+	lock = lock_sample_of(session, row);
 	facts_describe(session, &lock, facts_callers(session, row->key.stack), facts);
 }
 
@@ -151,13 +151,13 @@ void facts_update(struct session *session, const struct snapshot *snapshot)
 {
 	array_for_each(row, &snapshot->rows) {
 		const struct known_row *known = find_row(session, row->id);
-		struct lock_sighting lock;
+		struct lock_sample lock;
 
 		if (row->row.key.space || (known && !known->hasty))
 			continue;
 		hurry_if_interrupted(session);
-		lock = sighting_of(session, &row->row);
-		symbolizer_study_lock(session->symbolizer, &lock);
+		lock = lock_sample_of(session, &row->row);
+		symbolizer_analyse_lock(session->symbolizer, &lock);
 	}
 	array_for_each(row, &snapshot->rows) {
 		struct known_row *known = find_row(session, row->id);
@@ -181,16 +181,16 @@ void facts_update(struct session *session, const struct snapshot *snapshot)
 static void read_row_ahead(struct session *session, uint32_t id)
 {
 	const struct row *row = &aggregator_memory(session->aggregator)->rows[id];
-	struct lock_sighting lock;
+	struct lock_sample lock;
 
 	if (!__atomic_load_n(&row->ready, __ATOMIC_ACQUIRE) || row->key.space ||
-	    map_find(&session->studied_rows, &id, sizeof(id)))
+	    map_find(&session->analysed_rows, &id, sizeof(id)))
 		return;
-	lock = sighting_of(session, row);
+	lock = lock_sample_of(session, row);
 	if (!symbolizer_is_at_hand(session->symbolizer, lock.stack, lock.address))
 		return;
-	map_add(&session->studied_rows, &id, sizeof(id));
-	symbolizer_study_lock(session->symbolizer, &lock);
+	map_add(&session->analysed_rows, &id, sizeof(id));
+	symbolizer_analyse_lock(session->symbolizer, &lock);
 }
 
 void facts_read_ahead(struct session *session, uint64_t until_ns)
@@ -239,6 +239,6 @@ void facts_free(struct session *session)
 	map_free_values(&session->row_facts);
 	free_callers(&session->callers);
 	free_callers(&session->hasty_callers);
-	map_free(&session->studied_rows);
-	session->row_facts = session->studied_rows = (struct map){};
+	map_free(&session->analysed_rows);
+	session->row_facts = session->analysed_rows = (struct map){};
 }

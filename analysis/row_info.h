@@ -19,6 +19,6 @@ const struct callers *facts_callers(struct session *session, uint32_t stack);
 bool facts_are_hasty(const struct session *session);
 void facts_free(struct session *session);
 
-/* Describes one sighting of a kernel lock whose @callers are known. */
-void facts_describe(struct session *session, const struct lock_sighting *lock,
+/* Describes one lock sample of a kernel lock whose @callers are known. */
+void facts_describe(struct session *session, const struct lock_sample *lock,
 		    const struct callers *callers, struct row_facts *facts);

@@ -356,7 +356,7 @@ static bool address_changed(struct symbolizer *symbolizer, uint64_t address, uin
 
 /* @stack has room for STACK_DEPTH frames. */
 static struct lock_evidence gather_evidence(struct symbolizer *symbolizer,
-					    const struct lock_sighting *lock, uint64_t *stack)
+					    const struct lock_sample *lock, uint64_t *stack)
 {
 	const struct row_key *key = &lock->key;
 	struct lock_evidence evidence = { .type = wait_type_name(key->type), .stack = stack };
@@ -386,18 +386,18 @@ static struct lock_evidence gather_evidence(struct symbolizer *symbolizer,
 	return evidence;
 }
 
-void symbolizer_study_lock(struct symbolizer *symbolizer, const struct lock_sighting *lock)
+void symbolizer_analyse_lock(struct symbolizer *symbolizer, const struct lock_sample *lock)
 {
 	uint64_t stack[STACK_DEPTH];
 	struct lock_evidence evidence = gather_evidence(symbolizer, lock, stack);
 
 	if (!symbolizer->hurried)
-		lock_namer_study(namer_of(symbolizer), &evidence);
+		lock_namer_analyse(namer_of(symbolizer), &evidence);
 }
 
 /* Of a module that has left, only the symbols remain: they name a lock that starts a variable. */
 static struct lock_name name_by_address(struct symbolizer *symbolizer,
-					const struct lock_sighting *lock)
+					const struct lock_sample *lock)
 {
 	const struct ksym *symbol =
 		symbol_in(symbolizer, symbolizer->first, lock->address, lock->key.epoch, NULL);
@@ -412,7 +412,7 @@ static struct lock_name name_by_address(struct symbolizer *symbolizer,
 }
 
 static struct lock_name name_in_a_hurry(struct symbolizer *symbolizer,
-					const struct lock_sighting *lock,
+					const struct lock_sample *lock,
 					const struct lock_evidence *evidence)
 {
 	const struct ksym *symbol =
@@ -428,8 +428,7 @@ static struct lock_name name_in_a_hurry(struct symbolizer *symbolizer,
 	return (struct lock_name){ .named_by = "address" };
 }
 
-struct lock_name symbolizer_name_lock(struct symbolizer *symbolizer,
-				      const struct lock_sighting *lock)
+struct lock_name symbolizer_name_lock(struct symbolizer *symbolizer, const struct lock_sample *lock)
 {
 	uint64_t stack[STACK_DEPTH];
 	struct lock_evidence evidence = gather_evidence(symbolizer, lock, stack);

@@ -63,14 +63,14 @@ bool symbolizer_in_locking_text(const struct symbolizer *symbolizer, uint64_t ad
 /* The source position of current code, then that of each call it is inlined through. */
 const struct frame_list *symbolizer_lines(struct symbolizer *symbolizer, uint64_t address);
 
-/* One sighting of a kernel lock. */
-struct lock_sighting {
+/* One lock sample of a kernel lock. */
+struct lock_sample {
 	struct row_key key;
 	uint64_t address;
 	struct raw_stack stack;
 };
 
-/* As lock_namer_study() and lock_namer_name(). The strings live as long as the symbolizer. */
-void symbolizer_study_lock(struct symbolizer *symbolizer, const struct lock_sighting *lock);
+/* As lock_namer_analyse() and lock_namer_name(). The strings live as long as the symbolizer. */
+void symbolizer_analyse_lock(struct symbolizer *symbolizer, const struct lock_sample *lock);
 struct lock_name symbolizer_name_lock(struct symbolizer *symbolizer,
-				      const struct lock_sighting *lock);
+				      const struct lock_sample *lock);

@@ -80,7 +80,8 @@ static struct rec_lock_id **instance_name(struct user_namer *namer, const struct
 	return (struct rec_lock_id **)map_slot(&namer->instances, key, sizeof(key));
 }
 
-void user_namer_study(struct user_namer *namer, const struct user_stack *stack, struct address lock)
+void user_namer_analyse(struct user_namer *namer, const struct user_stack *stack,
+			struct address lock)
 {
 	struct rec_lock_id **best = instance_name(namer, stack, lock), id;
 

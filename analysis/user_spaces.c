@@ -211,7 +211,7 @@ bool space_has_ended(const struct space *space)
 	return space->end_ns;
 }
 
-void spaces_let_go(struct spaces *spaces)
+void spaces_release(struct spaces *spaces)
 {
 	map_for_each(entry, &spaces->processes)
 		for (struct space *space = entry->value; space; space = space->earlier)

@@ -39,11 +39,11 @@ void spaces_free(struct spaces *spaces);
  * next call: after that, what has ended and was never asked about is forgotten.
  */
 uint64_t spaces_update(struct spaces *spaces);
-/* It is kept until spaces_let_go(). */
+/* It is kept until spaces_release(). */
 struct space *spaces_find(struct spaces *spaces, pid_t pid, uint64_t time_ns);
 /* For a long run: let all go, keep those that are still needed, and forget the rest with their
  * files. */
-void spaces_let_go(struct spaces *spaces);
+void spaces_release(struct spaces *spaces);
 void space_keep(struct space *space);
 void spaces_forget(struct spaces *spaces);
 bool space_has_ended(const struct space *space);

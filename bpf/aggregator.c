@@ -214,7 +214,7 @@ struct error *aggregator_open(uint32_t scale, struct aggregator **opened)
 	aggregator->scale = scale;
 	aggregator->settings =
 		(struct settings){ .bank_count = 1, .cpu_count = cpus, .types = UINT32_MAX };
-	aggregator_use_program(aggregator, "lp_peek");
+	aggregator_use_program(aggregator, "lp_read_kernel");
 	aggregator_use_program(aggregator, "lp_find_self");
 	*opened = take(aggregator);
 	return NULL;
@@ -265,7 +265,7 @@ static void size_maps(struct aggregator *aggregator)
 	aggregator_use_map(aggregator, "scope_states",
 			   1 + aggregator->scope_count * settings->cpu_count);
 	aggregator_use_map(aggregator, "contexts",
-			   context_count(aggregator) + LEVEL_NMI * settings->cpu_count);
+			   context_count(aggregator) + IN_NMI * settings->cpu_count);
 }
 
 struct error *aggregator_map_array(struct aggregator *aggregator, const char *name, void **items)
@@ -346,11 +346,12 @@ bool aggregator_run(struct aggregator *aggregator, const char *name, uint64_t fi
 	       !run.retval;
 }
 
-bool aggregator_peek(struct aggregator *aggregator, uint64_t address, void *into, size_t size)
+bool aggregator_read_kernel(struct aggregator *aggregator, uint64_t address, void *into,
+			    size_t size)
 {
-	if (!aggregator_run(aggregator, "lp_peek", address, size))
+	if (!aggregator_run(aggregator, "lp_read_kernel", address, size))
 		return false;
-	memcpy(into, aggregator_variable(aggregator, "peeked"), size);
+	memcpy(into, aggregator_variable(aggregator, "kernel_bytes"), size);
 	return true;
 }
 

@@ -66,8 +66,9 @@ struct error *aggregator_attach(struct aggregator *aggregator, const char *name,
 /* Runs a SEC("raw_tp") program once, here and now. False if that fails or it returns non-zero. */
 bool aggregator_run(struct aggregator *aggregator, const char *name, uint64_t first,
 		    uint64_t second);
-/* Reads up to PEEK_SIZE bytes of the kernel's memory. */
-bool aggregator_peek(struct aggregator *aggregator, uint64_t address, void *into, size_t size);
+/* Reads up to READ_KERNEL_SIZE bytes of the kernel's memory. */
+bool aggregator_read_kernel(struct aggregator *aggregator, uint64_t address, void *into,
+			    size_t size);
 
 /* A copy of a loaded program, with the constants of PATCH_SCOPE and its like replaced. */
 struct program_copy {

@@ -8,7 +8,7 @@
 #include "util/file.h"
 
 #define LISTING_LIMIT (1UL << 30)
-/* A lock's slow path is this near to the top of a sleeper's stack. */
+/* A lock's slow path is this near to the top of a blocked task's stack. */
 #define WAITER_SEARCH_WORDS 128
 #define WAITER_SEARCH_STEP 8
 #define STACK_SIZE_MAX 65536
@@ -21,50 +21,53 @@ struct waiter {
 	uint64_t next, previous, task;
 };
 
-void sleepers_prepare(struct aggregator *aggregator)
+void blocked_tasks_prepare(struct aggregator *aggregator)
 {
-	aggregator_use_program(aggregator, "lp_sleepers");
+	aggregator_use_program(aggregator, "lp_blocked_tasks");
 	aggregator_use_program(aggregator, "lp_inspect");
 }
 
 static int compare_tids(const void *a, const void *b)
 {
-	return compare_numbers(((const struct sleeper *)a)->task.tid,
-			       ((const struct sleeper *)b)->task.tid);
+	return compare_numbers(((const struct blocked_task *)a)->task.tid,
+			       ((const struct blocked_task *)b)->task.tid);
 }
 
-struct error *sleepers_list(struct aggregator *aggregator, struct sleepers *sleepers)
+struct error *blocked_tasks_list(struct aggregator *aggregator,
+				 struct blocked_task_list *blocked_tasks)
 {
 	_cleanup_(bpf_link__destroyp) struct bpf_link *link = NULL;
 	_text_ struct text listing = {};
 	_close_ int fd = -1;
-	struct sleeper sleeper;
+	struct blocked_task blocked_task;
 
-	TRY(aggregator_attach(aggregator, "lp_sleepers", &link));
+	TRY(aggregator_attach(aggregator, "lp_blocked_tasks", &link));
 	fd = bpf_iter_create(bpf_link__fd(link));
 	if (fd < 0)
 		return error_errno(-fd, "cannot list the tasks");
 	TRY(file_read_fd(fd, "the list of tasks", LISTING_LIMIT, &listing));
-	for (size_t at = 0; at + sizeof(sleeper) <= listing.length; at += sizeof(sleeper)) {
-		memcpy(&sleeper, listing.data + at, sizeof(sleeper));
-		array_push(sleepers, sleeper);
+	for (size_t at = 0; at + sizeof(blocked_task) <= listing.length;
+	     at += sizeof(blocked_task)) {
+		memcpy(&blocked_task, listing.data + at, sizeof(blocked_task));
+		array_push(blocked_tasks, blocked_task);
 	}
-	array_sort(sleepers, compare_tids);
+	array_sort(blocked_tasks, compare_tids);
 	return NULL;
 }
 
-const struct sleeper *sleepers_find(const struct sleepers *sleepers, uint32_t tid)
+const struct blocked_task *blocked_tasks_find(const struct blocked_task_list *blocked_tasks,
+					      uint32_t tid)
 {
-	struct sleeper key = { .task.tid = tid };
+	struct blocked_task key = { .task.tid = tid };
 
-	return sleepers->count
-		       ? bsearch(&key, sleepers->items, sleepers->count, sizeof(key), compare_tids)
-		       : NULL;
+	return blocked_tasks->count ? bsearch(&key, blocked_tasks->items, blocked_tasks->count,
+					      sizeof(key), compare_tids)
+				    : NULL;
 }
 
-void sleepers_free(struct sleepers *sleepers)
+void blocked_tasks_free(struct blocked_task_list *blocked_tasks)
 {
-	array_free(sleepers);
+	array_free(blocked_tasks);
 }
 
 bool lock_inspect(struct aggregator *aggregator, uint64_t lock, enum wait_type type,
@@ -112,7 +115,7 @@ static uint64_t walk_to_head(const struct lock_search *search, uint64_t node, st
 	struct waiter here, next;
 	uint64_t first = node, stack;
 
-	if (!aggregator_peek(aggregator, node, &here, sizeof(here)))
+	if (!aggregator_read_kernel(aggregator, node, &here, sizeof(here)))
 		return 0;
 	for (int i = 0; i < WAITERS_MAX; i++, here = next) {
 		const struct map_entry *known = map_find(&search->heads, &node, sizeof(node));
@@ -120,12 +123,12 @@ static uint64_t walk_to_head(const struct lock_search *search, uint64_t node, st
 		if (known)
 			return (uintptr_t)known->value;
 		array_push(passed, node);
-		if (!aggregator_peek(aggregator, here.next, &next, sizeof(next)) ||
+		if (!aggregator_read_kernel(aggregator, here.next, &next, sizeof(next)) ||
 		    next.previous != node || here.next == first)
 			return 0;
 		node = here.next;
-		if (!aggregator_peek(aggregator, next.task + search->stack_offset, &stack,
-				     sizeof(stack)) ||
+		if (!aggregator_read_kernel(aggregator, next.task + search->stack_offset, &stack,
+					    sizeof(stack)) ||
 		    node - stack >= STACK_SIZE_MAX)
 			return node;
 	}
@@ -145,18 +148,18 @@ static uint64_t list_head(struct lock_search *search, uint64_t node)
 	return head;
 }
 
-static uint64_t head_by_waiter(struct lock_search *search, const struct sleeper *sleeper)
+static uint64_t head_by_waiter(struct lock_search *search, const struct blocked_task *blocked_task)
 {
 	uint64_t words[WAITER_SEARCH_WORDS];
 	size_t count = ARRAY_SIZE(words);
 
 	/* The stack may end sooner. */
-	while (count && !aggregator_peek(search->aggregator, sleeper->stack_pointer, words,
-					 count * sizeof(*words)))
+	while (count && !aggregator_read_kernel(search->aggregator, blocked_task->stack_pointer,
+						words, count * sizeof(*words)))
 		count -= WAITER_SEARCH_STEP;
 	for (size_t i = offsetof(struct waiter, task) / sizeof(*words); i < count; i++) {
-		uint64_t at = sleeper->stack_pointer + i * sizeof(*words);
-		uint64_t head = words[i] == sleeper->address
+		uint64_t at = blocked_task->stack_pointer + i * sizeof(*words);
+		uint64_t head = words[i] == blocked_task->address
 					? list_head(search, at - offsetof(struct waiter, task))
 					: 0;
 
@@ -166,8 +169,8 @@ static uint64_t head_by_waiter(struct lock_search *search, const struct sleeper 
 	return 0;
 }
 
-uint64_t sleeper_lock(struct lock_search *search, const struct sleeper *sleeper,
-		      enum wait_type *type)
+uint64_t blocked_task_lock(struct lock_search *search, const struct blocked_task *blocked_task,
+			   enum wait_type *type)
 {
 	long inner = search->rtmutex_offset;
 	uint64_t head;
@@ -175,10 +178,10 @@ uint64_t sleeper_lock(struct lock_search *search, const struct sleeper *sleeper,
 	/* On PREEMPT_RT, what the task records is the rt_mutex within the lock. */
 	if (inner >= 0 && *type == WAIT_MUTEX)
 		*type = WAIT_RTMUTEX;
-	if (inner >= 0 && sleeper->blocked_on && (*type == WAIT_RWSEM || *type == WAIT_RWLOCK))
-		return sleeper->blocked_on - inner;
-	if (sleeper->blocked_on || search->list_offsets[*type] < 0 || search->stack_offset < 0)
-		return sleeper->blocked_on;
-	head = head_by_waiter(search, sleeper);
+	if (inner >= 0 && blocked_task->blocked_on && (*type == WAIT_RWSEM || *type == WAIT_RWLOCK))
+		return blocked_task->blocked_on - inner;
+	if (blocked_task->blocked_on || search->list_offsets[*type] < 0 || search->stack_offset < 0)
+		return blocked_task->blocked_on;
+	head = head_by_waiter(search, blocked_task);
 	return head ? head - search->list_offsets[*type] : 0;
 }

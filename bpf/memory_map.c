@@ -63,8 +63,9 @@ static uint64_t read_variable(const struct reader *reader, const char *name, siz
 	uint64_t word;
 
 	if (!symbol || !symbol->address.value ||
-	    !aggregator_peek(reader->aggregator, symbol->address.value + index * sizeof(word),
-			     &word, sizeof(word)))
+	    !aggregator_read_kernel(reader->aggregator,
+				    symbol->address.value + index * sizeof(word), &word,
+				    sizeof(word)))
 		return 0;
 	return word;
 }

@@ -1,4 +1,4 @@
-/* Why BPF cannot be used here, and what would mend it. */
+/* Why BPF cannot be used here, and what would fix it. */
 #pragma once
 
 #include "util/error.h"

@@ -41,11 +41,11 @@ enum wait_mode {
 };
 
 /* What the CPU is running. Only a higher level interrupts a lower one. */
-enum run_level {
-	LEVEL_TASK,
-	LEVEL_SOFTIRQ,
-	LEVEL_HARDIRQ,
-	LEVEL_NMI,
+enum irq_context {
+	IN_TASK,
+	IN_SOFTIRQ,
+	IN_HARDIRQ,
+	IN_NMI,
 };
 
 /* The tables that give keys small ids. Id 0 is never given: it stands for "no room". */
@@ -344,9 +344,9 @@ struct globals {
 };
 
 /* A task that sleeps, as the task iterator gives it. */
-#define SLEEPER_DEPTH 24
+#define BLOCKED_TASK_DEPTH 24
 
-struct sleeper {
+struct blocked_task {
 	__u64 address; /* of its task_struct */
 	__u64 stack_pointer;
 	__u64 switches;
@@ -354,7 +354,7 @@ struct sleeper {
 	struct task_id task;
 	__u32 frame_count, epoch;
 	__u32 wanted; /* it passes --pid, --tid and --cgroup, and is not lprobe */
-	__u64 frames[SLEEPER_DEPTH];
+	__u64 frames[BLOCKED_TASK_DEPTH];
 };
 
 struct inspection {
@@ -362,7 +362,7 @@ struct inspection {
 	struct task_id owner;
 };
 
-#define PEEK_SIZE 4096
+#define READ_KERNEL_SIZE 4096
 
 /*
  * The loader makes a copy of a scope's program for each probe, with these constants replaced: that

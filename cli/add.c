@@ -37,26 +37,26 @@ static void print_plan(const struct plan *plan, bool dry_run)
 {
 	size_t printed_set = 0;
 
-	array_for_each(bundle, &plan->bundles) {
-		const struct probe *first = bundle->probes.items;
-		bool is_new = bundle->added;
+	array_for_each(event, &plan->events) {
+		const struct probe *first = event->probes.items;
+		bool is_new = event->added;
 
-		array_for_each(probe, &bundle->probes)
+		array_for_each(probe, &event->probes)
 			is_new |= probe->state == PROBE_PLANNED;
-		if (!bundle->probes.count || bundle->request == printed_set)
+		if (!event->probes.count || event->request == printed_set)
 			continue;
 		if (first->set) {
-			print_lock_set(plan, bundle, dry_run);
-			printed_set = bundle->request;
+			print_lock_set(plan, event, dry_run);
+			printed_set = event->request;
 			continue;
 		}
 		output_line("%s %s/%s, %zu place%s:",
 			    !is_new   ? "Already there:"
 			    : dry_run ? "Would add"
 				      : "Added",
-			    first->group, first->event, bundle->probes.count,
-			    plural(bundle->probes.count));
-		array_for_each(probe, &bundle->probes)
+			    first->group, first->event, event->probes.count,
+			    plural(event->probes.count));
+		array_for_each(probe, &event->probes)
 			print_probe(probe, dry_run);
 	}
 }
@@ -73,7 +73,7 @@ static void print_result(const struct args *args, const struct plan *plan)
 	plan_print_notes(plan, !json);
 	if (!dry_run && !json)
 		output_line("%s nothing until you run `lprobe contention` or `lprobe trace`.",
-			    plan->bundles.count > 1 ? "They count" : "It counts");
+			    plan->events.count > 1 ? "They count" : "It counts");
 }
 
 struct adding {
@@ -128,7 +128,7 @@ static struct error *plan_file(struct adding *adding, const struct args *args, c
 }
 
 /* A plan for another machine's file has nothing to do with this machine's probes. */
-static struct error *rehearse(struct adding *adding, bool force)
+static struct error *finish_dry_run(struct adding *adding, bool force)
 {
 	bool here = false;
 
@@ -136,7 +136,7 @@ static struct error *rehearse(struct adding *adding, bool force)
 		here |= !(*target)->elsewhere;
 	if (here && !geteuid())
 		error_ignore(tracefs_open(&adding->tracefs));
-	return plan_rehearse(&adding->plan, adding->tracefs, force);
+	return plan_dry_run(&adding->plan, adding->tracefs, force);
 }
 
 /* While probes are being placed, a signal rolls back, and is a failure like any other. */
@@ -165,7 +165,7 @@ static struct error *run_add(const struct args *args)
 		TRY(args_expect_words(args, 1, SIZE_MAX, "SPEC"));
 	if (args->words.count || whole_module)
 		TRY(plan_batch(&adding, args, &args->words));
-	TRY(adding.dry_run ? rehearse(&adding, force) : place(&adding, force));
+	TRY(adding.dry_run ? finish_dry_run(&adding, force) : place(&adding, force));
 	print_result(args, &adding.plan);
 	return NULL;
 }

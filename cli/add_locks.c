@@ -58,18 +58,18 @@ static void print_call(const struct probe *probe)
 		    json_get_bool(probe->extra, "followed") ? "  (followed)" : "");
 }
 
-void print_lock_set(const struct plan *plan, const struct bundle *first, bool dry_run)
+void print_lock_set(const struct plan *plan, const struct planned_event *first, bool dry_run)
 {
-	const struct bundle *end = plan->bundles.items + plan->bundles.count;
+	const struct planned_event *end = plan->events.items + plan->events.count;
 	_array_ struct call_list calls = {};
 	size_t locks = 0, probes = 0;
 	bool is_new = false;
 
-	for (const struct bundle *bundle = first; bundle < end && bundle->request == first->request;
-	     bundle++) {
-		is_new |= bundle->added;
-		probes += bundle->probes.count;
-		array_for_each(probe, &bundle->probes) {
+	for (const struct planned_event *event = first;
+	     event < end && event->request == first->request; event++) {
+		is_new |= event->added;
+		probes += event->probes.count;
+		array_for_each(probe, &event->probes) {
 			const char *role = json_get_string(probe->extra, "role");
 
 			is_new |= probe->state == PROBE_PLANNED;

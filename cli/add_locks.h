@@ -11,4 +11,4 @@ extern const struct option_info locks_options[];
 struct error *plan_locks(struct plan *plan, const struct args *args, struct target *target,
 			 const struct strings *texts);
 /* Lists the lock and unlock calls of the set that starts with @first. */
-void print_lock_set(const struct plan *plan, const struct bundle *first, bool dry_run);
+void print_lock_set(const struct plan *plan, const struct planned_event *first, bool dry_run);

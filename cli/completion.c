@@ -6,7 +6,7 @@
 
 EMBED(completion_script, "packaging/completion.bash");
 
-/* The choices in a help text of the form "[about: ]a, b or c[ (remark)]", or NULL. */
+/* The choices in a help text of the form "[about: ]a, b or c[ (warning)]", or NULL. */
 static char *choices_in(const char *help)
 {
 	const char *colon = strstr(help, ": "), *list = colon ? colon + 2 : help;

@@ -17,8 +17,8 @@ static void show_progress(struct session *session, const struct run *run)
 
 	session_progress(session, &waits, &wait_ns);
 	line = xasprintf(ERASE_LINE "Measuring for %s: %s waits, %s in all. Ctrl-C reports now.",
-			 figure_rough_time(run_elapsed_ns(run)).text, figure_count(waits).text,
-			 figure_time(wait_ns).text);
+			 format_rough_time(run_elapsed_ns(run)).text, format_count(waits).text,
+			 format_time(wait_ns).text);
 	output_status(line);
 }
 

@@ -80,8 +80,8 @@ static void print_deleted(const struct args *args, const struct strings *deleted
 
 /* One event that is being read does not keep the others from going. */
 static struct error *delete_chosen(const struct args *args, const struct tracefs *tracefs,
-				   const struct notes *notes, const struct probe_list *probes,
-				   struct strings *deleted)
+				   const struct state_dir *state_dir,
+				   const struct probe_list *probes, struct strings *deleted)
 {
 	_free_ bool *chosen = xcalloc(probes->count, sizeof(*chosen));
 	struct progress progress = { .what = "Deleting probes" };
@@ -100,7 +100,7 @@ static struct error *delete_chosen(const struct args *args, const struct tracefs
 		if (previous && probe_same_event(probe, previous))
 			continue;
 		previous = probe;
-		err = interrupt_check() ?: event_remove(tracefs, notes, probe);
+		err = interrupt_check() ?: event_remove(tracefs, state_dir, probe);
 		if (!err) {
 			array_push(deleted, xasprintf("%s/%s", probe->group, probe->event));
 			continue;
@@ -121,7 +121,7 @@ static struct error *run_del(const struct args *args)
 {
 	_cleanup_(tracefs_closep) struct tracefs *tracefs = NULL;
 	_cleanup_(probe_list_free) struct probe_list probes = {};
-	_notes_ struct notes notes = NOTES_NONE;
+	_state_dir_ struct state_dir state_dir = STATE_DIR_NONE;
 	_strings_ struct strings deleted = {};
 	struct error *err;
 
@@ -130,15 +130,15 @@ static struct error *run_del(const struct args *args)
 	else
 		TRY(args_expect_words(args, 1, SIZE_MAX, "PATTERN, or --all,"));
 	TRY(tracefs_open(&tracefs));
-	error_ignore(notes_open(&notes, false));
-	TRY(notes_lock(&notes));
-	TRY(lease_sweep_locked(tracefs, &notes));
+	error_ignore(state_dir_open(&state_dir, false));
+	TRY(state_dir_lock(&state_dir));
+	TRY(temp_probes_sweep_locked(tracefs, &state_dir));
 	TRY(registry_list(tracefs, NULL, true, &probes));
 	array_for_each(pattern, &args->words)
 		TRY(check_pattern(&probes, *pattern));
 	interrupt_defer(); /* an event and its notes go together */
-	err = delete_chosen(args, tracefs, &notes, &probes, &deleted);
-	notes_close(&notes);
+	err = delete_chosen(args, tracefs, &state_dir, &probes, &deleted);
+	state_dir_close(&state_dir);
 	interrupt_take();
 	interrupt_allow();
 	print_deleted(args, &deleted);

@@ -24,7 +24,7 @@ static void put_labelled(struct page *page, const char *label, const char *lines
 	}
 }
 
-static void print_table(const struct checkup *checkup, const struct utsname *system)
+static void print_table(const struct doctor *doctor, const struct utsname *system)
 {
 	static const enum style styles[] = { STYLE_GOOD, STYLE_HEADING, STYLE_BAD, STYLE_FAINT };
 	_text_ struct text text = {};
@@ -33,20 +33,20 @@ static void print_table(const struct checkup *checkup, const struct utsname *sys
 	page_words(&page, STYLE_HEADING, 2, "lprobe %s on Linux %s, %s", LPROBE_VERSION,
 		   system->release, system->machine);
 	page_gap(&page);
-	array_for_each(check, checkup) {
+	array_for_each(check, doctor) {
 		page_put(&page, styles[check->status], "%-9s", status_names[check->status]);
 		page_put(&page, STYLE_PLAIN, "%-18s", check->name);
 		page_words(&page, STYLE_PLAIN, FOUND_COLUMN, "%s", check->found);
 		page_end_line(&page);
-		if (!check->cure)
+		if (!check->hint)
 			continue;
 		put_labelled(&page, "so:", check->without);
-		put_labelled(&page, "to mend:", check->cure);
+		put_labelled(&page, "to mend:", check->hint);
 	}
 	fputs(text.data, stdout);
 }
 
-static void print_json(const struct checkup *checkup, const struct utsname *system, bool ready)
+static void print_json(const struct doctor *doctor, const struct utsname *system, bool ready)
 {
 	_json_ struct json_object *document = json_object_new_object();
 	struct json_object *checks;
@@ -55,14 +55,14 @@ static void print_json(const struct checkup *checkup, const struct utsname *syst
 	json_set_string(document, "release", system->release);
 	json_set_bool(document, "ready", ready);
 	checks = json_set_array(document, "checks");
-	array_for_each(check, checkup) {
+	array_for_each(check, doctor) {
 		struct json_object *object = json_push_object(checks);
 
 		json_set_string(object, "name", check->name);
 		json_set_string(object, "status", status_names[check->status]);
 		json_set_string(object, "found", check->found);
 		json_set_string(object, "without", check->without);
-		json_set_string(object, "cure", check->cure);
+		json_set_string(object, "cure", check->hint);
 	}
 	output_json(document);
 }
@@ -70,21 +70,21 @@ static void print_json(const struct checkup *checkup, const struct utsname *syst
 static struct error *run_doctor(const struct args *args)
 {
 	struct search_paths paths = search_paths_from_args(args);
-	_cleanup_(checkup_free) struct checkup checkup = {};
+	_cleanup_(doctor_free) struct doctor doctor = {};
 	_strings_ struct strings blocked = {};
 	_free_ char *list = NULL;
 	struct utsname system = {};
 
 	TRY(args_expect_words(args, 0, 0, NULL));
 	uname(&system);
-	checkup_run(&checkup, &paths);
-	array_for_each(check, &checkup)
+	doctor_run(&doctor, &paths);
+	array_for_each(check, &doctor)
 		if (check->status == CHECK_BLOCKED)
 			strings_add(&blocked, check->name);
 	if (args_flag(args, "json"))
-		print_json(&checkup, &system, !blocked.count);
+		print_json(&doctor, &system, !blocked.count);
 	else
-		print_table(&checkup, &system);
+		print_table(&doctor, &system);
 	list = strings_join(&blocked, ", ");
 	return blocked.count ? error_failed("this machine is not ready: see %s", list) : NULL;
 }

@@ -18,7 +18,7 @@
 #define AS_ROOT "sudo lprobe doctor"
 
 struct examiner {
-	struct checkup *checkup;
+	struct doctor *doctor;
 	const struct search_paths *paths;
 	struct kernel *kernel;
 	struct tracefs *tracefs; /* NULL if it cannot be opened */
@@ -30,31 +30,31 @@ static struct check *begin(struct examiner *examiner, const char *name, const ch
 			   const char *found)
 {
 	return array_push(
-		examiner->checkup,
+		examiner->doctor,
 		(struct check){ .name = name, .found = xstrdup(found), .without = without });
 }
 
-static void lack(struct check *check, enum check_status status, const char *found, const char *cure)
+static void lack(struct check *check, enum check_status status, const char *found, const char *hint)
 {
 	free(check->found);
 	check->status = status;
 	check->found = xstrdup(found);
-	check->cure = xstrdup(cure);
+	check->hint = xstrdup(hint);
 }
 
 /* Frees @err. */
 static void lack_from_error(struct check *check, enum check_status status, struct error *err,
-			    const char *cure)
+			    const char *hint)
 {
-	lack(check, status, err->message, err->hint ?: cure);
+	lack(check, status, err->message, err->hint ?: hint);
 	error_free(err);
 }
 
 static void lack_option(struct check *check, enum check_status status, const char *option)
 {
-	_free_ char *cure = xasprintf("boot a kernel built with %s=y", option);
+	_free_ char *hint = xasprintf("boot a kernel built with %s=y", option);
 
-	lack(check, status, "not in this kernel", cure);
+	lack(check, status, "not in this kernel", hint);
 }
 
 static bool setting_is(const char *path, const char *value)
@@ -279,7 +279,7 @@ static void check_cgroups(struct examiner *examiner)
 static void check_debug_files(struct examiner *examiner)
 {
 	const struct module_list *modules = kernel_modules(examiner->kernel);
-	_free_ char *cure = search_kernel_package_hint(kernel_release(examiner->kernel));
+	_free_ char *hint = search_kernel_package_hint(kernel_release(examiner->kernel));
 	struct check *check =
 		begin(examiner, "kernel-debug",
 		      "no source lines, inlined copies or local variables, and fewer lock names",
@@ -292,7 +292,7 @@ static void check_debug_files(struct examiner *examiner)
 		text_add(&found, "not found");
 		array_for_each(refused, image_refused_files(module_image(vmlinux)))
 			text_printf(&found, "; %s", *refused);
-		lack(check, CHECK_LIMITED, found.data, cure);
+		lack(check, CHECK_LIMITED, found.data, hint);
 		text_free(&found);
 	}
 	check = begin(examiner, "module-debug", "the same, in those modules",
@@ -307,12 +307,12 @@ static void check_debug_files(struct examiner *examiner)
 		lack(check, CHECK_LIMITED, found.data,
 		     module_has_debug_file(vmlinux)
 			     ? "build them with -g, and name their folder with --symfs"
-			     : cure);
+			     : hint);
 }
 
-void checkup_run(struct checkup *checkup, const struct search_paths *paths)
+void doctor_run(struct doctor *doctor, const struct search_paths *paths)
 {
-	struct examiner examiner = { checkup, paths, kernel_new(paths), NULL, false };
+	struct examiner examiner = { doctor, paths, kernel_new(paths), NULL, false };
 
 	check_privileges(&examiner);
 	check_lockdown(&examiner);
@@ -328,11 +328,11 @@ void checkup_run(struct checkup *checkup, const struct search_paths *paths)
 	kernel_free(examiner.kernel);
 }
 
-void checkup_free(struct checkup *checkup)
+void doctor_free(struct doctor *doctor)
 {
-	array_for_each(check, checkup) {
+	array_for_each(check, doctor) {
 		free(check->found);
-		free(check->cure);
+		free(check->hint);
 	}
-	array_free(checkup);
+	array_free(doctor);
 }

@@ -16,12 +16,12 @@ struct check {
 	enum check_status status;
 	char *found;
 	const char *without; /* what cannot be done without it */
-	char *cure;	     /* NULL when it is fine */
+	char *hint;	     /* NULL when it is fine */
 };
 
-struct checkup {
+struct doctor {
 	ARRAY_OF(struct check);
 };
 
-void checkup_run(struct checkup *checkup, const struct search_paths *paths);
-void checkup_free(struct checkup *checkup);
+void doctor_run(struct doctor *doctor, const struct search_paths *paths);
+void doctor_free(struct doctor *doctor);

@@ -104,7 +104,7 @@ static void show_range(const struct request *request, const struct line_range *r
 {
 	_strings_ struct strings source = {};
 	_cleanup_(error_freep) struct error *missing =
-		source_read(paths, range->file, range->build_folder, &source);
+		source_read(paths, range->file, range->build_directory, &source);
 	int base = request->is_file ? 0 : range->first,
 	    last = MIN(last_line(request, range, &source), base + request->to);
 	const int *next = range->probeable.items, *end = next + range->probeable.count;

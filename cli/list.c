@@ -130,7 +130,7 @@ static struct error *run_list(const struct args *args)
 
 	TRY(args_expect_words(args, 0, 1, "PATTERN"));
 	TRY(tracefs_open(&tracefs));
-	TRY(lease_sweep(tracefs));
+	TRY(temp_probes_sweep(tracefs));
 	TRY(registry_list(tracefs, kernel, args_flag(args, "all"), &all));
 	registry_check_active(tracefs, &all);
 	array_for_each(probe, &all)

@@ -103,8 +103,8 @@ void plan_print_notes(const struct plan *plan, bool with_skipped)
 			log_note("%s %s: %s", skip->partly ? "Note:" : "Skipped", place,
 				 skip->reason);
 	}
-	array_for_each(remark, &plan->remarks)
-		log_text(LOG_NOTE, *remark);
+	array_for_each(warning, &plan->warnings)
+		log_text(LOG_NOTE, *warning);
 }
 
 struct json_object *plan_to_json(const struct plan *plan)
@@ -114,8 +114,8 @@ struct json_object *plan_to_json(const struct plan *plan)
 	struct json_object *skipped = json_set_array(document, "skipped");
 	struct json_object *unread = json_set_array(document, "unreadable");
 
-	array_for_each(bundle, &plan->bundles)
-		array_for_each(probe, &bundle->probes)
+	array_for_each(event, &plan->events)
+		array_for_each(probe, &event->probes)
 			json_object_array_add(probes, probe_to_json(probe));
 	array_for_each(skip, &plan->skipped) {
 		struct json_object *entry = json_push_object(skip->partly ? unread : skipped);

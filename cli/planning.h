@@ -20,6 +20,6 @@ struct error *plan_specs(struct plan *plan, const struct args *args, struct targ
 char *probe_place_text(const struct probe *probe);
 /* "file.c:12", or NULL. The caller frees it. */
 char *probe_source_text(const struct probe *probe);
-/* Says on stderr what was skipped, and the plan's remarks. */
+/* Says on stderr what was skipped, and the plan's warnings. */
 void plan_print_notes(const struct plan *plan, bool with_skipped);
 struct json_object *plan_to_json(const struct plan *plan);

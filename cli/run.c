@@ -30,7 +30,7 @@ struct error *run_prepare(struct run *run, const struct args *args)
 	*run = (struct run){ .command = args->command };
 	TRY(args_duration(args, "duration", &run->duration_ns));
 	if (run->duration_ns)
-		notes_limit_wait(MAX(run->duration_ns, SHORTEST_LOCK_WAIT_NS));
+		state_dir_limit_wait(MAX(run->duration_ns, SHORTEST_LOCK_WAIT_NS));
 	interrupt_signals(&mask);
 	sigaddset(&mask, SIGCHLD);
 	signal(SIGCHLD, SIG_DFL); /* if it was inherited as ignored, it would never come */

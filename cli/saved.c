@@ -50,14 +50,14 @@ static struct error *read_filters(const struct args *args, struct narrowing *nar
 {
 	uint64_t number;
 
-	for (size_t key = 0; key < NARROW_KEYS; key++) {
-		const char *name = narrow_names[key];
+	for (size_t key = 0; key < FILTER_BY_KEYS; key++) {
+		const char *name = filter_names[key];
 
 		args_values(args, name, ",", &narrowing->values[key]);
 		if (args_flag(args, name) && !narrowing->values[key].count)
 			return error_usage("--%s has an empty value", name);
 		array_for_each(value, &narrowing->values[key])
-			if (key <= NARROW_TID && !parse_u64(*value, 10, &number))
+			if (key <= FILTER_BY_TID && !parse_u64(*value, 10, &number))
 				return error_usage("--%s takes whole numbers, not '%s'", name,
 						   *value);
 	}
@@ -72,7 +72,7 @@ struct error *saved_load(const struct args *args, const char *path, enum view_by
 
 	TRY(read_filters(args, &narrowing));
 	TRY(recording_load(path, recording));
-	TRY(check_types(&narrowing.values[NARROW_TYPE], *recording));
-	err = recording_narrow(recording, &narrowing, by);
+	TRY(check_types(&narrowing.values[FILTER_BY_TYPE], *recording));
+	err = recording_apply_filter(recording, &narrowing, by);
 	return err ? error_wrap(err, "%s", str_equal(path, "-") ? "standard input" : path) : NULL;
 }

@@ -126,7 +126,7 @@ struct error *show_recording(const struct show *show, const struct recording *re
 	if (show->view.format == VIEW_CSV || show->view.format == VIEW_FOLDED)
 		array_for_each(loss, &recording->losses)
 			log_warning("%llu %s%s%s", (unsigned long long)loss->count,
-				    loss->what ?: "were lost", loss->cure ? ": " : "",
-				    loss->cure ?: "");
+				    loss->what ?: "were lost", loss->hint ? ": " : "",
+				    loss->hint ?: "");
 	return err;
 }

@@ -32,7 +32,7 @@ static const struct option_info trace_options[] = {
 struct tracing {
 	struct tracefs *tracefs;
 	struct kernel *kernel;
-	struct lease *lease;
+	struct temp_probes *temp_probes;
 	struct target *target;
 	struct event_reader *reader;
 	struct switch_watch *switches; /* NULL unless a kprobe is read */
@@ -46,7 +46,7 @@ static void tracing_free(struct tracing *tracing)
 {
 	event_reader_free(tracing->reader);
 	switch_watch_free(tracing->switches);
-	lease_free(tracing->lease);
+	temp_probes_free(tracing->temp_probes);
 	array_for_each(event, &tracing->events) {
 		record_format_free((*event)->format);
 		free((*event)->name);
@@ -102,8 +102,8 @@ static struct error *make_plan(struct tracing *tracing, const struct args *args,
 	struct error *err;
 
 	TRY(dynamic_check(tracing->tracefs, probe_kind_from_args(args)));
-	/* A wait for another command is told at once. lease_new() deals with any failure. */
-	error_ignore(lease_sweep(tracing->tracefs));
+	/* A wait for another command is told at once. temp_probes_new() deals with any failure. */
+	error_ignore(temp_probes_sweep(tracing->tracefs));
 	TRY(interrupt_check());
 	interrupt_allow();
 	err = target_from_args(args, NEED_RUNNING, &tracing->target)
@@ -114,10 +114,10 @@ static struct error *make_plan(struct tracing *tracing, const struct args *args,
 
 static struct error *place_plan(struct tracing *tracing, struct plan *plan)
 {
-	TRY(plan_apply_leased(plan, tracing->lease));
+	TRY(plan_apply_temporary(plan, tracing->temp_probes));
 	plan_print_notes(plan, true);
-	array_for_each(bundle, &plan->bundles)
-		array_for_each(probe, &bundle->probes)
+	array_for_each(event, &plan->events)
+		array_for_each(probe, &event->probes)
 			array_push(&tracing->probes, probe_take(probe));
 	return NULL;
 }
@@ -137,7 +137,7 @@ static struct error *read_event(struct tracing *tracing, const struct probe *pro
 				const char *filter)
 {
 	struct traced_event *event = *array_push(&tracing->events, xcalloc(1, sizeof(*event)));
-	bool is_ours = str_equal(probe->group, lease_group(tracing->lease));
+	bool is_ours = str_equal(probe->group, temp_probes_group(tracing->temp_probes));
 	struct error *err;
 
 	/* A script should not have to know our process id. */
@@ -145,7 +145,7 @@ static struct error *read_event(struct tracing *tracing, const struct probe *pro
 	TRY(record_format_read(tracing->tracefs, probe->group, probe->event, probe->arguments,
 			       probe->signed_fields, &event->format));
 	record_format_mark_text(event->format, probe->text_fields);
-	lease_note_reader(tracing->lease, probe);
+	temp_probes_note_reader(tracing->temp_probes, probe);
 	err = event_reader_add(tracing->reader, record_format_id(event->format), filter, event);
 	if (err && err->code == ERROR_USAGE && probe->family) {
 		log_warning("%s is not traced: its copies lack an argument of the filter",
@@ -195,7 +195,7 @@ static struct error *prepare(struct tracing *tracing, const struct args *args)
 	TRY(tracefs_open(&tracing->tracefs));
 	if (specs.count)
 		TRY(make_plan(tracing, args, &specs, &plan));
-	TRY(lease_new(tracing->tracefs, &tracing->lease));
+	TRY(temp_probes_new(tracing->tracefs, &tracing->temp_probes));
 	TRY(choose_placed(tracing, args));
 	if (specs.count)
 		TRY(place_plan(tracing, &plan));

@@ -24,12 +24,12 @@ static struct recording *lasting_figures(const struct recording *all)
 	_cleanup_(copy_free) struct recording_copy copy = { .into = lasting };
 
 	copy_header(&copy, all);
-	tally_add(&lasting->unlisted, &all->unlisted);
+	stats_add(&lasting->unlisted, &all->unlisted);
 	array_for_each(entry, &all->probes) {
 		struct rec_probe probe = **entry;
 
 		if (!probe.is_site)
-			probe.waits = (struct tally){};
+			probe.waits = (struct stats){};
 		recording_add_probe(lasting, &probe);
 	}
 	return lasting;

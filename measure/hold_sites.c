@@ -12,7 +12,7 @@ static const char *fact(const struct probe *probe, const char *key)
 	return json_get_string(probe->extra, key);
 }
 
-const char *hold_probe_flaw(const struct probe *probe)
+const char *hold_probe_refusal(const struct probe *probe)
 {
 	if (probe->state == PROBE_STALE)
 		return probe->stale_reason ?: "it is stale";
@@ -160,14 +160,14 @@ void hold_plan_make(struct probe_list *probes, bool realtime, struct hold_plan *
 	array_push(&plan->points, (struct point_plan){});
 	array_push(&plan->sites, (struct site_plan){});
 	array_for_each(probe, probes) {
-		const char *flaw = probe->set ? hold_probe_flaw(probe) : NULL;
+		const char *reason = probe->set ? hold_probe_refusal(probe) : NULL;
 
-		if (flaw && action_of(probe) == POINT_TAKE)
+		if (reason && action_of(probe) == POINT_TAKE)
 			array_push(
 				&plan->sites,
 				(struct site_plan){ .probe = probe,
-						    .note = xasprintf("not counted: %s", flaw) });
-		if (probe->set && !flaw)
+						    .note = xasprintf("not counted: %s", reason) });
+		if (probe->set && !reason)
 			array_push(&plan->probes,
 				   (struct hold_probe){
 					   .probe = probe,
@@ -213,8 +213,8 @@ bool site_may_end_at(const struct site_plan *site, const struct probe *release)
 
 static const char *variable_at(struct session *session, const struct probe *probe, uint64_t address)
 {
-	struct lock_sighting lock = { .key = { .where = address, .class = CLASS_ADDRESS },
-				      .address = address };
+	struct lock_sample lock = { .key = { .where = address, .class = CLASS_ADDRESS },
+				    .address = address };
 	struct lock_name name;
 
 	while (lock.key.type < WAIT_SEMAPHORE &&
@@ -288,8 +288,8 @@ void site_record(struct session *session, const struct hold_plan *plan,
 	probe->calls += counts->acquisitions /
 			(site->shared.endless ? plan->points.items[site->point].copies : 1);
 	probe->missed += counts->lost + count_misses(plan, site);
-	tally_add_timing(&probe->waits, &counts->waits);
-	tally_add_timing(&probe->hold, &counts->holds);
+	stats_add_timing(&probe->waits, &counts->waits);
+	stats_add_timing(&probe->hold, &counts->holds);
 	if (!plan->points.items[site->point].shared.sleeps)
 		probe->waits.spin_ns = probe->waits.total_ns;
 	probe->has_hold = probe->hold.count || (!probe->calls && !site->note);

@@ -48,7 +48,7 @@ struct hold_plan {
 void hold_plan_make(struct probe_list *probes, bool realtime, struct hold_plan *plan);
 void hold_plan_free(struct hold_plan *plan);
 /* Why the probe's hits cannot be used, or NULL. */
-const char *hold_probe_flaw(const struct probe *probe);
+const char *hold_probe_refusal(const struct probe *probe);
 /* Whether the unlock at @release may be what ends a hold of @site. */
 bool site_may_end_at(const struct site_plan *site, const struct probe *release);
 /* Takes @note over. The first one stays. */

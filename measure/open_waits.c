@@ -16,12 +16,12 @@
 
 struct holder_view {
 	struct task_id task;
-	struct sleeper asleep; /* has no frames if it runs, or was not looked at */
+	struct blocked_task asleep; /* has no frames if it runs, or was not looked at */
 };
 
 /* A task that was blocked before the run. */
 struct early_wait {
-	struct sleeper sleeper;
+	struct blocked_task blocked_task;
 	struct row_key key;
 	uint64_t lock; /* 0 if it could not be found */
 	uint64_t seen_ns;
@@ -34,7 +34,7 @@ struct open_wait {
 	struct holder_view holder;
 };
 
-struct blocked_tasks {
+struct open_waits {
 	struct {
 		ARRAY_OF(struct early_wait);
 	} early;
@@ -48,10 +48,10 @@ struct blocked_tasks {
 void blocked_prepare(struct session *session)
 {
 	session->blocked = xcalloc(1, sizeof(*session->blocked));
-	sleepers_prepare(session->aggregator);
+	blocked_tasks_prepare(session->aggregator);
 }
 
-void blocked_free(struct blocked_tasks *blocked)
+void blocked_free(struct open_waits *blocked)
 {
 	if (!blocked)
 		return;
@@ -60,24 +60,27 @@ void blocked_free(struct blocked_tasks *blocked)
 	free(blocked);
 }
 
-static struct raw_stack stack_of(const struct sleeper *sleeper)
+static struct raw_stack stack_of(const struct blocked_task *blocked_task)
 {
-	return (struct raw_stack){ sleeper->frames, sleeper->frame_count, sleeper->epoch };
+	return (struct raw_stack){ blocked_task->frames, blocked_task->frame_count,
+				   blocked_task->epoch };
 }
 
 static void note_if_blocked(struct session *session, struct lock_search *search,
-			    const struct sleeper *sleeper)
+			    const struct blocked_task *blocked_task)
 {
-	const char *primitive = primitive_of_sleeper(session->symbolizer, stack_of(sleeper));
-	struct early_wait early = { .sleeper = *sleeper };
+	const char *primitive =
+		primitive_of_blocked_task(session->symbolizer, stack_of(blocked_task));
+	struct early_wait early = { .blocked_task = *blocked_task };
 	struct inspection inspection;
 	enum wait_type type;
 	enum wait_mode mode;
 
 	if (!primitive || !function_sleeps_for(primitive, &type, &mode))
 		return;
-	early.lock = sleeper_lock(search, sleeper, &type);
-	early.key = (struct row_key){ .class = CLASS_ANY, .type = type, .epoch = sleeper->epoch };
+	early.lock = blocked_task_lock(search, blocked_task, &type);
+	early.key =
+		(struct row_key){ .class = CLASS_ANY, .type = type, .epoch = blocked_task->epoch };
 	if (early.lock && lock_inspect(session->aggregator, early.lock, type, &inspection))
 		early.key = inspection.key;
 	early.key.mode = mode;
@@ -87,18 +90,19 @@ static void note_if_blocked(struct session *session, struct lock_search *search,
 
 void blocked_start(struct session *session)
 {
-	_cleanup_(sleepers_free) struct sleepers sleepers = {};
+	_cleanup_(blocked_tasks_free) struct blocked_task_list blocked_tasks = {};
 	_cleanup_(lock_search_free) struct lock_search search =
 		lock_search_new(session->aggregator, kernel_btf(session_kernel(session)));
 
-	session->blocked->unseen = error_ignore(sleepers_list(session->aggregator, &sleepers)) ||
-				   kernel_kallsyms(session_kernel(session))->hidden;
-	array_for_each(sleeper, &sleepers)
-		if (sleeper->wanted)
-			note_if_blocked(session, &search, sleeper);
+	session->blocked->unseen =
+		error_ignore(blocked_tasks_list(session->aggregator, &blocked_tasks)) ||
+		kernel_kallsyms(session_kernel(session))->hidden;
+	array_for_each(blocked_task, &blocked_tasks)
+		if (blocked_task->wanted)
+			note_if_blocked(session, &search, blocked_task);
 }
 
-static bool has_early_waits(const struct blocked_tasks *blocked)
+static bool has_early_waits(const struct open_waits *blocked)
 {
 	array_for_each(early, &blocked->early)
 		if (!early->over)
@@ -107,13 +111,15 @@ static bool has_early_waits(const struct blocked_tasks *blocked)
 }
 
 /* A task that has not run since is in the same wait. One that has, the programs have seen. */
-static void follow_early_waits(struct blocked_tasks *blocked, const struct sleepers *sleepers,
-			       uint64_t now)
+static void follow_early_waits(struct open_waits *blocked,
+			       const struct blocked_task_list *blocked_tasks, uint64_t now)
 {
 	array_for_each(early, &blocked->early) {
-		const struct sleeper *sleeper = sleepers_find(sleepers, early->sleeper.task.tid);
+		const struct blocked_task *blocked_task =
+			blocked_tasks_find(blocked_tasks, early->blocked_task.task.tid);
 
-		early->over |= !sleeper || sleeper->switches != early->sleeper.switches;
+		early->over |=
+			!blocked_task || blocked_task->switches != early->blocked_task.switches;
 		if (!early->over)
 			early->seen_ns = now;
 	}
@@ -122,14 +128,14 @@ static void follow_early_waits(struct blocked_tasks *blocked, const struct sleep
 /* Listing every task is not cheap, so the looks grow apart. */
 void blocked_tick(struct session *session)
 {
-	struct blocked_tasks *blocked = session->blocked;
-	_cleanup_(sleepers_free) struct sleepers sleepers = {};
+	struct open_waits *blocked = session->blocked;
+	_cleanup_(blocked_tasks_free) struct blocked_task_list blocked_tasks = {};
 	uint64_t now = clock_now_ns();
 
 	if (now < blocked->next_look_ns || !has_early_waits(blocked) ||
-	    error_ignore(sleepers_list(session->aggregator, &sleepers)))
+	    error_ignore(blocked_tasks_list(session->aggregator, &blocked_tasks)))
 		return;
-	follow_early_waits(blocked, &sleepers, now);
+	follow_early_waits(blocked, &blocked_tasks, now);
 	blocked->next_look_ns = now + (now - session->start_ns) / 4;
 }
 
@@ -144,13 +150,13 @@ static void find_owner(struct session *session, uint64_t lock, enum wait_type ty
 		holder->task = inspection.owner;
 }
 
-static void find_stack(const struct sleepers *sleepers, struct holder_view *holder)
+static void find_stack(const struct blocked_task_list *blocked_tasks, struct holder_view *holder)
 {
-	const struct sleeper *sleeper =
-		holder->task.tid ? sleepers_find(sleepers, holder->task.tid) : NULL;
+	const struct blocked_task *blocked_task =
+		holder->task.tid ? blocked_tasks_find(blocked_tasks, holder->task.tid) : NULL;
 
-	if (sleeper)
-		holder->asleep = *sleeper;
+	if (blocked_task)
+		holder->asleep = *blocked_task;
 }
 
 /* An interrupt's wait whose end was missed stays listed until its CPU waits again. */
@@ -159,13 +165,14 @@ static bool spins_for_free_lock(struct session *session, const struct wait *wait
 	uint32_t word;
 
 	return wait->type <= WAIT_RWLOCK &&
-	       (!aggregator_peek(session->aggregator, wait->lock, &word, sizeof(word)) || !word);
+	       (!aggregator_read_kernel(session->aggregator, wait->lock, &word, sizeof(word)) ||
+		!word);
 }
 
 void blocked_observe(struct session *session, const struct snapshot *snapshot)
 {
-	struct blocked_tasks *blocked = session->blocked;
-	_cleanup_(sleepers_free) struct sleepers sleepers = {};
+	struct open_waits *blocked = session->blocked;
+	_cleanup_(blocked_tasks_free) struct blocked_task_list blocked_tasks = {};
 	bool look = has_early_waits(blocked);
 
 	blocked->observed_ns = snapshot->time_ns;
@@ -184,14 +191,14 @@ void blocked_observe(struct session *session, const struct snapshot *snapshot)
 		look |= age >= STUCK_NS && open.holder.task.tid;
 		array_push(&blocked->open, open);
 	}
-	if (!look || error_ignore(sleepers_list(session->aggregator, &sleepers)))
+	if (!look || error_ignore(blocked_tasks_list(session->aggregator, &blocked_tasks)))
 		return;
-	follow_early_waits(blocked, &sleepers, snapshot->time_ns);
+	follow_early_waits(blocked, &blocked_tasks, snapshot->time_ns);
 	array_for_each(open, &blocked->open)
-		find_stack(&sleepers, &open->holder);
+		find_stack(&blocked_tasks, &open->holder);
 	array_for_each(early, &blocked->early) {
 		find_owner(session, early->over ? 0 : early->lock, early->key.type, &early->holder);
-		find_stack(&sleepers, &early->holder);
+		find_stack(&blocked_tasks, &early->holder);
 	}
 }
 
@@ -200,7 +207,7 @@ static void add_stuck(struct record_job *job, struct rec_stuck stuck, const stru
 {
 	_cleanup_(callers_free) struct callers callers = {};
 
-	callers_of_sleeper(job->session->symbolizer, stack_of(&holder->asleep), &callers);
+	callers_of_blocked_task(job->session->symbolizer, stack_of(&holder->asleep), &callers);
 	stuck.lock = facts->lock.name;
 	stuck.type = facts->lock.type;
 	stuck.stack = recording_stack(job->recording, facts->frames.items, facts->frames.count);
@@ -236,10 +243,10 @@ static void describe_early_wait(struct session *session, const struct early_wait
 				struct row_facts *facts)
 {
 	_cleanup_(callers_free) struct callers callers = {};
-	struct lock_sighting lock = { early->key, early->lock, stack_of(&early->sleeper) };
-	__u64 frames[1 + SLEEPER_DEPTH];
+	struct lock_sample lock = { early->key, early->lock, stack_of(&early->blocked_task) };
+	__u64 frames[1 + BLOCKED_TASK_DEPTH];
 
-	callers_of_sleeper(session->symbolizer, lock.stack, &callers);
+	callers_of_blocked_task(session->symbolizer, lock.stack, &callers);
 	/* The namer follows the lock up from the locking function, which the kernel left out. */
 	frames[0] = callers.primitive_address + 1;
 	lock.stack.count -= callers.first;
@@ -254,7 +261,7 @@ static void describe_early_wait(struct session *session, const struct early_wait
 static void record_early_wait(struct record_job *job, const struct early_wait *early)
 {
 	struct session *session = job->session;
-	struct rec_task task = record_task(job->recording, &early->sleeper.task);
+	struct rec_task task = record_task(job->recording, &early->blocked_task.task);
 	uint64_t ns = subtract_capped(early->seen_ns, session->start_ns);
 	_free_ char *note = NULL;
 	struct row_facts facts;
@@ -270,7 +277,7 @@ static void record_early_wait(struct record_job *job, const struct early_wait *e
 	if (early->over) {
 		note = xasprintf(
 			"%s (%u) was already blocked on %s at the start, and for at least %s more. That wait is in no total.",
-			task.comm, task.tid, facts.lock.name ?: "a lock", figure_time(ns).text);
+			task.comm, task.tid, facts.lock.name ?: "a lock", format_time(ns).text);
 		recording_add_note(job->recording, REC_NOTE_PLAIN, note);
 	} else {
 		add_stuck(job,
@@ -286,7 +293,7 @@ static void record_early_wait(struct record_job *job, const struct early_wait *e
 
 void blocked_record(struct record_job *job)
 {
-	const struct blocked_tasks *blocked = job->session->blocked;
+	const struct open_waits *blocked = job->session->blocked;
 
 	array_for_each(open, &blocked->open)
 		record_open_wait(job, open);

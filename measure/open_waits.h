@@ -15,4 +15,4 @@ void blocked_tick(struct session *session);
 void blocked_observe(struct session *session, const struct snapshot *snapshot);
 /* Adds what was last observed. */
 void blocked_record(struct record_job *job);
-void blocked_free(struct blocked_tasks *blocked);
+void blocked_free(struct open_waits *blocked);

@@ -44,13 +44,13 @@ struct kernel *session_kernel(struct session *session)
 	return symbolizer_kernel(session->symbolizer);
 }
 
-struct error *session_lease(struct session *session, struct lease **lease)
+struct error *session_temp_probes(struct session *session, struct temp_probes **temp_probes)
 {
 	if (!session->tracefs)
 		TRY(tracefs_open(&session->tracefs));
-	if (!session->lease)
-		TRY(lease_new(session->tracefs, &session->lease));
-	*lease = session->lease;
+	if (!session->temp_probes)
+		TRY(temp_probes_new(session->tracefs, &session->temp_probes));
+	*temp_probes = session->temp_probes;
 	return NULL;
 }
 
@@ -134,8 +134,8 @@ static struct error *select_probes(struct session *session)
 {
 	const struct session_options *options = session->options;
 	_cleanup_(probe_list_free) struct probe_list all = {};
-	struct lease *lease;
-	struct error *err = session_lease(session, &lease);
+	struct temp_probes *temp_probes;
+	struct error *err = session_temp_probes(session, &temp_probes);
 
 	if (!err && options->probes.count)
 		err = registry_list(session->tracefs, session_kernel(session), false, &all);
@@ -437,8 +437,8 @@ void session_close(struct session *session)
 	facts_free(session);
 	blocked_free(session->blocked);
 	cgroup_names_free(session->cgroups);
-	if (session->lease)
-		lease_free(session->lease);
+	if (session->temp_probes)
+		temp_probes_free(session->temp_probes);
 	if (session->tracefs)
 		tracefs_close(session->tracefs);
 	symbolizer_free(session->symbolizer);

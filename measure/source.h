@@ -73,17 +73,17 @@ struct session {
 
 	/* The rest is the session's own. */
 	struct tracefs *tracefs;
-	struct lease *lease;
+	struct temp_probes *temp_probes;
 	struct {
 		ARRAY_OF(struct source);
 	} sources;
 	struct {
 		ARRAY_OF(struct bpf_link *);
 	} links, watchers;
-	struct map row_facts, callers, hasty_callers, studied_rows, tracepoints;
+	struct map row_facts, callers, hasty_callers, analysed_rows, tracepoints;
 	struct snapshot last; /* taken when counting stopped */
 	struct cgroup_names *cgroups;
-	struct blocked_tasks *blocked;
+	struct open_waits *blocked;
 	struct recording *collected; /* what session_collect() has given out, but for the tables */
 	uint64_t renewed_ns;
 	bool tasks_gone[FILTER_TIDS + 1][FILTER_VALUES];
@@ -96,7 +96,7 @@ extern const struct source_ops *const session_sources[];
 /* As of now: it is replaced when modules come or go, so ask each time. */
 struct kernel *session_kernel(struct session *session);
 /* Opens tracefs on first use; then session->tracefs is set too. The lease is the session's. */
-struct error *session_lease(struct session *session, struct lease **lease);
+struct error *session_temp_probes(struct session *session, struct temp_probes **temp_probes);
 /* Attaches a program to what its SEC() names, until counting stops. */
 struct error *session_attach(struct session *session, const char *program);
 /* Hands the session a link to destroy when counting stops. */
@@ -114,5 +114,5 @@ struct rate_watch {
 /* Call it on each tick. Returns the rate if it was over the limit since the last call, else 0. */
 uint64_t session_rate_exceeded(const struct session *session, struct rate_watch *watch,
 			       uint64_t hits);
-/* Appends @timing to @tally. */
-void tally_add_timing(struct tally *tally, const struct timing *timing);
+/* Appends @timing to @stats. */
+void stats_add_timing(struct stats *stats, const struct timing *timing);

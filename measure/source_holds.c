@@ -198,9 +198,9 @@ static struct error *attach(struct session *session, void *state)
 	TRY(fill_maps(session, holds));
 	TRY(session_attach(session, "lp_hold_exit"));
 	array_for_each(probe, &session->probes)
-		if (probe->set && hold_probe_flaw(probe)) {
+		if (probe->set && hold_probe_refusal(probe)) {
 			log_warning("%s/%s is not counted: %s", probe->group, probe->set,
-				    hold_probe_flaw(probe));
+				    hold_probe_refusal(probe));
 			break;
 		}
 	array_for_each(event, &holds->events) {
@@ -211,7 +211,7 @@ static struct error *attach(struct session *session, void *state)
 		if (err)
 			give_up_event(holds, event, err->message);
 		else
-			lease_note_reader(session->lease, event->probes->probe);
+			temp_probes_note_reader(session->temp_probes, event->probes->probe);
 	}
 	/* The kernel's count is read last here, and first later: no race looks like a miss. */
 	for (size_t i = 0; i < holds->plan.points.count; i++)
@@ -251,7 +251,7 @@ static struct error *attach_stand_in(struct session *session, struct holds *hold
 				       .is_return = each->probe->is_return,
 				       .return_slots = each->probe->return_slots,
 				       .location = location ?: xstrdup(each->probe->location) };
-		TRY(lease_place(session->lease, &last));
+		TRY(temp_probes_place(session->temp_probes, &last));
 	}
 	if (last.event)
 		TRY(attach_event(session, &last, &fd));
@@ -281,7 +281,7 @@ static void detach_too_fast(struct session *session, struct holds *holds, uint32
 	const struct probe *probe =
 		point ? holds->plan.points.items[point].probe : return_probe->probe;
 	_free_ char *note = xasprintf("detached at %s hits a second; --max-rate is %" PRIu64,
-				      figure_count(rate).text, session->options->max_rate);
+				      format_count(rate).text, session->options->max_rate);
 
 	if (!point || holds->points[point].action != POINT_PASS)
 		log_warning("%s/%s at %s+%" PRIu64 " was %s", probe->group, probe->set,

@@ -103,7 +103,7 @@ static struct error *attach_helper(struct session *session, struct scope *scope,
 				.return_slots = is_exit ? RETURN_SLOTS_MAX : 0,
 				.location = xstrdup(place->location) });
 
-	TRY(lease_place(session->lease, helper));
+	TRY(temp_probes_place(session->temp_probes, helper));
 	return attach_copy(session, scope, helper,
 			   (struct program_copy){ is_exit ? "lp_scope_exit" : "lp_scope_enter",
 						  .action = SCOPE_TIME });
@@ -113,7 +113,7 @@ static struct error *attach_helper(struct session *session, struct scope *scope,
 static struct probe call_event(struct session *session, const struct scope *scope, uint32_t events)
 {
 	return (struct probe){ .kind = UPROBE,
-			       .group = xstrdup(lease_group(session->lease)),
+			       .group = xstrdup(temp_probes_group(session->temp_probes)),
 			       .event = xasprintf("call_%u_%u", scope->id, events) };
 }
 
@@ -126,7 +126,7 @@ static struct error *place_call_probes(struct session *session, const struct sco
 		struct error *err;
 
 		probe.location = xstrdup(each->location);
-		err = lease_place(session->lease, &probe);
+		err = temp_probes_place(session->temp_probes, &probe);
 		if (err && err->errnum != EEXIST) /* two of its functions may jump to one */
 			return err;
 		error_free(err);
@@ -252,7 +252,7 @@ static void attach_scope(struct session *session, struct user_calls *calls, stru
 		return;
 	}
 	scope->attached = true;
-	lease_note_reader(session->lease, scope->places);
+	temp_probes_note_reader(session->temp_probes, scope->places);
 }
 
 /* A probe that cannot be read is reported, and does not keep the others from being measured. */
@@ -341,7 +341,7 @@ static void tick(struct session *session, void *state)
 		close_all(scope);
 		scope->too_fast = true;
 		set_note(scope, xasprintf("detached at %s hits a second; --max-rate is %" PRIu64,
-					  figure_count(rate).text, session->options->max_rate));
+					  format_count(rate).text, session->options->max_rate));
 		log_warning("%s was %s", scope->event, scope->note);
 	}
 	if (scopes->epoch != epoch) {
@@ -399,7 +399,7 @@ static void record_scope(struct session *session, const struct scope *scope,
 	probe->calls = counts->calls + (session_filters_tasks(session) ? 0 : scope->missed);
 	probe->missed = scope->missed + untimed;
 	probe->has_inside = scope->timed_count;
-	probe->inside = (struct tally){ .count = counts->timed_calls,
+	probe->inside = (struct stats){ .count = counts->timed_calls,
 					.total_ns = counts->inside_ns,
 					.max_ns = counts->max_ns };
 	probe->detached = scope->too_fast;

@@ -28,7 +28,7 @@ static struct error *place(struct session *session, const char *event, const cha
 	_cleanup_(probe_free) struct probe probe = { .event = xstrdup(event),
 						     .location = xstrdup(location) };
 
-	TRY(lease_place(session->lease, &probe));
+	TRY(temp_probes_place(session->temp_probes, &probe));
 	if (placed)
 		array_push(placed, probe_take(&probe));
 	return NULL;
@@ -65,13 +65,14 @@ static struct error *find_functions(struct session *session, struct slow_source 
 {
 	_cleanup_(definitions_free) struct definition_list definitions = {};
 	_strings_ struct strings exits = {};
-	struct lease *lease;
+	struct temp_probes *temp_probes;
 
-	TRY(session_lease(session, &lease));
+	TRY(session_temp_probes(session, &temp_probes));
 	TRY(dynamic_check(session->tracefs, KPROBE));
 	TRY(dynamic_list(session->tracefs, &definitions));
 	array_for_each(definition, &definitions)
-		if (lease_group_pid(definition->group) && str_equal(definition->name, END_EVENT))
+		if (temp_probes_group_pid(definition->group) &&
+		    str_equal(definition->name, END_EVENT))
 			strings_add_once(&exits, definition->location);
 	return slow_functions_find(session_kernel(session), &exits, &source->functions);
 }
@@ -130,7 +131,8 @@ static struct error *attach_event(struct session *session, const char *event, co
 {
 	uint64_t id;
 
-	TRY(tracefs_event_id(session->tracefs, lease_group(session->lease), event, &id));
+	TRY(tracefs_event_id(session->tracefs, temp_probes_group(session->temp_probes), event,
+			     &id));
 	return program_attach_event(
 		bpf_program__fd(aggregator_program(session->aggregator, program)), id, fd);
 }

@@ -43,8 +43,8 @@ static bool spins_unseen(struct session *session)
 	int enabled = 0;
 
 	return key &&
-	       aggregator_peek(session->aggregator, key->address.value, &enabled,
-			       sizeof(enabled)) &&
+	       aggregator_read_kernel(session->aggregator, key->address.value, &enabled,
+				      sizeof(enabled)) &&
 	       enabled && is_virtual_machine();
 }
 
@@ -56,8 +56,8 @@ static bool has_paravirtual_spinlocks(struct session *session)
 	uint64_t address = 0;
 
 	return table &&
-	       aggregator_peek(session->aggregator, table->address.value, &address,
-			       sizeof(address)) &&
+	       aggregator_read_kernel(session->aggregator, table->address.value, &address,
+				      sizeof(address)) &&
 	       address;
 }
 

@@ -20,9 +20,9 @@ struct user_source {
 	struct spaces *spaces;
 	struct user_namer namer;
 	struct user_site *sites;
-	struct map stacks;  /* an id, to its struct user_stack */
-	struct map ruled;   /* the stacks whose rules are in the kernel */
-	struct map studied; /* the ids of rows */
+	struct map stacks;   /* an id, to its struct user_stack */
+	struct map ruled;    /* the stacks whose rules are in the kernel */
+	struct map analysed; /* the ids of rows */
 	struct unread_futexes unread;
 };
 
@@ -132,7 +132,7 @@ static struct address lock_of(const struct row *row, const struct user_stack *st
 					 : 0 };
 }
 
-static void study_rows(struct session *session, struct user_source *source)
+static void analyse_rows(struct session *session, struct user_source *source)
 {
 	const struct row *rows = aggregator_memory(session->aggregator)->rows;
 
@@ -142,9 +142,9 @@ static void study_rows(struct session *session, struct user_source *source)
 							 ? stack_of(session, source, row->key.stack)
 							 : NULL;
 
-		if (stack && map_add(&source->studied, &row->key, sizeof(row->key)) &&
+		if (stack && map_add(&source->analysed, &row->key, sizeof(row->key)) &&
 		    stack->purpose == PURPOSE_LOCK && row->key.class == CLASS_ADDRESS)
-			user_namer_study(&source->namer, stack, lock_of(row, stack));
+			user_namer_analyse(&source->namer, stack, lock_of(row, stack));
 	}
 }
 
@@ -160,8 +160,8 @@ static void describe_row(struct session *session, void *state, const struct row 
 	facts->idle = stack->purpose != PURPOSE_LOCK;
 	if (facts->idle)
 		return;
-	if (!map_find(&source->studied, &row->key, sizeof(row->key)))
-		study_rows(session, source);
+	if (!map_find(&source->analysed, &row->key, sizeof(row->key)))
+		analyse_rows(session, source);
 	facts->lock = user_namer_name(&source->namer, stack, lock_of(row, stack));
 	facts->mode = stack->mode;
 	facts->lock_offset = stack->futex_offset;
@@ -247,7 +247,7 @@ static void forget(struct session *session, void *state, const struct sweep *swe
 	_cleanup_(map_free) struct map stacks = source->stacks, ruled = source->ruled;
 
 	source->stacks = source->ruled = (struct map){};
-	spaces_let_go(source->spaces);
+	spaces_release(source->spaces);
 	map_for_each(entry, &stacks) {
 		struct user_stack *stack = entry->value;
 		bool has_rules = map_get(&ruled, entry->key, entry->key_size);
@@ -269,8 +269,8 @@ static void forget(struct session *session, void *state, const struct sweep *swe
 	for (uint32_t id = 0; (id = table_next_id(session->aggregator, TABLE_STACKS, id));)
 		if (sweep_has(session->aggregator, sweep, TABLE_STACKS, id))
 			source->sites[id] = (struct user_site){};
-	map_free(&source->studied);
-	source->studied = (struct map){};
+	map_free(&source->analysed);
+	source->analysed = (struct map){};
 	user_namer_free(&source->namer);
 	source->namer = (struct user_namer){ session->symbolizer, .by_code = lock_namer_new(NULL) };
 	spaces_forget(source->spaces);
@@ -284,7 +284,7 @@ static void free_source(void *state)
 		array_free(&((struct user_stack *)entry->value)->frames);
 	map_free_values(&source->stacks);
 	map_free(&source->ruled);
-	map_free(&source->studied);
+	map_free(&source->analysed);
 	unread_futexes_free(&source->unread);
 	user_namer_free(&source->namer);
 	spaces_free(source->spaces);

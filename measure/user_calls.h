@@ -34,7 +34,7 @@ void user_calls_stop(struct user_calls *calls);
 
 struct call_times {
 	bool known;
-	struct tally inside;
+	struct stats inside;
 	uint64_t untimed;
 };
 

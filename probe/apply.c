@@ -11,12 +11,12 @@
 
 static bool holds_perf_event(const char *pid)
 {
-	_free_ char *folder = xasprintf("/proc/%s/fd", pid);
+	_free_ char *directory = xasprintf("/proc/%s/fd", pid);
 	_strings_ struct strings descriptors = {};
 
-	error_ignore(file_list(folder, &descriptors));
+	error_ignore(file_list(directory, &descriptors));
 	array_for_each(descriptor, &descriptors) {
-		_free_ char *path = xasprintf("%s/%s", folder, *descriptor);
+		_free_ char *path = xasprintf("%s/%s", directory, *descriptor);
 		char target[64] = "";
 
 		if (readlink(path, target, sizeof(target) - 1) > 0 &&
@@ -51,7 +51,7 @@ static struct error *being_read(const struct tracefs *tracefs, const struct prob
 	_cleanup_(reader_list_free) struct reader_list readers = {};
 	_strings_ struct strings instances = {};
 
-	lease_readers(&readers);
+	temp_probes_readers(&readers);
 	array_for_each(reader, &readers)
 		if (str_equal(reader->event, event))
 			return error_hint(
@@ -76,14 +76,14 @@ static struct error *being_read(const struct tracefs *tracefs, const struct prob
 		"end the reader first");
 }
 
-struct error *event_remove(const struct tracefs *tracefs, const struct notes *notes,
+struct error *event_remove(const struct tracefs *tracefs, const struct state_dir *state_dir,
 			   const struct probe *probe)
 {
-	_free_ char *file = notes_event_file(probe->group, probe->event);
+	_free_ char *file = state_dir_event_file(probe->group, probe->event);
 	struct error *err = dynamic_remove(tracefs, probe->kind, probe->group, probe->event, NULL);
 
 	if (!err) {
-		notes_remove(notes, file);
+		state_dir_remove(state_dir, file);
 		return NULL;
 	}
 	if (err->errnum == EBUSY) {
@@ -96,7 +96,7 @@ struct error *event_remove(const struct tracefs *tracefs, const struct notes *no
 struct placing {
 	struct plan *plan;
 	const struct tracefs *tracefs;
-	struct lease *lease; /* NULL for lasting probes */
+	struct temp_probes *temp_probes; /* NULL for lasting probes */
 	struct progress progress;
 	size_t added;
 };
@@ -108,8 +108,8 @@ static struct error *place(struct placing *placing, struct probe *probe)
 	progress_step(&placing->progress);
 	if (!definition)
 		return error_failed("its address is not known");
-	return placing->lease ? lease_place(placing->lease, probe)
-			      : dynamic_define(placing->tracefs, probe->kind, definition);
+	return placing->temp_probes ? temp_probes_place(placing->temp_probes, probe)
+				    : dynamic_define(placing->tracefs, probe->kind, definition);
 }
 
 /* The kernel also keeps probes off jump labels, static calls, traps and jumps through memory. */
@@ -119,21 +119,21 @@ static bool refuses_only_this_place(const struct error *err)
 	       (err->errnum == EINVAL && strstr(err->message, "Failed to register"));
 }
 
-static struct error *place_bundle(struct placing *placing, struct bundle *bundle,
-				  struct error **refusal)
+static struct error *place_event(struct placing *placing, struct planned_event *event,
+				 struct error **refusal)
 {
-	_cleanup_(probe_list_free) struct probe_list planned = bundle->probes;
+	_cleanup_(probe_list_free) struct probe_list planned = event->probes;
 
-	bundle->probes = (struct probe_list){};
+	event->probes = (struct probe_list){};
 	array_for_each(probe, &planned) {
 		struct error *err = probe->state == PROBE_PLANNED ? place(placing, probe) : NULL;
 		bool only_here = err && refuses_only_this_place(err);
 
 		if (!err) {
-			bundle->added += probe->state == PROBE_PLANNED;
+			event->added += probe->state == PROBE_PLANNED;
 			placing->added += probe->state == PROBE_PLANNED;
 			probe->state = probe->state == PROBE_PLANNED ? PROBE_DORMANT : probe->state;
-			array_push(&bundle->probes, probe_take(probe));
+			array_push(&event->probes, probe_take(probe));
 			continue;
 		}
 		if (err->code == ERROR_INTERRUPTED)
@@ -148,7 +148,7 @@ static struct error *place_bundle(struct placing *placing, struct bundle *bundle
 				"it allows no probe in blacklisted or notrace functions, nor on "
 				"an instruction that it patches or cannot step over");
 		}
-		err = error_wrap(err, "cannot probe %s at %s", probe->spec ?: bundle->name,
+		err = error_wrap(err, "cannot probe %s at %s", probe->spec ?: event->name,
 				 probe->location ?: probe->symbol);
 		if (!only_here)
 			return err;
@@ -160,18 +160,18 @@ static struct error *place_bundle(struct placing *placing, struct bundle *bundle
 
 static struct error *place_all(struct placing *placing)
 {
-	const struct bundle *end = placing->plan->bundles.items + placing->plan->bundles.count;
+	const struct planned_event *end = placing->plan->events.items + placing->plan->events.count;
 	_cleanup_(error_freep) struct error *refusal = NULL;
 	size_t kept = 0;
 
 	placing->progress.what = "Placing probes";
-	array_for_each(bundle, &placing->plan->bundles)
-		array_for_each(probe, &bundle->probes)
+	array_for_each(event, &placing->plan->events)
+		array_for_each(probe, &event->probes)
 			placing->progress.total += probe->state == PROBE_PLANNED;
-	array_for_each(bundle, &placing->plan->bundles) {
-		TRY(place_bundle(placing, bundle, &refusal));
-		kept += bundle->probes.count;
-		if (bundle + 1 < end && bundle[1].request == bundle->request)
+	array_for_each(event, &placing->plan->events) {
+		TRY(place_event(placing, event, &refusal));
+		kept += event->probes.count;
+		if (event + 1 < end && event[1].request == event->request)
 			continue;
 		if (!kept && refusal)
 			return take(refusal);
@@ -181,26 +181,27 @@ static struct error *place_all(struct placing *placing)
 	return NULL;
 }
 
-static struct error *write_journal(const struct plan *plan, const struct notes *notes)
+static struct error *write_journal(const struct plan *plan, const struct state_dir *state_dir)
 {
 	_array_ struct probe_list pending = {}; /* of borrowed probes */
 
-	array_for_each(bundle, &plan->bundles)
-		array_for_each(probe, &bundle->probes)
+	array_for_each(event, &plan->events)
+		array_for_each(probe, &event->probes)
 			if (probe->state == PROBE_PLANNED && probe->location)
 				array_push(&pending, *probe);
-	return notes_write(notes, NOTES_JOURNAL, pending.items, pending.count);
+	return state_dir_write(state_dir, STATE_DIR_JOURNAL, pending.items, pending.count);
 }
 
-static struct error *write_notes(const struct bundle *bundle, const struct notes *notes)
+static struct error *write_state(const struct planned_event *event,
+				 const struct state_dir *state_dir)
 {
-	const struct probe *first = bundle->probes.items;
-	_free_ char *file = notes_event_file(first->group, first->event);
+	const struct probe *first = event->probes.items;
+	_free_ char *file = state_dir_event_file(first->group, first->event);
 
-	return notes_write(notes, file, first, bundle->probes.count);
+	return state_dir_write(state_dir, file, first, event->probes.count);
 }
 
-struct error *plan_rehearse(struct plan *plan, const struct tracefs *tracefs, bool force)
+struct error *plan_dry_run(struct plan *plan, const struct tracefs *tracefs, bool force)
 {
 	_cleanup_(probe_list_free) struct probe_list existing = {};
 	_cleanup_(kernel_freep) struct kernel *kernel = kernel_new(NULL);
@@ -216,52 +217,52 @@ static struct error *check_still_current(struct plan *plan)
 {
 	_cleanup_(kernel_freep) struct kernel *kernel = kernel_new(NULL);
 
-	array_for_each(bundle, &plan->bundles) {
-		registry_check_stale(kernel, &bundle->probes);
-		array_for_each(probe, &bundle->probes)
+	array_for_each(event, &plan->events) {
+		registry_check_stale(kernel, &event->probes);
+		array_for_each(probe, &event->probes)
 			if (probe->stale_reason)
-				return error_failed("cannot probe %s: %s", bundle->name,
+				return error_failed("cannot probe %s: %s", event->name,
 						    probe->stale_reason);
 	}
 	return NULL;
 }
 
-static struct error *apply_journalled(struct placing *placing, const struct notes *notes)
+static struct error *apply_journalled(struct placing *placing, const struct state_dir *state_dir)
 {
-	TRY(write_journal(placing->plan, notes));
+	TRY(write_journal(placing->plan, state_dir));
 	TRY(place_all(placing));
 	TRY(check_still_current(placing->plan));
-	array_for_each(bundle, &placing->plan->bundles)
-		if (bundle->added)
-			TRY(write_notes(bundle, notes));
+	array_for_each(event, &placing->plan->events)
+		if (event->added)
+			TRY(write_state(event, state_dir));
 	return NULL;
 }
 
 struct error *plan_apply(struct plan *plan, const struct tracefs *tracefs, bool force)
 {
 	struct placing placing = { .plan = plan, .tracefs = tracefs };
-	_notes_ struct notes notes = NOTES_NONE;
+	_state_dir_ struct state_dir state_dir = STATE_DIR_NONE;
 	struct error *err;
 
-	TRY(notes_open(&notes, true));
-	TRY(notes_lock(&notes));
-	TRY(lease_sweep_locked(tracefs, &notes));
-	TRY(plan_rehearse(plan, tracefs, force));
+	TRY(state_dir_open(&state_dir, true));
+	TRY(state_dir_lock(&state_dir));
+	TRY(temp_probes_sweep_locked(tracefs, &state_dir));
+	TRY(plan_dry_run(plan, tracefs, force));
 	TRY(interrupt_check());
 	array_for_each(probe, &plan->replaced)
-		TRY(event_remove(tracefs, &notes, probe));
-	err = apply_journalled(&placing, &notes);
+		TRY(event_remove(tracefs, &state_dir, probe));
+	err = apply_journalled(&placing, &state_dir);
 	if (err) {
-		error_ignore(journal_roll_back(tracefs, &notes));
+		error_ignore(journal_roll_back(tracefs, &state_dir));
 		return placing.added ? error_hint(err, "nothing was added") : err;
 	}
-	notes_remove(&notes, NOTES_JOURNAL);
+	state_dir_remove(&state_dir, STATE_DIR_JOURNAL);
 	return NULL;
 }
 
-struct error *plan_apply_leased(struct plan *plan, struct lease *lease)
+struct error *plan_apply_temporary(struct plan *plan, struct temp_probes *temp_probes)
 {
-	struct placing placing = { .plan = plan, .lease = lease };
+	struct placing placing = { .plan = plan, .temp_probes = temp_probes };
 
 	TRY(plan_name_events(plan, &(struct probe_list){}, true));
 	TRY(place_all(&placing));

@@ -11,10 +11,10 @@
  */
 struct error *plan_apply(struct plan *plan, const struct tracefs *tracefs, bool force);
 /* Names the events as plan_apply() would. @tracefs may be NULL. */
-struct error *plan_rehearse(struct plan *plan, const struct tracefs *tracefs, bool force);
-/* Places the plan for as long as @lease lasts. */
-struct error *plan_apply_leased(struct plan *plan, struct lease *lease);
+struct error *plan_dry_run(struct plan *plan, const struct tracefs *tracefs, bool force);
+/* Places the plan for as long as @temp_probes lasts. */
+struct error *plan_apply_temporary(struct plan *plan, struct temp_probes *temp_probes);
 
 /* Removes the event that @probe is in. If it is being read, the error says by whom. */
-struct error *event_remove(const struct tracefs *tracefs, const struct notes *notes,
+struct error *event_remove(const struct tracefs *tracefs, const struct state_dir *state_dir,
 			   const struct probe *probe);

@@ -1,4 +1,4 @@
-/* Gives a plan's bundles their events, beside those that exist. */
+/* Gives a plan's planned events their events, beside those that exist. */
 #include <string.h>
 
 #include "probe/plan.h"
@@ -8,7 +8,7 @@
 struct slot {
 	const struct probe *probes; /* those that are placed under it */
 	size_t count;
-	const struct bundle *bundle; /* the one that has been given it */
+	const struct planned_event *event; /* the one that has been given it */
 };
 
 static struct slot *slot_for(struct map *slots, const char *group, const char *name)
@@ -66,10 +66,11 @@ static bool is_stale(const struct slot *slot)
 	return stale;
 }
 
-/* Whether the event is the bundle, placed before: with fewer copies, or from a wider SPEC. */
-static bool continues(const struct slot *slot, const struct bundle *bundle)
+/* Whether the event is the planned event, placed before: with fewer copies, or from a wider SPEC.
+ */
+static bool continues(const struct slot *slot, const struct planned_event *event)
 {
-	const struct probe_list *planned = &bundle->probes;
+	const struct probe_list *planned = &event->probes;
 
 	return slot->count && slot->probes[0].own && !is_stale(slot) &&
 	       (all_among(slot->probes, slot->count, planned->items, planned->count) ||
@@ -77,27 +78,28 @@ static bool continues(const struct slot *slot, const struct bundle *bundle)
 		 all_among(planned->items, planned->count, slot->probes, slot->count)));
 }
 
-static bool repeats(const struct bundle *a, const struct bundle *b)
+static bool repeats(const struct planned_event *a, const struct planned_event *b)
 {
 	return a->probes.count == b->probes.count &&
 	       all_among(a->probes.items, a->probes.count, b->probes.items, b->probes.count);
 }
 
-static void give_name(struct plan *plan, struct bundle *bundle, struct slot *slot, const char *name)
+static void give_name(struct plan *plan, struct planned_event *event, struct slot *slot,
+		      const char *name)
 {
 	bool stale = is_stale(slot);
 
-	slot->bundle = bundle;
+	slot->event = event;
 	for (size_t i = 0; stale && i < slot->count; i++)
 		array_push(&plan->replaced, probe_copy(&slot->probes[i]));
-	array_for_each(probe, &bundle->probes) {
+	array_for_each(probe, &event->probes) {
 		const struct probe *placed = stale ? NULL
 						   : find_same(slot->probes, slot->count, probe,
-							       probe - bundle->probes.items);
+							       probe - event->probes.items);
 
-		probe->group = xstrdup(bundle->group);
+		probe->group = xstrdup(event->group);
 		probe->event = xstrdup(name);
-		probe->family = bundle->overflow ? xstrdup(bundle->name) : NULL;
+		probe->family = event->overflow ? xstrdup(event->name) : NULL;
 		if (placed) {
 			probe->state = placed->state;
 			probe->hits = placed->hits;
@@ -107,90 +109,89 @@ static void give_name(struct plan *plan, struct bundle *bundle, struct slot *slo
 	}
 }
 
-/* Whether the bundle is settled by this name: it has it now, or repeats the one that has. */
-static bool try_name(struct plan *plan, struct map *slots, struct bundle *bundle, const char *name,
-		     bool only_if_placed)
+/* Whether the planned event is settled by this name: it has it now, or repeats the one that has. */
+static bool try_name(struct plan *plan, struct map *slots, struct planned_event *event,
+		     const char *name, bool only_if_placed)
 {
-	struct slot *slot = slot_for(slots, bundle->group, name);
+	struct slot *slot = slot_for(slots, event->group, name);
 
-	if (slot->bundle && repeats(slot->bundle, bundle)) {
-		probe_list_free(&bundle->probes);
+	if (slot->event && repeats(slot->event, event)) {
+		probe_list_free(&event->probes);
 		return true;
 	}
-	if (slot->bundle ||
-	    !(continues(slot, bundle) || (!only_if_placed && (!slot->count || is_stale(slot)))))
+	if (slot->event ||
+	    !(continues(slot, event) || (!only_if_placed && (!slot->count || is_stale(slot)))))
 		return false;
-	give_name(plan, bundle, slot, name);
+	give_name(plan, event, slot, name);
 	return true;
 }
 
-static char *numbered(const struct bundle *bundle, size_t number)
+static char *numbered(const struct planned_event *event, size_t number)
 {
 	_free_ char *suffix = xasprintf("_%zu", number);
 
-	return event_name_from(bundle->name, suffix);
+	return event_name_from(event->name, suffix);
 }
 
-/* How many unused numbers in a row end the search for a bundle that was placed before. */
+/* How many unused numbers in a row end the search for a planned event that was placed before. */
 #define NUMBER_GAP 8
 
-static bool find_placed(struct plan *plan, struct map *slots, struct bundle *bundle)
+static bool find_placed(struct plan *plan, struct map *slots, struct planned_event *event)
 {
 	for (size_t number = 1, unused = 0; unused < NUMBER_GAP; number++) {
-		_free_ char *name = numbered(bundle, number);
-		const struct slot *slot = slot_for(slots, bundle->group, name);
+		_free_ char *name = numbered(event, number);
+		const struct slot *slot = slot_for(slots, event->group, name);
 
-		unused = slot->count || slot->bundle ? 0 : unused + 1;
-		if (try_name(plan, slots, bundle, name, true))
+		unused = slot->count || slot->event ? 0 : unused + 1;
+		if (try_name(plan, slots, event, name, true))
 			return true;
 	}
 	return false;
 }
 
-static struct error *name_is_taken(const struct bundle *bundle, const struct slot *slot)
+static struct error *name_is_taken(const struct planned_event *event, const struct slot *slot)
 {
-	const struct probe *other = slot->bundle ? slot->bundle->probes.items : slot->probes;
-	struct error *err =
-		error_failed("%s/%s is already the name of another probe, %s", bundle->group,
-			     bundle->name, other->spec ?: other->location);
+	const struct probe *other = slot->event ? slot->event->probes.items : slot->probes;
+	struct error *err = error_failed("%s/%s is already the name of another probe, %s",
+					 event->group, event->name, other->spec ?: other->location);
 
 	return error_hint(err,
 			  "give this one its own with NAME=, or -f to number it; or first run: "
 			  "lprobe del %s/%s",
-			  bundle->group, bundle->name);
+			  event->group, event->name);
 }
 
 /* Many programs have a function of one name. */
-static bool is_in_another_file(const struct slot *slot, const struct bundle *bundle)
+static bool is_in_another_file(const struct slot *slot, const struct planned_event *event)
 {
-	const struct probe *planned = bundle->probes.items;
+	const struct probe *planned = event->probes.items;
 
 	return slot->count && (slot->probes->kind == UPROBE || planned->kind == UPROBE) &&
 	       slot->probes->load_id != planned->load_id;
 }
 
-static struct error *number_bundle(struct plan *plan, struct map *slots, struct bundle *bundle,
-				   bool force)
+static struct error *number_event(struct plan *plan, struct map *slots, struct planned_event *event,
+				  bool force)
 {
-	const struct slot *wanted = slot_for(slots, bundle->group, bundle->name);
+	const struct slot *wanted = slot_for(slots, event->group, event->name);
 
-	if (find_placed(plan, slots, bundle))
+	if (find_placed(plan, slots, event))
 		return NULL;
 	/* Two SPECs of one command may well come to one default name. */
-	if (!force && !bundle->overflow &&
-	    (bundle->named_by_user || !(wanted->bundle || is_in_another_file(wanted, bundle))))
-		return name_is_taken(bundle, wanted);
+	if (!force && !event->overflow &&
+	    (event->named_by_user || !(wanted->event || is_in_another_file(wanted, event))))
+		return name_is_taken(event, wanted);
 	for (size_t number = 1;; number++) {
-		_free_ char *name = numbered(bundle, number);
+		_free_ char *name = numbered(event, number);
 
-		if (try_name(plan, slots, bundle, name, false))
+		if (try_name(plan, slots, event, name, false))
 			return NULL;
 	}
 }
 
-static bool is_settled(const struct bundle *bundle)
+static bool is_settled(const struct planned_event *event)
 {
-	return !bundle->probes.count || bundle->probes.items[0].event;
+	return !event->probes.count || event->probes.items[0].event;
 }
 
 struct error *plan_name_events(struct plan *plan, const struct probe_list *existing, bool force)
@@ -205,16 +206,16 @@ struct error *plan_name_events(struct plan *plan, const struct probe_list *exist
 	}
 	/* Plain names first, so that foo's second event never takes the name of a function foo_1.
 	 */
-	array_for_each(bundle, &plan->bundles) {
-		if (lease_group_pid(bundle->group))
+	array_for_each(event, &plan->events) {
+		if (temp_probes_group_pid(event->group))
 			return error_usage(
 				"the group %s is kept for a running command's own probes",
-				bundle->group);
-		if (!bundle->overflow)
-			try_name(plan, &slots, bundle, bundle->name, false);
+				event->group);
+		if (!event->overflow)
+			try_name(plan, &slots, event, event->name, false);
 	}
-	array_for_each(bundle, &plan->bundles)
-		if (!is_settled(bundle))
-			TRY(number_bundle(plan, &slots, bundle, force));
+	array_for_each(event, &plan->events)
+		if (!is_settled(event))
+			TRY(number_event(plan, &slots, event, force));
 	return NULL;
 }

@@ -114,7 +114,7 @@ struct error *kernel_locate(struct target *base, const struct place *place, stru
 	if (match != MATCH_NONE)
 		address.value += place->site.offset - place->symbol->site.offset;
 	reach->by_own_name = name_is_certain(place->image, place->symbol, in_module);
-	reach->uncertain = match == MATCH_ONE_OF_TWINS;
+	reach->uncertain = match == MATCH_ONE_OF_DUPLICATES;
 	if (reach->by_own_name)
 		anchor = place->symbol;
 	else if (match == MATCH_CERTAIN || !module ||

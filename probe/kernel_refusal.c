@@ -73,7 +73,7 @@ static bool is_blacklisted(const struct kprobe_limits *limits, struct module *mo
 	if (strchr(name, '.') &&
 	    lists_name(&limits->forbidden_names, module, name, strcspn(name, ".")))
 		return true;
-	/* By address where that can be done, since a twin may be allowed. */
+	/* By address where that can be done, since a duplicate symbol may be allowed. */
 	if (limits->forbidden_starts.count &&
 	    module_match_symbol(module, place->symbol, &start) == MATCH_CERTAIN)
 		return map_find(&limits->forbidden_starts, &start.value, sizeof(start.value));

@@ -451,7 +451,7 @@ static struct error *plan_request(struct request *request)
 	TRY(plan_images(request));
 	if (request->unmeasured.count) {
 		unmeasured = strings_join(&request->unmeasured, ", ");
-		array_push(&request->plan->remarks,
+		array_push(&request->plan->warnings,
 			   xasprintf("These calls get no hold times: %s.", unmeasured));
 	}
 	if (!request->sites)

@@ -35,7 +35,8 @@ static char *name_without_templates(const struct symbol *symbol)
 	return name_normal(name, false);
 }
 
-/* Whether the SPEC means the calls of @other too, as a name means all its overloads and twins. */
+/* Whether the SPEC means the calls of @other too, as a name means all its overloads and duplicate
+ * symbols. */
 static bool is_meant_too(const struct spec *spec, const struct place *place,
 			 const struct symbol *other)
 {
@@ -57,7 +58,7 @@ static bool is_meant_too(const struct spec *spec, const struct place *place,
 	       !str_starts(spec->function, "_R");
 }
 
-static void check_sharing(const struct spec *spec, struct place *place, struct strings *remarks)
+static void check_sharing(const struct spec *spec, struct place *place, struct strings *warnings)
 {
 	_array_ struct symbol_list sharers = {}, strangers = {};
 	const struct symbol *symbol = place->symbol;
@@ -83,7 +84,7 @@ static void check_sharing(const struct spec *spec, struct place *place, struct s
 	if (!sharers.count) {
 		text = xasprintf("%s is at the same address as %s, whose calls are hits too.", name,
 				 list);
-		strings_add_once(remarks, text);
+		strings_add_once(warnings, text);
 		return;
 	}
 	text = xasprintf(
@@ -95,10 +96,10 @@ static void check_sharing(const struct spec *spec, struct place *place, struct s
 
 /* The kernel's functions start with ftrace's call, and Go's are probed after their stack check. */
 static void add_outside_loop(const struct place *place, struct place_list *places,
-			     struct strings *remarks)
+			     struct strings *warnings)
 {
 	_array_ struct site_list exits = {};
-	_free_ char *remark = NULL;
+	_free_ char *warning = NULL;
 
 	if (!place->unwanted && !place->continues && place_is_call_entry(place) &&
 	    image_kind(place->image) == IMAGE_PROGRAM)
@@ -113,22 +114,22 @@ static void add_outside_loop(const struct place *place, struct place_list *place
 		moved->site = *exit;
 		moved->unreadable = "the function starts with a loop, and is probed after that";
 	}
-	remark = xasprintf("%s starts with a loop, so each call is a hit when it leaves that.",
-			   place->function);
-	strings_add_once(remarks, remark);
+	warning = xasprintf("%s starts with a loop, so each call is a hit when it leaves that.",
+			    place->function);
+	strings_add_once(warnings, warning);
 }
 
 struct error *place_check_sharing(const struct place *place)
 {
-	_strings_ struct strings remarks = {};
+	_strings_ struct strings warnings = {};
 	struct place checked = *place;
 
 	checked.unwanted = NULL;
-	check_sharing(&(struct spec){ .function = (char *)place->function }, &checked, &remarks);
+	check_sharing(&(struct spec){ .function = (char *)place->function }, &checked, &warnings);
 	return checked.unwanted ? error_failed("%s", checked.unwanted) : NULL;
 }
 
-void places_hit_once(const struct spec *spec, struct place_list *places, struct strings *remarks)
+void places_hit_once(const struct spec *spec, struct place_list *places, struct strings *warnings)
 {
 	_array_ struct place_list found = {};
 
@@ -139,10 +140,10 @@ void places_hit_once(const struct spec *spec, struct place_list *places, struct 
 	*places = (struct place_list){};
 	array_for_each(place, &found) {
 		if (!place->unwanted)
-			check_sharing(spec, place, remarks);
+			check_sharing(spec, place, warnings);
 		if (spec->is_return)
 			array_push(places, *place);
 		else
-			add_outside_loop(place, places, remarks);
+			add_outside_loop(place, places, warnings);
 	}
 }

@@ -15,22 +15,22 @@
 
 void plan_free(struct plan *plan)
 {
-	array_for_each(bundle, &plan->bundles) {
-		probe_list_free(&bundle->probes);
-		free(bundle->group);
-		free(bundle->name);
-		free(bundle->fields);
+	array_for_each(event, &plan->events) {
+		probe_list_free(&event->probes);
+		free(event->group);
+		free(event->name);
+		free(event->fields);
 	}
 	array_for_each(skip, &plan->skipped) {
 		free(skip->symbol);
 		free(skip->module);
 		free(skip->reason);
 	}
-	array_free(&plan->bundles);
+	array_free(&plan->events);
 	array_free(&plan->skipped);
 	probe_list_free(&plan->replaced);
-	strings_free(&plan->remarks);
-	map_free_values(&plan->first_bundles);
+	strings_free(&plan->warnings);
+	map_free_values(&plan->first_events);
 	map_free(&plan->locations);
 }
 
@@ -59,7 +59,7 @@ char *event_name_from(const char *text, const char *suffix)
 void plan_begin_request(struct plan *plan)
 {
 	plan->requests++;
-	map_free_values(&plan->first_bundles);
+	map_free_values(&plan->first_events);
 }
 
 struct skip *plan_skip(struct plan *plan, const struct place *place, const char *reason)
@@ -97,9 +97,9 @@ static bool must_be_alone(const struct probe *probe)
 }
 
 /* Two calls of an inlined function can start at one instruction, but an event has a place once. */
-static bool has_room_for(struct plan *plan, size_t bundle, const struct probe *probe)
+static bool has_room_for(struct plan *plan, size_t event, const struct probe *probe)
 {
-	_free_ char *key = xasprintf("%zu %s", bundle, probe->location ?: "");
+	_free_ char *key = xasprintf("%zu %s", event, probe->location ?: "");
 
 	return map_add(&plan->locations, key, strlen(key));
 }
@@ -107,32 +107,32 @@ static bool has_room_for(struct plan *plan, size_t bundle, const struct probe *p
 void plan_add_probe(struct plan *plan, const char *group, const char *name, bool named_by_user,
 		    struct probe *probe)
 {
-	size_t **first = (size_t **)map_slot_string(&plan->first_bundles, name);
+	size_t **first = (size_t **)map_slot_string(&plan->first_events, name);
 	_free_ char *fields = fields_of(probe), *valid = event_name_from(name, "");
-	struct bundle *bundle = NULL;
+	struct planned_event *event = NULL;
 
-	for (size_t i = *first ? **first : SIZE_MAX; !bundle && i < plan->bundles.count; i++) {
-		struct bundle *other = &plan->bundles.items[i];
+	for (size_t i = *first ? **first : SIZE_MAX; !event && i < plan->events.count; i++) {
+		struct planned_event *other = &plan->events.items[i];
 
 		if (str_equal(other->name, valid) && str_equal(other->fields, fields) &&
 		    other->probes.items[0].is_return == probe->is_return && !must_be_alone(probe) &&
 		    !must_be_alone(&other->probes.items[0]) && has_room_for(plan, i, probe))
-			bundle = other;
+			event = other;
 	}
-	if (!bundle)
-		bundle = array_push(&plan->bundles, (struct bundle){
-							    .group = xstrdup(group ?: PROBE_GROUP),
-							    .name = take(valid),
-							    .fields = take(fields),
-							    .named_by_user = named_by_user,
-							    .overflow = *first,
-							    .request = plan->requests,
-						    });
-	if (!bundle->probes.count)
-		has_room_for(plan, plan->bundles.count - 1, probe);
+	if (!event)
+		event = array_push(&plan->events, (struct planned_event){
+							  .group = xstrdup(group ?: PROBE_GROUP),
+							  .name = take(valid),
+							  .fields = take(fields),
+							  .named_by_user = named_by_user,
+							  .overflow = *first,
+							  .request = plan->requests,
+						  });
+	if (!event->probes.count)
+		has_room_for(plan, plan->events.count - 1, probe);
 	if (!*first)
-		*first = xmemdup(&(size_t){ plan->bundles.count - 1 }, sizeof(size_t));
-	array_push(&bundle->probes, probe_take(probe));
+		*first = xmemdup(&(size_t){ plan->events.count - 1 }, sizeof(size_t));
+	array_push(&event->probes, probe_take(probe));
 }
 
 struct error *probe_for_place(struct target *target, const struct place *place, bool is_return,
@@ -153,7 +153,7 @@ struct error *probe_for_place(struct target *target, const struct place *place, 
 	probe->call_entry = !is_return && place_is_call_entry(place);
 	probe->return_slots = is_return ? RETURN_SLOTS_MAX : 0;
 	TRY(target->ops->locate(target, place, probe, reach));
-	if (reach->uncertain && !place_is_call_entry(place) && !place->in_every_twin)
+	if (reach->uncertain && !place_is_call_entry(place) && !place->in_every_duplicate)
 		return error_failed(
 			"functions were shuffled at boot, and this %s cannot be told from its twins",
 			place->symbol->name);
@@ -236,23 +236,25 @@ static char *default_name(const struct spec *spec, const struct place *place)
 	return event_name_from(place->function + (place->function[0] == '%'), spec->is_return ? "__return" : suffix ?: "");
 }
 
-/* Whether each twin that the place's function cannot be told from has a place at this offset too.
+/* Whether each duplicate symbol that the place's function cannot be told from has a place at this
+ * offset too.
  */
-static bool is_in_every_twin(const struct place_list *places, const struct place *place)
+static bool is_in_every_duplicate(const struct place_list *places, const struct place *place)
 {
 	uint64_t offset = place->site.offset - place->symbol->site.offset;
 	struct module *module = image_module(place->image);
-	_array_ struct symbol_list twins = {};
+	_array_ struct symbol_list duplicates = {};
 	struct address address;
 
-	if (!module || module_match_symbol(module, place->symbol, &address) != MATCH_ONE_OF_TWINS)
+	if (!module ||
+	    module_match_symbol(module, place->symbol, &address) != MATCH_ONE_OF_DUPLICATES)
 		return false;
-	module_twins_alike(module, place->symbol, &twins);
-	array_for_each(twin, &twins) {
+	module_duplicates_alike(module, place->symbol, &duplicates);
+	array_for_each(duplicate, &duplicates) {
 		bool covered = false;
 
 		array_for_each(other, places)
-			covered |= site_equal(other->site, site_add((*twin)->site, offset));
+			covered |= site_equal(other->site, site_add((*duplicate)->site, offset));
 		if (!covered)
 			return false;
 	}
@@ -273,7 +275,7 @@ static struct error *plan_place(struct request *request, const struct place *pla
 		keep_first(&request->first_refusal, err);
 		return NULL;
 	}
-	if (reach.uncertain && spec->file && !place->in_every_twin)
+	if (reach.uncertain && spec->file && !place->in_every_duplicate)
 		return error_hint(
 			error_failed(
 				"functions were shuffled at boot, and the %s in %s cannot be told from its twins",
@@ -293,24 +295,24 @@ static struct error *plan_place(struct request *request, const struct place *pla
 	return NULL;
 }
 
-static void remark_on_images(struct plan *plan, const struct request *request)
+static void warning_on_images(struct plan *plan, const struct request *request)
 {
 	const struct spec *spec = request->spec;
 	struct image *previous = NULL;
 
 	array_for_each(place, &request->places) {
-		_free_ char *remark = NULL;
+		_free_ char *warning = NULL;
 
 		if (place->image == previous || image_debuginfo(place->image))
 			continue;
 		previous = place->image;
 		array_for_each(reason, image_refused_files(place->image))
-			strings_add_once(&plan->remarks, *reason);
-		remark =
+			strings_add_once(&plan->warnings, *reason);
+		warning =
 			xasprintf("%s has no debug data here, so inlined copies were not searched.",
 				  image_name(place->image));
 		if (!spec->has_offset && !spec->provider)
-			strings_add_once(&plan->remarks, remark);
+			strings_add_once(&plan->warnings, warning);
 	}
 }
 
@@ -346,7 +348,7 @@ static struct error *plan_places(struct request *request)
 	array_for_each(place, &request->places) {
 		size_t before = request->planned;
 
-		place->in_every_twin = is_in_every_twin(&request->places, place);
+		place->in_every_duplicate = is_in_every_duplicate(&request->places, place);
 		if (!place->continues)
 			TRY(plan_place(request, place));
 		if (request->planned > before)
@@ -358,7 +360,7 @@ static struct error *plan_places(struct request *request)
 		if (map_find(&probed, place->function, strlen(place->function)))
 			place->unwanted = "it continues a call that is counted where it starts";
 		else
-			array_push(&request->plan->remarks,
+			array_push(&request->plan->warnings,
 				   xasprintf("Only the calls of %s that get as far as %s are seen.",
 					     place->function, place->symbol->name));
 		TRY(plan_place(request, place));
@@ -373,7 +375,7 @@ static struct error *plan_request(struct request *request)
 	const struct lookup lookup = { spec, false, plan->limit ?: PLACE_LIMIT };
 
 	TRY(target_find(request->target, &lookup, &request->places));
-	places_hit_once(spec, &request->places, &plan->remarks);
+	places_hit_once(spec, &request->places, &plan->warnings);
 	if (request->places.count > lookup.limit)
 		return too_many_places(lookup.limit);
 	plan_begin_request(plan);
@@ -383,7 +385,7 @@ static struct error *plan_request(struct request *request)
 	for (size_t i = 0; i < spec->arguments.count; i++)
 		if (!request->available[i])
 			return take(request->missing[i]);
-	remark_on_images(plan, request);
+	warning_on_images(plan, request);
 	skip_missing_units(request);
 	return NULL;
 }

@@ -77,13 +77,13 @@ static struct probe *find_note(const struct probe_list *noted, const struct defi
 	return NULL;
 }
 
-static void add_event(const struct event_places *places, const struct notes *notes,
+static void add_event(const struct event_places *places, const struct state_dir *state_dir,
 		      struct kernel *kernel, bool everyones, struct probe_list *probes)
 {
-	_free_ char *file = notes_event_file(places->items[0]->group, places->items[0]->name);
+	_free_ char *file = state_dir_event_file(places->items[0]->group, places->items[0]->name);
 	_cleanup_(probe_list_free) struct probe_list noted = {};
 
-	notes_read(notes, file, &noted);
+	state_dir_read(state_dir, file, &noted);
 	for (size_t i = 0; i < places->count; i++) {
 		const struct definition *definition = places->items[i];
 		struct probe *note = find_note(&noted, definition, i);
@@ -108,12 +108,12 @@ struct error *registry_list(const struct tracefs *tracefs, struct kernel *kernel
 			    struct probe_list *probes)
 {
 	_cleanup_(event_table_free) struct event_table table = {};
-	_notes_ struct notes notes = NOTES_NONE;
+	_state_dir_ struct state_dir state_dir = STATE_DIR_NONE;
 
 	TRY(event_table_read(tracefs, &table));
-	error_ignore(notes_open(&notes, false));
+	error_ignore(state_dir_open(&state_dir, false));
 	map_for_each(entry, &table.events)
-		add_event(entry->value, &notes, kernel, everyones, probes);
+		add_event(entry->value, &state_dir, kernel, everyones, probes);
 	if (kernel) {
 		uprobes_describe(probes);
 		registry_check_stale(kernel, probes);
@@ -182,7 +182,7 @@ void registry_check_active(const struct tracefs *tracefs, struct probe_list *pro
 	_cleanup_(map_free) struct map read = {}, armed = {}, sharing = {};
 	bool enabled = false;
 
-	lease_readers(&readers);
+	temp_probes_readers(&readers);
 	array_for_each(reader, &readers)
 		map_intern(&read, reader->event);
 	kprobes_armed(&armed);
@@ -197,7 +197,7 @@ void registry_check_active(const struct tracefs *tracefs, struct probe_list *pro
 			tracefs_event_instances(tracefs, probe->group, probe->event, &instances);
 			/* The kernel's list has only addresses, which several events may share. */
 			enabled = instances.count || map_find(&read, name, strlen(name)) ||
-				  lease_group_pid(probe->group) ||
+				  temp_probes_group_pid(probe->group) ||
 				  (map_find(&armed, &probe->address, sizeof(probe->address)) &&
 				   !map_get(&sharing, &probe->address, sizeof(probe->address)));
 		}

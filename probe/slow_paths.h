@@ -20,8 +20,8 @@ struct slow_function_list {
 
 /*
  * The exits are instructions, not a return probe: that would itself take spinlocks, would hide the
- * caller from a stack, and would have room for only so many sleepers. @placed are the exits that
- * other runs have probed; while those are armed, the code in memory does not show them.
+ * caller from a stack, and would have room for only so many blocked tasks. @placed are the exits
+ * that other runs have probed; while those are armed, the code in memory does not show them.
  */
 struct error *slow_functions_find(struct kernel *kernel, const struct strings *placed,
 				  struct slow_function_list *functions);

@@ -13,8 +13,8 @@
 #include "util/interrupt.h"
 #include "util/log.h"
 
-#define NOTES_FOLDER "/run/lprobe"
-#define NOTES_SIZE_LIMIT (256UL << 20)
+#define STATE_DIR_PATH "/run/lprobe"
+#define STATE_DIR_SIZE_LIMIT (256UL << 20)
 #define SILENT_WAIT_NS (500 * NS_PER_MS)
 #define LOCK_POLL_US 20000
 
@@ -25,42 +25,43 @@ static bool is_ours_alone(const struct stat *status)
 	return status->st_uid == geteuid() && !(status->st_mode & (S_IWGRP | S_IWOTH));
 }
 
-struct error *notes_open(struct notes *notes, bool create)
+struct error *state_dir_open(struct state_dir *state_dir, bool create)
 {
-	_close_ int folder = -1;
+	_close_ int directory = -1;
 	struct stat status;
 
-	*notes = NOTES_NONE;
+	*state_dir = STATE_DIR_NONE;
 	/* The notes hold kernel addresses, so only their owner may read them. */
-	if (create && mkdir(NOTES_FOLDER, 0700) && errno != EEXIST)
-		return tracefs_explain_denial(error_errno(errno, "cannot make " NOTES_FOLDER));
-	folder = open(NOTES_FOLDER, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	if (folder < 0 && errno == ENOENT && !create)
+	if (create && mkdir(STATE_DIR_PATH, 0700) && errno != EEXIST)
+		return tracefs_explain_denial(error_errno(errno, "cannot make " STATE_DIR_PATH));
+	directory = open(STATE_DIR_PATH, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (directory < 0 && errno == ENOENT && !create)
 		return NULL;
-	if (folder < 0 && errno != ENOTDIR && errno != ELOOP)
-		return tracefs_explain_denial(error_errno(errno, "cannot open " NOTES_FOLDER));
-	if (folder < 0 || fstat(folder, &status) || !is_ours_alone(&status))
+	if (directory < 0 && errno != ENOTDIR && errno != ELOOP)
+		return tracefs_explain_denial(error_errno(errno, "cannot open " STATE_DIR_PATH));
+	if (directory < 0 || fstat(directory, &status) || !is_ours_alone(&status))
 		return error_hint(
-			error_failed(NOTES_FOLDER
+			error_failed(STATE_DIR_PATH
 				     " is a link, or not root's alone, and is not trusted"),
 			"remove it; lprobe will make its own");
-	notes->folder = take_fd(folder);
+	state_dir->directory = take_fd(directory);
 	return NULL;
 }
 
-void notes_limit_wait(uint64_t ns)
+void state_dir_limit_wait(uint64_t ns)
 {
 	wait_limit_ns = ns;
 }
 
 /* A line of /proc/locks reads "1: FLOCK  ADVISORY  WRITE 812 00:1a:977 0 EOF". */
-static char *lock_holder(const struct notes *notes)
+static char *lock_holder(const struct state_dir *state_dir)
 {
 	_text_ struct text locks = {};
 	_free_ char *file = NULL;
 	struct stat status;
 
-	if (!fstat(notes->folder, &status) && !error_ignore(file_read("/proc/locks", &locks)))
+	if (!fstat(state_dir->directory, &status) &&
+	    !error_ignore(file_read("/proc/locks", &locks)))
 		file = xasprintf("%02x:%02x:%lu", major(status.st_dev), minor(status.st_dev),
 				 status.st_ino);
 	for (char *rest = locks.data, *line; (line = next_line(&rest));) {
@@ -77,40 +78,40 @@ static char *lock_holder(const struct notes *notes)
 }
 
 /* It polls, because a deferred signal does not end a flock() that blocks. */
-struct error *notes_lock(struct notes *notes)
+struct error *state_dir_lock(struct state_dir *state_dir)
 {
 	uint64_t start_ns = clock_now_ns();
 	_free_ char *holder = NULL;
 
-	while (notes->folder >= 0 && flock(notes->folder, LOCK_EX | LOCK_NB) &&
+	while (state_dir->directory >= 0 && flock(state_dir->directory, LOCK_EX | LOCK_NB) &&
 	       errno == EWOULDBLOCK) {
 		uint64_t waited_ns = clock_now_ns() - start_ns;
 
 		TRY(interrupt_check());
 		if (!holder && waited_ns >= SILENT_WAIT_NS) {
-			holder = lock_holder(notes);
-			log_note("Waiting for %s, which holds the lock on " NOTES_FOLDER ".",
+			holder = lock_holder(state_dir);
+			log_note("Waiting for %s, which holds the lock on " STATE_DIR_PATH ".",
 				 holder);
 		}
 		if (waited_ns >= wait_limit_ns) {
 			wait_limit_ns = 0;
-			return error_errno(ETIMEDOUT, "cannot lock " NOTES_FOLDER);
+			return error_errno(ETIMEDOUT, "cannot lock " STATE_DIR_PATH);
 		}
 		usleep(LOCK_POLL_US);
 	}
 	return NULL;
 }
 
-void notes_close(struct notes *notes)
+void state_dir_close(struct state_dir *state_dir)
 {
-	close_descriptor(&notes->folder);
-	*notes = NOTES_NONE;
+	close_descriptor(&state_dir->directory);
+	*state_dir = STATE_DIR_NONE;
 }
 
-int notes_open_file(const struct notes *notes, const char *name, int flags)
+int state_dir_open_file(const struct state_dir *state_dir, const char *name, int flags)
 {
-	_close_ int fd =
-		openat(notes->folder, name, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+	_close_ int fd = openat(state_dir->directory, name,
+				flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
 	struct stat status;
 
 	if (fd >= 0 &&
@@ -121,20 +122,20 @@ int notes_open_file(const struct notes *notes, const char *name, int flags)
 	return take_fd(fd);
 }
 
-void notes_list(const struct notes *notes, struct strings *names)
+void state_dir_list(const struct state_dir *state_dir, struct strings *names)
 {
-	if (notes->folder >= 0)
-		error_ignore(file_list(NOTES_FOLDER, names));
+	if (state_dir->directory >= 0)
+		error_ignore(file_list(STATE_DIR_PATH, names));
 }
 
-void notes_read(const struct notes *notes, const char *name, struct probe_list *probes)
+void state_dir_read(const struct state_dir *state_dir, const char *name, struct probe_list *probes)
 {
-	_close_ int fd = notes_open_file(notes, name, O_RDONLY);
+	_close_ int fd = state_dir_open_file(state_dir, name, O_RDONLY);
 	_json_ struct json_object *all = NULL;
 	_text_ struct text text = {};
 	struct probe probe;
 
-	if (fd < 0 || error_ignore(file_read_fd(fd, name, NOTES_SIZE_LIMIT, &text)))
+	if (fd < 0 || error_ignore(file_read_fd(fd, name, STATE_DIR_SIZE_LIMIT, &text)))
 		return;
 	all = json_tokener_parse(text.data);
 	for (size_t i = 0; i < json_count(all); i++) {
@@ -145,8 +146,8 @@ void notes_read(const struct notes *notes, const char *name, struct probe_list *
 	}
 }
 
-struct error *notes_write(const struct notes *notes, const char *name, const struct probe *probes,
-			  size_t count)
+struct error *state_dir_write(const struct state_dir *state_dir, const char *name,
+			      const struct probe *probes, size_t count)
 {
 	_json_ struct json_object *all = json_object_new_array();
 	_close_ int fd = -1;
@@ -156,24 +157,24 @@ struct error *notes_write(const struct notes *notes, const char *name, const str
 	for (size_t i = 0; i < count; i++)
 		json_object_array_add(all, probe_to_note(&probes[i]));
 	text = json_format(all, false);
-	notes_remove(notes, NOTES_SCRATCH);
-	fd = notes_open_file(notes, NOTES_SCRATCH, O_WRONLY | O_CREAT | O_EXCL);
+	state_dir_remove(state_dir, STATE_DIR_SCRATCH);
+	fd = state_dir_open_file(state_dir, STATE_DIR_SCRATCH, O_WRONLY | O_CREAT | O_EXCL);
 	if (fd < 0)
-		return error_errno(errno, "cannot write in " NOTES_FOLDER);
-	err = file_write_fd(fd, "in " NOTES_FOLDER, text, strlen(text));
-	if (!err && renameat(notes->folder, NOTES_SCRATCH, notes->folder, name))
-		err = error_errno(errno, "cannot write " NOTES_FOLDER "/%s", name);
+		return error_errno(errno, "cannot write in " STATE_DIR_PATH);
+	err = file_write_fd(fd, "in " STATE_DIR_PATH, text, strlen(text));
+	if (!err && renameat(state_dir->directory, STATE_DIR_SCRATCH, state_dir->directory, name))
+		err = error_errno(errno, "cannot write " STATE_DIR_PATH "/%s", name);
 	if (err)
-		notes_remove(notes, NOTES_SCRATCH);
+		state_dir_remove(state_dir, STATE_DIR_SCRATCH);
 	return err;
 }
 
-void notes_remove(const struct notes *notes, const char *name)
+void state_dir_remove(const struct state_dir *state_dir, const char *name)
 {
-	unlinkat(notes->folder, name, 0);
+	unlinkat(state_dir->directory, name, 0);
 }
 
-char *notes_event_file(const char *group, const char *event)
+char *state_dir_event_file(const char *group, const char *event)
 {
 	return xasprintf("%s:%s", group, event);
 }

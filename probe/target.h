@@ -35,7 +35,8 @@ struct marker_arguments {
 struct reach {
 	bool by_own_name; /* $retval and $argN mean this function's */
 	bool arguments_at_return;
-	bool uncertain; /* one of several twins: nothing from the debug data can be trusted */
+	bool uncertain; /* one of several duplicate symbols: nothing from the debug data can be
+			   trusted */
 	const struct marker_arguments *marker; /* at a USDT marker: what $argN means */
 };
 

@@ -19,9 +19,9 @@
  * one byte of tracefs's directory. It also locks the note that has its group's name, and lists
  * there what it reads.
  */
-#define LEASE_PREFIX PROBE_GROUP "_"
+#define TEMP_PROBES_PREFIX PROBE_GROUP "_"
 
-struct lease {
+struct temp_probes {
 	const struct tracefs *tracefs;
 	char *group;
 	int file, mark;
@@ -35,7 +35,7 @@ struct run_id {
 
 static struct run_id run_of_group(const char *group)
 {
-	_free_ char *pid = xstrdup(str_after(group, LEASE_PREFIX));
+	_free_ char *pid = xstrdup(str_after(group, TEMP_PROBES_PREFIX));
 	char *separator = pid ? strchr(pid, '_') : NULL;
 	struct run_id id = {};
 
@@ -48,16 +48,16 @@ static struct run_id run_of_group(const char *group)
 	return id;
 }
 
-int lease_group_pid(const char *group)
+int temp_probes_group_pid(const char *group)
 {
 	return (int)run_of_group(group).pid;
 }
 
 static char *own_group(void)
 {
-	return in_pid_namespace()
-		       ? xasprintf(LEASE_PREFIX "%d_%" PRIu64, getpid(), namespace_of(0, "pid"))
-		       : xasprintf(LEASE_PREFIX "%d", getpid());
+	return in_pid_namespace() ? xasprintf(TEMP_PROBES_PREFIX "%d_%" PRIu64, getpid(),
+					      namespace_of(0, "pid"))
+				  : xasprintf(TEMP_PROBES_PREFIX "%d", getpid());
 }
 
 /* The run's process in our own pid namespace; 0 if it is outside. */
@@ -83,10 +83,10 @@ static uint64_t mark_of(const char *group)
 	return id.pid_namespace << 31 | id.pid;
 }
 
-static bool run_is_alive(const struct tracefs *tracefs, const struct notes *notes,
+static bool run_is_alive(const struct tracefs *tracefs, const struct state_dir *state_dir,
 			 const char *group)
 {
-	_close_ int fd = notes_open_file(notes, group, O_RDONLY);
+	_close_ int fd = state_dir_open_file(state_dir, group, O_RDONLY);
 	_free_ char *command = NULL;
 	pid_t pid;
 
@@ -123,7 +123,7 @@ static void warn_left(const char *group, const char *name, struct error *err)
 	error_free(err);
 }
 
-struct error *journal_roll_back(const struct tracefs *tracefs, const struct notes *notes)
+struct error *journal_roll_back(const struct tracefs *tracefs, const struct state_dir *state_dir)
 {
 	_cleanup_(definitions_free) struct definition_list placed = {};
 	_cleanup_(probe_list_free) struct probe_list pending = {};
@@ -131,7 +131,7 @@ struct error *journal_roll_back(const struct tracefs *tracefs, const struct note
 	struct progress progress = { .what = "Rolling back" };
 	bool complete = true;
 
-	notes_read(notes, NOTES_JOURNAL, &pending);
+	state_dir_read(state_dir, STATE_DIR_JOURNAL, &pending);
 	if (pending.count)
 		TRY(dynamic_list(tracefs, &placed));
 	for (size_t i = pending.count; i--;)
@@ -155,53 +155,55 @@ struct error *journal_roll_back(const struct tracefs *tracefs, const struct note
 		warn_left(each->group, each->name, err);
 	}
 	array_for_each(probe, &pending) {
-		_free_ char *file = notes_event_file(probe->group, probe->event);
+		_free_ char *file = state_dir_event_file(probe->group, probe->event);
 
 		if (!tracefs_has(tracefs, "events/%s/%s", probe->group, probe->event))
-			notes_remove(notes, file);
+			state_dir_remove(state_dir, file);
 	}
 	if (complete)
-		notes_remove(notes, NOTES_JOURNAL);
+		state_dir_remove(state_dir, STATE_DIR_JOURNAL);
 	return NULL;
 }
 
-struct error *lease_sweep_locked(const struct tracefs *tracefs, const struct notes *notes)
+struct error *temp_probes_sweep_locked(const struct tracefs *tracefs,
+				       const struct state_dir *state_dir)
 {
 	_cleanup_(definitions_free) struct definition_list placed = {};
 	_strings_ struct strings files = {};
 	int patience_ms = 3000;
 
-	TRY(journal_roll_back(tracefs, notes));
+	TRY(journal_roll_back(tracefs, state_dir));
 	TRY(dynamic_list(tracefs, &placed));
 	array_for_each(each, &placed)
-		if (lease_group_pid(each->group) && !run_is_alive(tracefs, notes, each->group))
+		if (temp_probes_group_pid(each->group) &&
+		    !run_is_alive(tracefs, state_dir, each->group))
 			warn_left(each->group, each->name,
 				  remove_patiently(tracefs, each->kind, each->group, each->name,
 						   &patience_ms));
-	notes_list(notes, &files);
+	state_dir_list(state_dir, &files);
 	array_for_each(file, &files)
-		if (str_equal(*file, NOTES_SCRATCH) ||
-		    (lease_group_pid(*file) && !run_is_alive(tracefs, notes, *file)))
-			notes_remove(notes, *file);
+		if (str_equal(*file, STATE_DIR_SCRATCH) ||
+		    (temp_probes_group_pid(*file) && !run_is_alive(tracefs, state_dir, *file)))
+			state_dir_remove(state_dir, *file);
 	return NULL;
 }
 
-struct error *lease_sweep(const struct tracefs *tracefs)
+struct error *temp_probes_sweep(const struct tracefs *tracefs)
 {
-	_notes_ struct notes notes = NOTES_NONE;
+	_state_dir_ struct state_dir state_dir = STATE_DIR_NONE;
 
-	error_ignore(notes_open(&notes, false));
-	TRY(notes_lock(&notes));
-	return lease_sweep_locked(tracefs, &notes);
+	error_ignore(state_dir_open(&state_dir, false));
+	TRY(state_dir_lock(&state_dir));
+	return temp_probes_sweep_locked(tracefs, &state_dir);
 }
 
 /* A run changes only its own probes, so one that cannot wait leaves the sweeping to others. */
-static struct error *sweep_in_turn(const struct tracefs *tracefs, struct notes *notes)
+static struct error *sweep_in_turn(const struct tracefs *tracefs, struct state_dir *state_dir)
 {
-	struct error *err = notes_lock(notes);
+	struct error *err = state_dir_lock(state_dir);
 
 	if (!err)
-		return lease_sweep_locked(tracefs, notes);
+		return temp_probes_sweep_locked(tracefs, state_dir);
 	if (err->errnum != ETIMEDOUT)
 		return err;
 	error_free(err);
@@ -209,91 +211,95 @@ static struct error *sweep_in_turn(const struct tracefs *tracefs, struct notes *
 	return NULL;
 }
 
-struct error *lease_new(const struct tracefs *tracefs, struct lease **lease)
+struct error *temp_probes_new(const struct tracefs *tracefs, struct temp_probes **temp_probes)
 {
 	_free_ char *group = own_group();
-	_notes_ struct notes notes = NOTES_NONE;
+	_state_dir_ struct state_dir state_dir = STATE_DIR_NONE;
 	_close_ int file = -1;
 
 	/* Without notes a run still works, and is known by its mark alone. */
-	error_ignore(notes_open(&notes, true));
-	TRY(sweep_in_turn(tracefs, &notes));
-	file = notes_open_file(&notes, group, O_WRONLY | O_CREAT | O_APPEND);
+	error_ignore(state_dir_open(&state_dir, true));
+	TRY(sweep_in_turn(tracefs, &state_dir));
+	file = state_dir_open_file(&state_dir, group, O_WRONLY | O_CREAT | O_APPEND);
 	if (file >= 0 && flock(file, LOCK_EX | LOCK_NB))
 		return error_failed("the group %s is in use by another run", group);
-	*lease = xcalloc(1, sizeof(**lease));
-	**lease = (struct lease){ .tracefs = tracefs, .group = take(group), .file = take_fd(file) };
-	(*lease)->mark = tracefs_mark(tracefs, mark_of((*lease)->group));
+	*temp_probes = xcalloc(1, sizeof(**temp_probes));
+	**temp_probes = (struct temp_probes){ .tracefs = tracefs,
+					      .group = take(group),
+					      .file = take_fd(file) };
+	(*temp_probes)->mark = tracefs_mark(tracefs, mark_of((*temp_probes)->group));
 	return NULL;
 }
 
-void lease_free(struct lease *lease)
+void temp_probes_free(struct temp_probes *temp_probes)
 {
-	_notes_ struct notes notes = NOTES_NONE;
+	_state_dir_ struct state_dir state_dir = STATE_DIR_NONE;
 	struct progress progress = { .what = "Removing this run's events" };
 	int patience_ms = 1000;
 
-	if (!lease)
+	if (!temp_probes)
 		return;
-	progress.total = lease->placed.count;
-	array_for_each(probe, &lease->placed) {
+	progress.total = temp_probes->placed.count;
+	array_for_each(probe, &temp_probes->placed) {
 		progress_step(&progress);
-		warn_left(lease->group, probe->event,
-			  remove_patiently(lease->tracefs, probe->kind, lease->group, probe->event,
-					   &patience_ms));
+		warn_left(temp_probes->group, probe->event,
+			  remove_patiently(temp_probes->tracefs, probe->kind, temp_probes->group,
+					   probe->event, &patience_ms));
 	}
-	error_ignore(notes_open(&notes, false));
-	notes_remove(&notes, lease->group);
-	close_descriptor(&lease->file);
-	close_descriptor(&lease->mark);
-	probe_list_free(&lease->placed);
-	free(lease->group);
-	free(lease);
+	error_ignore(state_dir_open(&state_dir, false));
+	state_dir_remove(&state_dir, temp_probes->group);
+	close_descriptor(&temp_probes->file);
+	close_descriptor(&temp_probes->mark);
+	probe_list_free(&temp_probes->placed);
+	free(temp_probes->group);
+	free(temp_probes);
 }
 
-const char *lease_group(const struct lease *lease)
+const char *temp_probes_group(const struct temp_probes *temp_probes)
 {
-	return lease->group;
+	return temp_probes->group;
 }
 
-struct error *lease_place(struct lease *lease, struct probe *probe)
+struct error *temp_probes_place(struct temp_probes *temp_probes, struct probe *probe)
 {
-	const struct probe_list *placed = &lease->placed;
+	const struct probe_list *placed = &temp_probes->placed;
 	_free_ char *definition = NULL;
 
-	probe_set_text(&probe->group, lease->group);
+	probe_set_text(&probe->group, temp_probes->group);
 	definition = probe_definition(probe);
 	if (!placed->count || placed->items[placed->count - 1].kind != probe->kind)
-		TRY(dynamic_check(lease->tracefs, probe->kind));
-	TRY(dynamic_define(lease->tracefs, probe->kind, definition));
+		TRY(dynamic_check(temp_probes->tracefs, probe->kind));
+	TRY(dynamic_define(temp_probes->tracefs, probe->kind, definition));
 	if (!placed->count || !str_equal(placed->items[placed->count - 1].event, probe->event))
-		array_push(&lease->placed,
+		array_push(&temp_probes->placed,
 			   (struct probe){ .kind = probe->kind, .event = xstrdup(probe->event) });
 	return NULL;
 }
 
-void lease_note_reader(struct lease *lease, const struct probe *probe)
+void temp_probes_note_reader(struct temp_probes *temp_probes, const struct probe *probe)
 {
 	_free_ char *line = xasprintf("%s/%s\n", probe->group, probe->event);
 
-	if (lease->file >= 0)
-		error_ignore(file_write_fd(lease->file, lease->group, line, strlen(line)));
+	if (temp_probes->file >= 0)
+		error_ignore(
+			file_write_fd(temp_probes->file, temp_probes->group, line, strlen(line)));
 }
 
-void lease_readers(struct reader_list *readers)
+void temp_probes_readers(struct reader_list *readers)
 {
-	_notes_ struct notes notes = NOTES_NONE;
+	_state_dir_ struct state_dir state_dir = STATE_DIR_NONE;
 	_strings_ struct strings files = {};
 
-	error_ignore(notes_open(&notes, false));
-	notes_list(&notes, &files);
+	error_ignore(state_dir_open(&state_dir, false));
+	state_dir_list(&state_dir, &files);
 	array_for_each(name, &files) {
-		_close_ int fd =
-			lease_group_pid(*name) ? notes_open_file(&notes, *name, O_RDONLY) : -1;
+		_close_ int fd = temp_probes_group_pid(*name)
+					 ? state_dir_open_file(&state_dir, *name, O_RDONLY)
+					 : -1;
 		_text_ struct text text = {};
 		pid_t pid;
 
-		if (fd < 0 || !run_is_alive(NULL, &notes, *name))
+		if (fd < 0 || !run_is_alive(NULL, &state_dir, *name))
 			continue;
 		pid = find_run(*name);
 		error_ignore(file_read_fd(fd, *name, 64 << 20, &text));

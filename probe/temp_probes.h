@@ -6,30 +6,31 @@
 
 #include "probe/state_dir.h"
 
-struct lease;
+struct temp_probes;
 
 /* First clears up after killed commands. @tracefs must outlive the lease. */
-struct error *lease_new(const struct tracefs *tracefs, struct lease **lease);
+struct error *temp_probes_new(const struct tracefs *tracefs, struct temp_probes **temp_probes);
 /* Removes its probes. Close their perf descriptors first. */
-void lease_free(struct lease *lease);
-DEFINE_CLEANUP(struct lease *, lease_free)
+void temp_probes_free(struct temp_probes *temp_probes);
+DEFINE_CLEANUP(struct temp_probes *, temp_probes_free)
 
-const char *lease_group(const struct lease *lease);
+const char *temp_probes_group(const struct temp_probes *temp_probes);
 /*
  * Places @probe, after setting its group. It needs event, kind and location, and may have
  * is_return, return_slots and arguments. A second probe with the same event name joins that event.
  */
-struct error *lease_place(struct lease *lease, struct probe *probe);
+struct error *temp_probes_place(struct temp_probes *temp_probes, struct probe *probe);
 /* Says that this run reads a lasting probe, so that `list` shows it and `del` can name us. */
-void lease_note_reader(struct lease *lease, const struct probe *probe);
+void temp_probes_note_reader(struct temp_probes *temp_probes, const struct probe *probe);
 
 /* Rolls back a half-done `add`, and removes the probes of runs that are dead. */
-struct error *lease_sweep(const struct tracefs *tracefs);
+struct error *temp_probes_sweep(const struct tracefs *tracefs);
 /* The same, and its first half, for a caller that holds the notes' lock. */
-struct error *lease_sweep_locked(const struct tracefs *tracefs, const struct notes *notes);
-struct error *journal_roll_back(const struct tracefs *tracefs, const struct notes *notes);
+struct error *temp_probes_sweep_locked(const struct tracefs *tracefs,
+				       const struct state_dir *state_dir);
+struct error *journal_roll_back(const struct tracefs *tracefs, const struct state_dir *state_dir);
 /* The process id in the name of a run's group, as that run has it; 0 for any other group. */
-int lease_group_pid(const char *group);
+int temp_probes_group_pid(const char *group);
 
 struct reader {
 	int pid;     /* 0 if it is outside our pid namespace */
@@ -41,5 +42,5 @@ struct reader_list {
 };
 
 /* Adds what the living runs have said that they read. */
-void lease_readers(struct reader_list *readers);
+void temp_probes_readers(struct reader_list *readers);
 void reader_list_free(struct reader_list *readers);

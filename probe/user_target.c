@@ -11,7 +11,7 @@
 #include "util/log.h"
 #include "util/namespaces.h"
 
-#define DEBUG_FOLDER "/usr/lib/debug"
+#define DEBUG_DIRECTORY "/usr/lib/debug"
 
 struct binary *user_binary_of(struct target *target, const struct image *image)
 {
@@ -109,7 +109,7 @@ static struct error *open_path(pid_t pid, const char *path, struct user_file *fi
 static void guess_programs(const char *debug_path, struct strings *paths)
 {
 	const char *base = path_base(debug_path), *dot = strrchr(base, '.');
-	const char *installed = str_after(debug_path, DEBUG_FOLDER) ?: debug_path;
+	const char *installed = str_after(debug_path, DEBUG_DIRECTORY) ?: debug_path;
 	int length = (int)strlen(installed) - (dot ? (int)strlen(dot) : 0);
 	int stem = (int)(dot ? dot - base : (ptrdiff_t)strlen(base));
 
@@ -212,11 +212,11 @@ static struct error *add_mapped(struct user_target *target, pid_t pid,
 static char *listed_path(pid_t pid, const char *name)
 {
 	_cleanup_(user_file_close) struct user_file file = { .fd = -1 };
-	_free_ char *folder = xasprintf("%.*s.", (int)(path_base(name) - name), name);
+	_free_ char *directory = xasprintf("%.*s.", (int)(path_base(name) - name), name);
 
 	if (!error_ignore(open_path(pid, name, &file)))
 		return take(file.path);
-	if (error_ignore(open_path(pid, folder, &file)))
+	if (error_ignore(open_path(pid, directory, &file)))
 		return xstrdup(name);
 	return xasprintf("%s/%s", str_equal(file.path, "/") ? "" : file.path, path_base(name));
 }

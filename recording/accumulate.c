@@ -40,7 +40,7 @@ void recording_trim(struct recording *recording)
 	while (recording->locks.count > LOCKS_KEPT) {
 		const struct rec_lock *lock = recording->locks.items[--recording->locks.count];
 
-		tally_add(&recording->unlisted, &lock->waits);
+		stats_add(&recording->unlisted, &lock->waits);
 		dropped += lock->waits.count;
 	}
 	for (size_t i = 0; i < recording->locks.count; i++) {

@@ -5,16 +5,16 @@
 #include "recording/order.h"
 #include "recording/rows.h"
 
-static double rate_of(const struct tally *waits, const struct recording *recording)
+static double rate_of(const struct stats *waits, const struct recording *recording)
 {
 	return (double)waits->total_ns * 1e9 / (double)recording->origin.duration_ns;
 }
 
-static void add_side(struct diff_side *side, const struct tally *waits,
+static void add_side(struct diff_side *side, const struct stats *waits,
 		     const struct recording *recording)
 {
 	side->present = true;
-	tally_add(&side->waits, waits);
+	stats_add(&side->waits, waits);
 	side->rate = rate_of(&side->waits, recording);
 }
 
@@ -95,8 +95,8 @@ static void free_row(struct diff_row *row)
 {
 	free(row->name);
 	strings_free(&row->types);
-	tally_free(&row->before.waits);
-	tally_free(&row->after.waits);
+	stats_free(&row->before.waits);
+	stats_free(&row->after.waits);
 }
 
 void diff_free(struct diff *diff)

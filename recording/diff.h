@@ -5,7 +5,7 @@
 
 struct diff_side {
 	bool present;
-	struct tally waits;
+	struct stats waits;
 	double rate; /* nanoseconds of waiting a second */
 };
 

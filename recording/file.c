@@ -44,7 +44,7 @@ static struct error *cut_off(void)
 
 static struct error *wrong_kind(struct bytes file)
 {
-	const char *kind = "it is not JSON", *cure = HOW_TO_RECORD;
+	const char *kind = "it is not JSON", *hint = HOW_TO_RECORD;
 
 	if (starts_with(file, "PERFILE2")) {
 		kind = "it is a perf.data file";
@@ -58,9 +58,9 @@ static struct error *wrong_kind(struct bytes file)
 		kind = "it is a JSON array";
 	} else if (starts_with(file, "BZh") || starts_with(file, "PK\3\4")) {
 		kind = "it is compressed, but not with gzip, xz or zstd";
-		cure = "unpack it first, or pipe it in: bzcat FILE | lprobe report -";
+		hint = "unpack it first, or pipe it in: bzcat FILE | lprobe report -";
 	}
-	return error_hint(error_failed("not an lprobe recording: %s", kind), "%s", cure);
+	return error_hint(error_failed("not an lprobe recording: %s", kind), "%s", hint);
 }
 
 /* json-c spends most of a kilobyte on an object, so count before it starts. */

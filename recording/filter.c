@@ -4,18 +4,18 @@
 
 #include "recording/merge.h"
 
-const char *const narrow_names[NARROW_KEYS] = { "pid",	"tid",	"cpu",	  "cgroup",
-						"type", "lock", "caller", "probes" };
+const char *const filter_names[FILTER_BY_KEYS] = { "pid",  "tid",  "cpu",    "cgroup",
+						   "type", "lock", "caller", "probes" };
 
 struct narrower {
 	struct recording_copy copy;
-	const struct strings *wanted[NARROW_KEYS]; /* NULL for a key that does not narrow */
+	const struct strings *wanted[FILTER_BY_KEYS]; /* NULL for a key that does not narrow */
 	enum view_by by;
 };
 
 void narrowing_free(struct narrowing *narrowing)
 {
-	for (size_t key = 0; key < NARROW_KEYS; key++)
+	for (size_t key = 0; key < FILTER_BY_KEYS; key++)
 		strings_free(&narrowing->values[key]);
 }
 
@@ -48,19 +48,19 @@ static bool has_match(const struct strings *patterns, const char *name)
 
 static bool wants_type(const struct narrower *narrower, const char *type)
 {
-	return !narrower->wanted[NARROW_TYPE] ||
-	       strings_contain(narrower->wanted[NARROW_TYPE], type);
+	return !narrower->wanted[FILTER_BY_TYPE] ||
+	       strings_contain(narrower->wanted[FILTER_BY_TYPE], type);
 }
 
 static bool wants_task(const struct narrower *narrower, const struct rec_task *task)
 {
-	return has_number(narrower->wanted[NARROW_PID], task->pid) &&
-	       has_number(narrower->wanted[NARROW_TID], task->tid);
+	return has_number(narrower->wanted[FILTER_BY_PID], task->pid) &&
+	       has_number(narrower->wanted[FILTER_BY_TID], task->tid);
 }
 
 static bool wants_cgroup(const struct narrower *narrower, const char *path)
 {
-	array_for_each(wanted, narrower->wanted[NARROW_CGROUP]) {
+	array_for_each(wanted, narrower->wanted[FILTER_BY_CGROUP]) {
 		const char *relative = str_after(*wanted, "/sys/fs/cgroup") ?: *wanted;
 		const char *below = path ? path + strspn(path, "/") : NULL;
 		size_t length;
@@ -76,10 +76,10 @@ static bool wants_cgroup(const struct narrower *narrower, const char *path)
 
 static bool wants_stack(const struct narrower *narrower, const struct rec_stack *stack)
 {
-	if (!narrower->wanted[NARROW_CALLER])
+	if (!narrower->wanted[FILTER_BY_CALLER])
 		return true;
 	for (size_t i = 0; stack && i < stack->count; i++)
-		if (has_match(narrower->wanted[NARROW_CALLER], stack->frames[i].function))
+		if (has_match(narrower->wanted[FILTER_BY_CALLER], stack->frames[i].function))
 			return true;
 	return false;
 }
@@ -87,7 +87,7 @@ static bool wants_stack(const struct narrower *narrower, const struct rec_stack 
 /* locks[3] answers to locks[3], locks[*], locks, a glob, and its address. */
 static bool wants_name(const struct narrower *narrower, const char *name, uint64_t address)
 {
-	const struct strings *wanted = narrower->wanted[NARROW_LOCK];
+	const struct strings *wanted = narrower->wanted[FILTER_BY_LOCK];
 	_free_ char *family = rec_name_without_indexes(name ?: "");
 	_free_ char *bare = xstrdup(family);
 	char *index;
@@ -111,7 +111,7 @@ static struct error *wants_lock(const struct narrower *narrower, const struct re
 		return NULL;
 	array_for_each(instance, &lock->instances)
 		matches += wants_name(narrower, (*instance)->name, (*instance)->address);
-	array_for_each(pattern, narrower->wanted[NARROW_LOCK]) {
+	array_for_each(pattern, narrower->wanted[FILTER_BY_LOCK]) {
 		_free_ char *shape = rec_name_without_indexes(*pattern);
 
 		maybe |= strstr(lock->id.name, "[*]") && str_equal(shape, family) &&
@@ -144,9 +144,9 @@ static struct error *keep_whole(struct narrower *narrower, const struct rec_lock
 
 	if ((narrower->by == VIEW_BY_TASK && !lock->tasks.count) ||
 	    (narrower->by == VIEW_BY_CGROUP && !lock->cgroups.count))
-		return refuse_view(narrower, narrower->wanted[NARROW_TYPE]     ? "type"
-					     : narrower->wanted[NARROW_CALLER] ? "caller"
-									       : "lock");
+		return refuse_view(narrower, narrower->wanted[FILTER_BY_TYPE]	  ? "type"
+					     : narrower->wanted[FILTER_BY_CALLER] ? "caller"
+										  : "lock");
 	copy_lock(&narrower->copy, lock);
 	array_for_each(task, &lock->tasks)
 		recording_add_task(into, NULL, (*task)->task, &(*task)->waits);
@@ -192,19 +192,19 @@ static struct error *keep_callers(struct narrower *narrower, const struct rec_lo
 static struct error *keep_waiters(struct narrower *narrower, const struct rec_lock *lock,
 				  const char *option)
 {
-	bool cgroups = narrower->wanted[NARROW_CGROUP];
+	bool cgroups = narrower->wanted[FILTER_BY_CGROUP];
 	struct recording *into = narrower->copy.into;
-	struct tally all = {}, kept = {};
+	struct stats all = {}, kept = {};
 	struct rec_lock *part;
 
 	for (size_t i = 0; i < (cgroups ? lock->cgroups.count : lock->tasks.count); i++) {
-		const struct tally *waits =
+		const struct stats *waits =
 			cgroups ? &lock->cgroups.items[i]->waits : &lock->tasks.items[i]->waits;
 
-		tally_add_sums(&all, waits);
+		stats_add_sums(&all, waits);
 		if (cgroups ? wants_cgroup(narrower, lock->cgroups.items[i]->path)
 			    : wants_task(narrower, &lock->tasks.items[i]->task))
-			tally_add_sums(&kept, waits);
+			stats_add_sums(&kept, waits);
 	}
 	if (!nearly_all(all.total_ns, lock->waits.total_ns))
 		return refuse(option, cgroups ? "it does not have the cgroup of each lock's waits"
@@ -230,24 +230,24 @@ static struct error *keep_waiters(struct narrower *narrower, const struct rec_lo
 /* The option that picks tasks or cgroups, if any. */
 static const char *waiter_option(const struct narrower *narrower)
 {
-	for (size_t key = NARROW_PID; key <= NARROW_CGROUP; key++)
+	for (size_t key = FILTER_BY_PID; key <= FILTER_BY_CGROUP; key++)
 		if (narrower->wanted[key])
-			return narrow_names[key];
+			return filter_names[key];
 	return NULL;
 }
 
 static struct error *check_answerable(const struct narrower *narrower)
 {
 	const char *option = waiter_option(narrower);
-	bool cgroups = narrower->wanted[NARROW_CGROUP];
+	bool cgroups = narrower->wanted[FILTER_BY_CGROUP];
 
-	if (narrower->wanted[NARROW_CPU])
+	if (narrower->wanted[FILTER_BY_CPU])
 		return refuse("cpu", "waits are not recorded by CPU");
 	if (!option)
 		return NULL;
 	if (cgroups && !str_equal(option, "cgroup"))
 		return refuse(option, "it has no table of waits by both task and cgroup");
-	if (narrower->wanted[NARROW_CALLER])
+	if (narrower->wanted[FILTER_BY_CALLER])
 		return refuse(option, "it does not tell whose waits a caller's are");
 	if (narrower->by != VIEW_BY_LOCK &&
 	    narrower->by != (cgroups ? VIEW_BY_CGROUP : VIEW_BY_TASK))
@@ -272,7 +272,7 @@ static struct error *keep_waits(struct narrower *narrower, const struct recordin
 		    !wants_stack(narrower, stuck->stack))
 			continue;
 		copy_stuck(&narrower->copy, stuck);
-		if (narrower->wanted[NARROW_CGROUP])
+		if (narrower->wanted[FILTER_BY_CGROUP])
 			recording_add_note(narrower->copy.into, REC_NOTE_PLAIN,
 					   "The tasks still waiting are those of every cgroup.");
 	}
@@ -295,7 +295,7 @@ static bool already_applied(const struct recording *recording, const char *name,
 }
 
 /* Leaves the waits as they are. */
-static void narrow_probes(struct recording *recording, const struct strings *wanted)
+static void filter_probes(struct recording *recording, const struct strings *wanted)
 {
 	size_t kept = 0;
 
@@ -306,25 +306,25 @@ static void narrow_probes(struct recording *recording, const struct strings *wan
 	recording->probes.count = kept;
 }
 
-struct error *recording_narrow(struct recording **recording, const struct narrowing *narrowing,
-			       enum view_by by)
+struct error *recording_apply_filter(struct recording **recording,
+				     const struct narrowing *narrowing, enum view_by by)
 {
 	_recording_ struct recording *part = recording_new();
 	struct narrower narrower = { .copy.into = part, .by = by };
 	bool narrows = false;
 	struct error *err;
 
-	if (narrowing->values[NARROW_PROBES].count)
-		narrow_probes(*recording, &narrowing->values[NARROW_PROBES]);
+	if (narrowing->values[FILTER_BY_PROBES].count)
+		filter_probes(*recording, &narrowing->values[FILTER_BY_PROBES]);
 	copy_header(&narrower.copy, *recording);
-	for (size_t key = 0; key < NARROW_PROBES; key++) {
+	for (size_t key = 0; key < FILTER_BY_PROBES; key++) {
 		const struct strings *values = &narrowing->values[key];
 		_free_ char *list = strings_join(values, ",");
 
-		if (!values->count || already_applied(*recording, narrow_names[key], values))
+		if (!values->count || already_applied(*recording, filter_names[key], values))
 			continue;
 		narrower.wanted[key] = values;
-		recording_add_filter(part, narrow_names[key], list);
+		recording_add_filter(part, filter_names[key], list);
 		narrows = true;
 	}
 	if (!narrows)

@@ -4,27 +4,27 @@
 #include "util/error.h"
 #include "views/view.h"
 
-enum narrow_key {
-	NARROW_PID,
-	NARROW_TID,
-	NARROW_CPU,
-	NARROW_CGROUP,
-	NARROW_TYPE,
-	NARROW_LOCK,
-	NARROW_CALLER,
-	NARROW_PROBES,
-	NARROW_KEYS,
+enum filter_key {
+	FILTER_BY_PID,
+	FILTER_BY_TID,
+	FILTER_BY_CPU,
+	FILTER_BY_CGROUP,
+	FILTER_BY_TYPE,
+	FILTER_BY_LOCK,
+	FILTER_BY_CALLER,
+	FILTER_BY_PROBES,
+	FILTER_BY_KEYS,
 };
 
 /* The option for each key. */
-extern const char *const narrow_names[NARROW_KEYS];
+extern const char *const filter_names[FILTER_BY_KEYS];
 
 /* A wait stays if it matches one value of every list that is not empty. */
 struct narrowing {
-	struct strings values[NARROW_KEYS];
+	struct strings values[FILTER_BY_KEYS];
 };
 
 void narrowing_free(struct narrowing *narrowing);
 /* Replaces *@recording with the part that matches, or fails if @by could not then be shown. */
-struct error *recording_narrow(struct recording **recording, const struct narrowing *narrowing,
-			       enum view_by by);
+struct error *recording_apply_filter(struct recording **recording,
+				     const struct narrowing *narrowing, enum view_by by);

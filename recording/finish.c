@@ -9,7 +9,7 @@ static int compare_locks(const void *left, const void *right)
 {
 	const struct rec_lock *a = ROW(rec_lock, left), *b = ROW(rec_lock, right);
 
-	return order_tallies(&a->waits, &b->waits)	  ?: order_texts(a->id.name, b->id.name) ?:
+	return order_stats(&a->waits, &b->waits)	  ?: order_texts(a->id.name, b->id.name) ?:
 	       order_texts(a->id.type, b->id.type) ?: order_texts(a->id.object, b->id.object);
 }
 
@@ -17,7 +17,7 @@ static int compare_paths(const void *left, const void *right)
 {
 	const struct rec_path *a = ROW(rec_path, left), *b = ROW(rec_path, right);
 
-	return order_tallies(&a->waits, &b->waits) ?: order_stacks(a->stack, b->stack) ?:
+	return order_stats(&a->waits, &b->waits) ?: order_stacks(a->stack, b->stack) ?:
 	       compare_numbers(a->mode, b->mode) ?: order_texts(a->probe, b->probe);
 }
 
@@ -25,7 +25,7 @@ static int compare_instances(const void *left, const void *right)
 {
 	const struct rec_instance *a = ROW(rec_instance, left), *b = ROW(rec_instance, right);
 
-	return order_tallies(&a->waits, &b->waits) ?: compare_numbers(a->address, b->address) ?:
+	return order_stats(&a->waits, &b->waits) ?: compare_numbers(a->address, b->address) ?:
 	       order_texts(a->name, b->name);
 }
 
@@ -33,7 +33,7 @@ static int compare_holders(const void *left, const void *right)
 {
 	const struct rec_holder *a = ROW(rec_holder, left), *b = ROW(rec_holder, right);
 
-	return order_tallies(&a->waits, &b->waits) ?: order_tasks(&a->task, &b->task) ?:
+	return order_stats(&a->waits, &b->waits) ?: order_tasks(&a->task, &b->task) ?:
 	       order_stacks(a->stack, b->stack);
 }
 
@@ -41,22 +41,22 @@ static int compare_waiters(const void *left, const void *right)
 {
 	const struct rec_waiter *a = ROW(rec_waiter, left), *b = ROW(rec_waiter, right);
 
-	return order_tallies(&a->waits, &b->waits) ?: order_tasks(&a->task, &b->task);
+	return order_stats(&a->waits, &b->waits) ?: order_tasks(&a->task, &b->task);
 }
 
 static int compare_cgroups(const void *left, const void *right)
 {
 	const struct rec_cgroup *a = ROW(rec_cgroup, left), *b = ROW(rec_cgroup, right);
 
-	return order_tallies(&a->waits, &b->waits) ?: order_texts(a->path, b->path);
+	return order_stats(&a->waits, &b->waits) ?: order_texts(a->path, b->path);
 }
 
 static int compare_probes(const void *left, const void *right)
 {
 	const struct rec_probe *a = ROW(rec_probe, left), *b = ROW(rec_probe, right);
 
-	return compare_numbers(a->is_site, b->is_site) ?: order_tallies(&a->hold, &b->hold) ?:
-	       order_tallies(&a->waits, &b->waits) ?: order_tallies(&a->inside, &b->inside) ?:
+	return compare_numbers(a->is_site, b->is_site) ?: order_stats(&a->hold, &b->hold) ?:
+	       order_stats(&a->waits, &b->waits) ?: order_stats(&a->inside, &b->inside) ?:
 	       compare_numbers(b->calls, a->calls) ?: order_texts(a->event, b->event) ?:
 	       order_texts(a->place, b->place);
 }
@@ -77,7 +77,7 @@ static int compare_stuck(const void *left, const void *right)
 			(list)->count--;                                                    \
 	} while (0)
 
-static bool is_empty(const struct tally *waits)
+static bool is_empty(const struct stats *waits)
 {
 	return !waits->count && !waits->total_ns;
 }
@@ -96,8 +96,8 @@ void recording_finish(struct recording *recording)
 {
 	size_t kept = 0;
 
-	tally_free(&recording->total);
-	tally_add(&recording->total, &recording->unlisted);
+	stats_free(&recording->total);
+	stats_add(&recording->total, &recording->unlisted);
 	recording->named_ns = recording->lost = 0;
 	array_for_each(row, &recording->locks) {
 		struct rec_lock *lock = *row;
@@ -105,7 +105,7 @@ void recording_finish(struct recording *recording)
 		if (is_empty(&lock->waits))
 			continue;
 		finish_lock(lock);
-		tally_add(&recording->total, &lock->waits);
+		stats_add(&recording->total, &lock->waits);
 		if (rec_lock_is_named(lock))
 			recording->named_ns = add_capped(recording->named_ns, lock->waits.total_ns);
 		recording->locks.items[kept++] = lock;

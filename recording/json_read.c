@@ -171,7 +171,7 @@ static bool next_object(struct reader *reader, struct cursor *cursor)
 }
 
 static void read_histogram(struct reader *reader, const struct json_object *object, const char *key,
-			   struct tally *tally)
+			   struct stats *stats)
 {
 	for (struct cursor at = list(reader, object, key); next_value(reader, &at);) {
 		uint64_t values[3];
@@ -185,13 +185,13 @@ static void read_histogram(struct reader *reader, const struct json_object *obje
 		map_add(&reader->buckets, values, 2 * sizeof(*values));
 		if (reader->buckets.count > RECORDING_MAX_BUCKETS)
 			fault(reader, key, "has more different buckets than the limit of 4096");
-		tally_add_bucket(tally, values[0], values[1], values[2]);
+		stats_add_bucket(stats, values[0], values[1], values[2]);
 	}
 }
 
-static struct tally read_sums(struct reader *reader, const struct json_object *object)
+static struct stats read_sums(struct reader *reader, const struct json_object *object)
 {
-	return (struct tally){
+	return (struct stats){
 		.count = number(reader, object, "waits"),
 		.total_ns = number(reader, object, "wait_ns"),
 		.spin_ns = number(reader, object, "spin_ns"),
@@ -199,9 +199,9 @@ static struct tally read_sums(struct reader *reader, const struct json_object *o
 	};
 }
 
-static struct tally read_waits(struct reader *reader, const struct json_object *object)
+static struct stats read_waits(struct reader *reader, const struct json_object *object)
 {
-	struct tally waits = read_sums(reader, object);
+	struct stats waits = read_sums(reader, object);
 
 	waits.stated_p50_ns = number(reader, object, "p50_ns");
 	waits.stated_p99_ns = number(reader, object, "p99_ns");
@@ -260,9 +260,9 @@ static const struct rec_stack *read_place(struct reader *reader, const struct js
 }
 
 /* What @sum lacks of the @stated figures. */
-static struct tally shortfall(const struct tally *stated, const struct tally *sum)
+static struct stats shortfall(const struct stats *stated, const struct stats *sum)
 {
-	return (struct tally){
+	return (struct stats){
 		.count = subtract_capped(stated->count, sum->count),
 		.total_ns = subtract_capped(stated->total_ns, sum->total_ns),
 		.spin_ns = subtract_capped(stated->spin_ns, sum->spin_ns),
@@ -280,13 +280,13 @@ static void read_paths(struct reader *reader, const struct json_object *object,
 {
 	struct cursor at = list(reader, object, member(object, "paths") ? "paths" : "callers");
 	bool spins = !member(object, "spin_ns") && always_spins(lock->id.type);
-	_tally_ struct tally stated = read_waits(reader, object), before = lock->waits;
+	_stats_ struct stats stated = read_waits(reader, object), before = lock->waits;
 	enum rec_mode row_mode = member(object, "paths") ? REC_MODE_NONE : mode(reader, object);
-	struct tally rest;
+	struct stats rest;
 
-	lock->waits = (struct tally){};
+	lock->waits = (struct stats){};
 	while (next_object(reader, &at)) {
-		_tally_ struct tally waits = read_waits(reader, at.item);
+		_stats_ struct stats waits = read_waits(reader, at.item);
 
 		waits.spin_ns = spins ? waits.total_ns : waits.spin_ns;
 		recording_add_waits(reader->recording, lock, read_place(reader, at.item),
@@ -298,21 +298,21 @@ static void read_paths(struct reader *reader, const struct json_object *object,
 	recording_add_waits(reader->recording, lock, NULL, row_mode, NULL, &rest);
 	if (!member(object, "wait_ns"))
 		fault(reader, "wait_ns", "is missing");
-	tally_free(&lock->waits);
-	tally_add(&lock->waits, &before);
-	tally_add(&lock->waits, &stated);
+	stats_free(&lock->waits);
+	stats_add(&lock->waits, &before);
+	stats_add(&lock->waits, &stated);
 }
 
 static void read_tasks(struct reader *reader, const struct json_object *object,
 		       struct rec_waiters *tasks, struct rec_cgroups *cgroups)
 {
 	for (struct cursor at = list(reader, object, "tasks"); next_object(reader, &at);) {
-		struct tally waits = read_sums(reader, at.item);
+		struct stats waits = read_sums(reader, at.item);
 
 		recording_add_task_to(reader->recording, tasks, read_task(reader, at.item), &waits);
 	}
 	for (struct cursor at = list(reader, object, "cgroups"); next_object(reader, &at);) {
-		struct tally waits = read_sums(reader, at.item);
+		struct stats waits = read_sums(reader, at.item);
 
 		recording_add_cgroup_to(reader->recording, cgroups, text(reader, at.item, "path"),
 					&waits);
@@ -331,13 +331,13 @@ static void read_lock(struct reader *reader, const struct json_object *object)
 		add_capped(lock->instance_count, number(reader, object, "instance_count"));
 	lock->holder_hint = text(reader, object, "holder_hint");
 	for (struct cursor at = list(reader, object, "instances"); next_object(reader, &at);) {
-		struct tally waits = read_sums(reader, at.item);
+		struct stats waits = read_sums(reader, at.item);
 
 		recording_add_instance(reader->recording, lock, text(reader, at.item, "name"),
 				       address(reader, at.item), &waits);
 	}
 	for (struct cursor at = list(reader, object, "holders"); next_object(reader, &at);) {
-		struct tally waits = read_sums(reader, at.item);
+		struct stats waits = read_sums(reader, at.item);
 
 		recording_add_holder(reader->recording, lock, read_task(reader, at.item),
 				     read_place(reader, at.item), &waits);
@@ -347,16 +347,16 @@ static void read_lock(struct reader *reader, const struct json_object *object)
 
 /* Reads PREFIX_ns, PREFIX_count and so on. Returns whether the time is known. */
 static bool read_timing(struct reader *reader, const struct json_object *object, const char *prefix,
-			struct tally *tally)
+			struct stats *stats)
 {
 	const struct {
 		const char *suffix;
 		uint64_t *value;
 	} fields[] = {
-		{ "count", &tally->count },
-		{ "max_ns", &tally->max_ns },
-		{ "p50_ns", &tally->stated_p50_ns },
-		{ "p99_ns", &tally->stated_p99_ns },
+		{ "count", &stats->count },
+		{ "max_ns", &stats->max_ns },
+		{ "p50_ns", &stats->stated_p50_ns },
+		{ "p99_ns", &stats->stated_p99_ns },
 	};
 	_free_ char *total = xasprintf("%s_ns", prefix);
 	_free_ char *histogram = xasprintf("%s_histogram", prefix);
@@ -366,8 +366,8 @@ static bool read_timing(struct reader *reader, const struct json_object *object,
 
 		*fields[i].value = number(reader, object, key);
 	}
-	tally->total_ns = number(reader, object, total);
-	read_histogram(reader, object, histogram, tally);
+	stats->total_ns = number(reader, object, total);
+	read_histogram(reader, object, histogram, stats);
 	return member(object, total);
 }
 
@@ -395,9 +395,9 @@ static void read_probe(struct reader *reader, const struct json_object *object)
 	probe.has_hold = read_timing(reader, object, "hold", &probe.hold);
 	probe.is_site |= probe.has_hold && !member(object, "kind");
 	recording_add_probe(reader->recording, &probe);
-	tally_free(&probe.waits);
-	tally_free(&probe.inside);
-	tally_free(&probe.hold);
+	stats_free(&probe.waits);
+	stats_free(&probe.inside);
+	stats_free(&probe.hold);
 }
 
 static void read_stuck(struct reader *reader, const struct json_object *object)
@@ -497,11 +497,11 @@ static void read_totals(struct reader *reader, const struct json_object *documen
 {
 	const struct json_object *total = child(reader, document, "total", json_type_object);
 	struct recording *recording = reader->recording;
-	struct tally stated = read_sums(reader, total), rows = {};
+	struct stats stated = read_sums(reader, total), rows = {};
 	uint64_t unexplained = number(reader, total, "lost");
 
 	array_for_each(lock, &recording->locks)
-		tally_add_sums(&rows, &(*lock)->waits);
+		stats_add_sums(&rows, &(*lock)->waits);
 	recording->unlisted = shortfall(&stated, &rows);
 	recording->unlisted.max_ns = stated.max_ns > rows.max_ns ? stated.max_ns : 0;
 	array_for_each(loss, &recording->losses)

@@ -18,11 +18,11 @@ static void set_number_list(struct json_object *object, const char *key, struct 
 				   json_object_free_userdata);
 }
 
-static void set_histogram(struct json_object *object, const char *key, const struct tally *tally)
+static void set_histogram(struct json_object *object, const char *key, const struct stats *stats)
 {
 	_text_ struct text list = {};
 
-	array_for_each(bucket, &tally->buckets)
+	array_for_each(bucket, &stats->buckets)
 		text_printf(&list, "%s[%" PRIu64 ", %" PRIu64 ", %" PRIu64 "]",
 			    list.length ? ", " : "", bucket->low_ns, bucket->high_ns,
 			    bucket->count);
@@ -34,7 +34,7 @@ static void set_known(struct json_object *object, const char *key, uint64_t valu
 	json_set_number_if(object, key, value, value);
 }
 
-static void set_waits(struct json_object *object, const struct tally *waits)
+static void set_waits(struct json_object *object, const struct stats *waits)
 {
 	json_set_number(object, "waits", waits->count);
 	json_set_number(object, "wait_ns", waits->total_ns);
@@ -42,13 +42,13 @@ static void set_waits(struct json_object *object, const struct tally *waits)
 	set_known(object, "max_ns", waits->max_ns);
 }
 
-static void set_percentiles(struct json_object *object, const struct tally *tally)
+static void set_percentiles(struct json_object *object, const struct stats *stats)
 {
-	set_known(object, "p50_ns", tally_percentile(tally, 50));
-	set_known(object, "p99_ns", tally_percentile(tally, 99));
+	set_known(object, "p50_ns", stats_percentile(stats, 50));
+	set_known(object, "p99_ns", stats_percentile(stats, 99));
 }
 
-static void set_spread(struct json_object *object, const struct tally *waits)
+static void set_spread(struct json_object *object, const struct stats *waits)
 {
 	set_waits(object, waits);
 	set_percentiles(object, waits);
@@ -217,18 +217,18 @@ static void set_lock(struct writer *writer, struct json_object *parent, const st
 
 /* PREFIX_ns, PREFIX_count, PREFIX_max_ns and so on, null unless @known. */
 static void set_timing(struct json_object *object, const char *prefix, bool known,
-		       const struct tally *tally)
+		       const struct stats *stats)
 {
 	const struct {
 		const char *suffix;
 		uint64_t value;
 		bool known;
 	} fields[] = {
-		{ "ns", tally->total_ns, true },
-		{ "count", tally->count, true },
-		{ "max_ns", tally->max_ns, false },
-		{ "p50_ns", tally_percentile(tally, 50), false },
-		{ "p99_ns", tally_percentile(tally, 99), false },
+		{ "ns", stats->total_ns, true },
+		{ "count", stats->count, true },
+		{ "max_ns", stats->max_ns, false },
+		{ "p50_ns", stats_percentile(stats, 50), false },
+		{ "p99_ns", stats_percentile(stats, 99), false },
 	};
 	_free_ char *histogram = xasprintf("%s_histogram", prefix);
 
@@ -238,7 +238,7 @@ static void set_timing(struct json_object *object, const char *prefix, bool know
 		json_set_number_if(object, key, known && (fields[i].known || fields[i].value),
 				   fields[i].value);
 	}
-	set_histogram(object, histogram, tally);
+	set_histogram(object, histogram, stats);
 }
 
 static void set_optional_task(struct json_object *object, const char *key,
@@ -326,7 +326,7 @@ static void set_header(struct json_object *document, const struct recording *rec
 	json_set_number(object, "lost", recording->lost);
 }
 
-static void set_remarks(struct json_object *document, const struct recording *recording)
+static void set_warnings(struct json_object *document, const struct recording *recording)
 {
 	struct json_object *losses = json_set_array(document, "losses");
 	struct json_object *unseen = json_set_array(document, "not_seen");
@@ -338,7 +338,7 @@ static void set_remarks(struct json_object *document, const struct recording *re
 		json_set_string(object, "kind", loss->kind);
 		json_set_number(object, "count", loss->count);
 		json_set_string(object, "what", loss->what);
-		json_set_string(object, "cure", loss->cure);
+		json_set_string(object, "cure", loss->hint);
 	}
 	array_for_each(note, &recording->notes)
 		json_object_array_add(note->kind == REC_NOTE_UNSEEN ? unseen : notes,
@@ -362,7 +362,7 @@ void format_json(const struct recording *recording, struct text *out)
 	array = json_set_array(document, "probes");
 	array_for_each(probe, &recording->probes)
 		set_probe(json_push_object(array), *probe);
-	set_remarks(document, recording);
+	set_warnings(document, recording);
 	array = json_set_array(json_set_object(document, "bpf"), "programs");
 	array_for_each(program, &recording->programs)
 		set_program(json_push_object(array), program);

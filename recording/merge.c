@@ -33,7 +33,7 @@ static void copy_tasks(struct recording_copy *copy, struct rec_waiters *into,
 		       const struct rec_waiters *from)
 {
 	array_for_each(task, from) {
-		struct tally waits = tally_signed(&(*task)->waits, copy->negate);
+		struct stats waits = stats_signed(&(*task)->waits, copy->negate);
 
 		recording_add_task_to(copy->into, into, (*task)->task, &waits);
 	}
@@ -43,7 +43,7 @@ static void copy_cgroups(struct recording_copy *copy, struct rec_cgroups *into,
 			 const struct rec_cgroups *from)
 {
 	array_for_each(cgroup, from) {
-		struct tally waits = tally_signed(&(*cgroup)->waits, copy->negate);
+		struct stats waits = stats_signed(&(*cgroup)->waits, copy->negate);
 
 		recording_add_cgroup_to(copy->into, into, (*cgroup)->path, &waits);
 	}
@@ -52,26 +52,26 @@ static void copy_cgroups(struct recording_copy *copy, struct rec_cgroups *into,
 struct rec_lock *copy_lock(struct recording_copy *copy, const struct rec_lock *from)
 {
 	struct rec_lock *lock = recording_lock(copy->into, from->id);
-	struct tally sum = lock->waits, waits;
+	struct stats sum = lock->waits, waits;
 
 	/* The row's own figures are kept: in a file they may say more than its paths do. */
-	lock->waits = (struct tally){};
+	lock->waits = (struct stats){};
 	array_for_each(path, &from->paths) {
-		waits = tally_signed(&(*path)->waits, copy->negate);
+		waits = stats_signed(&(*path)->waits, copy->negate);
 		recording_add_waits(copy->into, lock, copy_stack(copy, (*path)->stack),
 				    (*path)->mode, (*path)->probe, &waits);
 	}
-	tally_free(&lock->waits);
+	stats_free(&lock->waits);
 	lock->waits = sum;
-	waits = tally_signed(&from->waits, copy->negate);
-	tally_add(&lock->waits, &waits);
+	waits = stats_signed(&from->waits, copy->negate);
+	stats_add(&lock->waits, &waits);
 	array_for_each(instance, &from->instances) {
-		waits = tally_signed(&(*instance)->waits, copy->negate);
+		waits = stats_signed(&(*instance)->waits, copy->negate);
 		recording_add_instance(copy->into, lock, (*instance)->name, (*instance)->address,
 				       &waits);
 	}
 	array_for_each(holder, &from->holders) {
-		waits = tally_signed(&(*holder)->waits, copy->negate);
+		waits = stats_signed(&(*holder)->waits, copy->negate);
 		recording_add_holder(copy->into, lock, (*holder)->task,
 				     copy_stack(copy, (*holder)->stack), &waits);
 	}
@@ -110,7 +110,7 @@ static struct rec_origin copy_origin(struct recording *into, const struct rec_or
 	return origin;
 }
 
-static void copy_remarks(struct recording *into, const struct recording *from)
+static void copy_warnings(struct recording *into, const struct recording *from)
 {
 	array_for_each(part, &from->parts)
 		array_push(&into->parts, copy_origin(into, part));
@@ -127,7 +127,7 @@ static void copy_remarks(struct recording *into, const struct recording *from)
 void copy_header(struct recording_copy *copy, const struct recording *from)
 {
 	copy->into->origin = copy_origin(copy->into, &from->origin);
-	copy_remarks(copy->into, from);
+	copy_warnings(copy->into, from);
 	array_for_each(filter, &from->filters)
 		recording_add_filter(copy->into, filter->name, filter->value);
 }
@@ -135,25 +135,25 @@ void copy_header(struct recording_copy *copy, const struct recording *from)
 static void take_probe_away(struct recording *into, const struct rec_probe *from)
 {
 	struct rec_probe *probe = recording_probe(into, from->event, from->place);
-	struct tally earlier[] = { tally_signed(&from->inside, true),
-				   tally_signed(&from->waits, true),
-				   tally_signed(&from->hold, true) };
+	struct stats earlier[] = { stats_signed(&from->inside, true),
+				   stats_signed(&from->waits, true),
+				   stats_signed(&from->hold, true) };
 
 	if (probe->hold.max_ns <= from->hold.max_ns)
 		probe->longest_holder = (struct rec_task){};
 	probe->calls = subtract_capped(probe->calls, from->calls);
 	probe->missed = subtract_capped(probe->missed, from->missed);
-	tally_add(&probe->inside, &earlier[0]);
-	tally_add(&probe->waits, &earlier[1]);
-	tally_add(&probe->hold, &earlier[2]);
+	stats_add(&probe->inside, &earlier[0]);
+	stats_add(&probe->waits, &earlier[1]);
+	stats_add(&probe->hold, &earlier[2]);
 }
 
 void copy_figures(struct recording *into, const struct recording *from, bool negate)
 {
 	_cleanup_(copy_free) struct recording_copy copy = { into, negate, {} };
-	struct tally unlisted = tally_signed(&from->unlisted, negate);
+	struct stats unlisted = stats_signed(&from->unlisted, negate);
 
-	tally_add(&into->unlisted, &unlisted);
+	stats_add(&into->unlisted, &unlisted);
 	array_for_each(lock, &from->locks)
 		copy_lock(&copy, *lock);
 	copy_tasks(&copy, &into->tasks, &from->tasks);
@@ -222,7 +222,7 @@ struct recording *recording_merge(const struct recording_list *list)
 	array_for_each(part, list) {
 		if (!(*part)->parts.count)
 			array_push(&merged->parts, copy_origin(merged, &(*part)->origin));
-		copy_remarks(merged, *part);
+		copy_warnings(merged, *part);
 		copy_figures(merged, *part, false);
 	}
 	if (merged->parts.count)

@@ -7,7 +7,7 @@ int order_texts(const char *a, const char *b)
 	return a && b ? strcmp(a, b) : !a - !b;
 }
 
-int order_tallies(const struct tally *a, const struct tally *b)
+int order_stats(const struct stats *a, const struct stats *b)
 {
 	return compare_numbers(b->total_ns, a->total_ns) ?: compare_numbers(b->count, a->count);
 }

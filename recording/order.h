@@ -5,7 +5,7 @@
 
 int order_texts(const char *a, const char *b);
 /* The longer total first. */
-int order_tallies(const struct tally *a, const struct tally *b);
+int order_stats(const struct stats *a, const struct stats *b);
 int order_tasks(const struct rec_task *a, const struct rec_task *b);
 int order_frames(const struct rec_frame *a, const struct rec_frame *b);
 int order_stacks(const struct rec_stack *a, const struct rec_stack *b);

@@ -65,7 +65,7 @@ struct recording *recording_new(void)
 
 static void free_lock(struct rec_lock *lock)
 {
-	tally_free(&lock->waits);
+	stats_free(&lock->waits);
 	array_free(&lock->paths);
 	array_free(&lock->instances);
 	array_free(&lock->holders);
@@ -75,9 +75,9 @@ static void free_lock(struct rec_lock *lock)
 
 static void free_probe(struct rec_probe *probe)
 {
-	tally_free(&probe->inside);
-	tally_free(&probe->waits);
-	tally_free(&probe->hold);
+	stats_free(&probe->inside);
+	stats_free(&probe->waits);
+	stats_free(&probe->hold);
 }
 
 void recording_free(struct recording *recording)
@@ -88,7 +88,7 @@ void recording_free(struct recording *recording)
 		if (*(const uint64_t *)entry->key == ROW_LOCK)
 			free_lock(entry->value);
 		else if (*(const uint64_t *)entry->key == ROW_PATH)
-			tally_free(&((struct rec_path *)entry->value)->waits);
+			stats_free(&((struct rec_path *)entry->value)->waits);
 		else if (*(const uint64_t *)entry->key == ROW_PROBE)
 			free_probe(entry->value);
 	}
@@ -107,8 +107,8 @@ void recording_free(struct recording *recording)
 	array_free(&recording->filters);
 	array_free(&recording->programs);
 	array_free(&recording->stacks);
-	tally_free(&recording->unlisted);
-	tally_free(&recording->total);
+	stats_free(&recording->unlisted);
+	stats_free(&recording->total);
 	map_free_values(&recording->index);
 	map_free(&recording->texts);
 	free(recording);
@@ -242,7 +242,7 @@ struct rec_lock *recording_lock(struct recording *recording, struct rec_lock_id 
 
 void recording_add_waits(struct recording *recording, struct rec_lock *lock,
 			 const struct rec_stack *stack, enum rec_mode mode, const char *probe,
-			 const struct tally *waits)
+			 const struct stats *waits)
 {
 	struct rec_path *path;
 
@@ -254,12 +254,12 @@ void recording_add_waits(struct recording *recording, struct rec_lock *lock,
 	path->stack = stack;
 	path->mode = mode;
 	path->probe = probe;
-	tally_add(&path->waits, waits);
-	tally_add(&lock->waits, waits);
+	stats_add(&path->waits, waits);
+	stats_add(&lock->waits, waits);
 }
 
 void recording_add_instance(struct recording *recording, struct rec_lock *lock, const char *name,
-			    uint64_t address, const struct tally *waits)
+			    uint64_t address, const struct stats *waits)
 {
 	struct rec_instance *instance;
 
@@ -268,11 +268,11 @@ void recording_add_instance(struct recording *recording, struct rec_lock *lock, 
 			    address);
 	instance->name = name;
 	instance->address = address;
-	tally_add_sums(&instance->waits, waits);
+	stats_add_sums(&instance->waits, waits);
 }
 
 void recording_add_holder(struct recording *recording, struct rec_lock *lock, struct rec_task task,
-			  const struct rec_stack *stack, const struct tally *waits)
+			  const struct rec_stack *stack, const struct stats *waits)
 {
 	struct rec_holder *holder;
 
@@ -283,11 +283,11 @@ void recording_add_holder(struct recording *recording, struct rec_lock *lock, st
 			  task.pid, task.tid, WORD(stack));
 	holder->task = task;
 	holder->stack = stack;
-	tally_add_sums(&holder->waits, waits);
+	stats_add_sums(&holder->waits, waits);
 }
 
 void recording_add_task_to(struct recording *recording, struct rec_waiters *list,
-			   struct rec_task task, const struct tally *waits)
+			   struct rec_task task, const struct stats *waits)
 {
 	struct rec_waiter *waiter;
 
@@ -295,11 +295,11 @@ void recording_add_task_to(struct recording *recording, struct rec_waiters *list
 	waiter = find_row(recording, list, ROW_TASK, WORD(list), WORD(task.comm), task.pid,
 			  task.tid);
 	waiter->task = task;
-	tally_add_sums(&waiter->waits, waits);
+	stats_add_sums(&waiter->waits, waits);
 }
 
 void recording_add_task(struct recording *recording, struct rec_lock *lock, struct rec_task task,
-			const struct tally *waits)
+			const struct stats *waits)
 {
 	recording_add_task_to(recording, &recording->tasks, task, waits);
 	if (lock)
@@ -307,18 +307,18 @@ void recording_add_task(struct recording *recording, struct rec_lock *lock, stru
 }
 
 void recording_add_cgroup_to(struct recording *recording, struct rec_cgroups *list,
-			     const char *path, const struct tally *waits)
+			     const char *path, const struct stats *waits)
 {
 	struct rec_cgroup *cgroup;
 
 	path = recording_text(recording, path);
 	cgroup = find_row(recording, list, ROW_CGROUP, WORD(list), WORD(path));
 	cgroup->path = path;
-	tally_add_sums(&cgroup->waits, waits);
+	stats_add_sums(&cgroup->waits, waits);
 }
 
 void recording_add_cgroup(struct recording *recording, struct rec_lock *lock, const char *path,
-			  const struct tally *waits)
+			  const struct stats *waits)
 {
 	recording_add_cgroup_to(recording, &recording->cgroups, path, waits);
 	if (lock)
@@ -357,9 +357,9 @@ void recording_add_probe(struct recording *recording, const struct rec_probe *fr
 	probe->has_hold |= from->has_hold;
 	probe->detached |= from->detached;
 	probe->cost_ns = probe->cost_ns ?: from->cost_ns;
-	tally_add(&probe->inside, &from->inside);
-	tally_add(&probe->waits, &from->waits);
-	tally_add(&probe->hold, &from->hold);
+	stats_add(&probe->inside, &from->inside);
+	stats_add(&probe->waits, &from->waits);
+	stats_add(&probe->hold, &from->hold);
 }
 
 void recording_add_stuck(struct recording *recording, struct rec_stuck stuck)
@@ -379,7 +379,7 @@ void recording_add_loss(struct recording *recording, struct rec_loss loss)
 		return;
 	loss.kind = recording_text(recording, loss.kind);
 	loss.what = recording_text(recording, loss.what);
-	loss.cure = recording_text(recording, loss.cure);
+	loss.hint = recording_text(recording, loss.hint);
 	place = map_slot(&recording->index, KEY(ROW_LOSS, WORD(loss.kind)));
 	if (*place) {
 		struct rec_loss *known = &recording->losses.items[*(size_t *)*place];

@@ -47,30 +47,30 @@ struct rec_path {
 	const struct rec_stack *stack; /* NULL when it was lost */
 	enum rec_mode mode;
 	const char *probe; /* the event, or NULL */
-	struct tally waits;
+	struct stats waits;
 };
 
 struct rec_instance {
 	const char *name;
 	uint64_t address;
-	struct tally waits;
+	struct stats waits;
 };
 
 /* The waiting that a task caused, and where it let the lock go. Either may be unknown. */
 struct rec_holder {
 	struct rec_task task;
 	const struct rec_stack *stack;
-	struct tally waits;
+	struct stats waits;
 };
 
 struct rec_waiter {
 	struct rec_task task;
-	struct tally waits;
+	struct stats waits;
 };
 
 struct rec_cgroup {
 	const char *path;
-	struct tally waits;
+	struct stats waits;
 };
 
 struct rec_waiters {
@@ -92,7 +92,7 @@ struct rec_lock_id {
 /* One row: every instance of one member, in both modes. What no holder accounts for is unknown. */
 struct rec_lock {
 	struct rec_lock_id id;
-	struct tally waits; /* of all its paths */
+	struct stats waits; /* of all its paths */
 	struct {
 		ARRAY_OF(struct rec_path *);
 	} paths;
@@ -130,9 +130,9 @@ struct rec_probe {
 	uint64_t calls; /* for a site, acquisitions */
 	uint64_t missed;
 	bool has_inside, has_hold;
-	struct tally inside; /* a scope's entry to its exit */
-	struct tally waits;  /* beneath a scope, or at a site */
-	struct tally hold;
+	struct stats inside; /* a scope's entry to its exit */
+	struct stats waits;  /* beneath a scope, or at a site */
+	struct stats hold;
 	struct rec_task longest_holder; /* set it with recording_task() */
 	uint64_t cost_ns;		/* what the probes add to one call or hold; 0: unknown */
 	bool detached;			/* by --max-rate, so the figures stop early */
@@ -143,7 +143,7 @@ struct rec_probe {
 struct rec_loss {
 	const char *kind; /* one stable word: "stacks" */
 	const char *what; /* follows the count: "waits have no stack" */
-	const char *cure; /* "raise --max-stacks", or NULL */
+	const char *hint; /* "raise --max-stacks", or NULL */
 	uint64_t count;
 };
 
@@ -191,7 +191,7 @@ struct recording {
 		ARRAY_OF(struct rec_origin);
 	} parts;		/* what a merged recording was made of; else empty */
 	struct rec_words types; /* the lock types that the source covers */
-	struct tally unlisted;	/* waits that were counted, but are in no row (a full map) */
+	struct stats unlisted;	/* waits that were counted, but are in no row (a full map) */
 	struct {
 		ARRAY_OF(struct rec_lock *);
 	} locks;
@@ -220,7 +220,7 @@ struct recording {
 	} stacks;
 
 	/* Set by recording_finish(). */
-	struct tally total; /* the rows and @unlisted */
+	struct stats total; /* the rows and @unlisted */
 	uint64_t named_ns, lost;
 
 	struct map texts, index; /* private */
@@ -253,23 +253,23 @@ struct rec_lock *recording_lock(struct recording *recording, struct rec_lock_id 
 /* Adds to a path and to the row. Only this counts towards the totals. */
 void recording_add_waits(struct recording *recording, struct rec_lock *lock,
 			 const struct rec_stack *stack, enum rec_mode mode, const char *probe,
-			 const struct tally *waits);
+			 const struct stats *waits);
 
 /* Side tables: other ways to split the same waits. They may be partial, and keep no histogram. */
 void recording_add_instance(struct recording *recording, struct rec_lock *lock, const char *name,
-			    uint64_t address, const struct tally *waits);
+			    uint64_t address, const struct stats *waits);
 void recording_add_holder(struct recording *recording, struct rec_lock *lock, struct rec_task task,
-			  const struct rec_stack *stack, const struct tally *waits);
+			  const struct rec_stack *stack, const struct stats *waits);
 /* These two add to the whole recording's table and, unless @lock is NULL, to the row's. */
 void recording_add_task(struct recording *recording, struct rec_lock *lock, struct rec_task task,
-			const struct tally *waits);
+			const struct stats *waits);
 void recording_add_cgroup(struct recording *recording, struct rec_lock *lock, const char *path,
-			  const struct tally *waits);
+			  const struct stats *waits);
 /* These two add to one table alone. */
 void recording_add_task_to(struct recording *recording, struct rec_waiters *list,
-			   struct rec_task task, const struct tally *waits);
+			   struct rec_task task, const struct stats *waits);
 void recording_add_cgroup_to(struct recording *recording, struct rec_cgroups *list,
-			     const char *path, const struct tally *waits);
+			     const char *path, const struct stats *waits);
 
 /* @place is NULL for a scope. The caller fills in the rest. */
 struct rec_probe *recording_probe(struct recording *recording, const char *event,

@@ -57,7 +57,7 @@ char *lock_kind_label(const struct rec_lock *lock)
 			text_printf(&label, ", %s", rec_mode_name(mode));
 		else if (in_mode[mode])
 			text_printf(&label, ", %s %s",
-				    figure_share(in_mode[mode], lock->waits.total_ns).text,
+				    format_share(in_mode[mode], lock->waits.total_ns).text,
 				    rec_mode_name(mode));
 	}
 	if (lock->id.object)
@@ -81,7 +81,7 @@ struct group_key {
 
 /* Adds @waits to the row for @key, which starts as @first. */
 static struct row *add_to_row(struct grouping *grouping, struct group_key key, struct row first,
-			      const char *label, const struct tally *waits)
+			      const char *label, const struct stats *waits)
 {
 	void **place = map_slot(&grouping->places, &key, sizeof(key));
 	struct row *row;
@@ -93,7 +93,7 @@ static struct row *add_to_row(struct grouping *grouping, struct group_key key, s
 	}
 	row = &grouping->rows->items[*(size_t *)*place];
 	if (waits)
-		tally_add(&row->waits, waits);
+		stats_add(&row->waits, waits);
 	return row;
 }
 
@@ -176,7 +176,7 @@ static char *holder_label(const struct row *row)
 }
 
 static struct row *add_task(struct grouping *grouping, const struct rec_task *task,
-			    const struct tally *waits)
+			    const struct stats *waits)
 {
 	_free_ char *label = task_label(task);
 
@@ -185,7 +185,7 @@ static struct row *add_task(struct grouping *grouping, const struct rec_task *ta
 }
 
 static struct row *add_cgroup(struct grouping *grouping, const char *path,
-			      const struct tally *waits)
+			      const struct stats *waits)
 {
 	return add_to_row(grouping, (struct group_key){ .pointers = { path } }, (struct row){},
 			  path, waits);
@@ -249,7 +249,7 @@ static int compare_totals(const void *left, const void *right)
 {
 	const struct row *a = left, *b = right;
 
-	return order_tallies(&a->waits, &b->waits) ?: compare_numbers(a->rank, b->rank);
+	return order_stats(&a->waits, &b->waits) ?: compare_numbers(a->rank, b->rank);
 }
 
 void rows_collect(struct rows *rows, const struct recording *recording, const struct rec_lock *lock,
@@ -282,7 +282,7 @@ void rows_collect(struct rows *rows, const struct recording *recording, const st
 	map_free(&grouping.tasks_seen);
 }
 
-static uint64_t sort_value(const struct tally *waits, enum view_sort sort)
+static uint64_t sort_value(const struct stats *waits, enum view_sort sort)
 {
 	switch (sort) {
 	case VIEW_SORT_WAITS:
@@ -292,9 +292,9 @@ static uint64_t sort_value(const struct tally *waits, enum view_sort sort)
 	case VIEW_SORT_AVG:
 		return waits->total_ns / (waits->count ?: 1);
 	case VIEW_SORT_P50:
-		return tally_percentile(waits, 50);
+		return stats_percentile(waits, 50);
 	case VIEW_SORT_P99:
-		return tally_percentile(waits, 99);
+		return stats_percentile(waits, 99);
 	default:
 		return 0;
 	}
@@ -344,7 +344,7 @@ void rows_free(struct rows *rows)
 {
 	array_for_each(row, rows) {
 		free(row->label);
-		tally_free(&row->waits);
+		stats_free(&row->waits);
 		array_free(&row->shares);
 	}
 	array_free(rows);

@@ -25,7 +25,7 @@ struct row_share {
 /* Its pointers, but for @label, are into the recording. Fields that its key lacks are unknown. */
 struct row {
 	char *label; /* not yet safe to print */
-	struct tally waits;
+	struct stats waits;
 	const struct rec_lock *lock;
 	const struct rec_stack *stack; /* the heaviest of those it groups */
 	struct rec_task task;	       /* likewise */

@@ -12,7 +12,7 @@ struct bucket {
 };
 
 /* Zeroed, it is empty. One that has buckets must be freed. */
-struct tally {
+struct stats {
 	uint64_t count;
 	uint64_t total_ns;
 	uint64_t spin_ns; /* the part of @total_ns spent on a CPU, not asleep */
@@ -36,15 +36,15 @@ static inline uint64_t subtract_capped(uint64_t a, uint64_t b)
 }
 
 /* Changes only the histogram. A @count of 0 is ignored. */
-void tally_add_bucket(struct tally *tally, uint64_t low_ns, uint64_t high_ns, uint64_t count);
-void tally_add(struct tally *into, const struct tally *from);
+void stats_add_bucket(struct stats *stats, uint64_t low_ns, uint64_t high_ns, uint64_t count);
+void stats_add(struct stats *into, const struct stats *from);
 /* Likewise, without the histogram. */
-void tally_add_sums(struct tally *into, const struct tally *from);
-/* A view of @tally, not to be freed, with the other sign if @negate. */
-struct tally tally_signed(const struct tally *tally, bool negate);
+void stats_add_sums(struct stats *into, const struct stats *from);
+/* A view of @stats, not to be freed, with the other sign if @negate. */
+struct stats stats_signed(const struct stats *stats, bool negate);
 /* The time that @percent of the times did not exceed, or 0 when that is unknown. */
-uint64_t tally_percentile(const struct tally *tally, unsigned int percent);
+uint64_t stats_percentile(const struct stats *stats, unsigned int percent);
 /* Sets counts[N] to how many times were under 2^(N+1) ns but not under 2^N. Returns the most. */
-uint64_t tally_by_power(const struct tally *tally, uint64_t counts[64]);
-void tally_free(struct tally *tally);
-#define _tally_ _cleanup_(tally_free)
+uint64_t stats_by_power(const struct stats *stats, uint64_t counts[64]);
+void stats_free(struct stats *stats);
+#define _stats_ _cleanup_(stats_free)

@@ -4,7 +4,7 @@
 
 #include "util/file.h"
 
-#define KPROBES_FOLDER "/sys/kernel/debug/kprobes"
+#define KPROBES_DIRECTORY "/sys/kernel/debug/kprobes"
 
 void kprobe_limits_read_traceable(const struct tracefs *tracefs, struct kprobe_limits *limits)
 {
@@ -20,7 +20,7 @@ void kprobe_limits_read_blacklist(struct kprobe_limits *limits)
 {
 	_text_ struct text blacklist = {};
 
-	error_ignore(file_read(KPROBES_FOLDER "/blacklist", &blacklist));
+	error_ignore(file_read(KPROBES_DIRECTORY "/blacklist", &blacklist));
 	for (char *rest = blacklist.data, *line; (line = next_line(&rest));) {
 		uint64_t start = strtoull(line, NULL, 16); /* 0xSTART-0xEND, a tab, the name */
 		const char *tab = strchr(line, '\t');
@@ -43,7 +43,7 @@ void kprobes_armed(struct map *addresses)
 {
 	_text_ struct text list = {};
 
-	error_ignore(file_read(KPROBES_FOLDER "/list", &list));
+	error_ignore(file_read(KPROBES_DIRECTORY "/list", &list));
 	for (char *rest = list.data, *line; (line = next_line(&rest));) {
 		uint64_t address = strtoull(line, NULL, 16);
 

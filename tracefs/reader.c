@@ -79,13 +79,13 @@ static void read_comms(struct event_reader *reader)
 
 	error_ignore(file_list("/proc", &processes));
 	array_for_each(process, &processes) {
-		_free_ char *folder = xasprintf("/proc/%s/task", *process);
+		_free_ char *directory = xasprintf("/proc/%s/task", *process);
 		_strings_ struct strings threads = {};
 
 		if (parse_u64(*process, 10, &id))
-			error_ignore(file_list(folder, &threads));
+			error_ignore(file_list(directory, &threads));
 		array_for_each(thread, &threads) {
-			_free_ char *comm = file_read_line("%s/%s/comm", folder, *thread);
+			_free_ char *comm = file_read_line("%s/%s/comm", directory, *thread);
 
 			if (parse_u64(*thread, 10, &id))
 				set_comm(reader, id, comm);

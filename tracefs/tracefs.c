@@ -187,15 +187,15 @@ struct error *tracefs_event_id(const struct tracefs *tracefs, const char *group,
 void tracefs_event_instances(const struct tracefs *tracefs, const char *group, const char *name,
 			     struct strings *instances)
 {
-	_free_ char *folder = xasprintf("%s/instances", tracefs->path);
+	_free_ char *directory = xasprintf("%s/instances", tracefs->path);
 	_strings_ struct strings names = {};
 
 	strings_add(&names, "");
-	error_ignore(file_list(folder, &names));
+	error_ignore(file_list(directory, &names));
 	array_for_each(instance, &names) {
-		_free_ char *state =
-			file_read_line("%s/%s/events/%s/%s/enable",
-				       **instance ? folder : tracefs->path, *instance, group, name);
+		_free_ char *state = file_read_line("%s/%s/events/%s/%s/enable",
+						    **instance ? directory : tracefs->path,
+						    *instance, group, name);
 
 		/* A star means that a trigger keeps it armed. */
 		if (state && !str_equal(state, "0"))

@@ -1,4 +1,4 @@
-/* The mounted tracefs. Only the files in this folder touch it. */
+/* The mounted tracefs. Only the files in this directory touch it. */
 #pragma once
 
 #include "util/error.h"
@@ -6,7 +6,7 @@
 
 struct tracefs;
 
-/* Fails, with the cure, when it is not mounted, not ours to use, or locked down. */
+/* Fails, with the hint, when it is not mounted, not ours to use, or locked down. */
 struct error *tracefs_open(struct tracefs **tracefs);
 void tracefs_close(struct tracefs *tracefs);
 DEFINE_CLEANUP(struct tracefs *, tracefs_close)
@@ -32,5 +32,5 @@ bool tracefs_is_marked(const struct tracefs *tracefs, uint64_t number);
 
 /* The lockdown mode in force ("integrity", "confidentiality"), or NULL. The caller frees it. */
 char *kernel_lockdown(void);
-/* If @err is a refusal of permission, adds its likely cause and cure. Returns @err. */
+/* If @err is a refusal of permission, adds its likely cause and hint. Returns @err. */
 _error_ struct error *tracefs_explain_denial(struct error *err);

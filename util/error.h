@@ -20,7 +20,7 @@ struct error {
 	enum error_code code;
 	int errnum; /* 0 unless a system call failed */
 	char *message;
-	char *hint; /* one cure a line, or NULL */
+	char *hint; /* one hint a line, or NULL */
 };
 
 #define _error_ __attribute__((returns_nonnull, warn_unused_result))

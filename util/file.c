@@ -63,15 +63,15 @@ bool file_exists(const char *path_format, ...)
 
 struct error *file_list(const char *path, struct strings *names)
 {
-	DIR *folder = opendir(path);
+	DIR *directory = opendir(path);
 	const struct dirent *entry;
 
-	if (!folder)
+	if (!directory)
 		return error_errno(errno, "cannot list %s", path);
-	while ((entry = readdir(folder)))
+	while ((entry = readdir(directory)))
 		if (!str_equal(entry->d_name, ".") && !str_equal(entry->d_name, ".."))
 			strings_add(names, entry->d_name);
-	closedir(folder);
+	closedir(directory);
 	strings_sort(names);
 	return NULL;
 }

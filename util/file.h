@@ -11,7 +11,7 @@ struct error *file_read(const char *path, struct text *into);
 /* The first line of a small file, without its newline, or NULL. The caller frees it. */
 _printf_(1, 2) char *file_read_line(const char *path_format, ...);
 _printf_(1, 2) bool file_exists(const char *path_format, ...);
-/* The sorted names in a folder, without . and .. */
+/* The sorted names in a directory, without . and .. */
 struct error *file_list(const char *path, struct strings *names);
 
 struct error *file_write_fd(int fd, const char *name, const void *bytes, size_t size);

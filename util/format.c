@@ -5,9 +5,9 @@
 
 #include "util/alloc.h"
 
-_printf_(1, 2) static struct figure figure(const char *format, ...)
+_printf_(1, 2) static struct formatted formatted(const char *format, ...)
 {
-	struct figure result;
+	struct formatted result;
 	va_list args;
 
 	va_start(args, format);
@@ -17,7 +17,7 @@ _printf_(1, 2) static struct figure figure(const char *format, ...)
 }
 
 /* Values under @fine get a decimal. */
-static struct figure time_figure(uint64_t ns, double fine)
+static struct formatted format_time_or_dash(uint64_t ns, double fine)
 {
 	static const struct {
 		const char *name;
@@ -31,48 +31,48 @@ static struct figure time_figure(uint64_t ns, double fine)
 	double value;
 
 	if (ns < 1000)
-		return figure("%" PRIu64 " ns", ns);
+		return formatted("%" PRIu64 " ns", ns);
 	while ((value = (double)ns / units[i].ns) >= units[i].below)
 		i++;
-	return figure("%.*f %s", value < fine - 0.05, value, units[i].name);
+	return formatted("%.*f %s", value < fine - 0.05, value, units[i].name);
 }
 
-struct figure figure_time(uint64_t ns)
+struct formatted format_time(uint64_t ns)
 {
-	return ns ? time_figure(ns, 100) : figure("0");
+	return ns ? format_time_or_dash(ns, 100) : formatted("0");
 }
 
-struct figure figure_rough_time(uint64_t ns)
+struct formatted format_rough_time(uint64_t ns)
 {
-	return ns ? time_figure(ns, 10) : figure("-");
+	return ns ? format_time_or_dash(ns, 10) : formatted("-");
 }
 
-struct figure figure_count(uint64_t count)
+struct formatted format_count(uint64_t count)
 {
 	const char *prefix = "kMGTPE";
 	double value = (double)count / 1000;
 
 	if (count < 10000)
-		return figure("%" PRIu64, count);
+		return formatted("%" PRIu64, count);
 	for (; value >= 999.5; prefix++)
 		value /= 1000;
-	return figure("%.*f%c", value < 99.95, value, *prefix);
+	return formatted("%.*f%c", value < 99.95, value, *prefix);
 }
 
-struct figure figure_exact_count(uint64_t count)
+struct formatted format_exact_count(uint64_t count)
 {
-	return count < 1000000000 ? figure("%" PRIu64, count) : figure_count(count);
+	return count < 1000000000 ? formatted("%" PRIu64, count) : format_count(count);
 }
 
-struct figure figure_share(uint64_t part, uint64_t whole)
+struct formatted format_share(uint64_t part, uint64_t whole)
 {
 	double percent = whole ? 100.0 * (double)part / (double)whole : 0;
 
 	if (!part || !whole)
-		return figure("0%%");
+		return formatted("0%%");
 	if (part >= whole)
-		return figure("100%%");
+		return formatted("100%%");
 	if (percent < 0.5)
-		return figure("<1%%");
-	return percent >= 99.5 ? figure(">99%%") : figure("%.0f%%", percent);
+		return formatted("<1%%");
+	return percent >= 99.5 ? formatted(">99%%") : formatted("%.0f%%", percent);
 }

@@ -40,14 +40,14 @@ static void add_known(struct text *out, uint64_t value)
 	csv_add_number(out, value, value);
 }
 
-static void add_spread(struct text *out, const struct tally *tally)
+static void add_spread(struct text *out, const struct stats *stats)
 {
-	add_known(out, tally->max_ns);
-	add_known(out, tally_percentile(tally, 50));
-	add_known(out, tally_percentile(tally, 99));
+	add_known(out, stats->max_ns);
+	add_known(out, stats_percentile(stats, 50));
+	add_known(out, stats_percentile(stats, 99));
 }
 
-static void add_waits(struct text *out, const struct tally *waits)
+static void add_waits(struct text *out, const struct stats *waits)
 {
 	csv_add_number(out, true, waits->count);
 	csv_add_number(out, true, waits->total_ns);

@@ -25,7 +25,7 @@ static int direction(const struct diff_row *row)
 	return fabs(growth(row)) <= row->before.rate / 1000 ? 0 : growth(row) > 0 ? 1 : -1;
 }
 
-static const char *verdict(const struct diff_row *row)
+static const char *match(const struct diff_row *row)
 {
 	if (!row->before.present || !row->after.present)
 		return row->after.present ? "new" : "gone";
@@ -40,17 +40,17 @@ static void put_figures(struct page *page, const struct diff_row *row)
 					growth(row) > 0	  ? "+"
 					: growth(row) < 0 ? "-"
 							  : "",
-					figure_time(rounded(fabs(growth(row)))).text);
+					format_time(rounded(fabs(growth(row)))).text);
 
-	page_put(page, STYLE_PLAIN, "%8s %8s ", figure_time(rounded(row->before.rate)).text,
-		 figure_time(rounded(row->after.rate)).text);
+	page_put(page, STYLE_PLAIN, "%8s %8s ", format_time(rounded(row->before.rate)).text,
+		 format_time(rounded(row->after.rate)).text);
 	page_put(page, direction(row) ? style : STYLE_PLAIN, "%9s ", change);
 	if (!direction(row))
 		page_put(page, STYLE_PLAIN, "%7s  ", "same");
 	else if (isinf(ratio) || !row->after.present)
 		page_put(page, style, "%7s  ", row->after.present ? "new" : "gone");
 	else if (ratio >= 10)
-		page_put(page, style, "%6sx  ", figure_count(rounded(ratio)).text);
+		page_put(page, style, "%6sx  ", format_count(rounded(ratio)).text);
 	else
 		page_put(page, style, "%+6.*f%%  ", fabs(ratio - 1) < 0.1, 100 * (ratio - 1));
 }
@@ -99,7 +99,7 @@ static void put_side(struct page *page, const char *title, const struct recordin
 	table_put_origin(page, recording, STYLE_PLAIN);
 	if (recording->lost) {
 		page_put(page, STYLE_BAD, "        Lost %s: `lprobe report` says of what.",
-			 figure_exact_count(recording->lost).text);
+			 format_exact_count(recording->lost).text);
 		page_end_line(page);
 	}
 }
@@ -139,7 +139,7 @@ static double waits_per_second(const struct diff_side *side, const struct record
 static void set_side(struct json_object *object, const struct diff_side *side,
 		     const struct recording *recording)
 {
-	uint64_t p99 = tally_percentile(&side->waits, 99);
+	uint64_t p99 = stats_percentile(&side->waits, 99);
 
 	json_set_number(object, "waits", side->waits.count);
 	json_set_number(object, "wait_ns", side->waits.total_ns);
@@ -154,7 +154,7 @@ static void set_change(struct json_object *object, const struct diff *diff,
 {
 	double change = fmax(-0x1p62, fmin(0x1p62, round(growth(row))));
 
-	json_set_string(object, "verdict", verdict(row));
+	json_set_string(object, "verdict", match(row));
 	json_set_bool(object, "regressed", row->regressed);
 	json_object_object_add(object, "change_ns_per_second",
 			       json_object_new_int64((int64_t)change));
@@ -207,7 +207,7 @@ static void render_csv(const struct diff *diff, const struct view *view, struct 
 
 		csv_add_text(out, row->name);
 		csv_add_text(out, row->types.count ? row->types.items[0] : NULL);
-		csv_add_text(out, verdict(row));
+		csv_add_text(out, match(row));
 		csv_add_text(out, row->regressed ? "true" : "false");
 		csv_add_number(out, true, rounded(row->before.rate));
 		csv_add_number(out, true, rounded(row->after.rate));

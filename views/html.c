@@ -45,9 +45,9 @@ static void add_block(struct text *out, const char *class, struct page *page)
 }
 
 /* A bar for each power of two, on one scale for all rows. */
-static void add_chart(struct text *out, const struct tally *waits, int first, int last)
+static void add_chart(struct text *out, const struct stats *waits, int first, int last)
 {
-	uint64_t counts[64], most = tally_by_power(waits, counts);
+	uint64_t counts[64], most = stats_by_power(waits, counts);
 
 	text_printf(out,
 		    "<svg class=\"spread\" viewBox=\"0 0 %d 20\" preserveAspectRatio=\"none\">",
@@ -60,16 +60,16 @@ static void add_chart(struct text *out, const struct tally *waits, int first, in
 				    "<rect x=\"%d\" y=\"%.1f\" width=\"3.4\" height=\"%.1f\">"
 				    "<title>%s from %s</title></rect>",
 				    4 * (power - first), 20 - height, height,
-				    figure_count(counts[power]).text,
-				    figure_rough_time(1ULL << power).text);
+				    format_count(counts[power]).text,
+				    format_rough_time(1ULL << power).text);
 	}
 	text_add(out, "</svg>");
 }
 
-static void add_cell(struct text *out, struct figure figure)
+static void add_cell(struct text *out, struct formatted formatted)
 {
 	text_add(out, "<span>");
-	add_escaped(out, figure.text);
+	add_escaped(out, formatted.text);
 	text_add(out, "</span>");
 }
 
@@ -85,13 +85,13 @@ static void add_figures(struct text *out, const struct recording *recording, con
 	text_printf(out, "</i></span><span class=\"share\" style=\"--share:%.1f%%\">",
 		    fmin(100, 100 * (double)row->waits.total_ns /
 				      (double)(recording->total.total_ns ?: 1)));
-	add_escaped(out, figure_share(row->waits.total_ns, recording->total.total_ns).text);
+	add_escaped(out, format_share(row->waits.total_ns, recording->total.total_ns).text);
 	text_add(out, "</span>");
-	add_cell(out, figure_time(row->waits.total_ns));
-	add_cell(out, figure_count(row->waits.count));
-	add_cell(out, figure_rough_time(tally_percentile(&row->waits, 50)));
-	add_cell(out, figure_rough_time(tally_percentile(&row->waits, 99)));
-	add_cell(out, figure_rough_time(row->waits.max_ns));
+	add_cell(out, format_time(row->waits.total_ns));
+	add_cell(out, format_count(row->waits.count));
+	add_cell(out, format_rough_time(stats_percentile(&row->waits, 50)));
+	add_cell(out, format_rough_time(stats_percentile(&row->waits, 99)));
+	add_cell(out, format_rough_time(row->waits.max_ns));
 }
 
 static void add_rows(struct text *out, const struct recording *recording, const struct view *view,
@@ -113,7 +113,7 @@ static void add_rows(struct text *out, const struct recording *recording, const 
 		add_block(out, "note", page);
 		return;
 	}
-	tally_by_power(&recording->total, counts);
+	stats_by_power(&recording->total, counts);
 	while (last > 0 && !counts[last])
 		last--;
 	while (first < last && !counts[first])
@@ -123,8 +123,8 @@ static void add_rows(struct text *out, const struct recording *recording, const 
 		"<div class=\"row head\"><span class=\"name\">%s</span><span>share</span>"
 		"<span>wait</span><span>waits</span><span>p50</span><span>p99</span>"
 		"<span>max</span><span class=\"axis\"><span>%s</span><span>%s</span></span></div>\n",
-		view_by_names[view->by], last ? figure_rough_time(1ULL << first).text : "",
-		last && last < 63 ? figure_rough_time(2ULL << last).text : "");
+		view_by_names[view->by], last ? format_rough_time(1ULL << first).text : "",
+		last && last < 63 ? format_rough_time(2ULL << last).text : "");
 	for (size_t i = 0; i < shown; i++) {
 		text_printf(out, "<details%s><summary class=\"row\">", i ? "" : " open");
 		add_figures(out, recording, &rows.items[i]);

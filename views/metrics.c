@@ -101,7 +101,7 @@ void metrics_free(struct metrics *metrics)
 	free(metrics);
 }
 
-static struct counts counts_of(const struct tally *waits)
+static struct counts counts_of(const struct stats *waits)
 {
 	struct counts counts = { .waits = waits->count,
 				 .wait_ns = waits->total_ns,

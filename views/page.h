@@ -29,7 +29,7 @@ _printf_(4, 5) void page_words(struct page *page, enum style style, size_t inden
 			       const char *format, ...);
 /* A name, at least @gap spaces on: moved down whole if it does not fit, and never cut short. */
 void page_name(struct page *page, enum style style, size_t gap, size_t indent, const char *name);
-/* FILE:LINE from column @at or later, without its folders if they leave no room. */
+/* FILE:LINE from column @at or later, without its directories if they leave no room. */
 void page_source(struct page *page, size_t at, const struct rec_frame *frame);
 void page_pad(struct page *page, size_t column);
 void page_end_line(struct page *page);

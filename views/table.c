@@ -32,9 +32,9 @@ void table_put_stack(struct page *page, const struct rec_stack *stack, size_t fi
 }
 
 /* One line for each power of two. */
-void table_put_histogram(struct page *page, const char *title, const struct tally *tally)
+void table_put_histogram(struct page *page, const char *title, const struct stats *stats)
 {
-	uint64_t counts[64], most = tally_by_power(tally, counts);
+	uint64_t counts[64], most = stats_by_power(stats, counts);
 	int first = 0, last = 63;
 
 	while (last >= 0 && !counts[last])
@@ -47,8 +47,8 @@ void table_put_histogram(struct page *page, const char *title, const struct tall
 
 		page_put(page, STYLE_PLAIN, "    %-8s  under %7s %7s  ",
 			 power == first ? title : "",
-			 figure_rough_time(power < 63 ? 2ULL << power : UINT64_MAX).text,
-			 figure_count(counts[power]).text);
+			 format_rough_time(power < 63 ? 2ULL << power : UINT64_MAX).text,
+			 format_count(counts[power]).text);
 		page_put(page, STYLE_GOOD, "%.*s", length, "####################################");
 		page_end_line(page);
 	}
@@ -56,7 +56,7 @@ void table_put_histogram(struct page *page, const char *title, const struct tall
 
 static void start_detail(struct page *page, const char *title, uint64_t part, uint64_t whole)
 {
-	page_put(page, STYLE_PLAIN, "    %-8s%5s  ", title, figure_share(part, whole).text);
+	page_put(page, STYLE_PLAIN, "    %-8s%5s  ", title, format_share(part, whole).text);
 }
 
 /* A list beneath a row leaves out slivers, and says what it left out. */
@@ -111,8 +111,8 @@ static void put_instances(struct page *page, const struct rec_lock *lock)
 		return;
 	hottest = lock->instances.items[0];
 	page_put(page, STYLE_PLAIN, "    1 of %s instances has %s",
-		 figure_exact_count(lock->instance_count).text,
-		 figure_share(hottest->waits.total_ns, lock->waits.total_ns).text);
+		 format_exact_count(lock->instance_count).text,
+		 format_share(hottest->waits.total_ns, lock->waits.total_ns).text);
 	if (hottest->name && !str_equal(hottest->name, lock->id.name))
 		page_words(page, STYLE_PLAIN, 6, ": %s", hottest->name);
 	page_end_line(page);
@@ -205,10 +205,10 @@ void table_put_heading(struct page *page, const struct view *view)
 void table_put_row(struct page *page, const struct recording *recording, const struct row *row)
 {
 	page_put(page, STYLE_PLAIN, "%5s %7s %7s %7s %7s  ",
-		 figure_share(row->waits.total_ns, recording->total.total_ns).text,
-		 figure_time(row->waits.total_ns).text, figure_count(row->waits.count).text,
-		 figure_rough_time(tally_percentile(&row->waits, 99)).text,
-		 figure_rough_time(row->waits.max_ns).text);
+		 format_share(row->waits.total_ns, recording->total.total_ns).text,
+		 format_time(row->waits.total_ns).text, format_count(row->waits.count).text,
+		 format_rough_time(stats_percentile(&row->waits, 99)).text,
+		 format_rough_time(row->waits.max_ns).text);
 	if (row->lock) {
 		put_lock_name(page, row->lock, STYLE_NAME, NAME_COLUMN);
 		return;
@@ -224,7 +224,7 @@ void table_put_nothing(struct page *page, const struct recording *recording,
 	if (recording->total.count)
 		page_words(page, STYLE_PLAIN, 0, "No %s is known for any of the %s waits.",
 			   view_by_names[view->by],
-			   figure_exact_count(recording->total.count).text);
+			   format_exact_count(recording->total.count).text);
 	else if (recording->stuck.count)
 		page_words(page, STYLE_PLAIN, 0, "No other lock was contended.");
 	else
@@ -235,8 +235,8 @@ void table_put_nothing(struct page *page, const struct recording *recording,
 
 static void start_remainder(struct page *page, const struct recording *recording, uint64_t ns)
 {
-	page_put(page, STYLE_PLAIN, "%5s %7s  ", figure_share(ns, recording->total.total_ns).text,
-		 figure_time(ns).text);
+	page_put(page, STYLE_PLAIN, "%5s %7s  ", format_share(ns, recording->total.total_ns).text,
+		 format_time(ns).text);
 }
 
 static void put_rows(struct page *page, const struct recording *recording, const struct view *view)

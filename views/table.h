@@ -24,7 +24,7 @@ void table_put_details(struct page *page, const struct recording *recording, con
 /* The sentence that stands in place of no rows. */
 void table_put_nothing(struct page *page, const struct recording *recording,
 		       const struct view *view);
-void table_put_histogram(struct page *page, const char *title, const struct tally *tally);
+void table_put_histogram(struct page *page, const char *title, const struct stats *stats);
 /* The frames from the @first on, one a line. */
 void table_put_stack(struct page *page, const struct rec_stack *stack, size_t first, size_t indent);
 

@@ -10,7 +10,7 @@ static bool needs_attention(const struct rec_probe *probe)
 	return probe->detached || probe->missed;
 }
 
-static void put_remarks(struct page *page, const struct rec_probe *probe)
+static void put_warnings(struct page *page, const struct rec_probe *probe)
 {
 	if (probe->detached) {
 		page_words(page, STYLE_BAD, 6,
@@ -31,41 +31,41 @@ static void put_scope(struct page *page, const struct rec_probe *probe, const st
 	page_pad(page, SCOPE_NAME_WIDTH);
 	page_put(page, STYLE_PLAIN, " %*s %9s %9s %7s",
 		 page->column > 34 ? 1 : 35 - (int)page->column,
-		 figure_exact_count(probe->calls).text,
-		 probe->has_inside ? figure_time(probe->inside.total_ns).text : "-",
-		 figure_time(probe->waits.total_ns).text, figure_count(probe->missed).text);
+		 format_exact_count(probe->calls).text,
+		 probe->has_inside ? format_time(probe->inside.total_ns).text : "-",
+		 format_time(probe->waits.total_ns).text, format_count(probe->missed).text);
 	page_end_line(page);
-	put_remarks(page, probe);
+	put_warnings(page, probe);
 	if (view->histograms)
 		table_put_histogram(page, "inside", &probe->inside);
 }
 
-static void put_hold_remarks(struct page *page, const struct rec_probe *probe)
+static void put_hold_warnings(struct page *page, const struct rec_probe *probe)
 {
 	_free_ char *task = task_label(&probe->longest_holder);
-	_strings_ struct strings remarks = {};
+	_strings_ struct strings warnings = {};
 	_free_ char *line = NULL;
 
 	if (!probe->has_hold && !probe->note)
-		strings_add(&remarks, "hold time unknown");
+		strings_add(&warnings, "hold time unknown");
 	if (probe->has_hold && rec_task_is_known(&probe->longest_holder))
-		array_push(&remarks, xasprintf("longest hold by %s", task));
+		array_push(&warnings, xasprintf("longest hold by %s", task));
 	if (probe->has_hold && probe->cost_ns)
-		array_push(&remarks, xasprintf("the probes add about %s to a hold",
-					       figure_rough_time(probe->cost_ns).text));
+		array_push(&warnings, xasprintf("the probes add about %s to a hold",
+						format_rough_time(probe->cost_ns).text));
 	if (probe->missed)
-		array_push(&remarks,
-			   xasprintf("%s missed", figure_exact_count(probe->missed).text));
-	if (!remarks.count)
+		array_push(&warnings,
+			   xasprintf("%s missed", format_exact_count(probe->missed).text));
+	if (!warnings.count)
 		return;
-	line = strings_join(&remarks, "; ");
+	line = strings_join(&warnings, "; ");
 	page_words(page, STYLE_PLAIN, 6, "    %s", line);
 	page_end_line(page);
 }
 
 static void put_site(struct page *page, const struct rec_probe *probe, const struct view *view)
 {
-	const struct tally *hold = &probe->hold;
+	const struct stats *hold = &probe->hold;
 
 	page_name(page, STYLE_NAME, 0, 0, probe->lock ?: "unnamed lock");
 	if (probe->type)
@@ -76,15 +76,15 @@ static void put_site(struct page *page, const struct rec_probe *probe, const str
 	page_source(page, SITE_NAME_COLUMN, &probe->where);
 	page_end_line(page);
 	page_put(page, STYLE_PLAIN, "%14s %9s %9s %9s %9s %9s %9s",
-		 figure_exact_count(probe->calls).text, figure_exact_count(probe->waits.count).text,
-		 figure_time(probe->waits.total_ns).text,
-		 probe->has_hold ? figure_time(hold->total_ns).text : "-",
-		 figure_rough_time(tally_percentile(hold, 50)).text,
-		 figure_rough_time(tally_percentile(hold, 99)).text,
-		 figure_rough_time(hold->max_ns).text);
+		 format_exact_count(probe->calls).text, format_exact_count(probe->waits.count).text,
+		 format_time(probe->waits.total_ns).text,
+		 probe->has_hold ? format_time(hold->total_ns).text : "-",
+		 format_rough_time(stats_percentile(hold, 50)).text,
+		 format_rough_time(stats_percentile(hold, 99)).text,
+		 format_rough_time(hold->max_ns).text);
 	page_end_line(page);
-	put_hold_remarks(page, probe);
-	put_remarks(page, probe);
+	put_hold_warnings(page, probe);
+	put_warnings(page, probe);
 	if (view->histograms) {
 		table_put_histogram(page, "waits", &probe->waits);
 		table_put_histogram(page, "holds", hold);

@@ -31,7 +31,7 @@ void table_put_origin(struct page *page, const struct recording *recording, enum
 	if (origin->cpus)
 		text_printf(&line, "%u CPU%s, ", origin->cpus, origin->cpus == 1 ? "" : "s");
 	page_words(page, style, 2, "%s%s%s", text_string(&line),
-		   figure_time(origin->duration_ns).text, recording->parts.count ? " in all" : "");
+		   format_time(origin->duration_ns).text, recording->parts.count ? " in all" : "");
 	page_end_line(page);
 	array_for_each(filter, &recording->filters)
 		page_words(page, STYLE_PLAIN, 5, "%s --%s %s",
@@ -56,12 +56,12 @@ void table_put_summary(struct page *page, const struct recording *recording)
 	table_put_origin(page, recording, STYLE_HEADING);
 	if (!recording->total.count)
 		return;
-	page_put(page, STYLE_PLAIN, "Sleeping on locks %7s", figure_time(sleep).text);
+	page_put(page, STYLE_PLAIN, "Sleeping on locks %7s", format_time(sleep).text);
 	if (duration > 0)
 		page_put(page, STYLE_PLAIN, "   %.*f tasks blocked on average",
 			 decimals_for((double)sleep / duration), (double)sleep / duration);
 	page_end_line(page);
-	page_put(page, STYLE_PLAIN, "Spinning on locks %7s", figure_time(spin).text);
+	page_put(page, STYLE_PLAIN, "Spinning on locks %7s", format_time(spin).text);
 	if (cpu > 0)
 		page_put(page, STYLE_PLAIN, "   %.*f%% of all CPU time",
 			 decimals_for(100 * (double)spin / cpu), 100 * (double)spin / cpu);
@@ -76,7 +76,7 @@ static void put_stuck(struct page *page, const struct rec_stuck *stuck, const st
 	size_t indent;
 
 	page_put(page, STYLE_BAD, "STUCK for %s%s:", stuck->before_start ? "over " : "",
-		 figure_time(stuck->wait_ns).text);
+		 format_time(stuck->wait_ns).text);
 	indent = page->column + 1;
 	page_words(page, STYLE_PLAIN, indent, " %s on ", task);
 	if (stuck->lock)
@@ -124,7 +124,7 @@ void table_put_stuck(struct page *page, const struct recording *recording, const
 		return;
 	page_words(page, STYLE_PLAIN, 0, "%zu%s %s still waiting at the end, for up to %s.", left,
 		   shown ? " more" : "", left == 1 ? "task was" : "tasks were",
-		   figure_time(longest).text);
+		   format_time(longest).text);
 	page_end_line(page);
 }
 
@@ -156,14 +156,14 @@ void table_put_footer(struct page *page, const struct recording *recording)
 {
 	if (recording->total.total_ns)
 		page_put(page, STYLE_PLAIN, "Named %s. ",
-			 figure_share(recording->named_ns, recording->total.total_ns).text);
+			 format_share(recording->named_ns, recording->total.total_ns).text);
 	page_put(page, recording->lost ? STYLE_BAD : STYLE_PLAIN, "Lost %s.",
-		 figure_exact_count(recording->lost).text);
+		 format_exact_count(recording->lost).text);
 	put_coverage(page, recording);
 	array_for_each(loss, &recording->losses) {
-		page_words(page, STYLE_PLAIN, 4, "  %s %s%s%s.", figure_exact_count(loss->count).text,
-			   loss->what ?: loss->kind ?: "were lost", loss->cure ? ": " : "",
-			   loss->cure ?: "");
+		page_words(page, STYLE_PLAIN, 4, "  %s %s%s%s.", format_exact_count(loss->count).text,
+			   loss->what ?: loss->kind ?: "were lost", loss->hint ? ": " : "",
+			   loss->hint ?: "");
 		page_end_line(page);
 	}
 	array_for_each(note, &recording->notes) {

@@ -7,15 +7,16 @@
 /* The helpers that read kernel memory and take stacks are only for GPL-compatible programs. */
 char program_license[] SEC("license") = "Dual MIT/GPL";
 
-__u8 peeked[PEEK_SIZE];
+__u8 kernel_bytes[READ_KERNEL_SIZE];
 
 /* Run by lprobe itself: reads kernel memory, also where /proc/kcore is missing or locked down. */
 SEC("raw_tp")
-int lp_peek(const __u64 *args)
+int lp_read_kernel(const __u64 *args)
 {
 	__u64 size = args[1];
 
-	return size > PEEK_SIZE || bpf_probe_read_kernel(peeked, size, (const void *)args[0]);
+	return size > READ_KERNEL_SIZE ||
+	       bpf_probe_read_kernel(kernel_bytes, size, (const void *)args[0]);
 }
 
 /* Run by lprobe itself, before anything is attached. */

@@ -4,7 +4,7 @@
 #define BLOCKER_TYPE_BITS 3
 
 /* Only one reader runs the iterator at a time. */
-struct sleeper sleeper;
+struct blocked_task blocked_task;
 
 static __always_inline __u64 recorded_lock(__u64 task)
 {
@@ -26,7 +26,7 @@ static __always_inline __u32 task_state(__u64 task)
 }
 
 SEC("iter/task")
-int lp_sleepers(struct bpf_iter__task *ctx)
+int lp_blocked_tasks(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task;
 	__u64 address = read_word((__u64)&task);
@@ -34,20 +34,20 @@ int lp_sleepers(struct bpf_iter__task *ctx)
 
 	if (!task || !task_state(address))
 		return 0;
-	size = bpf_get_task_stack(task, sleeper.frames, sizeof(sleeper.frames), 0);
+	size = bpf_get_task_stack(task, blocked_task.frames, sizeof(blocked_task.frames), 0);
 	if (size <= 0)
 		return 0;
-	sleeper.frame_count = size / sizeof(*sleeper.frames);
-	sleeper.epoch = globals.epoch;
-	sleeper.address = address;
-	sleeper.stack_pointer = 0;
+	blocked_task.frame_count = size / sizeof(*blocked_task.frames);
+	blocked_task.epoch = globals.epoch;
+	blocked_task.address = address;
+	blocked_task.stack_pointer = 0;
 	if (bpf_core_field_exists(struct task_struct, thread.sp))
-		sleeper.stack_pointer = read_member(address, struct task_struct, thread.sp);
-	sleeper.switches = read_member(address, struct task_struct, nvcsw);
-	sleeper.blocked_on = recorded_lock(address);
-	read_task_id(address, &sleeper.task);
-	sleeper.wanted = task_passes(address) && !task_is_lprobe(address);
-	bpf_seq_write(ctx->meta->seq, &sleeper, sizeof(sleeper));
+		blocked_task.stack_pointer = read_member(address, struct task_struct, thread.sp);
+	blocked_task.switches = read_member(address, struct task_struct, nvcsw);
+	blocked_task.blocked_on = recorded_lock(address);
+	read_task_id(address, &blocked_task.task);
+	blocked_task.wanted = task_passes(address) && !task_is_lprobe(address);
+	bpf_seq_write(ctx->meta->seq, &blocked_task, sizeof(blocked_task));
 	return 0;
 }
 

@@ -9,8 +9,8 @@
 /* No two things that can interrupt each other share a context, so it needs no locking. */
 static __always_inline __u64 context_key(__u32 level)
 {
-	return level == LEVEL_TASK ? bpf_get_current_task()
-				   : (__u64)bpf_get_smp_processor_id() << 2 | level;
+	return level == IN_TASK ? bpf_get_current_task()
+				: (__u64)bpf_get_smp_processor_id() << 2 | level;
 }
 
 static __always_inline struct context *context_find(__u64 key)
@@ -110,7 +110,7 @@ __noinline int level_counts(__u32 level)
 /* The same, for code that only a task can run. */
 static __always_inline bool current_counts(void)
 {
-	return level_counts(LEVEL_TASK);
+	return level_counts(IN_TASK);
 }
 
 /* Whether two stack pointers can be compared: a task has one stack in each half of memory. */

@@ -176,8 +176,8 @@ __noinline int queue_see_owner(__u32 id, __u32 row, __u64 owner, __u32 tid)
 }
 
 /*
- * Ends a wait. A task that has @acquired the lock is now the holder; until it is seen to let go,
- * its own share stands for it, and so the place where it took the lock.
+ * Ends a wait. A task that has @acquired the lock is now the holder; until it is seen to release
+ * it, its own share stands for it, and so the place where it took the lock.
  */
 static __always_inline void queue_leave(const struct wait *wait, __u64 now, bool acquired)
 {
@@ -226,7 +226,7 @@ __noinline __s64 lock_accrued(__u64 lock)
 	return accrued;
 }
 
-/* The current task, or an @interrupt, lets go of a lock, at @stack, which may be 0. */
+/* The current task, or an @interrupt, releases a lock, at @stack, which may be 0. */
 static __always_inline void release_lock(__u64 key, __u32 stack, bool interrupt)
 {
 	queue_release(key, stack, interrupt);

@@ -249,7 +249,7 @@ __noinline int hold_call(__u64 key, __u32 point_id, __u64 lock, __u64 stack_poin
 		return hold_end(key, lock, 0);
 	}
 	/* An NMI may have interrupted the map's own locking. */
-	if (!context && (key & 3) != LEVEL_NMI) {
+	if (!context && (key & 3) != IN_NMI) {
 		bpf_map_update_elem(&hold_contexts, &key, &empty_hold_context, BPF_NOEXIST);
 		context = hold_context_find(key);
 	}

@@ -13,15 +13,15 @@ __noinline __u32 probed_level(__u64 address)
 	__u32 nmi = globals.memory.nmi_mask, hardirq = globals.memory.hardirq_mask, count;
 
 	if (!cpu || !cpu->preempt_count_address)
-		return LEVEL_TASK;
+		return IN_TASK;
 	count = read_u32(cpu->preempt_count_address);
 	/* A breakpoint's handler runs as if it were an NMI. */
 	if (count & nmi && address && (__u8)read_u32(address) == X86_BREAKPOINT)
 		count -= (nmi & -nmi) + (hardirq & -hardirq);
-	return count & nmi		 ? LEVEL_NMI
-	       : count & hardirq	 ? LEVEL_HARDIRQ
-	       : count & SERVING_SOFTIRQ ? LEVEL_SOFTIRQ
-					 : LEVEL_TASK;
+	return count & nmi		 ? IN_NMI
+	       : count & hardirq	 ? IN_HARDIRQ
+	       : count & SERVING_SOFTIRQ ? IN_SOFTIRQ
+					 : IN_TASK;
 }
 
 static __always_inline __u32 current_level(void)
@@ -32,7 +32,7 @@ static __always_inline __u32 current_level(void)
 /* On PREEMPT_RT a softirq runs at the level of a task, may sleep, and is counted in that task. */
 __noinline int in_interrupt(__u32 level)
 {
-	if (level != LEVEL_TASK)
+	if (level != IN_TASK)
 		return true;
 	return bpf_core_field_exists(struct task_struct, softirq_disable_cnt) &&
 	       read_member_u32(bpf_get_current_task(), struct task_struct, softirq_disable_cnt) &

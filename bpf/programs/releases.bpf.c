@@ -17,7 +17,7 @@ int lp_wake(__u64 *args)
 		return 0;
 	lock = wait->lock;
 	/* A timer or a fellow waiter holds nothing. User space weeds out signals, by the stack. */
-	if (current_level() != LEVEL_TASK)
+	if (current_level() != IN_TASK)
 		return 0;
 	own = top_sleep(context_find(bpf_get_current_task()));
 	if (!own || own->lock != lock)

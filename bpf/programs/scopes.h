@@ -113,7 +113,7 @@ static __always_inline void scope_enter(__u32 scope, __u64 address, __u64 stack_
 	if (!state)
 		return;
 	atomic_add(&state->hits, action & SCOPE_COUNT);
-	if (!level_counts(filters_tasks() ? probed_level(address) : LEVEL_TASK))
+	if (!level_counts(filters_tasks() ? probed_level(address) : IN_TASK))
 		return;
 	atomic_add(&state->calls, action & SCOPE_COUNT);
 	if (action & SCOPE_TIME)

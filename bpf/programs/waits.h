@@ -100,7 +100,7 @@ __noinline __u32 spin_prepare(__u64 lock, __u32 level)
 	outer = top_sleep(context_find(bpf_get_current_task()));
 	if (!outer)
 		return 0;
-	return level == LEVEL_TASK && wait_contains(outer, lock) ? WAIT_FOLDS : WAIT_NESTED;
+	return level == IN_TASK && wait_contains(outer, lock) ? WAIT_FOLDS : WAIT_NESTED;
 }
 
 /* A mutex wait begins again each time it goes from spinning to sleeping, or back. */
@@ -217,7 +217,7 @@ static __always_inline void wait_begin(void *ctx, const struct wait_start *start
 	__u64 now = bpf_ktime_get_ns(), stack_pointer = start->space ? -1 : start->stack_pointer;
 	struct cpu_state *cpu = this_cpu();
 	struct context *context = NULL;
-	__u32 level = LEVEL_TASK, flags;
+	__u32 level = IN_TASK, flags;
 	struct wait *wait;
 
 	if (!cpu || !globals.counting)

@@ -261,8 +261,8 @@ static bool depends_on(const struct flow *flow, uint32_t root, uint32_t source, 
 	return false;
 }
 
-static void study_alternative(struct frame *frame, uint32_t choice, struct value value,
-			      struct alternative *alternative)
+static void analyse_alternative(struct frame *frame, uint32_t choice, struct value value,
+				struct alternative *alternative)
 {
 	int budget = 2 * MAX_DEPTH;
 
@@ -279,7 +279,7 @@ static void study_alternative(struct frame *frame, uint32_t choice, struct value
 /*
  * Paths join either because one variable got its value in several ways, or because the compiler
  * merged unrelated statements. So a fact of one path holds only if each of the others agrees,
- * offers a rival that the verdict will notice, or is the next round of a loop.
+ * offers a rival that the match will notice, or is the next round of a loop.
  */
 static bool holds_for_all(const struct fact *fact, const struct alternative *alternatives,
 			  size_t count)
@@ -308,7 +308,7 @@ static void add_from_choice(struct frame *frame, uint32_t index, struct fact_lis
 		if (is_of_root(*choice, index) && choice->offset && choice->offset > -MAX_OFFSET)
 			stride = labs(choice->offset); /* a loop steps through an array */
 		if (choice->root != index && choice->root != ROOT_ZERO)
-			study_alternative(frame, index, *choice, &alternatives[count++]);
+			analyse_alternative(frame, index, *choice, &alternatives[count++]);
 	}
 	for (size_t i = 0; i < count; i++)
 		array_for_each(fact, &alternatives[i].facts)

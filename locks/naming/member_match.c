@@ -11,10 +11,10 @@
 /* Smaller structs, like a list's link, are in nearly everything. */
 #define NEIGHBOUR_MIN_SIZE 32
 
-void verdict_free(struct verdict *verdict)
+void member_match_free(struct member_match *match)
 {
-	free(verdict->name);
-	*verdict = (struct verdict){};
+	free(match->name);
+	*match = (struct member_match){};
 }
 
 static bool path_is_final(const struct lock_path *path)
@@ -26,9 +26,9 @@ static bool path_is_final(const struct lock_path *path)
 	return false;
 }
 
-bool verdict_is_final(const struct verdict *verdict)
+bool member_match_is_final(const struct member_match *match)
 {
-	return verdict->name && path_is_final(&verdict->path);
+	return match->name && path_is_final(&match->path);
 }
 
 static bool encloses(const struct lock_path *outer, const struct lock_path *inner)
@@ -41,22 +41,22 @@ static bool encloses(const struct lock_path *outer, const struct lock_path *inne
 }
 
 /* Of two answers of which one lies inside the other, @outer_wins says which to keep. */
-static void offer(struct verdict *verdict, const struct lock_path *path, bool outer_wins)
+static void offer(struct member_match *match, const struct lock_path *path, bool outer_wins)
 {
 	_free_ char *name = lock_path_in_object(path);
 	bool is_outer, is_inner;
 
-	if (!name || verdict->ambiguous || str_equal(name, verdict->name))
+	if (!name || match->ambiguous || str_equal(name, match->name))
 		return;
-	is_outer = verdict->name && encloses(path, &verdict->path);
-	is_inner = verdict->name && encloses(&verdict->path, path);
-	if (verdict->name && !is_outer && !is_inner) {
-		verdict_free(verdict);
-		verdict->ambiguous = true;
-	} else if (!verdict->name || (outer_wins ? !is_inner : !is_outer)) {
-		free(verdict->name);
-		verdict->name = take(name);
-		verdict->path = *path;
+	is_outer = match->name && encloses(path, &match->path);
+	is_inner = match->name && encloses(&match->path, path);
+	if (match->name && !is_outer && !is_inner) {
+		member_match_free(match);
+		match->ambiguous = true;
+	} else if (!match->name || (outer_wins ? !is_inner : !is_outer)) {
+		free(match->name);
+		match->name = take(name);
+		match->path = *path;
 	}
 }
 
@@ -75,15 +75,16 @@ static bool fits_in_slab(const struct fact *fact, const struct slab_place *slab)
 }
 
 /* Every type is true of the memory, so the outermost says the most. */
-static void judge_by_types(const struct clues *clues, const struct slab_place *slab,
-			   struct verdict *verdict)
+static void judge_by_types(const struct constraints *constraints, const struct slab_place *slab,
+			   struct member_match *match)
 {
 	struct lock_path path;
 
-	array_for_each(fact, &clues->facts)
+	array_for_each(fact, &constraints->facts)
 		if (fact->kind == FACT_TYPE && fits_in_slab(fact, slab) &&
-		    layout_find_lock(fact->type, -fact->offset, fact->strides, clues->kinds, &path))
-			offer(verdict, &path, true);
+		    layout_find_lock(fact->type, -fact->offset, fact->strides, constraints->kinds,
+				     &path))
+			offer(match, &path, true);
 }
 
 /* Types that hold the lock, or are it, fit wherever such a lock is. */
@@ -102,26 +103,26 @@ static int support_of(const struct fact *fact, const struct lock_path *path)
 }
 
 /* Only a sleeping lock's own functions take its wait_lock, and they have its type. */
-static bool sees_outer_lock(const struct lock_path *path, const struct clues *clues)
+static bool sees_outer_lock(const struct lock_path *path, const struct constraints *constraints)
 {
 	const struct step *lock = &path->steps[path->count - 1];
 
-	array_for_each(fact, &clues->facts)
+	array_for_each(fact, &constraints->facts)
 		if (fact->kind == FACT_TYPE && fact->offset == lock->start &&
 		    lock_kind_of_type(fact->type) == path->kind)
 			return true;
-	return !clues->facts.count || clues->kinds == LOCK_RTMUTEX;
+	return !constraints->facts.count || constraints->kinds == LOCK_RTMUTEX;
 }
 
 /* How much of what the code does the path's struct explains; -1 if something contradicts it. */
-static int support_for(const struct lock_path *path, const struct clues *clues)
+static int support_for(const struct lock_path *path, const struct constraints *constraints)
 {
 	const struct step *whole = path->steps;
 	int support = 0;
 
-	if (path->inner && !sees_outer_lock(path, clues))
+	if (path->inner && !sees_outer_lock(path, constraints))
 		return -1;
-	array_for_each(fact, &clues->facts) {
+	array_for_each(fact, &constraints->facts) {
 		int64_t offset = fact->offset - whole->start;
 
 		if (is_indexed(fact) || (fact->kind != FACT_TYPE && fact->kind != FACT_ACCESS))
@@ -187,8 +188,8 @@ static bool cache_resembles(const char *cache, struct type type)
  * something confirms it, since the true one may be missing, as one with private data behind it is.
  */
 struct shape_search {
-	const struct clues *clues;
-	struct verdict *verdict;
+	const struct constraints *constraints;
+	struct member_match *match;
 	bool confirmed;
 };
 
@@ -198,12 +199,12 @@ static void try_shape(struct shape_search *search, struct type type, int64_t loc
 	struct lock_path path;
 	int support;
 
-	if (search->verdict->ambiguous ||
-	    !layout_find_lock(type, lock_offset, (struct strides){}, search->clues->kinds, &path))
+	if (search->match->ambiguous || !layout_find_lock(type, lock_offset, (struct strides){},
+							  search->constraints->kinds, &path))
 		return;
-	support = support_for(&path, search->clues);
+	support = support_for(&path, search->constraints);
 	if (support >= 0)
-		offer(search->verdict, &path, false);
+		offer(search->match, &path, false);
 	search->confirmed |= support >= 0 && head_start + support >= SUPPORT_NEEDED;
 }
 
@@ -240,58 +241,58 @@ static const struct shape_list *shapes_with_lock(struct catalog *catalog,
 
 /* The struct starts @offset bytes before the lock and, unless @slab is NULL, fills its object. */
 static void judge_by_start(struct catalog *catalog, const struct shape_list *shapes, int64_t offset,
-			   const struct clues *clues, const struct slab_place *slab,
-			   struct verdict *verdict)
+			   const struct constraints *constraints, const struct slab_place *slab,
+			   struct member_match *match)
 {
-	struct shape_search search = { clues, .verdict = verdict };
+	struct shape_search search = { constraints, .match = match };
 
-	shapes = shapes_with_lock(catalog, shapes, offset, clues->kinds, slab);
+	shapes = shapes_with_lock(catalog, shapes, offset, constraints->kinds, slab);
 	array_for_each(shape, shapes)
 		try_shape(&search, shape->type, offset, slab ? support_of_size(*shape, slab) : 0);
 	if (!search.confirmed)
-		verdict_free(verdict);
+		member_match_free(match);
 }
 
 /* A `void *` was assigned to a variable that DWARF lists, but does not place. */
-static void judge_by_candidates(const struct clues *clues, const struct fact *origin,
-				struct verdict *verdict)
+static void judge_by_candidates(const struct constraints *constraints, const struct fact *origin,
+				struct member_match *match)
 {
-	struct shape_search search = { clues, .verdict = verdict };
+	struct shape_search search = { constraints, .match = match };
 
-	array_for_each(fact, &clues->facts)
+	array_for_each(fact, &constraints->facts)
 		if (fact->kind == FACT_CANDIDATE && fact->offset == origin->offset)
 			try_shape(&search, fact->type, -fact->offset, 0);
 	if (!search.confirmed)
-		verdict_free(verdict);
+		member_match_free(match);
 }
 
 /* The struct embeds @part, from which container_of() or a cast led to the lock. */
 static void judge_by_part(const struct shape_list *shapes, const struct fact *part,
-			  const struct clues *clues, const struct slab_place *slab,
-			  struct verdict *verdict)
+			  const struct constraints *constraints, const struct slab_place *slab,
+			  struct member_match *match)
 {
-	struct shape_search search = { clues, .verdict = verdict };
+	struct shape_search search = { constraints, .match = match };
 	uint64_t least = type_size(part->type);
 
 	array_for_each(shape, shapes) {
 		_array_ struct offset_list offsets = {};
 
 		if (shape->size > least && (!slab->size || shape->size <= slab->size) &&
-		    !verdict->ambiguous)
+		    !match->ambiguous)
 			layout_find_parts(shape->type, part->type, &offsets);
 		array_for_each(offset, &offsets)
 			try_shape(&search, shape->type, *offset - part->offset, 0);
 	}
 	if (!search.confirmed)
-		verdict_free(verdict);
+		member_match_free(match);
 }
 
 /* The largest struct that is known to lie beside the lock. */
-static const struct fact *find_neighbour(const struct clues *clues)
+static const struct fact *find_neighbour(const struct constraints *constraints)
 {
 	const struct fact *largest = NULL;
 
-	array_for_each(fact, &clues->facts) {
+	array_for_each(fact, &constraints->facts) {
 		uint64_t size = fact->kind == FACT_TYPE ? type_size(fact->type) : 0;
 
 		if (size >= NEIGHBOUR_MIN_SIZE && type_is_aggregate(fact->type) &&
@@ -303,9 +304,9 @@ static const struct fact *find_neighbour(const struct clues *clues)
 }
 
 /* An array of bare locks has no struct of its own, and is called after the pointer to it. */
-static void judge_by_pointer(const struct clues *clues, struct verdict *verdict)
+static void judge_by_pointer(const struct constraints *constraints, struct member_match *match)
 {
-	array_for_each(fact, &clues->facts) {
+	array_for_each(fact, &constraints->facts) {
 		_free_ char *pointer = NULL;
 		struct lock_path path;
 
@@ -316,7 +317,7 @@ static void judge_by_pointer(const struct clues *clues, struct verdict *verdict)
 		pointer = fact->variable.name && path.count == 1 ? xstrdup(fact->variable.name)
 								 : lock_path_in_object(&path);
 		if (pointer) {
-			*verdict = (struct verdict){ .name = xasprintf("%s[*]", pointer) };
+			*match = (struct member_match){ .name = xasprintf("%s[*]", pointer) };
 			return;
 		}
 	}
@@ -324,125 +325,127 @@ static void judge_by_pointer(const struct clues *clues, struct verdict *verdict)
 
 /* A cache that one type has to itself is named after it, and has its size. */
 static void judge_by_cache(struct catalog *catalog, const struct shape_list *shapes,
-			   const struct clues *clues, const struct slab_place *slab,
-			   struct verdict *verdict)
+			   const struct constraints *constraints, const struct slab_place *slab,
+			   struct member_match *match)
 {
 	struct lock_path path;
 
-	shapes = shapes_with_lock(catalog, shapes, slab->offset, clues->kinds, slab);
+	shapes = shapes_with_lock(catalog, shapes, slab->offset, constraints->kinds, slab);
 	array_for_each(shape, shapes)
 		if (cache_resembles(slab->cache, shape->type) &&
-		    layout_find_lock(shape->type, slab->offset, (struct strides){}, clues->kinds,
-				     &path) &&
-		    support_for(&path, clues) >= 0)
-			offer(verdict, &path, false);
+		    layout_find_lock(shape->type, slab->offset, (struct strides){},
+				     constraints->kinds, &path) &&
+		    support_for(&path, constraints) >= 0)
+			offer(match, &path, false);
 }
 
 static bool some_struct_agrees(struct catalog *catalog, const struct shape_list *shapes,
-			       const struct clues *clues, const struct slab_place *slab,
-			       const struct verdict *verdict)
+			       const struct constraints *constraints, const struct slab_place *slab,
+			       const struct member_match *match)
 {
-	const struct step *head = verdict->path.steps;
+	const struct step *head = match->path.steps;
 	struct lock_path path;
 
 	if (head->start == -(int64_t)slab->offset &&
 	    type_size(head->type) + SIZE_SLACK > slab->size)
 		return true;
-	shapes = shapes_with_lock(catalog, shapes, slab->offset, clues->kinds, slab);
+	shapes = shapes_with_lock(catalog, shapes, slab->offset, constraints->kinds, slab);
 	array_for_each(shape, shapes)
-		if (layout_find_lock(shape->type, slab->offset, (struct strides){}, clues->kinds,
-				     &path) &&
-		    encloses(&path, &verdict->path))
+		if (layout_find_lock(shape->type, slab->offset, (struct strides){},
+				     constraints->kinds, &path) &&
+		    encloses(&path, &match->path))
 			return true;
 	return false;
 }
 
 /* The outermost frame's: it is the last to be added. */
-static const struct fact *find_origin(const struct clues *clues)
+static const struct fact *find_origin(const struct constraints *constraints)
 {
 	const struct fact *origin = NULL;
 
-	array_for_each(fact, &clues->facts)
+	array_for_each(fact, &constraints->facts)
 		if (fact->kind == FACT_ORIGIN)
 			origin = fact;
 	return origin;
 }
 
-static bool starts_a_struct(const struct clues *clues, const struct fact *origin)
+static bool starts_a_struct(const struct constraints *constraints, const struct fact *origin)
 {
-	array_for_each(fact, &clues->facts)
+	array_for_each(fact, &constraints->facts)
 		if (fact->kind == FACT_OPAQUE && fact->offset == origin->offset)
 			return origin->offset <= 0;
 	return false;
 }
 
-/* Takes over @other if it says more than @verdict and agrees with it. */
-static void improve(struct verdict *verdict, struct verdict *other)
+/* Takes over @other if it says more than @match and agrees with it. */
+static void improve(struct member_match *match, struct member_match *other)
 {
-	if (other->name && (!verdict->name || encloses(&other->path, &verdict->path))) {
-		verdict_free(verdict);
-		*verdict = *other;
+	if (other->name && (!match->name || encloses(&other->path, &match->path))) {
+		member_match_free(match);
+		*match = *other;
 		other->name = NULL;
 	}
-	verdict_free(other);
+	member_match_free(other);
 }
 
-static void judge_by_shape(struct catalog *catalog, const struct clues *clues,
-			   const struct slab_place *slab, struct verdict *verdict)
+static void judge_by_shape(struct catalog *catalog, const struct constraints *constraints,
+			   const struct slab_place *slab, struct member_match *match)
 {
-	const struct fact *origin = find_origin(clues), *neighbour = find_neighbour(clues);
+	const struct fact *origin = find_origin(constraints),
+			  *neighbour = find_neighbour(constraints);
 	const struct shape_list *shapes =
 		origin ? catalog_shapes_of(catalog, origin->in_function) : NULL;
-	struct verdict other = {};
+	struct member_match other = {};
 
 	if (!shapes)
 		return;
 	if (slab->size) {
-		judge_by_start(catalog, shapes, slab->offset, clues, slab, &other);
-		improve(verdict, &other);
+		judge_by_start(catalog, shapes, slab->offset, constraints, slab, &other);
+		improve(match, &other);
 	}
-	if (!verdict_is_final(verdict) && starts_a_struct(clues, origin)) {
-		judge_by_start(catalog, shapes, -origin->offset, clues, NULL, &other);
-		improve(verdict, &other);
+	if (!member_match_is_final(match) && starts_a_struct(constraints, origin)) {
+		judge_by_start(catalog, shapes, -origin->offset, constraints, NULL, &other);
+		improve(match, &other);
 	}
-	if (!verdict->name && starts_a_struct(clues, origin)) {
-		judge_by_candidates(clues, origin, &other);
-		improve(verdict, &other);
+	if (!match->name && starts_a_struct(constraints, origin)) {
+		judge_by_candidates(constraints, origin, &other);
+		improve(match, &other);
 	}
-	if (!verdict->name && neighbour) {
-		judge_by_part(shapes, neighbour, clues, slab, &other);
-		improve(verdict, &other);
+	if (!match->name && neighbour) {
+		judge_by_part(shapes, neighbour, constraints, slab, &other);
+		improve(match, &other);
 	}
 }
 
 static void judge_in_cache(struct catalog *catalog, const struct btf *btf,
-			   const struct clues *clues, const struct slab_place *slab,
-			   struct verdict *verdict)
+			   const struct constraints *constraints, const struct slab_place *slab,
+			   struct member_match *match)
 {
-	const struct fact *origin = find_origin(clues);
+	const struct fact *origin = find_origin(constraints);
 	const struct shape_list *shapes =
 		origin ? catalog_shapes_of(catalog, origin->in_function) : NULL;
-	struct verdict other = {};
+	struct member_match other = {};
 
 	shapes = shapes ?: catalog_shapes(catalog, btf);
-	if (!verdict_is_final(verdict) && slab->dedicated) {
-		judge_by_cache(catalog, shapes, clues, slab, &other);
-		improve(verdict, &other);
+	if (!member_match_is_final(match) && slab->dedicated) {
+		judge_by_cache(catalog, shapes, constraints, slab, &other);
+		improve(match, &other);
 	}
-	if (!verdict_is_final(verdict) && !verdict->ambiguous)
-		judge_by_shape(catalog, clues, slab, verdict);
-	verdict->fills_slab =
-		verdict->name && some_struct_agrees(catalog, shapes, clues, slab, verdict);
+	if (!member_match_is_final(match) && !match->ambiguous)
+		judge_by_shape(catalog, constraints, slab, match);
+	match->fills_slab =
+		match->name && some_struct_agrees(catalog, shapes, constraints, slab, match);
 }
 
-void verdict_reach(struct catalog *catalog, const struct btf *btf, const struct clues *clues,
-		   const struct slab_place *slab, struct verdict *verdict)
+void member_match_find(struct catalog *catalog, const struct btf *btf,
+		       const struct constraints *constraints, const struct slab_place *slab,
+		       struct member_match *match)
 {
-	judge_by_types(clues, slab, verdict);
+	judge_by_types(constraints, slab, match);
 	if (slab->size && !slab->general)
-		judge_in_cache(catalog, btf, clues, slab, verdict);
-	else if (!verdict_is_final(verdict) && !verdict->ambiguous)
-		judge_by_shape(catalog, clues, slab, verdict);
-	if (!verdict->name && !verdict->ambiguous)
-		judge_by_pointer(clues, verdict);
+		judge_in_cache(catalog, btf, constraints, slab, match);
+	else if (!member_match_is_final(match) && !match->ambiguous)
+		judge_by_shape(catalog, constraints, slab, match);
+	if (!match->name && !match->ambiguous)
+		judge_by_pointer(constraints, match);
 }

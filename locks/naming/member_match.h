@@ -1,4 +1,4 @@
-/* From the clues about a lock to the one struct and member that they allow. */
+/* From the constraints about a lock to the one struct and member that they allow. */
 #pragma once
 
 #include "locks/naming/stack_dataflow.h"
@@ -11,16 +11,17 @@ struct slab_place {
 	bool dedicated; /* known to be neither that, nor merged with others */
 };
 
-struct verdict {
+struct member_match {
 	struct lock_path path;
 	char *name;	 /* as lock_path_in_object(); NULL if there is no answer */
 	bool ambiguous;	 /* there were several */
 	bool fills_slab; /* a struct of the slab object's size has the lock at that offset */
 };
 
-void verdict_free(struct verdict *verdict);
-/* Whether the name starts at a whole object, so that more clues would not change it. */
-bool verdict_is_final(const struct verdict *verdict);
-/* @btf, which may be NULL, serves when the clues lead to no types. @verdict starts zeroed. */
-void verdict_reach(struct catalog *catalog, const struct btf *btf, const struct clues *clues,
-		   const struct slab_place *slab, struct verdict *verdict);
+void member_match_free(struct member_match *match);
+/* Whether the name starts at a whole object, so that more constraints would not change it. */
+bool member_match_is_final(const struct member_match *match);
+/* @btf, which may be NULL, serves when the constraints lead to no types. @match starts zeroed. */
+void member_match_find(struct catalog *catalog, const struct btf *btf,
+		       const struct constraints *constraints, const struct slab_place *slab,
+		       struct member_match *match);

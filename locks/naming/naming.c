@@ -25,13 +25,13 @@ struct consensus {
 struct lock_namer {
 	struct kernel *kernel;
 	struct catalog *catalog;
-	struct tracker *tracker;
+	struct stack_dataflow *dataflow;
 	struct statics *statics;
 	struct map texts;
-	struct map clues;     /* by stack and kind */
-	struct map findings;  /* by clues and place in a slab */
-	struct map consensus; /* by lock, and by place in a slab */
-	struct map merged;    /* by cache: "yes" or "no" */
+	struct map constraints; /* by stack and kind */
+	struct map findings;	/* by constraints and place in a slab */
+	struct map consensus;	/* by lock, and by place in a slab */
+	struct map merged;	/* by cache: "yes" or "no" */
 };
 
 struct lock_namer *lock_namer_new(struct kernel *kernel)
@@ -40,21 +40,21 @@ struct lock_namer *lock_namer_new(struct kernel *kernel)
 
 	namer->kernel = kernel;
 	namer->catalog = catalog_new(kernel);
-	namer->tracker = tracker_new(kernel, namer->catalog);
+	namer->dataflow = stack_dataflow_new(kernel, namer->catalog);
 	namer->statics = statics_new(kernel, namer->catalog);
 	return namer;
 }
 
 void lock_namer_forget(struct lock_namer *namer)
 {
-	map_for_each(entry, &namer->clues)
-		array_free(&((struct clues *)entry->value)->facts);
-	map_free_values(&namer->clues);
+	map_for_each(entry, &namer->constraints)
+		array_free(&((struct constraints *)entry->value)->facts);
+	map_free_values(&namer->constraints);
 	map_free_values(&namer->findings);
 	map_free_values(&namer->consensus);
 	map_free(&namer->merged);
 	map_free(&namer->texts);
-	namer->clues = namer->findings = namer->consensus = namer->merged = namer->texts =
+	namer->constraints = namer->findings = namer->consensus = namer->merged = namer->texts =
 		(struct map){};
 }
 
@@ -62,7 +62,7 @@ void lock_namer_free(struct lock_namer *namer)
 {
 	lock_namer_forget(namer);
 	statics_free(namer->statics);
-	tracker_free(namer->tracker);
+	stack_dataflow_free(namer->dataflow);
 	catalog_free(namer->catalog);
 	free(namer);
 }
@@ -100,7 +100,8 @@ static const char *outer_type(const struct lock_evidence *evidence, const struct
 	return lock_kind_word(path->kind);
 }
 
-static const struct clues *clues_of(struct lock_namer *namer, const struct lock_evidence *evidence)
+static const struct constraints *constraints_of(struct lock_namer *namer,
+						const struct lock_evidence *evidence)
 {
 	size_t depth = evidence->depth < MAX_DEPTH ? evidence->depth : MAX_DEPTH;
 	uint64_t key[1 + MAX_DEPTH] = { kinds_of(evidence) };
@@ -108,11 +109,11 @@ static const struct clues *clues_of(struct lock_namer *namer, const struct lock_
 
 	if (depth)
 		memcpy(key + 1, evidence->stack, depth * sizeof(*key));
-	slot = map_slot(&namer->clues, key, (1 + depth) * sizeof(*key));
+	slot = map_slot(&namer->constraints, key, (1 + depth) * sizeof(*key));
 	if (!*slot) {
-		*slot = xcalloc(1, sizeof(struct clues));
-		tracker_follow_stack(namer->tracker, evidence->stack, depth, kinds_of(evidence),
-				     *slot);
+		*slot = xcalloc(1, sizeof(struct constraints));
+		stack_dataflow_follow_stack(namer->dataflow, evidence->stack, depth,
+					    kinds_of(evidence), *slot);
 	}
 	return *slot;
 }
@@ -158,13 +159,13 @@ static bool is_merged_cache(struct lock_namer *namer, const char *cache)
 
 /* The code passes an rwsem, but on PREEMPT_RT the wait may be for the rt_mutex inside it. */
 static uint32_t distance_into_lock(struct lock_namer *namer, const struct lock_evidence *evidence,
-				   const struct clues *clues)
+				   const struct constraints *constraints)
 {
 	struct member inner;
 	struct type type;
 
 	if (kinds_of(evidence) == LOCK_RTMUTEX &&
-	    (clues->kinds == LOCK_RWSEM || clues->kinds == LOCK_RW) &&
+	    (constraints->kinds == LOCK_RWSEM || constraints->kinds == LOCK_RW) &&
 	    catalog_struct(namer->catalog, kernel_btf(namer->kernel), "rwbase_rt", &type) &&
 	    type_find_member(type, "rtmutex", &inner) && inner.bit_offset / 8 <= evidence->offset)
 		return inner.bit_offset / 8;
@@ -173,14 +174,14 @@ static uint32_t distance_into_lock(struct lock_namer *namer, const struct lock_e
 
 static struct slab_place slab_place_of(struct lock_namer *namer,
 				       const struct lock_evidence *evidence,
-				       const struct clues *clues)
+				       const struct constraints *constraints)
 {
 	struct slab_place slab = { .cache = evidence->cache };
 
 	if (!slab.cache || evidence->offset >= evidence->object_size)
 		return slab;
 	slab.size = evidence->object_size;
-	slab.offset = evidence->offset - distance_into_lock(namer, evidence, clues);
+	slab.offset = evidence->offset - distance_into_lock(namer, evidence, constraints);
 	slab.general = is_general_cache(slab.cache);
 	slab.dedicated = !slab.general && !is_merged_cache(namer, slab.cache);
 	return slab;
@@ -212,24 +213,25 @@ static const struct btf *btf_of_stack(struct kernel *kernel, const struct lock_e
 static const struct finding *finding_of(struct lock_namer *namer,
 					const struct lock_evidence *evidence)
 {
-	const struct clues *clues = clues_of(namer, evidence);
-	_free_ char *place = slab_key(evidence), *key = xasprintf("%p %s", (void *)clues, place);
+	const struct constraints *constraints = constraints_of(namer, evidence);
+	_free_ char *place = slab_key(evidence),
+		    *key = xasprintf("%p %s", (void *)constraints, place);
 	struct finding *finding = map_get_string(&namer->findings, key);
-	struct verdict verdict = {};
+	struct member_match match = {};
 	struct slab_place slab;
 
 	if (finding)
 		return finding;
 	*map_slot_string(&namer->findings, key) = finding = xcalloc(1, sizeof(*finding));
-	slab = slab_place_of(namer, evidence, clues);
-	verdict_reach(namer->catalog,
-		      clues->facts.count ? kernel_btf(namer->kernel)
-					 : btf_of_stack(namer->kernel, evidence),
-		      clues, &slab, &verdict);
-	finding->final = verdict_is_final(&verdict);
-	finding->name = (struct lock_name){ keep(namer, take(verdict.name)),
-					    verdict.fills_slab ? "slab" : "site",
-					    .outer_type = outer_type(evidence, &verdict.path) };
+	slab = slab_place_of(namer, evidence, constraints);
+	member_match_find(namer->catalog,
+			  constraints->facts.count ? kernel_btf(namer->kernel)
+						   : btf_of_stack(namer->kernel, evidence),
+			  constraints, &slab, &match);
+	finding->final = member_match_is_final(&match);
+	finding->name = (struct lock_name){ keep(namer, take(match.name)),
+					    match.fills_slab ? "slab" : "site",
+					    .outer_type = outer_type(evidence, &match.path) };
 	return finding;
 }
 
@@ -264,7 +266,8 @@ static void vote(struct consensus *consensus, const struct finding *finding)
  * What other stacks said of the same lock. One address stands for all that a stack waited on in a
  * cache, and memory is reused, so no other name may have been given anywhere in that cache.
  */
-static const struct finding *hearsay(struct lock_namer *namer, const struct lock_evidence *evidence)
+static const struct finding *name_from_other_stacks(struct lock_namer *namer,
+						    const struct lock_evidence *evidence)
 {
 	const struct consensus *consensus;
 
@@ -294,15 +297,15 @@ static struct lock_name symbol_name(struct lock_namer *namer, const struct lock_
 }
 
 /* Without a type, only the code can show that a wait_lock belongs to the lock around it. */
-static void widen_to_outer_lock(const struct clues *clues, struct static_place *place,
+static void widen_to_outer_lock(const struct constraints *constraints, struct static_place *place,
 				struct lock_path *path)
 {
 	struct lock_path found;
 
 	path->count = 0;
-	array_for_each(fact, &clues->facts)
+	array_for_each(fact, &constraints->facts)
 		if (fact->kind == FACT_TYPE && (uint64_t)-fact->offset <= place->offset &&
-		    layout_find_lock(fact->type, -fact->offset, fact->strides, clues->kinds,
+		    layout_find_lock(fact->type, -fact->offset, fact->strides, constraints->kinds,
 				     &found) &&
 		    (!path->count || found.inner))
 			*path = found;
@@ -313,7 +316,7 @@ static void widen_to_outer_lock(const struct clues *clues, struct static_place *
 static struct lock_name name_static(struct lock_namer *namer, const struct lock_evidence *evidence,
 				    struct static_place place)
 {
-	const struct clues *clues;
+	const struct constraints *constraints;
 	struct lock_path path, outer;
 	enum lock_kind kinds;
 	struct type type;
@@ -321,17 +324,17 @@ static struct lock_name name_static(struct lock_namer *namer, const struct lock_
 
 	/* Following the stack finds the variable's declaration sooner than a search would. */
 	if (!catalog_variable_at_hand(namer->catalog, place.variable, &type))
-		clues_of(namer, evidence);
+		constraints_of(namer, evidence);
 	name = statics_name_by_type(namer->statics, &place, kinds_of(evidence), &path);
 	if (name)
 		return symbol_name(namer, evidence, &place, name, &path);
-	clues = clues_of(namer, evidence);
+	constraints = constraints_of(namer, evidence);
 	place.offset -= distance_into_lock(
 		namer, &(struct lock_evidence){ .type = evidence->type, .offset = place.offset },
-		clues);
-	statics_learn(namer->statics, &place, clues);
-	widen_to_outer_lock(clues, &place, &outer);
-	kinds = outer.count ? outer.kind : clues->kinds;
+		constraints);
+	statics_learn(namer->statics, &place, constraints);
+	widen_to_outer_lock(constraints, &place, &outer);
+	kinds = outer.count ? outer.kind : constraints->kinds;
 	name = statics_name_by_layout(namer->statics, &place, kinds, &path);
 	if (name)
 		return symbol_name(namer, evidence, &place, name, path.count ? &path : &outer);
@@ -347,8 +350,8 @@ static bool name_static_by_code(struct lock_namer *namer, const struct lock_evid
 {
 	struct static_place place;
 	struct lock_path path;
-	char *text =
-		statics_name_by_clues(namer->statics, clues_of(namer, evidence), &place, &path);
+	char *text = statics_name_by_constraints(namer->statics, constraints_of(namer, evidence),
+						 &place, &path);
 
 	if (text)
 		*name = symbol_name(namer, evidence, &place, text, &path);
@@ -370,7 +373,7 @@ static bool name_directly(struct lock_namer *namer, const struct lock_evidence *
 	return true;
 }
 
-void lock_namer_study(struct lock_namer *namer, const struct lock_evidence *evidence)
+void lock_namer_analyse(struct lock_namer *namer, const struct lock_evidence *evidence)
 {
 	const struct finding *finding;
 	struct lock_name name;
@@ -393,7 +396,7 @@ struct lock_name lock_namer_name(struct lock_namer *namer, const struct lock_evi
 	if (name_directly(namer, evidence, &name))
 		return name;
 	own = finding_of(namer, evidence);
-	others = hearsay(namer, evidence);
+	others = name_from_other_stacks(namer, evidence);
 	if (others && (!own->name.name || refines(others, own)))
 		return others->name;
 	if (own->name.name)
@@ -409,35 +412,36 @@ struct lock_name lock_namer_name(struct lock_namer *namer, const struct lock_evi
 				   .named_by = "address" };
 }
 
-/* Takes @clues over. */
-static const char *name_by_code(struct lock_namer *namer, struct clues clues)
+/* Takes @constraints over. */
+static const char *name_by_code(struct lock_namer *namer, struct constraints constraints)
 {
-	struct verdict verdict = {};
+	struct member_match match = {};
 	struct static_place place;
 	struct lock_path path;
 
-	verdict.name = statics_name_by_clues(namer->statics, &clues, &place, &path);
-	if (!verdict.name)
-		verdict_reach(namer->catalog, NULL, &clues, &(struct slab_place){}, &verdict);
-	array_free(&clues.facts);
-	return keep(namer, verdict.name);
+	match.name = statics_name_by_constraints(namer->statics, &constraints, &place, &path);
+	if (!match.name)
+		member_match_find(namer->catalog, NULL, &constraints, &(struct slab_place){},
+				  &match);
+	array_free(&constraints.facts);
+	return keep(namer, match.name);
 }
 
 const char *lock_namer_name_call(struct lock_namer *namer, struct lock_call call)
 {
-	struct clues clues = {};
+	struct constraints constraints = {};
 
-	tracker_follow_call(namer->tracker, call, &clues);
-	return name_by_code(namer, clues);
+	stack_dataflow_follow_call(namer->dataflow, call, &constraints);
+	return name_by_code(namer, constraints);
 }
 
 const char *lock_namer_name_returns(struct lock_namer *namer, const struct lock_call *returns,
 				    size_t count)
 {
-	struct clues clues = {};
+	struct constraints constraints = {};
 
-	tracker_follow_returns(namer->tracker, returns, count, &clues);
-	return name_by_code(namer, clues);
+	stack_dataflow_follow_returns(namer->dataflow, returns, count, &constraints);
+	return name_by_code(namer, constraints);
 }
 
 const char *lock_namer_name_global(struct lock_namer *namer, struct image *image, struct site site)

@@ -46,7 +46,7 @@ DEFINE_CLEANUP(struct lock_namer *, lock_namer_free)
  * Learns what @evidence proves about its variable or cache. Study every wait before naming any,
  * and a stack that tells little gets the name that a better one gave to the same lock.
  */
-void lock_namer_study(struct lock_namer *namer, const struct lock_evidence *evidence);
+void lock_namer_analyse(struct lock_namer *namer, const struct lock_evidence *evidence);
 /* Answers are remembered, so asking again is cheap. */
 struct lock_name lock_namer_name(struct lock_namer *namer, const struct lock_evidence *evidence);
 

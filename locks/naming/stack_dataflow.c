@@ -8,43 +8,43 @@
 #define MAX_TRACING_FRAMES 8
 #define MAX_MODELS 512
 
-struct tracker {
+struct stack_dataflow {
 	struct kernel *kernel;
 	struct catalog *catalog;
 	struct map readers; /* by image */
 	struct map models;  /* by symbol; NULL for a function that cannot be read */
 };
 
-struct trail;
+struct stack_walk;
 
-struct trail_frame {
+struct walk_frame {
 	struct frame frame;
-	struct trail *trail;
+	struct stack_walk *walk;
 };
 
 /* Frames are made when a parameter is asked about. A tail call leaves none on the stack. */
-struct trail {
-	struct tracker *tracker;
+struct stack_walk {
+	struct stack_dataflow *dataflow;
 	const uint64_t *addresses; /* return addresses in the kernel, or else @returns */
 	const struct lock_call *returns;
 	size_t depth, used;
 	enum lock_kind kinds;
-	struct trail_frame frames[MAX_FRAMES];
+	struct walk_frame frames[MAX_FRAMES];
 	size_t count;
 };
 
-struct tracker *tracker_new(struct kernel *kernel, struct catalog *catalog)
+struct stack_dataflow *stack_dataflow_new(struct kernel *kernel, struct catalog *catalog)
 {
-	struct tracker *tracker = xcalloc(1, sizeof(*tracker));
+	struct stack_dataflow *dataflow = xcalloc(1, sizeof(*dataflow));
 
-	tracker->kernel = kernel;
-	tracker->catalog = catalog;
-	return tracker;
+	dataflow->kernel = kernel;
+	dataflow->catalog = catalog;
+	return dataflow;
 }
 
-static void forget_models(struct tracker *tracker)
+static void forget_models(struct stack_dataflow *dataflow)
 {
-	map_for_each(entry, &tracker->models) {
+	map_for_each(entry, &dataflow->models) {
 		struct function_model *model = entry->value;
 
 		if (model) {
@@ -53,35 +53,35 @@ static void forget_models(struct tracker *tracker)
 			array_free(&model->unplaced);
 		}
 	}
-	map_free_values(&tracker->models);
-	tracker->models = (struct map){};
+	map_free_values(&dataflow->models);
+	dataflow->models = (struct map){};
 }
 
-void tracker_free(struct tracker *tracker)
+void stack_dataflow_free(struct stack_dataflow *dataflow)
 {
-	forget_models(tracker);
-	map_for_each(entry, &tracker->readers)
+	forget_models(dataflow);
+	map_for_each(entry, &dataflow->readers)
 		if (entry->value)
 			code_reader_free(entry->value);
-	map_free(&tracker->readers);
-	free(tracker);
+	map_free(&dataflow->readers);
+	free(dataflow);
 }
 
-static struct code_reader *reader_of(struct tracker *tracker, struct image *image)
+static struct code_reader *reader_of(struct stack_dataflow *dataflow, struct image *image)
 {
-	void **reader = map_slot(&tracker->readers, &image, sizeof(image));
+	void **reader = map_slot(&dataflow->readers, &image, sizeof(image));
 
 	if (!*reader)
 		*reader = code_reader_new(image);
 	return *reader;
 }
 
-static const struct function_model *model_at(struct tracker *tracker, struct image *image,
+static const struct function_model *model_at(struct stack_dataflow *dataflow, struct image *image,
 					     struct site site)
 {
-	struct code_reader *reader = reader_of(tracker, image);
+	struct code_reader *reader = reader_of(dataflow, image);
 	const struct symbol *function = reader ? code_function_at(reader, site) : NULL;
-	const struct map_entry *known = map_find(&tracker->models, &function, sizeof(function));
+	const struct map_entry *known = map_find(&dataflow->models, &function, sizeof(function));
 	struct function_model *model = NULL;
 	struct flow *flow;
 
@@ -93,18 +93,19 @@ static const struct function_model *model_at(struct tracker *tracker, struct ima
 		model->flow = flow;
 		bindings_find(flow, &model->bindings, &model->unplaced);
 	}
-	*map_slot(&tracker->models, &function, sizeof(function)) = model;
+	*map_slot(&dataflow->models, &function, sizeof(function)) = model;
 	return model;
 }
 
 static struct frame *find_caller(struct frame *frame);
 
-static bool push_frame(struct trail *trail, const struct function_model *model, struct call call)
+static bool push_frame(struct stack_walk *walk, const struct function_model *model,
+		       struct call call)
 {
-	if (trail->count == MAX_FRAMES)
+	if (walk->count == MAX_FRAMES)
 		return false;
-	trail->frames[trail->count++] = (struct trail_frame){
-		{ trail->tracker->catalog, model, call, .find_caller = find_caller }, trail
+	walk->frames[walk->count++] = (struct walk_frame){
+		{ walk->dataflow->catalog, model, call, .find_caller = find_caller }, walk
 	};
 	return true;
 }
@@ -117,58 +118,59 @@ static bool is_program_lock(struct global callee)
 }
 
 /* Whether @callee is the function of the last frame, or for the first frame a locking function. */
-static bool is_goal(struct trail *trail, struct image *image, struct global callee)
+static bool is_goal(struct stack_walk *walk, struct image *image, struct global callee)
 {
 	enum lock_kind kind = lock_kind_of_function(callee.name);
 
-	if (trail->count)
+	if (walk->count)
 		return callee.symbol ==
-		       trail->frames[trail->count - 1].frame.model->flow->code.function;
+		       walk->frames[walk->count - 1].frame.model->flow->code.function;
 	if (image_kind(image) == IMAGE_PROGRAM)
 		return !callee.symbol || is_program_lock(callee);
-	return kind & trail->kinds;
+	return kind & walk->kinds;
 }
 
-static struct global callee_of(struct trail *trail, const struct call *call)
+static struct global callee_of(struct stack_walk *walk, const struct call *call)
 {
-	return catalog_resolve(trail->tracker->catalog, call->op->operand.global);
+	return catalog_resolve(walk->dataflow->catalog, call->op->operand.global);
 }
 
-static const struct function_model *model_of_callee(struct trail *trail, struct global callee)
+static const struct function_model *model_of_callee(struct stack_walk *walk, struct global callee)
 {
-	return callee.symbol ? model_at(trail->tracker, callee.image, callee.symbol->site) : NULL;
+	return callee.symbol ? model_at(walk->dataflow, callee.image, callee.symbol->site) : NULL;
 }
 
-static bool leads_to_goal(struct trail *trail, struct image *image, struct global callee, int hops)
+static bool leads_to_goal(struct stack_walk *walk, struct image *image, struct global callee,
+			  int hops)
 {
 	const struct function_model *model;
 
-	if (is_goal(trail, image, callee))
+	if (is_goal(walk, image, callee))
 		return true;
-	model = hops ? model_of_callee(trail, callee) : NULL;
+	model = hops ? model_of_callee(walk, callee) : NULL;
 	if (!model)
 		return false;
 	array_for_each(call, &model->flow->calls)
 		if (call->op->kind == OP_TAIL_CALL &&
-		    leads_to_goal(trail, callee.image, callee_of(trail, call), hops - 1))
+		    leads_to_goal(walk, callee.image, callee_of(walk, call), hops - 1))
 			return true;
 	return false;
 }
 
 /* Of several tail calls that may have been the one, only the arguments that they share are known.
  */
-static bool merge_tail_calls(struct trail *trail, const struct function_model *model, int hops,
+static bool merge_tail_calls(struct stack_walk *walk, const struct function_model *model, int hops,
 			     struct call *merged)
 {
 	merged->op = NULL;
 	array_for_each(call, &model->flow->calls) {
 		if (call->op->kind != OP_TAIL_CALL ||
-		    !leads_to_goal(trail, model->flow->code.image, callee_of(trail, call), hops))
+		    !leads_to_goal(walk, model->flow->code.image, callee_of(walk, call), hops))
 			continue;
 		if (!merged->op)
 			*merged = *call;
 		if (!str_equal(merged->op->operand.global.name, call->op->operand.global.name) &&
-		    hops && !is_goal(trail, model->flow->code.image, callee_of(trail, call)))
+		    hops && !is_goal(walk, model->flow->code.image, callee_of(walk, call)))
 			return false;
 		for (size_t i = 0; i < ARGUMENT_COUNT; i++)
 			if (memcmp(&merged->arguments[i], &call->arguments[i],
@@ -179,87 +181,88 @@ static bool merge_tail_calls(struct trail *trail, const struct function_model *m
 }
 
 /* Pushes the frames of the tail calls between @call and the goal, and then its own. */
-static bool push_call(struct trail *trail, const struct function_model *model, struct call call,
+static bool push_call(struct stack_walk *walk, const struct function_model *model, struct call call,
 		      int hops)
 {
-	struct global callee = callee_of(trail, &call);
+	struct global callee = callee_of(walk, &call);
 	const struct function_model *between;
 	struct call tail;
 
-	if (is_goal(trail, model->flow->code.image, callee))
-		return push_frame(trail, model, call);
-	between = hops ? model_of_callee(trail, callee) : NULL;
-	return between && merge_tail_calls(trail, between, hops - 1, &tail) &&
-	       push_call(trail, between, tail, hops - 1) && push_frame(trail, model, call);
+	if (is_goal(walk, model->flow->code.image, callee))
+		return push_frame(walk, model, call);
+	between = hops ? model_of_callee(walk, callee) : NULL;
+	return between && merge_tail_calls(walk, between, hops - 1, &tail) &&
+	       push_call(walk, between, tail, hops - 1) && push_frame(walk, model, call);
 }
 
-static bool next_return(struct trail *trail, struct lock_call *place)
+static bool next_return(struct stack_walk *walk, struct lock_call *place)
 {
 	struct module *module;
 
-	if (trail->used == trail->depth)
+	if (walk->used == walk->depth)
 		return false;
-	if (trail->returns) {
-		*place = trail->returns[trail->used++];
+	if (walk->returns) {
+		*place = walk->returns[walk->used++];
 		return place->image && place->site.section && place->site.offset--;
 	}
-	if (!kernel_site_of(trail->tracker->kernel,
-			    (struct address){ trail->addresses[trail->used++] - 1 }, &module,
+	if (!kernel_site_of(walk->dataflow->kernel,
+			    (struct address){ walk->addresses[walk->used++] - 1 }, &module,
 			    &place->site))
 		return false;
 	place->image = module_image(module);
 	return true;
 }
 
-/* An interrupted frame's address follows no call, and ends the trail. */
-static bool extend(struct trail *trail)
+/* An interrupted frame's address follows no call, and ends the walk. */
+static bool extend(struct stack_walk *walk)
 {
 	const struct function_model *model = NULL;
 	const struct call *call = NULL;
 	struct lock_call last_byte;
 
-	if (next_return(trail, &last_byte))
-		model = model_at(trail->tracker, last_byte.image, last_byte.site);
+	if (next_return(walk, &last_byte))
+		model = model_at(walk->dataflow, last_byte.image, last_byte.site);
 	if (model)
 		call = flow_call_at(model->flow, last_byte.site);
 	if (call && call->op->kind == OP_CALL &&
 	    call->op->site.offset + call->op->length == last_byte.site.offset + 1 &&
-	    push_call(trail, model, *call, MAX_TAIL_CALLS))
+	    push_call(walk, model, *call, MAX_TAIL_CALLS))
 		return true;
-	trail->used = trail->depth;
+	walk->used = walk->depth;
 	return false;
 }
 
 static struct frame *find_caller(struct frame *frame)
 {
-	struct trail_frame *own = (struct trail_frame *)frame;
-	struct trail *trail = own->trail;
+	struct walk_frame *own = (struct walk_frame *)frame;
+	struct stack_walk *walk = own->walk;
 
-	if (own + 1 == trail->frames + trail->count)
-		extend(trail);
-	return own + 1 < trail->frames + trail->count ? &own[1].frame : NULL;
+	if (own + 1 == walk->frames + walk->count)
+		extend(walk);
+	return own + 1 < walk->frames + walk->count ? &own[1].frame : NULL;
 }
 
-static void collect(struct trail *trail, struct clues *clues)
+static void collect(struct stack_walk *walk, struct constraints *constraints)
 {
-	struct frame *first = &trail->frames[0].frame;
+	struct frame *first = &walk->frames[0].frame;
 
-	clues->kinds = trail->kinds;
-	if (trail->count) {
+	constraints->kinds = walk->kinds;
+	if (walk->count) {
 		if (image_kind(first->model->flow->code.image) != IMAGE_PROGRAM)
-			clues->kinds = lock_kind_of_function(first->call.op->operand.global.name)
-					       ?: LOCK_ANY;
-		facts_about(first, first->call.arguments[0], &clues->facts);
+			constraints->kinds =
+				lock_kind_of_function(first->call.op->operand.global.name)
+					?: LOCK_ANY;
+		facts_about(first, first->call.arguments[0], &constraints->facts);
 	}
-	for (size_t i = 0; i < trail->count; i++)
-		frame_forget(&trail->frames[i].frame);
-	if (trail->tracker->models.count > MAX_MODELS)
-		forget_models(trail->tracker);
+	for (size_t i = 0; i < walk->count; i++)
+		frame_forget(&walk->frames[i].frame);
+	if (walk->dataflow->models.count > MAX_MODELS)
+		forget_models(walk->dataflow);
 }
 
-static const char *function_at(struct tracker *tracker, uint64_t return_address)
+static const char *function_at(struct stack_dataflow *dataflow, uint64_t return_address)
 {
-	const struct ksym *ksym = kallsyms_at(kernel_kallsyms(tracker->kernel),
+	const struct ksym *ksym = kallsyms_at(kernel_kallsyms(dataflow->kernel),
 					      (struct address){ return_address - 1 }, NULL);
 
 	return ksym ? ksym->name : "";
@@ -269,55 +272,57 @@ static const char *function_at(struct tracker *tracker, uint64_t return_address)
  * Steps over the frames that only pass the lock on. A spinlock beneath a mutex's frames is another
  * lock, its wait_lock. On PREEMPT_RT, every kind of lock ends in an rt_mutex's frames.
  */
-static bool skip_locking_frames(struct trail *trail)
+static bool skip_locking_frames(struct stack_walk *walk)
 {
 	enum lock_kind kind = LOCK_NONE;
 
-	for (; trail->used < trail->depth; trail->used++) {
-		const char *name = function_at(trail->tracker, trail->addresses[trail->used]);
+	for (; walk->used < walk->depth; walk->used++) {
+		const char *name = function_at(walk->dataflow, walk->addresses[walk->used]);
 		enum lock_kind own = lock_kind_of_function(name);
 
 		if (kind && own != kind && !(own && kind == LOCK_RTMUTEX))
 			break;
-		if (!kind && !own &&
-		    (trail->used == MAX_TRACING_FRAMES || str_starts(name, "asm_")))
+		if (!kind && !own && (walk->used == MAX_TRACING_FRAMES || str_starts(name, "asm_")))
 			return false;
-		if (!kind && own && own != LOCK_RTMUTEX && !(trail->kinds & (own | LOCK_RTMUTEX)))
+		if (!kind && own && own != LOCK_RTMUTEX && !(walk->kinds & (own | LOCK_RTMUTEX)))
 			return false;
 		kind = own ?: kind;
 	}
 	/* A locking function that ends in a jump is not on the stack. */
 	if (kind)
-		trail->kinds = kind == LOCK_RTMUTEX ? LOCK_ANY : kind;
+		walk->kinds = kind == LOCK_RTMUTEX ? LOCK_ANY : kind;
 	return kind;
 }
 
-void tracker_follow_stack(struct tracker *tracker, const uint64_t *stack, size_t depth,
-			  enum lock_kind kinds, struct clues *clues)
+void stack_dataflow_follow_stack(struct stack_dataflow *dataflow, const uint64_t *stack,
+				 size_t depth, enum lock_kind kinds,
+				 struct constraints *constraints)
 {
-	struct trail trail = { tracker, .addresses = stack, .depth = depth, .kinds = kinds };
+	struct stack_walk walk = { dataflow, .addresses = stack, .depth = depth, .kinds = kinds };
 
-	if (skip_locking_frames(&trail))
-		extend(&trail);
-	collect(&trail, clues);
+	if (skip_locking_frames(&walk))
+		extend(&walk);
+	collect(&walk, constraints);
 }
 
-void tracker_follow_returns(struct tracker *tracker, const struct lock_call *returns, size_t count,
-			    struct clues *clues)
+void stack_dataflow_follow_returns(struct stack_dataflow *dataflow, const struct lock_call *returns,
+				   size_t count, struct constraints *constraints)
 {
-	struct trail trail = { tracker, .returns = returns, .depth = count, .kinds = LOCK_ANY };
+	struct stack_walk walk = { dataflow, .returns = returns, .depth = count,
+				   .kinds = LOCK_ANY };
 
-	extend(&trail);
-	collect(&trail, clues);
+	extend(&walk);
+	collect(&walk, constraints);
 }
 
-void tracker_follow_call(struct tracker *tracker, struct lock_call place, struct clues *clues)
+void stack_dataflow_follow_call(struct stack_dataflow *dataflow, struct lock_call place,
+				struct constraints *constraints)
 {
-	const struct function_model *model = model_at(tracker, place.image, place.site);
+	const struct function_model *model = model_at(dataflow, place.image, place.site);
 	const struct call *call = model ? flow_call_at(model->flow, place.site) : NULL;
-	struct trail trail = { tracker, .kinds = LOCK_ANY };
+	struct stack_walk walk = { dataflow, .kinds = LOCK_ANY };
 
 	if (call)
-		push_frame(&trail, model, *call);
-	collect(&trail, clues);
+		push_frame(&walk, model, *call);
+	collect(&walk, constraints);
 }

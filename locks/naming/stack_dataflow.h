@@ -5,20 +5,22 @@
 #include "locks/naming/naming.h"
 
 /* Keeps the functions that it has analysed. */
-struct tracker;
+struct stack_dataflow;
 
 /* The facts' offsets are from the lock, which is of one of @kinds. */
-struct clues {
+struct constraints {
 	struct fact_list facts;
 	enum lock_kind kinds;
 };
 
-struct tracker *tracker_new(struct kernel *kernel, struct catalog *catalog);
-void tracker_free(struct tracker *tracker);
+struct stack_dataflow *stack_dataflow_new(struct kernel *kernel, struct catalog *catalog);
+void stack_dataflow_free(struct stack_dataflow *dataflow);
 
 /* @stack is a waiter's, with its locking frames; the wait was for a lock of one of @kinds. */
-void tracker_follow_stack(struct tracker *tracker, const uint64_t *stack, size_t depth,
-			  enum lock_kind kinds, struct clues *clues);
-void tracker_follow_returns(struct tracker *tracker, const struct lock_call *returns, size_t count,
-			    struct clues *clues);
-void tracker_follow_call(struct tracker *tracker, struct lock_call place, struct clues *clues);
+void stack_dataflow_follow_stack(struct stack_dataflow *dataflow, const uint64_t *stack,
+				 size_t depth, enum lock_kind kinds,
+				 struct constraints *constraints);
+void stack_dataflow_follow_returns(struct stack_dataflow *dataflow, const struct lock_call *returns,
+				   size_t count, struct constraints *constraints);
+void stack_dataflow_follow_call(struct stack_dataflow *dataflow, struct lock_call place,
+				struct constraints *constraints);

@@ -246,13 +246,13 @@ static bool is_in_element(const struct learnt_layout *layout, uint64_t offset)
 }
 
 void statics_learn(struct statics *statics, const struct static_place *place,
-		   const struct clues *clues)
+		   const struct constraints *constraints)
 {
 	const struct symbol *symbol = place->variable.symbol;
 	void **slot = map_slot(&statics->layouts, &symbol, sizeof(symbol));
 	struct learnt_layout *layout = *slot = *slot ?: xcalloc(1, sizeof(*layout));
 
-	array_for_each(fact, &clues->facts) {
+	array_for_each(fact, &constraints->facts) {
 		uint32_t stride = stride_of(fact);
 
 		if (!stride || fact->variable.symbol != symbol ||
@@ -263,11 +263,11 @@ void statics_learn(struct statics *statics, const struct static_place *place,
 			layout->typed = false;
 			layout->lock_offsets.count = 0;
 		}
-		layout->called |= clues->kinds;
+		layout->called |= constraints->kinds;
 		if (!is_in_element(layout, place->offset))
 			array_push(&layout->lock_offsets, place->offset % layout->stride);
 	}
-	array_for_each(fact, &clues->facts) {
+	array_for_each(fact, &constraints->facts) {
 		int64_t start = (int64_t)place->offset + fact->offset;
 		uint64_t size = type_size(fact->type);
 
@@ -318,10 +318,10 @@ char *statics_name_by_layout(struct statics *statics, const struct static_place 
 	return take(element);
 }
 
-char *statics_name_by_clues(struct statics *statics, const struct clues *clues,
-			    struct static_place *place, struct lock_path *path)
+char *statics_name_by_constraints(struct statics *statics, const struct constraints *constraints,
+				  struct static_place *place, struct lock_path *path)
 {
-	array_for_each(fact, &clues->facts) {
+	array_for_each(fact, &constraints->facts) {
 		_free_ char *variable = NULL;
 		struct type type;
 		char *name;
@@ -330,18 +330,18 @@ char *statics_name_by_clues(struct statics *statics, const struct clues *clues,
 			continue;
 		*place = (struct static_place){ fact->variable, -fact->offset };
 		name = name_with_type(statics, fact->variable, -fact->offset, fact->strides,
-				      clues->kinds, path);
+				      constraints->kinds, path);
 		if (name || catalog_variable(statics->catalog, fact->variable, &type, NULL))
 			return name;
 		if (fact->variable.symbol && type_by_namesake(statics, fact->variable, &type) &&
-		    layout_find_lock(type, -fact->offset, fact->strides, clues->kinds, path))
+		    layout_find_lock(type, -fact->offset, fact->strides, constraints->kinds, path))
 			return lock_path_in_variable(path, fact->variable.name);
 		path->count = 0;
 		if (!fact->strides.bytes[0])
 			return statics_name_by_offset(place);
 		variable = source_name(fact->variable.name);
-		if (stride_of(fact) &&
-		    !may_wrap_array(statics, place, stride_of(fact), clues->kinds, clues->kinds))
+		if (stride_of(fact) && !may_wrap_array(statics, place, stride_of(fact),
+						       constraints->kinds, constraints->kinds))
 			return fact->offset ? xasprintf("%s[*]+0x%" PRIx64, variable, place->offset)
 					    : xasprintf("%s[*]", variable);
 	}

@@ -20,7 +20,7 @@ bool statics_find_address(struct statics *statics, struct address address,
 			  struct static_place *place);
 /* Learns the layout of a variable without a type from the code that locked @place in it. */
 void statics_learn(struct statics *statics, const struct static_place *place,
-		   const struct clues *clues);
+		   const struct constraints *constraints);
 
 /*
  * These return a name for the caller to free, or NULL. @path gets the way to the lock; its count
@@ -33,7 +33,7 @@ char *statics_name_by_type(struct statics *statics, const struct static_place *p
 char *statics_name_by_layout(struct statics *statics, const struct static_place *place,
 			     enum lock_kind kinds, struct lock_path *path);
 /* By the code alone, which gives no index that it computes. */
-char *statics_name_by_clues(struct statics *statics, const struct clues *clues,
-			    struct static_place *place, struct lock_path *path);
+char *statics_name_by_constraints(struct statics *statics, const struct constraints *constraints,
+				  struct static_place *place, struct lock_path *path);
 /* "VARIABLE+0x40". Never NULL. */
 char *statics_name_by_offset(const struct static_place *place);

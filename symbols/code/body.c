@@ -113,7 +113,7 @@ static void add_piece(struct body *body, const struct symbol *piece)
 	array_push(&body->pieces, piece);
 }
 
-static bool is_cold_piece_of(const struct symbol *piece, const struct symbol *function)
+static bool is_cold_part_of(const struct symbol *piece, const struct symbol *function)
 {
 	return piece && str_starts(str_after(piece->name, function->name) ?: "", ".cold");
 }
@@ -149,7 +149,7 @@ static void read_piece(struct body_reader *reader, const struct symbol *piece, s
 		if (added->target.section && added->flow != FLOW_CALL) {
 			const struct symbol *other = image_symbol_at(reader->image, added->target);
 
-			if (is_cold_piece_of(other, body->function))
+			if (is_cold_part_of(other, body->function))
 				add_piece(body, other);
 		}
 	}
@@ -168,7 +168,7 @@ void body_read(struct body_reader *reader, const struct symbol *function, struct
 
 	*body = (struct body){ .function = function, .complete = true };
 	add_piece(body, function);
-	/* Twins' pieces are told apart by who jumps to them. */
+	/* Duplicate symbols' pieces are told apart by who jumps to them. */
 	if (cold && image_unique_symbol(reader->image, function->name))
 		add_piece(body, cold);
 	for (size_t i = 0; i < body->pieces.count; i++)

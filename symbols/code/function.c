@@ -104,7 +104,8 @@ static void read_part(struct function *function, struct decoder *decoder, const 
 	}
 }
 
-/* Only an exception or a table may lead to a part. Those of twins are told apart by jumps alone. */
+/* Only an exception or a table may lead to a part. Those of duplicate symbols are told apart by
+ * jumps alone. */
 static void add_parts_by_name(struct function *function)
 {
 	const char *name = function->parts.items[0]->name;

@@ -101,7 +101,7 @@ void die_scopes_at(const Dwarf_Die *outermost, struct site site, struct die_list
 int unit_nesting(Dwarf_Die *unit);
 bool language_is_c(uint64_t language);
 /* Where @die's unit was compiled, or NULL. */
-const char *die_build_folder(Dwarf_Die *die);
+const char *die_build_directory(Dwarf_Die *die);
 /* Whether it is a function or an inlined copy of one. */
 bool die_is_function(Dwarf_Die *die);
 /* The address of a variable that has a fixed one. */

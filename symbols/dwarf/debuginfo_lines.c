@@ -22,7 +22,7 @@ static char *normal_path(const char *path)
 	return xasprintf("%s%s", path[0] == '/' ? "/" : "", joined);
 }
 
-const char *die_build_folder(Dwarf_Die *die)
+const char *die_build_directory(Dwarf_Die *die)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Die unit;
@@ -33,8 +33,8 @@ const char *die_build_folder(Dwarf_Die *die)
 
 static const char *tidy_path(struct debuginfo *info, Dwarf_Die *die, const char *raw)
 {
-	const char *folder = die_build_folder(die),
-		   *inside = folder ? str_after(raw, folder) : NULL;
+	const char *directory = die_build_directory(die),
+		   *inside = directory ? str_after(raw, directory) : NULL;
 	_free_ char *normal = normal_path(inside && inside[0] == '/' ? inside + 1 : raw);
 
 	return map_intern(&info->tidy_paths, normal);
@@ -43,7 +43,7 @@ static const char *tidy_path(struct debuginfo *info, Dwarf_Die *die, const char 
 const char *debuginfo_path(struct debuginfo *info, Dwarf_Die *die, const char *raw)
 {
 	/* Each string is kept for as long as the file is open, so its address is a key. */
-	const char *key[] = { raw, raw ? die_build_folder(die) : NULL };
+	const char *key[] = { raw, raw ? die_build_directory(die) : NULL };
 	void **tidy;
 
 	if (!raw)
@@ -75,7 +75,7 @@ static struct file_table *file_table_of(struct debuginfo *info, Dwarf_Die *unit)
 		return *table;
 	*table = xcalloc(1, sizeof(**table));
 	if (!file_table_read(info->lines, info->line_strings, line_program_of(info, unit),
-			     die_build_folder(unit), *table))
+			     die_build_directory(unit), *table))
 		array_free(*table);
 	return *table;
 }
@@ -89,8 +89,8 @@ static size_t unit_file(struct debuginfo *info, Dwarf_Die *unit, size_t index, c
 	size_t count = 0;
 
 	if (entry && !entry->path && entry->name) {
-		_free_ char *raw = entry->folder && entry->name[0] != '/'
-					   ? xasprintf("%s/%s", entry->folder, entry->name)
+		_free_ char *raw = entry->directory && entry->name[0] != '/'
+					   ? xasprintf("%s/%s", entry->directory, entry->name)
 					   : NULL;
 
 		entry->path = tidy_path(info, unit, raw ?: entry->name);

@@ -83,7 +83,7 @@ static uint64_t find_row(const struct unit_index *index, uint64_t id)
 	return 0;
 }
 
-static void narrow(const struct unit_index *index, uint64_t row, uint32_t column,
+static void filter(const struct unit_index *index, uint64_t row, uint32_t column,
 		   Elf64_Shdr *section)
 {
 	uint64_t offset = 0, size = 0;
@@ -163,7 +163,7 @@ int dwp_select(struct dwp *dwp, uint64_t unit_id)
 		return -1;
 	for (size_t i = 0; row && i < KIND_COUNT; i++)
 		if (kinds[i].column)
-			narrow(&dwp->index, row,
+			filter(&dwp->index, row,
 			       dwp->index.version == 2 ? kinds[i].gnu_column : kinds[i].column,
 			       &front.sections[i + 1]);
 	return pwrite(dwp->fd, &front, sizeof(front), 0) == sizeof(front) ? dwp->fd : -1;

@@ -10,14 +10,14 @@ static const char *read_string(struct cursor *cursor)
 	return cursor->failed ? "" : text;
 }
 
-static const char *folder_at(const struct file_table *folders, uint64_t index)
+static const char *directory_at(const struct file_table *directories, uint64_t index)
 {
-	return index < folders->count ? folders->items[index].name : NULL;
+	return index < directories->count ? directories->items[index].name : NULL;
 }
 
 /* DWARF 5: a list of (meaning, form) pairs, then entries of that shape. */
 static void read_described(struct cursor *cursor, struct bytes strings, uint8_t offset_size,
-			   const struct file_table *folders, struct file_table *table)
+			   const struct file_table *directories, struct file_table *table)
 {
 	size_t fields = read_fixed(cursor, 1);
 	const struct cursor shape = *cursor;
@@ -36,7 +36,8 @@ static void read_described(struct cursor *cursor, struct bytes strings, uint8_t 
 			else if (meaning == DW_LNCT_path && form == DW_FORM_line_strp)
 				entry.name = string_in(strings, read_fixed(cursor, offset_size));
 			else if (meaning == DW_LNCT_directory_index)
-				entry.folder = folder_at(folders, read_value(cursor, form));
+				entry.directory =
+					directory_at(directories, read_value(cursor, form));
 			else
 				read_value(cursor, form);
 		}
@@ -46,28 +47,28 @@ static void read_described(struct cursor *cursor, struct bytes strings, uint8_t 
 }
 
 /* Earlier versions: two lists that end with an empty name, and count from 1. */
-static void read_plain(struct cursor *cursor, const char *build_folder, struct file_table *folders,
-		       struct file_table *files)
+static void read_plain(struct cursor *cursor, const char *build_directory,
+		       struct file_table *directories, struct file_table *files)
 {
 	const char *name;
 
-	array_push(folders, (struct file_entry){ .name = build_folder });
+	array_push(directories, (struct file_entry){ .name = build_directory });
 	while (*(name = read_string(cursor)))
-		array_push(folders, (struct file_entry){ .name = name });
+		array_push(directories, (struct file_entry){ .name = name });
 	array_push(files, (struct file_entry){});
 	while (*(name = read_string(cursor))) {
-		array_push(files,
-			   (struct file_entry){ .folder = folder_at(folders, read_leb(cursor)),
-						.name = name });
+		array_push(files, (struct file_entry){
+					  .directory = directory_at(directories, read_leb(cursor)),
+					  .name = name });
 		read_leb(cursor); /* its time */
 		read_leb(cursor); /* its size */
 	}
 }
 
 bool file_table_read(struct bytes lines, struct bytes line_strings, uint64_t offset,
-		     const char *build_folder, struct file_table *files)
+		     const char *build_directory, struct file_table *files)
 {
-	_array_ struct file_table folders = {};
+	_array_ struct file_table directories = {};
 	struct line_header header;
 	struct cursor *cursor = &header.tables;
 
@@ -75,10 +76,10 @@ bool file_table_read(struct bytes lines, struct bytes line_strings, uint64_t off
 		return false;
 	if (header.version >= 5) {
 		read_described(cursor, line_strings, header.offset_size, &(struct file_table){},
-			       &folders);
-		read_described(cursor, line_strings, header.offset_size, &folders, files);
+			       &directories);
+		read_described(cursor, line_strings, header.offset_size, &directories, files);
 	} else {
-		read_plain(cursor, build_folder, &folders, files);
+		read_plain(cursor, build_directory, &directories, files);
 	}
 	return !cursor->failed;
 }

@@ -7,8 +7,8 @@
 #include "symbols/elf/cursor.h"
 
 struct file_entry {
-	const char *folder, *name; /* either may be NULL */
-	const char *path;	   /* for the caller's use */
+	const char *directory, *name; /* either may be NULL */
+	const char *path;	      /* for the caller's use */
 };
 
 /* Indexed as DW_AT_decl_file counts. */
@@ -18,4 +18,4 @@ struct file_table {
 
 /* False if the table is of a kind that is not understood here. */
 bool file_table_read(struct bytes lines, struct bytes line_strings, uint64_t offset,
-		     const char *build_folder, struct file_table *files);
+		     const char *build_directory, struct file_table *files);

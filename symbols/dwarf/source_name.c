@@ -341,13 +341,13 @@ void name_pattern_free(struct name_pattern *pattern)
 static bool go_name_matches(const struct name_pattern *pattern, const char *name)
 {
 	const char *open = strchr(name, '['), *close = strrchr(name, ']');
-	const char *last_folder = memrchr(name, '/', strcspn(name, "[("));
+	const char *last_directory = memrchr(name, '/', strcspn(name, "[("));
 	_free_ char *plain = open && close > open
 				     ? xasprintf("%.*s%s", (int)(open - name), name, close + 1)
 				     : NULL;
 
 	return str_equal(pattern->key, plain) ||
-	       (pattern->loose && last_folder && str_equal(pattern->key, last_folder + 1));
+	       (pattern->loose && last_directory && str_equal(pattern->key, last_directory + 1));
 }
 
 static bool key_matches(const struct name_pattern *pattern, const char *key)

@@ -138,7 +138,7 @@ static struct error *find_unit(struct debuginfo *info, Dwarf_Die *skeleton, uint
 	_cleanup_(error_freep) struct error *first = NULL;
 	Dwarf_Attribute attribute;
 	const char *name = dwarf_formstring(dwo_name(skeleton, &attribute)) ?: "its .dwo";
-	const char *directory = die_build_folder(skeleton);
+	const char *directory = die_build_directory(skeleton);
 
 	if (!info->split.packages_sought)
 		open_packages(info);

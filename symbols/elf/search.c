@@ -54,18 +54,18 @@ char *search_path_under_roots(const struct search_paths *paths, const char *path
 	return realpath(path, NULL) ?: xstrdup(path);
 }
 
-static void add_in_debug_folders(struct search *search, const char *folder, const char *name)
+static void add_in_debug_directories(struct search *search, const char *directory, const char *name)
 {
-	const char *without_usr = str_after(folder, "/usr");
+	const char *without_usr = str_after(directory, "/usr");
 
-	search_add(search, "%s/%s", folder, name);
-	search_add(search, "%s/.debug/%s", folder, name);
-	search_add(search, "/usr/lib/debug%s/%s", folder, name);
+	search_add(search, "%s/%s", directory, name);
+	search_add(search, "%s/.debug/%s", directory, name);
+	search_add(search, "/usr/lib/debug%s/%s", directory, name);
 	/* /lib is a link to /usr/lib, and packages use either name. */
 	if (without_usr)
 		search_add(search, "/usr/lib/debug%s/%s", without_usr, name);
 	else
-		search_add(search, "/usr/lib/debug/usr%s/%s", folder, name);
+		search_add(search, "/usr/lib/debug/usr%s/%s", directory, name);
 	if (search->paths->symfs)
 		search_add(search, "/%s", name);
 }
@@ -73,21 +73,21 @@ static void add_in_debug_folders(struct search *search, const char *folder, cons
 void search_add_companions(struct search *search, struct elf_file *file)
 {
 	const char *linked = dwelf_elf_gnu_debuglink(file->elf, &search->crc);
-	_free_ char *folder = search_path_under_roots(search->paths, file->path);
-	_free_ char *name = xstrdup(path_base(folder)), *dotted = NULL;
+	_free_ char *directory = search_path_under_roots(search->paths, file->path);
+	_free_ char *name = xstrdup(path_base(directory)), *dotted = NULL;
 	char *packed = strstr(name, ".ko.");
 
-	*(strrchr(folder, '/') ?: folder) = '\0';
+	*(strrchr(directory, '/') ?: directory) = '\0';
 	if (packed)
 		packed[strlen(".ko")] = '\0';
 	search_add_build_id(search);
 	if (linked)
-		add_in_debug_folders(search, folder, path_base(linked));
+		add_in_debug_directories(search, directory, path_base(linked));
 	if (!search->build_id)
 		return; /* nothing could tell whether another file belongs to this one */
 	dotted = xasprintf("%s.debug", name);
-	add_in_debug_folders(search, folder, dotted);
-	add_in_debug_folders(search, folder, name);
+	add_in_debug_directories(search, directory, dotted);
+	add_in_debug_directories(search, directory, name);
 }
 
 static struct error *check_build(const struct search *search, const struct elf_file *file)

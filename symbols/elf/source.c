@@ -28,14 +28,14 @@ static bool read_lines(const char *path, struct strings *lines)
 }
 
 struct error *source_read(const struct search_paths *paths, const char *file,
-			  const char *build_folder, struct strings *lines)
+			  const char *build_directory, struct strings *lines)
 {
 	_cleanup_(search_free) struct search search = { .paths = paths };
 
 	for (const char *tail = file; paths->source_dir && tail; tail = strchr(tail + 1, '/'))
 		array_push(&search.candidates, xasprintf("%s/%s", paths->source_dir, tail));
-	if (file[0] != '/' && build_folder)
-		search_add(&search, "%s/%s", build_folder, file);
+	if (file[0] != '/' && build_directory)
+		search_add(&search, "%s/%s", build_directory, file);
 	search_add(&search, "%s", file);
 	array_for_each(path, &search.candidates)
 		if (read_lines(*path, lines))

@@ -4,8 +4,9 @@
 #include "symbols/elf/search.h"
 
 /*
- * Adds the file's lines, without their ends. With --source-dir, leading folders are dropped from
- * @file until it is found there. @build_folder may be NULL.
+ * Adds the file's lines, without their ends. With --source-dir, leading directories are dropped
+ * from
+ * @file until it is found there. @build_directory may be NULL.
  */
 struct error *source_read(const struct search_paths *paths, const char *file,
-			  const char *build_folder, struct strings *lines);
+			  const char *build_directory, struct strings *lines);

@@ -76,11 +76,11 @@ static void add_marked_sections(struct image *image, const struct live_symbols *
 
 static void add_listed_sections(struct image *image, const struct module *module)
 {
-	_free_ char *folder =
+	_free_ char *directory =
 		xasprintf("%s/sys/module/%s/sections", module->kernel->root, module->name);
 	_strings_ struct strings names = {};
 
-	error_ignore(file_list(folder, &names));
+	error_ignore(file_list(directory, &names));
 	array_for_each(name, &names) {
 		struct address start = module_section_start(module, *name);
 

@@ -17,32 +17,32 @@ static const struct ksym *sole_match(struct module *module, const struct symbol 
 	return ksym && image_unique_symbol(module->image, symbol->name) ? ksym : NULL;
 }
 
-static uint64_t slide_between(const struct symbol *symbol, const struct ksym *ksym)
+static uint64_t kaslr_offset_between(const struct symbol *symbol, const struct ksym *ksym)
 {
 	return ksym->address.value - site_link(symbol->site).value;
 }
 
 /* How far vmlinux as a whole is from its link addresses. */
-static void find_slide(struct module *module)
+static void find_kaslr_offset(struct module *module)
 {
 	struct image *image = module_image(module);
 	const struct symbol *start;
 	const struct ksym *ksym;
 
-	if (module->slide_sought || module->name || !image->file)
+	if (module->kaslr_offset_sought || module->name || !image->file)
 		return;
-	module->slide_sought = true;
+	module->kaslr_offset_sought = true;
 	start = image_unique_symbol(image, "_stext");
 	ksym = start ? sole_match(module, start) : NULL;
-	module->slide_known = ksym && !kallsyms_of(module)->hidden;
-	module->slide = module->slide_known ? slide_between(start, ksym) : 0;
+	module->kaslr_offset_known = ksym && !kallsyms_of(module)->hidden;
+	module->kaslr_offset = module->kaslr_offset_known ? kaslr_offset_between(start, ksym) : 0;
 }
 
 /* Both tables are in address order, so *@position only goes forward, and no name is looked up. */
 static bool is_in_place(struct module *module, const struct symbol *symbol, size_t *position)
 {
 	struct kallsyms *kallsyms = kallsyms_of(module);
-	uint64_t address = site_link(symbol->site).value + module->slide;
+	uint64_t address = site_link(symbol->site).value + module->kaslr_offset;
 
 	while (*position < kallsyms->count &&
 	       kallsyms_in_order(kallsyms, *position)->address.value < address)
@@ -64,14 +64,14 @@ static bool distances_differ(struct module *module)
 	const struct symbol_array *symbols = image_symbol_array(module->image);
 	size_t position = 0;
 
-	find_slide(module);
+	find_kaslr_offset(module);
 	array_for_each(symbol, symbols) {
 		const struct ksym *ksym;
 
 		if (symbol->kind != SYMBOL_FUNCTION || is_in_place(module, symbol, &position))
 			continue;
 		ksym = sole_match(module, symbol);
-		if (ksym && slide_between(symbol, ksym) != module->slide)
+		if (ksym && kaslr_offset_between(symbol, ksym) != module->kaslr_offset)
 			return true;
 	}
 	return false;
@@ -150,40 +150,41 @@ static bool rigid_address(struct module *module, struct site site, struct addres
 		address->value = section_start(module, site.section) + site.offset;
 		return section_start(module, site.section) != START_UNKNOWN;
 	}
-	find_slide(module);
+	find_kaslr_offset(module);
 	if (site.section->link_start) /* per-CPU data that starts at 0 stays there */
-		address->value += module->slide;
-	return module->slide_known;
+		address->value += module->kaslr_offset;
+	return module->kaslr_offset_known;
 }
 
 /* Symbols of one name: the file's, the kernel's, and which is which so far. */
-struct twins {
+struct duplicates {
 	struct symbol_list symbols;
 	struct ksym_list ksyms;
 	const struct ksym **matches; /* one for each symbol */
 };
 
-static void twins_free(struct twins *twins)
+static void duplicates_free(struct duplicates *duplicates)
 {
-	array_free(&twins->symbols);
-	array_free(&twins->ksyms);
-	free(twins->matches);
+	array_free(&duplicates->symbols);
+	array_free(&duplicates->ksyms);
+	free(duplicates->matches);
 }
 
-static bool is_taken(const struct twins *twins, const struct ksym *ksym)
+static bool is_taken(const struct duplicates *duplicates, const struct ksym *ksym)
 {
-	for (size_t i = 0; i < twins->symbols.count; i++)
-		if (twins->matches[i] == ksym)
+	for (size_t i = 0; i < duplicates->symbols.count; i++)
+		if (duplicates->matches[i] == ksym)
 			return true;
 	return false;
 }
 
-/* How many functions on each side of a twin must have moved with it. */
+/* How many functions on each side of a duplicate symbol must have moved with it. */
 #define NEIGHBOURS 3
 
-/* Counts the nearest unique symbols before (-1) or after (1) a twin. -1 if they moved apart. */
+/* Counts the nearest unique symbols before (-1) or after (1) a duplicate symbol. -1 if they moved
+ * apart. */
 static int count_neighbours(struct module *module, const struct symbol *symbol, int step, int count,
-			    uint64_t *slide)
+			    uint64_t *kaslr_offset)
 {
 	const struct symbol_array *all = image_symbol_array(module->image);
 	int wanted = count + NEIGHBOURS;
@@ -196,10 +197,10 @@ static int count_neighbours(struct module *module, const struct symbol *symbol, 
 
 		if (other->site.section != symbol->site.section)
 			break;
-		if (ksym && count && *slide != slide_between(other, ksym))
+		if (ksym && count && *kaslr_offset != kaslr_offset_between(other, ksym))
 			return -1;
 		if (ksym)
-			*slide = slide_between(other, ksym);
+			*kaslr_offset = kaslr_offset_between(other, ksym);
 		count += ksym != NULL;
 	}
 	return count;
@@ -212,32 +213,32 @@ static int count_neighbours(struct module *module, const struct symbol *symbol, 
 static bool address_by_neighbours(struct module *module, const struct symbol *symbol,
 				  struct address *address)
 {
-	uint64_t slide = 0;
-	int count = count_neighbours(module, symbol, -1, 0, &slide);
+	uint64_t kaslr_offset = 0;
+	int count = count_neighbours(module, symbol, -1, 0, &kaslr_offset);
 
-	if (count_neighbours(module, symbol, 1, count, &slide) <
+	if (count_neighbours(module, symbol, 1, count, &kaslr_offset) <
 	    (module->name ? 1 : 2 * NEIGHBOURS))
 		return false;
-	address->value = site_link(symbol->site).value + slide;
+	address->value = site_link(symbol->site).value + kaslr_offset;
 	return true;
 }
 
-static void match_by_position(struct module *module, struct twins *twins)
+static void match_by_position(struct module *module, struct duplicates *duplicates)
 {
-	for (size_t i = 0; i < twins->symbols.count; i++) {
-		const struct symbol *symbol = twins->symbols.items[i];
+	for (size_t i = 0; i < duplicates->symbols.count; i++) {
+		const struct symbol *symbol = duplicates->symbols.items[i];
 		struct address address;
 
 		if (!rigid_address(module, symbol->site, &address) &&
 		    !address_by_neighbours(module, symbol, &address))
 			continue;
-		array_for_each(ksym, &twins->ksyms)
-			if ((*ksym)->address.value == address.value && !is_taken(twins, *ksym))
-				twins->matches[i] = *ksym;
+		array_for_each(ksym, &duplicates->ksyms)
+			if ((*ksym)->address.value == address.value && !is_taken(duplicates, *ksym))
+				duplicates->matches[i] = *ksym;
 	}
 }
 
-/* A twin and its size, or one of the kernel's and the room that it has. */
+/* A duplicate symbol and its size, or one of the kernel's and the room that it has. */
 struct extent {
 	const void *owner;
 	uint64_t size;
@@ -255,19 +256,20 @@ static int compare_extents(const void *left, const void *right)
 		       ?: compare_numbers((uintptr_t)a->owner, (uintptr_t)b->owner);
 }
 
-/* The twins of one kind, code or data, that are still unmatched, and the places that are free. */
-static void gather_extents(struct module *module, const struct twins *twins, bool code,
+/* The duplicate symbols of one kind, code or data, that are still unmatched, and the places that
+ * are free. */
+static void gather_extents(struct module *module, const struct duplicates *duplicates, bool code,
 			   struct extent_list *sizes, struct extent_list *rooms)
 {
-	for (size_t i = 0; i < twins->symbols.count; i++)
-		if (!twins->matches[i] && symbol_is_code(twins->symbols.items[i]) == code)
-			array_push(sizes, (struct extent){ twins->symbols.items[i],
-							   twins->symbols.items[i]->size });
-	array_for_each(ksym, &twins->ksyms) {
+	for (size_t i = 0; i < duplicates->symbols.count; i++)
+		if (!duplicates->matches[i] && symbol_is_code(duplicates->symbols.items[i]) == code)
+			array_push(sizes, (struct extent){ duplicates->symbols.items[i],
+							   duplicates->symbols.items[i]->size });
+	array_for_each(ksym, &duplicates->ksyms) {
 		uint64_t gap = 0;
 
 		kallsyms_at(kallsyms_of(module), (*ksym)->address, &gap);
-		if (!is_taken(twins, *ksym) && ksym_is_code(*ksym) == code)
+		if (!is_taken(duplicates, *ksym) && ksym_is_code(*ksym) == code)
 			array_push(rooms, (struct extent){ *ksym, gap ?: UINT64_MAX });
 	}
 	array_sort(sizes, compare_extents);
@@ -275,16 +277,17 @@ static void gather_extents(struct module *module, const struct twins *twins, boo
 }
 
 /*
- * Pairs twins with places, the largest first. Where a twin would not fit the next place, those so
- * far must fill the places so far: only twins between two such cuts can be taken for one another.
+ * Pairs duplicate symbols with places, the largest first. Where a duplicate symbol would not fit
+ * the next place, those so far must fill the places so far: only duplicate symbols between two such
+ * cuts can be taken for one another.
  */
-static const struct ksym *match_by_size(struct module *module, const struct twins *twins,
+static const struct ksym *match_by_size(struct module *module, const struct duplicates *duplicates,
 					const struct symbol *symbol, struct symbol_list *alike)
 {
 	_array_ struct extent_list sizes = {}, rooms = {};
 	const struct ksym *match = NULL;
 
-	gather_extents(module, twins, symbol_is_code(symbol), &sizes, &rooms);
+	gather_extents(module, duplicates, symbol_is_code(symbol), &sizes, &rooms);
 	for (size_t i = 0; sizes.count == rooms.count && i < sizes.count; i++) {
 		if (sizes.items[i].size > rooms.items[i].size)
 			return NULL;
@@ -299,7 +302,8 @@ static const struct ksym *match_by_size(struct module *module, const struct twin
 	return match;
 }
 
-static void gather_twins(struct module *module, const char *name, struct twins *twins)
+static void gather_duplicates(struct module *module, const char *name,
+			      struct duplicates *duplicates)
 {
 	_array_ struct symbol_list symbols = {};
 	_array_ struct ksym_list ksyms = {};
@@ -307,31 +311,31 @@ static void gather_twins(struct module *module, const char *name, struct twins *
 	image_symbols_named(module->image, name, &symbols);
 	array_for_each(symbol, &symbols)
 		if (!module->name || !str_starts((*symbol)->site.section->name, ".init"))
-			array_push(&twins->symbols, *symbol);
+			array_push(&duplicates->symbols, *symbol);
 	kallsyms_named(kallsyms_of(module), name, &ksyms);
 	array_for_each(ksym, &ksyms)
 		if (str_equal((*ksym)->module, module->name))
-			array_push(&twins->ksyms, *ksym);
-	twins->matches = xcalloc(twins->symbols.count, sizeof(const struct ksym *));
+			array_push(&duplicates->ksyms, *ksym);
+	duplicates->matches = xcalloc(duplicates->symbols.count, sizeof(const struct ksym *));
 }
 
-static const struct ksym *match_twin(struct module *module, const struct symbol *symbol,
-				     struct symbol_list *alike)
+static const struct ksym *match_duplicate(struct module *module, const struct symbol *symbol,
+					  struct symbol_list *alike)
 {
-	_cleanup_(twins_free) struct twins twins = {};
+	_cleanup_(duplicates_free) struct duplicates duplicates = {};
 
-	gather_twins(module, symbol->name, &twins);
-	match_by_position(module, &twins);
-	for (size_t i = 0; i < twins.symbols.count; i++)
-		if (twins.symbols.items[i] == symbol && twins.matches[i])
-			return twins.matches[i];
-	return match_by_size(module, &twins, symbol, alike);
+	gather_duplicates(module, symbol->name, &duplicates);
+	match_by_position(module, &duplicates);
+	for (size_t i = 0; i < duplicates.symbols.count; i++)
+		if (duplicates.symbols.items[i] == symbol && duplicates.matches[i])
+			return duplicates.matches[i];
+	return match_by_size(module, &duplicates, symbol, alike);
 }
 
-void module_twins_alike(struct module *module, const struct symbol *symbol,
-			struct symbol_list *alike)
+void module_duplicates_alike(struct module *module, const struct symbol *symbol,
+			     struct symbol_list *alike)
 {
-	match_twin(module, symbol, alike);
+	match_duplicate(module, symbol, alike);
 }
 
 enum match module_match_symbol(struct module *module, const struct symbol *symbol,
@@ -344,11 +348,11 @@ enum match module_match_symbol(struct module *module, const struct symbol *symbo
 		return MATCH_NONE;
 	if (!module_image(module)->file)
 		return rigid_address(module, symbol->site, address) ? MATCH_CERTAIN : MATCH_NONE;
-	ksym = sole_match(module, symbol) ?: match_twin(module, symbol, &alike);
+	ksym = sole_match(module, symbol) ?: match_duplicate(module, symbol, &alike);
 	if (!ksym)
 		return MATCH_NONE;
 	*address = ksym->address;
-	return alike.count > 1 ? MATCH_ONE_OF_TWINS : MATCH_CERTAIN;
+	return alike.count > 1 ? MATCH_ONE_OF_DUPLICATES : MATCH_CERTAIN;
 }
 
 bool module_address_of(struct module *module, struct site site, struct address *address)
@@ -402,9 +406,9 @@ bool module_site_of(struct module *module, struct address address, struct site *
 	/* This way first, since it need not know whether the functions were shuffled. */
 	if (image->file && site_by_symbol(module, address, site))
 		return true;
-	find_slide(module);
+	find_kaslr_offset(module);
 	if (!module->name || !image->file)
-		return lies_at(module, address.value - module->slide, address, site) ||
+		return lies_at(module, address.value - module->kaslr_offset, address, site) ||
 		       lies_at(module, address.value, address, site);
 	/* Without CONFIG_KALLSYMS_ALL, data has no symbols in the kernel. */
 	array_for_each(section, &image->sections) {

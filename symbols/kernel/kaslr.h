@@ -7,17 +7,18 @@ enum match {
 	MATCH_NONE, /* the kernel does not have it, or does not say where */
 	MATCH_CERTAIN,
 	/*
-	 * It has twins from which it cannot be told apart. Each is paired with a different one of
-	 * the kernel's, so that to take them all is right, and to take one is not.
+	 * It has duplicate symbols from which it cannot be told apart. Each is paired with a
+	 * different one of the kernel's, so that to take them all is right, and to take one is not.
 	 */
-	MATCH_ONE_OF_TWINS,
+	MATCH_ONE_OF_DUPLICATES,
 };
 
 /* Where a function or variable of the module's image is in memory. */
 enum match module_match_symbol(struct module *module, const struct symbol *symbol,
 			       struct address *address);
-/* For MATCH_ONE_OF_TWINS: adds the twins that @symbol could be, itself among them. */
-void module_twins_alike(struct module *module, const struct symbol *symbol,
-			struct symbol_list *alike);
+/* For MATCH_ONE_OF_DUPLICATES: adds the duplicate symbols that @symbol could be, itself among them.
+ */
+void module_duplicates_alike(struct module *module, const struct symbol *symbol,
+			     struct symbol_list *alike);
 /* Whether the distances within the section are the same in memory as in the image. */
 bool module_section_is_rigid(struct module *module, const struct section *section);

@@ -39,8 +39,8 @@ struct module {
 	bool btf_read;
 
 	/* What symbols/kernel/kaslr.c has measured. */
-	bool measured, shuffled, slide_sought, slide_known;
-	uint64_t slide;		  /* of vmlinux: run-time address less link address */
+	bool measured, shuffled, kaslr_offset_sought, kaslr_offset_known;
+	uint64_t kaslr_offset;	  /* of vmlinux: run-time address less link address */
 	uint64_t *section_starts; /* of a module: by section; 0 not yet read, 1 unknown */
 };
 

@@ -12,15 +12,15 @@
 /* sysfs calls a patched function "NAME,N": the Nth of that name in its object, or 0 if unique. */
 static bool patches(struct module *patch, struct module *module, const struct symbol *symbol)
 {
-	_array_ struct ksym_list twins = {};
+	_array_ struct ksym_list duplicates = {};
 	struct address address = {};
 	size_t position = 0, wanted = 0;
 
 	module_match_symbol(module, symbol, &address);
-	kallsyms_named(kernel_kallsyms(module->kernel), symbol->name, &twins);
-	array_for_each(twin, &twins) {
-		position += str_equal((*twin)->module, module->name);
-		if (!wanted && (*twin)->address.value == address.value)
+	kallsyms_named(kernel_kallsyms(module->kernel), symbol->name, &duplicates);
+	array_for_each(duplicate, &duplicates) {
+		position += str_equal((*duplicate)->module, module->name);
+		if (!wanted && (*duplicate)->address.value == address.value)
 			wanted = position;
 	}
 	for (int tries = 0; tries < 2; tries++, wanted = 0)

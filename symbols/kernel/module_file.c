@@ -52,16 +52,17 @@ static void add_installed(struct search *search, struct kernel *kernel, const ch
 
 static void add_module_debug_files(struct search *search, struct kernel *kernel, const char *name)
 {
-	static const char *const folders[] = { "/usr/lib/debug/lib", "/usr/lib/debug/usr/lib" };
-	static const char *const own_folders[] = { "/lib/modules/%s/extra/%s.ko",
-						   "/lib/modules/%s/updates/%s.ko",
-						   "/usr/lib/debug/lib/modules/%s/extra/%s.ko",
-						   "/usr/lib/debug/lib/modules/%s/updates/%s.ko" };
+	static const char *const directories[] = { "/usr/lib/debug/lib", "/usr/lib/debug/usr/lib" };
+	static const char *const own_directories[] = {
+		"/lib/modules/%s/extra/%s.ko", "/lib/modules/%s/updates/%s.ko",
+		"/usr/lib/debug/lib/modules/%s/extra/%s.ko",
+		"/usr/lib/debug/lib/modules/%s/updates/%s.ko"
+	};
 	const char *stem = installed_stem(kernel, name), *release = kernel_release(kernel);
 
-	for (size_t i = 0; stem && i < ARRAY_SIZE(folders); i++) {
-		search_add(search, "%s/modules/%s/%s.ko", folders[i], release, stem);
-		search_add(search, "%s/modules/%s/%s.ko.debug", folders[i], release, stem);
+	for (size_t i = 0; stem && i < ARRAY_SIZE(directories); i++) {
+		search_add(search, "%s/modules/%s/%s.ko", directories[i], release, stem);
+		search_add(search, "%s/modules/%s/%s.ko.debug", directories[i], release, stem);
 	}
 	if (stem) {
 		search_add(search, "/lib/modules/%s/%s.ko", release, stem);
@@ -69,8 +70,8 @@ static void add_module_debug_files(struct search *search, struct kernel *kernel,
 			   str_after(stem, "kernel/") ?: stem);
 	}
 	/* Where one that was built by hand is put, perhaps without running depmod. */
-	for (size_t i = 0; !stem && i < ARRAY_SIZE(own_folders); i++)
-		search_add(search, own_folders[i], release, name);
+	for (size_t i = 0; !stem && i < ARRAY_SIZE(own_directories); i++)
+		search_add(search, own_directories[i], release, name);
 	if (kernel->paths.symfs) {
 		search_add(search, "/%s.ko", name);
 		search_add(search, "/%s.ko.debug", name);

@@ -303,7 +303,7 @@ static bool is_folding_thunk(struct image *image, const struct symbol *thunk, Dw
 	       find_definition(image, thunk, body, &die) && die_origin(&die).addr != origin.addr;
 }
 
-static bool are_twins(const struct symbol *a, const struct symbol *b)
+static bool are_duplicates(const struct symbol *a, const struct symbol *b)
 {
 	return a != b && a->unit && b->unit && !str_equal(a->unit, b->unit);
 }
@@ -321,7 +321,7 @@ static void add_unlike(struct image *image, const struct symbol *symbol, struct 
 	array_for_each(other, &all) {
 		_free_ char *other_name = full_source_name(*other);
 
-		if (!str_equal(name, other_name) || are_twins(symbol, *other))
+		if (!str_equal(name, other_name) || are_duplicates(symbol, *other))
 			array_push(unlike, *other);
 	}
 }
@@ -351,7 +351,8 @@ static void add_folded_neighbours(struct image *image, const struct symbol *symb
 	array_for_each(other, &unlike) {
 		bool mangled = is_mangled(symbol) && is_mangled(*other);
 
-		if (are_twins(symbol, *other) || (mangled && (!body || !is_destructor(*other))))
+		if (are_duplicates(symbol, *other) ||
+		    (mangled && (!body || !is_destructor(*other))))
 			array_push(others, *other);
 		else if (body && find_definition(image, *other, body, &die))
 			array_push(mangled ? others : &defined, *other);

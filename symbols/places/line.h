@@ -10,7 +10,7 @@ struct line_list {
 /* The lines of one file that a function, or the user, asked about. */
 struct line_range {
 	const char *file;
-	const char *build_folder; /* may be NULL */
+	const char *build_directory; /* may be NULL */
 	int first, last;
 	struct line_list probeable; /* ascending */
 };

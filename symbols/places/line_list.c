@@ -150,10 +150,11 @@ static void add_to_range(struct line_ranges *ranges, const struct listing *listi
 		if (str_equal(each->file, listing->unit->file) && each->first == listing->first)
 			range = each;
 	if (!range)
-		range = array_push(ranges, (struct line_range){ .file = listing->unit->file,
-								.build_folder = die_build_folder(
-									&listing->unit->die),
-								.first = listing->first });
+		range = array_push(
+			ranges, (struct line_range){
+					.file = listing->unit->file,
+					.build_directory = die_build_directory(&listing->unit->die),
+					.first = listing->first });
 	range->last = MAX(range->last, listing->last);
 	array_for_each(line, &listing->lines)
 		array_push(&range->probeable, *line);

@@ -31,9 +31,10 @@ bool unit_file_matches(Dwarf_Die *die, const char *file, const char *wanted)
 
 	if (source_file_matches(file, wanted))
 		return true;
-	if (!file || file[0] == '/' || !strchr(wanted, '/') || !die->addr || !die_build_folder(die))
+	if (!file || file[0] == '/' || !strchr(wanted, '/') || !die->addr ||
+	    !die_build_directory(die))
 		return false;
-	whole = xasprintf("%s/%s", die_build_folder(die), file);
+	whole = xasprintf("%s/%s", die_build_directory(die), file);
 	return source_file_matches(whole, wanted);
 }
 
@@ -393,7 +394,8 @@ static struct error *check_file_is_known(const struct finder *finder, const stru
 
 	if (finder->info)
 		return NULL;
-	/* The symbol table has only a base name, so a folder cannot tell two such twins apart. */
+	/* The symbol table has only a base name, so a directory cannot tell two such duplicate
+	 * symbols apart. */
 	array_for_each(other, &finder->found)
 		certain &= other == place || !strchr(wanted, '/') ||
 			   !str_equal(other->function, place->function) ||

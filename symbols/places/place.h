@@ -14,13 +14,13 @@ struct place {
 	int function_line;	     /* for the place of a line: where its function starts */
 	unsigned int view; /* which of the source positions at this site; 0 is the first */
 	bool inlined;
-	bool entry;		/* of the function, or of an inlined copy */
-	Dwarf_Die scope;	/* this copy of the function; .addr is NULL if unknown */
-	bool continues;		/* a .part, which a call reaches through one of the other places */
-	bool in_every_twin;	/* so it does not matter which of them this one is */
-	const char *unwanted;	/* why a probe here would be wrong; or NULL */
-	const char *unreadable; /* why no variable can be trusted here; or NULL */
-	bool by_offset;		/* the user named this very instruction */
+	bool entry;		 /* of the function, or of an inlined copy */
+	Dwarf_Die scope;	 /* this copy of the function; .addr is NULL if unknown */
+	bool continues;		 /* a .part, which a call reaches through one of the other places */
+	bool in_every_duplicate; /* so it does not matter which of them this one is */
+	const char *unwanted;	 /* why a probe here would be wrong; or NULL */
+	const char *unreadable;	 /* why no variable can be trusted here; or NULL */
+	bool by_offset;		 /* the user named this very instruction */
 };
 
 struct place_list {
@@ -46,8 +46,9 @@ struct function_query {
 };
 
 /*
- * Adds the entry of every copy: twins, clones and inlined ones. A name with a compiler's suffix
- * means that one symbol. Finding none is no error; a @file that cannot be checked is one.
+ * Adds the entry of every copy: duplicate symbols, clones and inlined ones. A name with a
+ * compiler's suffix means that one symbol. Finding none is no error; a @file that cannot be checked
+ * is one.
  */
 struct error *places_of_function(struct image *image, const struct function_query *query,
 				 struct place_list *places);

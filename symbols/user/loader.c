@@ -11,7 +11,7 @@
 #define CACHE_MAGIC "glibc-ld.so.cache1.1"
 #define CACHE_HEADER_SIZE 48
 #define CACHE_X86_64_LIBRARY 0x303
-#define SYSTEM_FOLDERS                                                                     \
+#define SYSTEM_DIRECTORIES                                                                 \
 	"/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib:" \
 	"/usr/local/lib"
 
@@ -118,13 +118,13 @@ static struct error *choose(pid_t pid, const char *name, const struct strings *c
 	return error_hint(error_failed("%s could be %s", name, all), "give its whole name");
 }
 
-static struct error *search_folders(pid_t pid, const char *name, const char *list, char **path)
+static struct error *search_directories(pid_t pid, const char *name, const char *list, char **path)
 {
-	_strings_ struct strings folders = {};
+	_strings_ struct strings directories = {};
 
-	strings_split(&folders, list ?: "", ":;");
-	array_for_each(folder, &folders) {
-		_close_ int fd = *path ? -1 : process_open_path(pid, *folder);
+	strings_split(&directories, list ?: "", ":;");
+	array_for_each(directory, &directories) {
+		_close_ int fd = *path ? -1 : process_open_path(pid, *directory);
 		_free_ char *opened = xasprintf("/proc/self/fd/%d", fd);
 		_strings_ struct strings files = {}, candidates = {};
 
@@ -132,7 +132,7 @@ static struct error *search_folders(pid_t pid, const char *name, const char *lis
 			error_ignore(file_list(opened, &files));
 		array_for_each(file, &files)
 			if (library_name_matches(name, *file))
-				array_push(&candidates, xasprintf("%s/%s", *folder, *file));
+				array_push(&candidates, xasprintf("%s/%s", *directory, *file));
 		TRY(choose(pid, name, &candidates, path));
 	}
 	return NULL;
@@ -140,19 +140,19 @@ static struct error *search_folders(pid_t pid, const char *name, const char *lis
 
 static struct error *find_library(pid_t pid, const char *name, char **path)
 {
-	_free_ char *own_folders = process_getenv(pid, "LD_LIBRARY_PATH");
+	_free_ char *own_directories = process_getenv(pid, "LD_LIBRARY_PATH");
 	_close_ int fd = process_open_path(pid, "/etc/ld.so.cache");
 	_free_ char *opened = xasprintf("/proc/self/fd/%d", fd);
 	_strings_ struct strings cached = {};
 	_text_ struct text cache = {};
 	struct stat status;
 
-	TRY(search_folders(pid, name, own_folders, path));
+	TRY(search_directories(pid, name, own_directories, path));
 	if (!*path && fd >= 0 && !fstat(fd, &status) && S_ISREG(status.st_mode))
 		error_ignore(file_read(opened, &cache));
 	loader_cache_search(&cache, name, &cached);
 	TRY(choose(pid, name, &cached, path));
-	return search_folders(pid, name, SYSTEM_FOLDERS, path);
+	return search_directories(pid, name, SYSTEM_DIRECTORIES, path);
 }
 
 static bool is_file(pid_t pid, const char *path)
@@ -166,12 +166,12 @@ static bool is_file(pid_t pid, const char *path)
 static char *find_program(pid_t pid, const char *name)
 {
 	_free_ char *list = process_getenv(pid, "PATH");
-	_strings_ struct strings folders = {};
+	_strings_ struct strings directories = {};
 
-	strings_split(&folders, ".", ":");
-	strings_split(&folders, list ?: "/usr/bin:/usr/sbin:/bin:/sbin", ":");
-	array_for_each(folder, &folders) {
-		_free_ char *path = xasprintf("%s/%s", *folder, name);
+	strings_split(&directories, ".", ":");
+	strings_split(&directories, list ?: "/usr/bin:/usr/sbin:/bin:/sbin", ":");
+	array_for_each(directory, &directories) {
+		_free_ char *path = xasprintf("%s/%s", *directory, name);
 
 		if (is_file(pid, path))
 			return take(path);

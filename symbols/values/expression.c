@@ -145,7 +145,7 @@ static bool push_frame_base(struct evaluation *state, uint64_t addend)
 }
 
 /* Keeps the low @bits of a term, and extends them. */
-static bool narrow(struct term *term, uint32_t bits, bool is_signed)
+static bool filter(struct term *term, uint32_t bits, bool is_signed)
 {
 	if (is_constant(term)) {
 		term->word.addend = (int64_t)extend(term->word.addend, bits, is_signed);
@@ -183,7 +183,7 @@ static bool apply_type(struct evaluation *state, Dwarf_Op *op, bool converts)
 	term->unsigned_type = encoding != DW_ATE_signed && encoding != DW_ATE_signed_char;
 	term->type_bits = encoding == DW_ATE_float ? 0 : bits;
 	return bits && bits <= WORD_BITS && (term->type_bits || !converts) &&
-	       narrow(term, bits, !term->unsigned_type);
+	       filter(term, bits, !term->unsigned_type);
 }
 
 static uint64_t bits_of_block(const Dwarf_Block *block, struct bits part)
@@ -235,14 +235,14 @@ static bool load(struct evaluation *state, uint64_t bytes)
 	word->loads[word->load_count++] = word->addend;
 	word->addend = 0;
 	*top(state) = term_of(*word);
-	return narrow(top(state), bytes * 8, false);
+	return filter(top(state), bytes * 8, false);
 }
 
 static bool shift_right(struct term *term, uint64_t count, bool arithmetic)
 {
 	uint64_t undone = MIN(count, term->left);
 
-	if (count >= WORD_BITS || !narrow(term, term->type_bits, arithmetic))
+	if (count >= WORD_BITS || !filter(term, term->type_bits, arithmetic))
 		return false;
 	if (term->width + term->left == WORD_BITS)
 		term->is_signed = arithmetic;
@@ -268,7 +268,7 @@ static bool apply(struct term *term, unsigned int operation, uint64_t operand)
 		return !operand || is_whole_word(term);
 	case DW_OP_and:
 		return operand && !(operand & (operand + 1)) &&
-		       narrow(term, __builtin_popcountll(operand), false);
+		       filter(term, __builtin_popcountll(operand), false);
 	case DW_OP_shl:
 		if (operand >= WORD_BITS - term->left)
 			return false;
@@ -342,7 +342,7 @@ static bool binary(struct evaluation *state, unsigned int operation)
 	state->depth--;
 	term = top(state);
 	return term->type_bits && (is_constant(term) ? fold : apply)(term, operation, operand) &&
-	       narrow(term, term->type_bits, !term->unsigned_type);
+	       filter(term, term->type_bits, !term->unsigned_type);
 }
 
 /* The operations that work on the top of the stack, which is not empty. */

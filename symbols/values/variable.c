@@ -5,7 +5,8 @@
 
 #include "symbols/kernel/kernel.h"
 
-/* BTF has one prototype for a name, so it says nothing certain about clones and twins. */
+/* BTF has one prototype for a name, so it says nothing certain about clones and duplicate symbols.
+ */
 static bool btf_prototype(const struct place *place, struct type *prototype)
 {
 	struct module *module = image_module(place->image);

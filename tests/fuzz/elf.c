@@ -159,8 +159,8 @@ static void plan_probes(struct target *target, uint64_t choice)
 	    refused(plan_name_events(&plan, &(struct probe_list){}, false)))
 		return;
 	/* A name from the file must not be able to start a second tracefs command. */
-	array_for_each(bundle, &plan.bundles)
-		array_for_each(probe, &bundle->probes)
+	array_for_each(event, &plan.events)
+		array_for_each(probe, &event->probes)
 			require(!strpbrk(probe->arguments ?: "", "\n#"));
 }
 

@@ -21,11 +21,11 @@ static struct recording *read_back(const struct recording *recording)
 static struct recording *transform(const struct recording *recording, uint64_t choice,
 				   enum view_by by)
 {
-	static const char *const values[NARROW_KEYS] = { "200",	  "201",  "1",	  "/web",
-							 "rwsem", "*[3]", "do_*", "x*" };
+	static const char *const values[FILTER_BY_KEYS] = { "200",   "201",  "1",    "/web",
+							    "rwsem", "*[3]", "do_*", "x*" };
 	struct recording *same[] = { (struct recording *)recording, (struct recording *)recording };
 	_cleanup_(narrowing_free) struct narrowing narrowing = {};
-	size_t key = choice / 4 % NARROW_KEYS;
+	size_t key = choice / 4 % FILTER_BY_KEYS;
 	struct recording *copy;
 
 	switch (choice % 4) {
@@ -36,7 +36,7 @@ static struct recording *transform(const struct recording *recording, uint64_t c
 	case 2:
 		copy = recording_since(recording, NULL);
 		strings_add(&narrowing.values[key], values[key]);
-		refused(recording_narrow(&copy, &narrowing, by));
+		refused(recording_apply_filter(&copy, &narrowing, by));
 		return copy;
 	default:
 		return read_back(recording);

@@ -26,12 +26,12 @@ TEST(a_time_lies_between_the_bounds_of_its_bucket)
 TEST(the_last_bucket_reaches_the_longest_wait)
 {
 	struct timing timing = { .total_ns = 1ULL << 50, .max_ns = 1ULL << 50 };
-	_tally_ struct tally tally = {};
+	_stats_ struct stats stats = {};
 
 	timing.buckets[HISTOGRAM_BUCKETS - 1] = 1;
-	tally_add_timing(&tally, &timing);
-	assert_int_equal(tally.count, 1);
-	assert_true(tally.buckets.items[0].high_ns > timing.max_ns);
+	stats_add_timing(&stats, &timing);
+	assert_int_equal(stats.count, 1);
+	assert_true(stats.buckets.items[0].high_ns > timing.max_ns);
 }
 
 TEST(locking_functions_are_known_through_underscores_and_clones)

@@ -67,13 +67,14 @@ static void shuffle(struct machine *machine, struct random *random)
 	}
 }
 
-/* With no @random, the functions only slide, as under plain KASLR. */
+/* With no @random, the functions only KASLR offset, as under plain KASLR. */
 static void boot(struct machine *machine, struct image *file, struct random *random)
 {
 	_free_ char *path = fixture_path();
 	const struct search_paths paths = { .vmlinux = path };
 	const Elf_Data *note = elf_file_data(image_file(file), ".note.gnu.build-id");
-	uint64_t slide = TEXT_START - site_link(image_unique_symbol(file, "_stext")->site).value,
+	uint64_t kaslr_offset =
+			 TEXT_START - site_link(image_unique_symbol(file, "_stext")->site).value,
 		 end = 0;
 	_text_ struct text kallsyms = {};
 	size_t count;
@@ -83,7 +84,8 @@ static void boot(struct machine *machine, struct image *file, struct random *ran
 	assert_non_null(mkdtemp(machine->root));
 	for (size_t i = 0; i < count; i++) {
 		machine->functions[machine->count] = &symbols[i];
-		machine->addresses[machine->count] = site_link(symbols[i].site).value + slide;
+		machine->addresses[machine->count] =
+			site_link(symbols[i].site).value + kaslr_offset;
 		machine->count += symbols[i].kind == SYMBOL_FUNCTION;
 	}
 	if (random)
@@ -151,8 +153,8 @@ static bool plans_exactly(const struct machine *machine, const char *name, const
 		    (!file || str_equal(machine->functions[i]->unit, file)))
 			wanted += hash_bytes(&(uint64_t){ machine->addresses[i] + offset },
 					     sizeof(uint64_t));
-	array_for_each(bundle, &plan.bundles)
-		array_for_each(probe, &bundle->probes)
+	array_for_each(event, &plan.events)
+		array_for_each(probe, &event->probes)
 			planned += hash_bytes(&(uint64_t){ resolve(machine, probe->location) },
 					      sizeof(uint64_t));
 	if (planned != wanted)
@@ -169,7 +171,7 @@ static struct image *open_fixture(void)
 	return image;
 }
 
-TEST(in_a_kernel_that_only_slid_every_twin_is_told_apart)
+TEST(in_a_kernel_that_only_slid_every_duplicate_is_told_apart)
 {
 	_cleanup_(image_freep) struct image *file = open_fixture();
 	struct machine machine;
@@ -208,7 +210,7 @@ TEST(in_any_shuffle_a_probe_is_right_or_refused)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(in_a_kernel_that_only_slid_every_twin_is_told_apart),
+		cmocka_unit_test(in_a_kernel_that_only_slid_every_duplicate_is_told_apart),
 		cmocka_unit_test(in_any_shuffle_a_probe_is_right_or_refused),
 	};
 

@@ -22,7 +22,7 @@ static struct recording *part_with(uint32_t first, uint32_t count)
 		_free_ char *name = xasprintf("%#x", pid);
 		struct rec_lock *lock =
 			recording_lock(part, (struct rec_lock_id){ name, .type = "mutex" });
-		struct tally wait = { .count = 1, .total_ns = pid };
+		struct stats wait = { .count = 1, .total_ns = pid };
 
 		recording_add_waits(part, lock, NULL, REC_MODE_NONE, NULL, &wait);
 		recording_add_task(part, lock, (struct rec_task){ "cc", pid, pid }, &wait);

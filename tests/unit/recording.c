@@ -10,13 +10,13 @@
 #include "views/page.h"
 
 /* Counts one time as the BPF programs do: four buckets to each power of two. */
-static void observe(struct tally *tally, uint64_t ns)
+static void observe(struct stats *stats, uint64_t ns)
 {
 	int power = 63 - __builtin_clzll(ns | 4);
 	uint64_t step = 1ULL << (power - 2), low = ns / step * step;
 
-	tally_add_sums(tally, &(struct tally){ .count = 1, .total_ns = ns, .max_ns = ns });
-	tally_add_bucket(tally, low, low + step, 1);
+	stats_add_sums(stats, &(struct stats){ .count = 1, .total_ns = ns, .max_ns = ns });
+	stats_add_bucket(stats, low, low + step, 1);
 }
 
 static int compare_times(const void *a, const void *b)
@@ -30,17 +30,17 @@ TEST(a_percentile_is_within_one_bucket_of_the_sorted_sample)
 
 	for (int round = 0; round < 300; round++) {
 		size_t count = 1 + random_below(&random, 500);
-		_tally_ struct tally tally = {};
+		_stats_ struct stats stats = {};
 		uint64_t times[500];
 
 		for (size_t i = 0; i < count; i++) {
 			times[i] = 100 + random_below(&random, 2ULL << random_below(&random, 34));
-			observe(&tally, times[i]);
+			observe(&stats, times[i]);
 		}
 		qsort(times, count, sizeof(*times), compare_times);
 		for (unsigned int percent = 50; percent < 100; percent += 49) {
 			uint64_t truth = times[(count * percent + 99) / 100 - 1];
-			uint64_t estimate = tally_percentile(&tally, percent);
+			uint64_t estimate = stats_percentile(&stats, percent);
 
 			assert_in_range(estimate, truth - truth / 5, truth + truth / 4);
 			assert_true(estimate <= times[count - 1]);
@@ -52,16 +52,16 @@ TEST(figures_fit_seven_columns)
 {
 	struct random random = random_start();
 
-	assert_string_equal(figure_time(32800000000).text, "32.8 s");
-	assert_string_equal(figure_time(999999).text, "1.0 ms");
-	assert_string_equal(figure_rough_time(310000).text, "310 us");
-	assert_string_equal(figure_count(999999).text, "1.0M");
-	assert_string_equal(figure_share(9999, 10000).text, ">99%");
+	assert_string_equal(format_time(32800000000).text, "32.8 s");
+	assert_string_equal(format_time(999999).text, "1.0 ms");
+	assert_string_equal(format_rough_time(310000).text, "310 us");
+	assert_string_equal(format_count(999999).text, "1.0M");
+	assert_string_equal(format_share(9999, 10000).text, ">99%");
 	for (int i = 0; i < 10000; i++) {
 		uint64_t value = random_next(&random) >> (2 + random_below(&random, 62));
 
-		assert_true(strlen(figure_time(value).text) <= 7);
-		assert_true(strlen(figure_count(value).text) <= 7);
+		assert_true(strlen(format_time(value).text) <= 7);
+		assert_true(strlen(format_count(value).text) <= 7);
 	}
 }
 
@@ -70,7 +70,7 @@ static struct rec_lock *add_lock(struct recording *recording, const char *name, 
 	struct rec_lock *lock = recording_lock(
 		recording,
 		(struct rec_lock_id){ .name = name, .named_by = "symbol", .type = "mutex" });
-	_tally_ struct tally waits = {};
+	_stats_ struct stats waits = {};
 
 	observe(&waits, ns);
 	recording_add_waits(recording, lock, NULL, REC_MODE_NONE, NULL, &waits);
@@ -135,7 +135,7 @@ static struct recording *random_recording(uint64_t seed, int steps, bool any_byt
 		struct rec_task task = { random_name(random, recording, any_bytes), 7, 8 };
 		struct rec_probe *probe =
 			recording_probe(recording, name, i % 2 ? task.comm : NULL);
-		_tally_ struct tally waits = {};
+		_stats_ struct stats waits = {};
 
 		observe(&waits, 100 + random_below(random, 1ULL << 32));
 		recording_add_waits(recording, lock, stack, i % REC_MODE_COUNT, i % 2 ? name : NULL,
@@ -149,7 +149,7 @@ static struct recording *random_recording(uint64_t seed, int steps, bool any_byt
 		probe->has_hold = true;
 		probe->lock = name;
 		probe->longest_holder = task;
-		tally_add(&probe->hold, &waits);
+		stats_add(&probe->hold, &waits);
 		if (i % 8)
 			continue;
 		recording_add_stuck(recording, (struct rec_stuck){ .task = task,
@@ -160,7 +160,7 @@ static struct recording *random_recording(uint64_t seed, int steps, bool any_byt
 		recording_add_loss(recording,
 				   (struct rec_loss){ "stacks", "have no stack", name, 3 });
 		recording_add_note(recording, i % 16 ? REC_NOTE_PLAIN : REC_NOTE_UNSEEN, name);
-		tally_add_sums(&recording->unlisted, &(struct tally){ .count = 1, .total_ns = 50 });
+		stats_add_sums(&recording->unlisted, &(struct stats){ .count = 1, .total_ns = 50 });
 	}
 	recording_finish(recording);
 	return recording;
