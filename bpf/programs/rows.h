@@ -6,6 +6,7 @@
 
 #define SPARE_PAGE_SHIFT 12
 #define SPARE_ROWS_IN_PAGE 16
+#define LAST_SPARE_ROWS_IN_PAGE 2
 
 static __always_inline __u32 *spare_rows_near(__u64 lock)
 {
@@ -42,19 +43,21 @@ static __always_inline __u32 row_search(__u32 table, const struct row_key *key, 
 
 /*
  * Its address alone names a global lock, so it has a row when the others have none: with its stack
- * while the spare table is nearly empty, and then without. A large array gets only half of them.
+ * while the spare table is nearly empty, and then without. The last go to few locks a page,
+ * so that a large array cannot take them all.
  */
 static __always_inline __u32 spare_row_find(struct row_key key, __u64 lock)
 {
 	__u64 size = settings.tables[TABLE_SPARE_ROWS].size, used = current_bank()->spare_rows;
 	__u32 id = row_search(TABLE_SPARE_ROWS, &key, lock, used < size / 4);
+	__u32 in_page = used < size / 8 * 5 ? SPARE_ROWS_IN_PAGE : LAST_SPARE_ROWS_IN_PAGE;
 	bool had_stack = key.stack;
 
 	if (id)
 		return id;
 	key.stack = 0;
 	id = row_search(TABLE_SPARE_ROWS, &key, lock,
-			used < size / 2 || *spare_rows_near(lock) < SPARE_ROWS_IN_PAGE);
+			used < size / 2 || *spare_rows_near(lock) < in_page);
 	if (id && had_stack)
 		count_loss(LOST_STACK);
 	return id;

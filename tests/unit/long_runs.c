@@ -100,3 +100,15 @@ TEST(a_mainline_realtime_kernel_is_known_without_a_file_in_sysfs)
 	assert_true(is_realtime("#1 SMP PREEMPT_RT Mon Nov 18 10:00:00 UTC 2024\n"));
 	assert_false(is_realtime("#1 SMP PREEMPT_DYNAMIC Debian 6.12.9-1 (2025-01-10)\n"));
 }
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_long_run_keeps_its_totals_and_its_worst_lock_in_bounded_lists),
+		cmocka_unit_test(
+			the_page_array_never_reaches_the_kernels_variables_with_five_levels_of_paging),
+		cmocka_unit_test(a_mainline_realtime_kernel_is_known_without_a_file_in_sysfs),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
