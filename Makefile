@@ -28,6 +28,7 @@ GENERATED :=
 ifndef V
 .SILENT:
 endif
+.SUFFIXES:
 .DELETE_ON_ERROR:
 .PHONY: all clean libraries
 
