@@ -7,8 +7,8 @@
 
 enum point_action {
 	POINT_PASS, /* it only follows a lock call */
-	POINT_TAKE,
-	POINT_RETAKE, /* a lock call that is no site */
+	POINT_ACQUIRE,
+	POINT_REACQUIRE, /* a lock call that is no site */
 	POINT_RELEASE,
 };
 
@@ -30,7 +30,7 @@ enum site_success {
 	SUCCESS_IF_NOT_ZERO,
 };
 
-/* One call that takes a lock. */
+/* One call that acquires a lock. */
 struct hold_site {
 	/* Set by user space. */
 	__u32 ends[HOLD_SITE_ENDS]; /* the points that follow it; none for a tail call */

@@ -3,6 +3,8 @@
 
 #include <linux/types.h>
 
+#include "locks/types.h"
+
 #define COMM_SIZE 16
 #define CACHE_NAME_SIZE 40
 #define MODULE_NAME_SIZE 56
@@ -18,27 +20,6 @@
 #define CGROUP_PATH_SIZE 512
 #define BANKS 2
 #define SPARE_PAGES 256
-
-enum wait_type {
-	WAIT_SPINLOCK,
-	WAIT_RWLOCK,
-	WAIT_MUTEX,
-	WAIT_RWSEM,
-	WAIT_RTMUTEX,
-	WAIT_PERCPU_RWSEM,
-	WAIT_SEMAPHORE,
-	/* From here on, the lock is in a process. */
-	WAIT_PTHREAD_MUTEX,
-	WAIT_PTHREAD_RWLOCK,
-	WAIT_FUTEX,
-	WAIT_TYPE_COUNT,
-};
-
-enum wait_mode {
-	WAIT_EXCLUSIVE, /* the lock has no other mode */
-	WAIT_READ,
-	WAIT_WRITE,
-};
 
 /* What the CPU is running. Only a higher level interrupts a lower one. */
 enum irq_context {

@@ -64,8 +64,8 @@ static enum point_action action_of(const struct probe *probe)
 {
 	const char *role = fact(probe, "role");
 
-	return str_equal(role, "lock")	   ? POINT_TAKE
-	       : str_equal(role, "relock") ? POINT_RETAKE
+	return str_equal(role, "lock")	   ? POINT_ACQUIRE
+	       : str_equal(role, "relock") ? POINT_REACQUIRE
 	       : str_equal(role, "unlock") ? POINT_RELEASE
 					   : POINT_PASS;
 }
@@ -100,7 +100,7 @@ static uint32_t add_point(struct hold_plan *plan, struct map *numbers, const str
 	point = &plan->points.items[**number];
 	point->copies++;
 	if (!point->probe || point->shared.action == POINT_PASS ||
-	    (point->shared.action == POINT_RETAKE && action_of(probe) == POINT_TAKE))
+	    (point->shared.action == POINT_REACQUIRE && action_of(probe) == POINT_ACQUIRE))
 		describe_point(point, probe);
 	return **number;
 }
@@ -162,7 +162,7 @@ void hold_plan_make(struct probe_list *probes, bool realtime, struct hold_plan *
 	array_for_each(probe, probes) {
 		const char *reason = probe->set ? hold_probe_refusal(probe) : NULL;
 
-		if (reason && action_of(probe) == POINT_TAKE)
+		if (reason && action_of(probe) == POINT_ACQUIRE)
 			array_push(
 				&plan->sites,
 				(struct site_plan){ .probe = probe,
@@ -181,7 +181,7 @@ void hold_plan_make(struct probe_list *probes, bool realtime, struct hold_plan *
 		*map_slot_string(&by_location, key) = each;
 	}
 	for (uint32_t point = 1; point < plan->points.count; point++)
-		if (plan->points.items[point].shared.action == POINT_TAKE)
+		if (plan->points.items[point].shared.action == POINT_ACQUIRE)
 			add_site(plan, point, &by_location, realtime);
 }
 

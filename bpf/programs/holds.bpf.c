@@ -32,7 +32,7 @@ struct hold_context {
 	struct hold holds[HOLDS_MAX];
 };
 
-/* When a lock was last let go, by anybody and by a writer. */
+/* When a lock was last released, by anybody and by a writer. */
 struct hold_release {
 	__u64 lock, any_ns, writer_ns;
 	__u64 unused[5];
@@ -165,7 +165,7 @@ static __always_inline void hold_count(struct hold_site *site, __u64 lock)
 		site->highest_lock = lock;
 }
 
-/* The lock was taken when it was called, or the task slept, or somebody let it go meanwhile. */
+/* The lock was held when it was called, or the task slept, or somebody released it meanwhile. */
 static __always_inline bool hold_waited(const struct hold_attempt *attempt,
 					const struct hold_site *site, bool sleeps)
 {
@@ -322,9 +322,9 @@ int lp_hold(struct pt_regs *registers)
 	lock = point->offset;
 	if (point->base)
 		lock += read_word(stack_position(registers) + (point->base - 1) * sizeof(lock));
-	if (point->action == POINT_TAKE) {
+	if (point->action == POINT_ACQUIRE) {
 		hold_call(key, id, lock, PT_REGS_SP(registers), now);
-	} else if (point->action == POINT_RETAKE) {
+	} else if (point->action == POINT_REACQUIRE) {
 		hold_end(key, lock, 0);
 	} else {
 		hold_end(key, lock, now);

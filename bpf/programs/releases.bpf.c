@@ -13,7 +13,8 @@ int lp_wake(__u64 *args)
 	__u64 lock;
 
 	/* Releases in processes are their source's to report. */
-	if (!wait || !wait->queue || wait->type >= WAIT_PTHREAD_MUTEX || !globals.counting)
+	if (!wait || !wait->queue || wait_type_has(wait->type, TRAIT_IN_PROCESS) ||
+	    !globals.counting)
 		return 0;
 	lock = wait->lock;
 	/* A timer or a fellow waiter holds nothing. User space weeds out signals, by the stack. */

@@ -35,7 +35,7 @@ int lp_slow_begin(struct pt_regs *registers)
 		.probed_address = probed_address(registers),
 		.type = kind,
 		.mode = kind >> 8,
-		.holds_cpu = (__u8)kind <= WAIT_RWLOCK,
+		.holds_cpu = kind >= 0 && wait_type_has((__u8)kind, TRAIT_SPINS),
 	};
 
 	if (hits)

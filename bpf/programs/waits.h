@@ -279,7 +279,7 @@ static __always_inline __u64 wait_account(const struct wait *wait, bool acquired
 	if (!row)
 		return 0;
 	/* For the types that only spin, user space knows it. */
-	if (wait->type <= WAIT_RWLOCK)
+	if (wait_type_has(wait->type, TRAIT_SPINS))
 		spin_ns = 0;
 	if (spin_ns > ns)
 		spin_ns = ns;
