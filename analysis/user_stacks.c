@@ -20,7 +20,7 @@ static struct unwind_rule rule_at(struct user_place place)
 	    layout.saved_frame_pointer != (int16_t)layout.saved_frame_pointer)
 		return (struct unwind_rule){ .base = UNWIND_STOP };
 	return (struct unwind_rule){ (int32_t)layout.size, (int16_t)layout.saved_frame_pointer,
-				     layout.from_frame_pointer ? UNWIND_FROM_BP : UNWIND_FROM_SP };
+				     layout.from_frame_pointer ? UNWIND_FROM_FP : UNWIND_FROM_SP };
 }
 
 static struct user_frame *add_frame(struct user_stack *stack, uint64_t address)
@@ -44,7 +44,7 @@ static int64_t finding_at(const __u64 *findings, const __u64 *end, int64_t dista
 
 /* Goes on from the last frame. Stack addresses are distances from that frame's stack pointer. */
 static void unwind_findings(struct user_stack *stack, const __u64 *findings, const __u64 *end,
-			    int64_t bp)
+			    int64_t fp)
 {
 	struct user_frame *frame = &stack->frames.items[stack->frames.count - 1];
 
@@ -53,11 +53,11 @@ static void unwind_findings(struct user_stack *stack, const __u64 *findings, con
 		frame->rule = rule_at(frame->place);
 		frame->rule_is_new = true;
 		if (frame->rule.base == UNWIND_STOP ||
-		    (frame->rule.base == UNWIND_FROM_BP && bp < sp))
+		    (frame->rule.base == UNWIND_FROM_FP && fp < sp))
 			return;
-		sp = (frame->rule.base == UNWIND_FROM_BP ? bp : sp) + frame->rule.frame_size;
-		if (frame->rule.saved_bp)
-			bp = finding_at(findings, end, sp + frame->rule.saved_bp, true);
+		sp = (frame->rule.base == UNWIND_FROM_FP ? fp : sp) + frame->rule.frame_size;
+		if (frame->rule.saved_fp)
+			fp = finding_at(findings, end, sp + frame->rule.saved_fp, true);
 		caller = finding_at(findings, end, sp - (int64_t)sizeof(*findings), false);
 		if (caller < 0)
 			return;

@@ -74,12 +74,12 @@ struct unwind_key {
 enum unwind_base {
 	UNWIND_STOP,
 	UNWIND_FROM_SP,
-	UNWIND_FROM_BP,
+	UNWIND_FROM_FP,
 };
 
 /* How to get from a frame to its caller's. */
 struct unwind_rule {
 	__s32 frame_size; /* from the base register to the caller's stack pointer */
-	__s16 saved_bp;	  /* from there to where the frame pointer is saved; 0 if it is unchanged */
+	__s16 saved_fp;	  /* from there to where the frame pointer is saved; 0 if it is unchanged */
 	__u16 base;
 };

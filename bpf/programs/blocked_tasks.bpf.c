@@ -40,9 +40,7 @@ int lp_blocked_tasks(struct bpf_iter__task *ctx)
 	blocked_task.frame_count = size / sizeof(*blocked_task.frames);
 	blocked_task.epoch = globals.epoch;
 	blocked_task.address = address;
-	blocked_task.stack_pointer = 0;
-	if (bpf_core_field_exists(struct task_struct, thread.sp))
-		blocked_task.stack_pointer = read_member(address, struct task_struct, thread.sp);
+	blocked_task.stack_pointer = read_word(address + TASK_SP_OFFSET);
 	blocked_task.switches = read_member(address, struct task_struct, nvcsw);
 	blocked_task.blocked_on = recorded_lock(address);
 	read_task_id(address, &blocked_task.task);

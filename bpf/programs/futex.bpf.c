@@ -8,11 +8,9 @@
 #include <asm/errno.h>
 
 #include "bpf/futex.h"
-#include "bpf/programs/registers.h"
 #include "bpf/programs/user_calls.h"
 #include "bpf/programs/waits.h"
 
-#define USER_ADDRESS_END (1ULL << 47)
 #define USER_ADDRESS_START 0x10000
 #define STACK_REACH (1 << 20)
 #define SCAN_CHUNK_WORDS 32
@@ -33,7 +31,7 @@ enum futex_command {
 /* The room of the one program that can be running on a CPU. */
 struct user_walk {
 	struct pt_regs registers;
-	__u64 sp, bp, count;
+	__u64 sp, fp, count;
 	__u64 words[STACK_DEPTH];
 	__u64 window[USER_SCAN_WORDS];
 };
@@ -96,17 +94,9 @@ static __always_inline bool walk_push(struct user_walk *walk, __u64 word)
 	return true;
 }
 
-/* Whether the bytes before @address are a call: direct, or through a register or memory. */
 __noinline int follows_call(__u64 address)
 {
-	__u64 before = user_word(address - sizeof(before));
-
-	if ((before >> 24 & 0xff) == 0xe8)
-		return true;
-	for (int length = 2; length <= 7; length++)
-		if ((before >> (8 - length) * 8 & 0x38ff) == 0x10ff)
-			return true;
-	return false;
+	return ends_with_call(user_word(address - sizeof(__u64)));
 }
 
 __noinline int user_scan_word(__u64 index)
@@ -160,10 +150,10 @@ __noinline int user_step(void)
 		return WALK_LACKS_RULE;
 	if (rule->base == UNWIND_STOP)
 		return WALK_ENDED;
-	walk->sp = (rule->base == UNWIND_FROM_BP ? walk->bp : walk->sp) + rule->frame_size;
-	if (rule->saved_bp)
-		walk->bp = user_word(walk->sp + rule->saved_bp);
-	caller = user_word(walk->sp - sizeof(caller));
+	walk->sp = (rule->base == UNWIND_FROM_FP ? walk->fp : walk->sp) + rule->frame_size;
+	if (rule->saved_fp)
+		walk->fp = user_word(walk->sp + rule->saved_fp);
+	caller = user_word(walk->sp - RETURN_ADDRESS_SIZE);
 	return caller && walk_push(walk, caller) ? WALK_GOES_ON : WALK_ENDED;
 }
 
@@ -180,20 +170,20 @@ __noinline __u32 user_stack(__u32 use)
 		return 0;
 	__builtin_memset(walk->words, 0, sizeof(walk->words));
 	walk->words[USER_WORD_PROCESS] = process_identity();
-	walk->words[USER_WORD_FRAMES] = walk->registers.rip;
+	walk->words[USER_WORD_FRAMES] = PT_REGS_IP(&walk->registers);
 	walk->count = USER_WORD_FRAMES + 1;
-	walk->sp = walk->registers.rsp;
-	walk->bp = walk->registers.rbp;
+	walk->sp = PT_REGS_SP(&walk->registers);
+	walk->fp = PT_REGS_FP(&walk->registers);
 	for (int i = 1; i < USER_FRAME_LIMIT && result == WALK_GOES_ON; i++)
 		result = user_step();
 	shape = (struct user_shape *)&walk->words[USER_WORD_SHAPE];
 	shape->frame_count = walk->count - USER_WORD_FRAMES;
 	shape->use = use;
-	shape->odd_word = walk->registers.rdi >> 2 & 1;
+	shape->odd_word = PT_REGS_PARM1(&walk->registers) >> 2 & 1;
 	shape->present = true;
 	if (result == WALK_LACKS_RULE) {
 		shape->frame_pointer =
-			walk->bp - walk->sp < STACK_REACH ? 1 + walk->bp - walk->sp : 0;
+			walk->fp - walk->sp < STACK_REACH ? 1 + walk->fp - walk->sp : 0;
 		user_scan();
 	}
 	id = stack_intern(walk->words, walk->count, STACK_DEPTH);
@@ -250,16 +240,16 @@ __noinline __u32 futex_called(__u64 registers)
 		return 0;
 	/* A wait that is still open has lost its end. */
 	sleep_prepare(0, -1, false, 0);
-	command = walk->registers.rsi & FUTEX_COMMAND_BITS;
+	command = PT_REGS_PARM2(&walk->registers) & FUTEX_COMMAND_BITS;
 	if (command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET || command == FUTEX_UNLOCK_PI) {
-		key = lock_in_space(walk->registers.rdi, current_pid());
+		key = lock_in_space(PT_REGS_PARM1(&walk->registers), current_pid());
 		if (settings.holders && lock_accrued(key) >= 0)
 			lock_released_at(key, user_stack(FUTEX_USE_WAKE));
 		return 0;
 	}
 	if (inherits(command))
 		use = FUTEX_USE_INHERIT;
-	else if (command == FUTEX_WAIT && (__u32)walk->registers.rdx == 2)
+	else if (command == FUTEX_WAIT && (__u32)PT_REGS_PARM3(&walk->registers) == 2)
 		use = FUTEX_USE_LOCK;
 	else if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET ||
 		 command == FUTEX_WAIT_REQUEUE_PI)
@@ -295,7 +285,7 @@ static __always_inline __u32 times_slept(void)
  * that CPU until it goes on, which one as long as this would often suffer. It never preempts a
  * kprobe's.
  */
-SEC("kprobe/__x64_sys_futex")
+SEC("kprobe/" SYSCALL_PREFIX "futex")
 int lp_futex_enter(struct pt_regs *ctx)
 {
 	struct wait_start start = { .type = WAIT_FUTEX, .space = current_pid() };
@@ -305,17 +295,18 @@ int lp_futex_enter(struct pt_regs *ctx)
 	start.stack = globals.counting ? futex_called(PT_REGS_PARM1(ctx)) : 0;
 	if (!start.stack || !walk)
 		return 0;
-	start.lock = walk->registers.rdi;
-	start.stack_pointer = walk->registers.rsp;
-	start.owner_tid = futex_owner(start.lock, walk->registers.rsi & FUTEX_COMMAND_BITS,
-				      walk->registers.rdx);
+	start.lock = PT_REGS_PARM1(&walk->registers);
+	start.stack_pointer = PT_REGS_SP(&walk->registers);
+	start.owner_tid =
+		futex_owner(start.lock, PT_REGS_PARM2(&walk->registers) & FUTEX_COMMAND_BITS,
+			    PT_REGS_PARM3(&walk->registers));
 	if (settings.scopes)
 		forget_ended_calls(start.stack_pointer);
 	wait_begin(ctx, &start);
 	wait = futex_wait_of_task(context_find(bpf_get_current_task()));
 	/* A plain wait that succeeds was woken, even if that came before it had left its CPU. */
 	if (wait)
-		wait->switches = times_slept() << 1 | !inherits(walk->registers.rsi);
+		wait->switches = times_slept() << 1 | !inherits(PT_REGS_PARM2(&walk->registers));
 	return 0;
 }
 
@@ -361,7 +352,7 @@ int lp_futex_exit(const struct syscall_exit *call)
 SEC("kprobe")
 int lp_futex_32_bit(struct pt_regs *ctx)
 {
-	__u32 operation = read_u32(PT_REGS_PARM1(ctx) + __builtin_offsetof(struct pt_regs, rcx));
+	__u32 operation = read_u32(PT_REGS_PARM1(ctx) + COMPAT_PARM2_OFFSET);
 	__u32 command = operation & FUTEX_COMMAND_BITS;
 
 	if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET || inherits(operation))

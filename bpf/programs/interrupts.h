@@ -4,7 +4,6 @@
 #include "bpf/programs/tables.h"
 
 #define SERVING_SOFTIRQ 0x100
-#define X86_BREAKPOINT 0xcc
 
 /* The level of the code that was probed at @address, which is 0 for a tracepoint. */
 __noinline __u32 probed_level(__u64 address)
@@ -15,8 +14,7 @@ __noinline __u32 probed_level(__u64 address)
 	if (!cpu || !cpu->preempt_count_address)
 		return IN_TASK;
 	count = read_u32(cpu->preempt_count_address);
-	/* A breakpoint's handler runs as if it were an NMI. */
-	if (count & nmi && address && (__u8)read_u32(address) == X86_BREAKPOINT)
+	if (count & nmi && address && traps_as_nmi(read_u32(address)))
 		count -= (nmi & -nmi) + (hardirq & -hardirq);
 	return count & nmi		 ? IN_NMI
 	       : count & hardirq	 ? IN_HARDIRQ

@@ -77,10 +77,6 @@ struct pid {
 	struct upid numbers[1];
 };
 
-struct thread_struct {
-	unsigned long sp;
-};
-
 struct rt_mutex_waiter {
 	void *lock;
 };
@@ -103,7 +99,6 @@ struct task_struct {
 	int softirq_disable_cnt;
 	struct rt_mutex_waiter *pi_blocked_on;
 	unsigned long blocker;
-	struct thread_struct thread;
 };
 
 struct task_struct___before_5_14 {

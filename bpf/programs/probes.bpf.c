@@ -1,6 +1,5 @@
 /* The probes placed with `add`. These are templates: see PATCH_SCOPE. */
 #include "bpf/programs/patched.h"
-#include "bpf/programs/registers.h"
 #include "bpf/programs/waits.h"
 
 /* The result is 1 for a probe event, or its other readers would lose the hit; 0 for fexit. */

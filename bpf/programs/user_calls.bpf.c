@@ -8,7 +8,6 @@
  */
 #include "bpf/user_calls.h"
 #include "bpf/programs/patched.h"
-#include "bpf/programs/registers.h"
 #include "bpf/programs/user_calls.h"
 
 #define CALL_OPCODE 0xe8
@@ -198,7 +197,8 @@ int lp_user_call(struct pt_regs *registers)
 	__u32 scope = patched(PATCH_SCOPE), events = patched(PATCH_ACTION);
 
 	if (events & CALL_IS_BACK)
-		call_end_outside(process, place - sizeof(place), scope, PT_REGS_IP(registers));
+		call_end_outside(process, place - RETURN_ADDRESS_SIZE, scope,
+				 PT_REGS_IP(registers));
 	if (events & CALL_BEGINS) {
 		call_abandon(process, place, scope);
 		call_begin(process, place, scope,

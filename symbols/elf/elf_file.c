@@ -73,9 +73,10 @@ static struct error *check_header(struct elf_file *file)
 	if (file->size < sizeof(*header))
 		return cut_off("its header");
 	memcpy(header, file->bytes, sizeof(*header));
+	file->arch = arch_of(header->e_machine);
 	if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_ident[EI_DATA] != ELFDATA2LSB ||
-	    header->e_machine != EM_X86_64)
-		return error_new(ERROR_UNSUPPORTED, "it is not an x86-64 file");
+	    !file->arch)
+		return error_new(ERROR_UNSUPPORTED, "it is not an %s file", arch_running()->name);
 	if (!header->e_shoff)
 		return error_new(ERROR_UNSUPPORTED, "it has no section table");
 	if (!holds(file, header->e_shoff, sizeof(first)))

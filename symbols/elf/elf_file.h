@@ -3,6 +3,7 @@
 
 #include <gelf.h>
 
+#include "arch/arch.h"
 #include "util/error.h"
 #include "util/text.h"
 
@@ -10,6 +11,7 @@ struct elf_file {
 	char *path;
 	Elf *elf;
 	GElf_Ehdr header;
+	const struct arch *arch;
 	size_t section_count;
 	char *build_id; /* hex, or NULL */
 	/* The whole file, privately mapped or in memory. Writing to it changes nothing on disk. */
@@ -23,7 +25,7 @@ struct elf_file {
 	} buffers; /* freed with the file */
 };
 
-/* Takes plain files and .xz, .zst and .gz ones, told apart by their content. x86-64 only. */
+/* Takes plain files and .xz, .zst and .gz ones, told apart by their content. */
 struct error *elf_file_open(const char *path, struct elf_file **file);
 /* The same for a file that is known as @path, but is reached in another way. */
 struct error *elf_file_open_as(const char *access_path, const char *path, struct elf_file **file);

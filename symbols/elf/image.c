@@ -65,6 +65,11 @@ enum image_kind image_kind(const struct image *image)
 	return image->kind;
 }
 
+const struct arch *image_arch(const struct image *image)
+{
+	return image->file ? image->file->arch : arch_running();
+}
+
 const char *image_name(const struct image *image)
 {
 	return image->name;

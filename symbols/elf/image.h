@@ -45,6 +45,7 @@ void image_free(struct image *image);
 DEFINE_CLEANUP(struct image *, image_free)
 
 enum image_kind image_kind(const struct image *image);
+const struct arch *image_arch(const struct image *image);
 /* "vmlinux", the module's name, or the file's base name. */
 const char *image_name(const struct image *image);
 /* NULL for an image that was made from kallsyms alone. */

@@ -1,0 +1,4 @@
+/* How an architecture's instructions are decoded. */
+#pragma once
+
+struct arch_code;
