@@ -65,8 +65,7 @@ static struct code_symbol called_function(struct symbolizer *symbolizer, struct 
 	uint8_t bytes[X86_BRANCH_SIZE];
 
 	if (symbol_of_frame(symbolizer, stack, index).current &&
-	    aggregator_read_kernel(symbolizer_aggregator(symbolizer), call, bytes, sizeof(bytes)) &&
-	    bytes[0] == X86_CALL)
+	    symbolizer_read(symbolizer, call, bytes, sizeof(bytes)) && bytes[0] == X86_CALL)
 		return branch_target(symbolizer, bytes, call, stack.epoch);
 #else
 	(void)symbolizer, (void)stack, (void)index;
@@ -88,7 +87,7 @@ static bool find_tail_call(struct symbolizer *symbolizer, struct code_symbol fro
 
 	*call = (struct tail_call){ .from = from };
 	if (!from.name || is_locking(symbolizer, from) ||
-	    !aggregator_read_kernel(symbolizer_aggregator(symbolizer), from.start, bytes, size))
+	    !symbolizer_read(symbolizer, from.start, bytes, size))
 		return false;
 	for (size_t i = 0; i + X86_BRANCH_SIZE <= size; i++) {
 		struct code_symbol to;

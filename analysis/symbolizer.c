@@ -188,9 +188,9 @@ struct kernel *symbolizer_kernel(const struct symbolizer *symbolizer)
 	return symbolizer->now.kernel;
 }
 
-struct aggregator *symbolizer_aggregator(const struct symbolizer *symbolizer)
+bool symbolizer_read(const struct symbolizer *symbolizer, uint64_t address, void *into, size_t size)
 {
-	return symbolizer->aggregator;
+	return aggregator_read_kernel(symbolizer->aggregator, address, into, size);
 }
 
 const char *symbolizer_text(struct symbolizer *symbolizer, const char *text)

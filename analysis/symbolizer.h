@@ -49,7 +49,9 @@ void symbolizer_hurry(struct symbolizer *symbolizer, bool hurry);
 bool symbolizer_is_hurried(const struct symbolizer *symbolizer);
 
 struct kernel *symbolizer_kernel(const struct symbolizer *symbolizer);
-struct aggregator *symbolizer_aggregator(const struct symbolizer *symbolizer);
+/* Reads up to READ_KERNEL_SIZE bytes of the kernel's memory. */
+bool symbolizer_read(const struct symbolizer *symbolizer, uint64_t address, void *into,
+		     size_t size);
 /* A copy that lives as long as the symbolizer. NULL stays NULL. */
 const char *symbolizer_text(struct symbolizer *symbolizer, const char *text);
 

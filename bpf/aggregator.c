@@ -7,20 +7,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "aggregator_path.h"
 #include "bpf/refusal.h"
 #include "bpf/slim_btf.h"
+#include "skeleton_loader.h"
 #include "util/file.h"
 #include "util/log.h"
 #include "util/map.h"
-
-__asm__(".pushsection .rodata\n"
-	".balign 8\n"
-	"aggregator_object:\n"
-	".incbin \"" AGGREGATOR_PATH "\"\n"
-	"aggregator_object_end:\n"
-	".popsection");
-extern const char aggregator_object[], aggregator_object_end[];
 
 #define CONTEXTS 4096
 /* In weeks, a machine may come to have many more threads than it had at the start. */
@@ -45,14 +37,12 @@ struct function_table {
 };
 
 struct aggregator {
-	struct bpf_object *object;
+	struct lprobe *skeleton;
 	int handler;
 	struct map function_tables; /* by the name of a SEC("kprobe") program */
 	int types_fd;		    /* where libbpf will look for the kernel's types */
 	uint32_t scale, scope_count;
-	struct settings settings;
 	struct aggregator_memory memory;
-	char *variables;
 	struct {
 		ARRAY_OF(struct mapping);
 	} mappings;
@@ -72,6 +62,11 @@ static _printf_(2, 0) int log_libbpf(enum libbpf_print_level level, const char *
 	return 0;
 }
 
+struct lprobe *aggregator_skeleton(const struct aggregator *aggregator)
+{
+	return aggregator->skeleton;
+}
+
 static _Noreturn void missing(const char *name)
 {
 	log_warning("bug: the BPF object has no %s", name);
@@ -80,26 +75,17 @@ static _Noreturn void missing(const char *name)
 
 static struct bpf_map *find_map(const struct aggregator *aggregator, const char *name)
 {
-	struct bpf_map *map = bpf_object__find_map_by_name(aggregator->object, name);
+	struct bpf_map *map = bpf_object__find_map_by_name(aggregator->skeleton->obj, name);
 
 	if (!map)
 		missing(name);
 	return map;
 }
 
-struct bpf_program *aggregator_program(const struct aggregator *aggregator, const char *name)
-{
-	struct bpf_program *program = bpf_object__find_program_by_name(aggregator->object, name);
-
-	if (!program)
-		missing(name);
-	return program;
-}
-
 static const struct btf_var_secinfo *find_variable(const struct aggregator *aggregator,
 						   const char *section_name, const char *name)
 {
-	const struct btf *btf = bpf_object__btf(aggregator->object);
+	const struct btf *btf = bpf_object__btf(aggregator->skeleton->obj);
 	const struct btf_type *section =
 		btf__type_by_id(btf, btf__find_by_name_kind(btf, section_name, BTF_KIND_DATASEC));
 
@@ -126,20 +112,13 @@ void aggregator_set_constant(struct aggregator *aggregator, const char *name, co
 	memcpy(constants + variable->offset, value, size);
 }
 
-void *aggregator_variable(const struct aggregator *aggregator, const char *name)
+void use_program(struct bpf_program *program)
 {
-	return aggregator->variables + find_variable(aggregator, ".bss", name)->offset;
+	bpf_program__set_autoload(program, true);
 }
 
-void aggregator_use_program(struct aggregator *aggregator, const char *name)
+void use_map(struct bpf_map *map, uint32_t entries)
 {
-	bpf_program__set_autoload(aggregator_program(aggregator, name), true);
-}
-
-void aggregator_use_map(struct aggregator *aggregator, const char *name, uint32_t entries)
-{
-	struct bpf_map *map = find_map(aggregator, name);
-
 	bpf_map__set_autocreate(map, true);
 	if (entries)
 		bpf_map__set_max_entries(map, entries);
@@ -147,17 +126,18 @@ void aggregator_use_map(struct aggregator *aggregator, const char *name, uint32_
 
 struct settings *aggregator_settings(struct aggregator *aggregator)
 {
-	return &aggregator->settings;
+	return &aggregator->skeleton->rodata->settings;
 }
 
 uint32_t aggregator_stack_ids(const struct aggregator *aggregator)
 {
-	return 1 + table_sizes[TABLE_STACKS] * aggregator->scale * aggregator->settings.bank_count;
+	return 1 + table_sizes[TABLE_STACKS] * aggregator->scale *
+			   aggregator->skeleton->rodata->settings.bank_count;
 }
 
 uint32_t aggregator_add_scope(struct aggregator *aggregator)
 {
-	aggregator->settings.scopes = true;
+	aggregator->skeleton->rodata->settings.scopes = true;
 	return aggregator->scope_count++;
 }
 
@@ -187,11 +167,10 @@ struct error *aggregator_open(uint32_t scale, struct aggregator **opened)
 		    .prog_prepare_load_fn = keep_function_table);
 	int types_fd = aggregator->types_fd = memfd_create("lprobe-btf", MFD_CLOEXEC);
 	_free_ char *types_path = xasprintf("/proc/self/fd/%d", types_fd);
-	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "lprobe",
-		    .btf_custom_path = types_path);
+	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = types_path);
 	int cpus = libbpf_num_possible_cpus();
 	struct bpf_program *program;
-	struct bpf_object *object;
+	struct lprobe *skeleton;
 	struct bpf_map *map;
 
 	if (types_fd < 0)
@@ -201,21 +180,18 @@ struct error *aggregator_open(uint32_t scale, struct aggregator **opened)
 	libbpf_set_print(log_libbpf);
 	aggregator->handler =
 		libbpf_register_prog_handler("kprobe", BPF_PROG_TYPE_KPROBE, 0, &handler);
-	object = bpf_object__open_mem(
-		aggregator_object, (uintptr_t)aggregator_object_end - (uintptr_t)aggregator_object,
-		&options);
-	if (!object)
+	aggregator->skeleton = skeleton = lprobe__open_opts(&options);
+	if (!skeleton)
 		return error_errno(errno, "cannot open the built-in BPF object");
-	bpf_object__for_each_program(program, object)
+	bpf_object__for_each_program(program, skeleton->obj)
 		bpf_program__set_autoload(program, false);
-	bpf_object__for_each_map(map, object)
+	bpf_object__for_each_map(map, skeleton->obj)
 		bpf_map__set_autocreate(map, bpf_map__is_internal(map));
-	aggregator->object = object;
 	aggregator->scale = scale;
-	aggregator->settings =
+	skeleton->rodata->settings =
 		(struct settings){ .bank_count = 1, .cpu_count = cpus, .types = UINT32_MAX };
-	aggregator_use_program(aggregator, "lp_read_kernel");
-	aggregator_use_program(aggregator, "lp_find_self");
+	use_program(skeleton->progs.lp_read_kernel);
+	use_program(skeleton->progs.lp_find_self);
 	*opened = take(aggregator);
 	return NULL;
 }
@@ -226,22 +202,26 @@ static uint32_t context_count(const struct aggregator *aggregator)
 	_free_ char *load = file_read_line("/proc/loadavg");
 	const char *threads = load ? strchr(load, '/') : NULL;
 
-	return (aggregator->settings.bank_count > 1 ? LONG_RUN_CONTEXTS : CONTEXTS) *
+	return (aggregator->skeleton->rodata->settings.bank_count > 1 ? LONG_RUN_CONTEXTS
+								      : CONTEXTS) *
 		       aggregator->scale +
 	       (threads ? strtoul(threads + 1, NULL, 10) : 0);
 }
 
 static void size_maps(struct aggregator *aggregator)
 {
+	const struct lprobe *skeleton = aggregator->skeleton;
 	/* A table without a map here goes on in that of the one before it. */
-	static const char *const maps[TABLE_COUNT] = {
-		[TABLE_ROWS] = "rows",	      [TABLE_STACKS] = "stacks",
-		[TABLE_CACHES] = "caches",    [TABLE_SCOPE_PATHS] = "scope_paths",
-		[TABLE_INSTANCES] = "shares",
+	struct bpf_map *const maps[TABLE_COUNT] = {
+		[TABLE_ROWS] = skeleton->maps.rows,
+		[TABLE_STACKS] = skeleton->maps.stacks,
+		[TABLE_CACHES] = skeleton->maps.caches,
+		[TABLE_SCOPE_PATHS] = skeleton->maps.scope_paths,
+		[TABLE_INSTANCES] = skeleton->maps.shares,
 	};
-	struct settings *settings = &aggregator->settings;
+	struct settings *settings = &aggregator->skeleton->rodata->settings;
 	uint32_t slots = 0, ids = 0;
-	const char *map = NULL;
+	struct bpf_map *map = NULL;
 
 	for (size_t table = 0; table < TABLE_COUNT; table++) {
 		uint32_t size = table_sizes[table] * aggregator->scale;
@@ -256,26 +236,24 @@ static void size_maps(struct aggregator *aggregator)
 		settings->tables[table] = (struct table_layout){ slots, ids, size };
 		slots += size * settings->bank_count;
 		ids += size * settings->bank_count;
-		aggregator_use_map(aggregator, map, ids);
+		use_map(map, ids);
 	}
 	settings->queue_count = QUEUES * aggregator->scale;
-	aggregator_use_map(aggregator, "slots", slots);
-	aggregator_use_map(aggregator, "queues", 1 + settings->queue_count);
-	aggregator_use_map(aggregator, "cpus", settings->cpu_count);
-	aggregator_use_map(aggregator, "scope_states",
-			   1 + aggregator->scope_count * settings->cpu_count);
-	aggregator_use_map(aggregator, "contexts",
-			   context_count(aggregator) + IN_NMI * settings->cpu_count);
+	use_map(skeleton->maps.slots, slots);
+	use_map(skeleton->maps.queues, 1 + settings->queue_count);
+	use_map(skeleton->maps.cpus, settings->cpu_count);
+	use_map(skeleton->maps.scope_states, 1 + aggregator->scope_count * settings->cpu_count);
+	use_map(skeleton->maps.contexts, context_count(aggregator) + IN_NMI * settings->cpu_count);
 }
 
-struct error *aggregator_map_array(struct aggregator *aggregator, const char *name, void **items)
+struct error *aggregator_map_array(struct aggregator *aggregator, const struct bpf_map *map,
+				   void **items)
 {
-	const struct bpf_map *map = find_map(aggregator, name);
 	size_t size = (((size_t)bpf_map__value_size(map) + 7) & ~7UL) * bpf_map__max_entries(map);
 	void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
 
 	if (start == MAP_FAILED)
-		return error_errno(errno, "cannot map the BPF map %s", name);
+		return error_errno(errno, "cannot map the BPF map %s", bpf_map__name(map));
 	array_push(&aggregator->mappings, (struct mapping){ start, size });
 	*items = start;
 	return NULL;
@@ -284,33 +262,33 @@ struct error *aggregator_map_array(struct aggregator *aggregator, const char *na
 struct error *aggregator_load(struct aggregator *aggregator, const struct btf *kernel_types)
 {
 	struct aggregator_memory *memory = &aggregator->memory;
+	struct lprobe *skeleton = aggregator->skeleton;
 	int result;
 
 	if (!kernel_types)
 		return error_hint(
 			error_new(ERROR_UNSUPPORTED, "cannot read /sys/kernel/btf/vmlinux"),
 			"this kernel may need a newer libbpf");
-	TRY(slim_btf_write(kernel_types, bpf_object__btf(aggregator->object),
+	TRY(slim_btf_write(kernel_types, bpf_object__btf(aggregator->skeleton->obj),
 			   aggregator->types_fd));
 	size_maps(aggregator);
-	aggregator_set_constant(aggregator, "settings", &aggregator->settings,
-				sizeof(aggregator->settings));
-	result = bpf_object__load(aggregator->object);
+	result = lprobe__load(skeleton);
 	if (result)
 		return explain_load_failure(-result);
-	TRY(aggregator_map_array(aggregator, ".bss", (void **)&aggregator->variables));
-	memory->globals = aggregator_variable(aggregator, "globals");
-	if (!aggregator_run(aggregator, "lp_find_self", 0, 0))
+	memory->globals = &skeleton->bss->globals;
+	if (!program_run(skeleton->progs.lp_find_self, 0, 0))
 		return error_errno(errno, "cannot run a BPF program");
-	TRY(aggregator_map_array(aggregator, "rows", (void **)&memory->rows));
-	TRY(aggregator_map_array(aggregator, "stacks", (void **)&memory->stacks));
-	TRY(aggregator_map_array(aggregator, "caches", (void **)&memory->caches));
-	TRY(aggregator_map_array(aggregator, "scope_paths", (void **)&memory->scope_paths));
-	TRY(aggregator_map_array(aggregator, "shares", (void **)&memory->shares));
-	TRY(aggregator_map_array(aggregator, "slots", (void **)&memory->slots));
-	TRY(aggregator_map_array(aggregator, "queues", (void **)&memory->queues));
-	TRY(aggregator_map_array(aggregator, "cpus", (void **)&memory->cpus));
-	return aggregator_map_array(aggregator, "scope_states", (void **)&memory->scope_states);
+	TRY(aggregator_map_array(aggregator, skeleton->maps.rows, (void **)&memory->rows));
+	TRY(aggregator_map_array(aggregator, skeleton->maps.stacks, (void **)&memory->stacks));
+	TRY(aggregator_map_array(aggregator, skeleton->maps.caches, (void **)&memory->caches));
+	TRY(aggregator_map_array(aggregator, skeleton->maps.scope_paths,
+				 (void **)&memory->scope_paths));
+	TRY(aggregator_map_array(aggregator, skeleton->maps.shares, (void **)&memory->shares));
+	TRY(aggregator_map_array(aggregator, skeleton->maps.slots, (void **)&memory->slots));
+	TRY(aggregator_map_array(aggregator, skeleton->maps.queues, (void **)&memory->queues));
+	TRY(aggregator_map_array(aggregator, skeleton->maps.cpus, (void **)&memory->cpus));
+	return aggregator_map_array(aggregator, skeleton->maps.scope_states,
+				    (void **)&memory->scope_states);
 }
 
 const struct aggregator_memory *aggregator_memory(const struct aggregator *aggregator)
@@ -318,16 +296,8 @@ const struct aggregator_memory *aggregator_memory(const struct aggregator *aggre
 	return &aggregator->memory;
 }
 
-int aggregator_map_fd(const struct aggregator *aggregator, const char *name)
+struct error *program_attach(const struct bpf_program *program, struct bpf_link **link)
 {
-	return bpf_map__fd(find_map(aggregator, name));
-}
-
-struct error *aggregator_attach(struct aggregator *aggregator, const char *name,
-				struct bpf_link **link)
-{
-	const struct bpf_program *program = aggregator_program(aggregator, name);
-
 	*link = bpf_program__attach(program);
 	if (!*link)
 		return error_errno(errno, "cannot attach to %s",
@@ -335,40 +305,37 @@ struct error *aggregator_attach(struct aggregator *aggregator, const char *name,
 	return NULL;
 }
 
-bool aggregator_run(struct aggregator *aggregator, const char *name, uint64_t first,
-		    uint64_t second)
+bool program_run(const struct bpf_program *program, uint64_t first, uint64_t second)
 {
 	uint64_t arguments[] = { first, second };
 	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
 
-	return !bpf_prog_test_run_opts(bpf_program__fd(aggregator_program(aggregator, name)),
-				       &run) &&
-	       !run.retval;
+	return !bpf_prog_test_run_opts(bpf_program__fd(program), &run) && !run.retval;
 }
 
 bool aggregator_read_kernel(struct aggregator *aggregator, uint64_t address, void *into,
 			    size_t size)
 {
-	if (!aggregator_run(aggregator, "lp_read_kernel", address, size))
+	if (!program_run(aggregator->skeleton->progs.lp_read_kernel, address, size))
 		return false;
-	memcpy(into, aggregator_variable(aggregator, "kernel_bytes"), size);
+	memcpy(into, aggregator->skeleton->bss->kernel_bytes, size);
 	return true;
 }
 
 struct error *aggregator_copy_program(struct aggregator *aggregator,
 				      const struct program_copy *copy, int *fd)
 {
-	const struct bpf_program *program = aggregator_program(aggregator, copy->template_name);
+	const struct bpf_program *program = copy->program;
+	const char *name = bpf_program__name(program);
 	size_t count = bpf_program__insn_cnt(program);
 	_free_ struct bpf_insn *code = xmemdup(bpf_program__insns(program), count * sizeof(*code));
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .attach_btf_id = copy->fexit_id,
 		    .attach_btf_obj_fd = copy->fexit_btf_fd,
 		    .expected_attach_type = copy->fexit_id ? BPF_TRACE_FEXIT : 0);
-	const struct function_table *functions =
-		map_get_string(&aggregator->function_tables, copy->template_name);
+	const struct function_table *functions = map_get_string(&aggregator->function_tables, name);
 
 	if (functions) {
-		options.prog_btf_fd = bpf_object__btf_fd(aggregator->object);
+		options.prog_btf_fd = bpf_object__btf_fd(aggregator->skeleton->obj);
 		options.func_info = functions->records;
 		options.func_info_cnt = functions->count;
 		options.func_info_rec_size = functions->record_size;
@@ -383,10 +350,10 @@ struct error *aggregator_copy_program(struct aggregator *aggregator,
 		else if (code[i].imm == PATCH_RESULT)
 			code[i].imm = !copy->fexit_id;
 	}
-	*fd = bpf_prog_load(copy->fexit_id ? BPF_PROG_TYPE_TRACING : BPF_PROG_TYPE_KPROBE,
-			    copy->template_name, "Dual MIT/GPL", code, count, &options);
+	*fd = bpf_prog_load(copy->fexit_id ? BPF_PROG_TYPE_TRACING : BPF_PROG_TYPE_KPROBE, name,
+			    "Dual MIT/GPL", code, count, &options);
 	if (*fd < 0)
-		return error_errno(-*fd, "cannot load a copy of %s", copy->template_name);
+		return error_errno(-*fd, "cannot load a copy of %s", name);
 	array_push(&aggregator->copies, *fd);
 	return NULL;
 }
@@ -395,7 +362,7 @@ void aggregator_program_fds(const struct aggregator *aggregator, struct descript
 {
 	struct bpf_program *program;
 
-	bpf_object__for_each_program(program, aggregator->object)
+	bpf_object__for_each_program(program, aggregator->skeleton->obj)
 		if (bpf_program__fd(program) >= 0)
 			array_push(fds, bpf_program__fd(program));
 	array_for_each(fd, &aggregator->copies)
@@ -413,7 +380,7 @@ void aggregator_close(struct aggregator *aggregator)
 	array_free(&aggregator->mappings);
 	array_free(&aggregator->copies);
 	close_descriptor(&aggregator->types_fd);
-	bpf_object__close(aggregator->object);
+	lprobe__destroy(aggregator->skeleton);
 	if (aggregator->handler > 0)
 		libbpf_unregister_prog_handler(aggregator->handler);
 	map_free_values(&aggregator->function_tables);

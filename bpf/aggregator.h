@@ -7,9 +7,14 @@
 #include <bpf/libbpf.h>
 #include <stdint.h>
 
+#include "bpf/futex.h"
 #include "bpf/shared.h"
+#include "bpf/slow_paths.h"
 #include "util/array.h"
 #include "util/error.h"
+
+/* bpftool's `struct lprobe`. It needs the types of the programs' variables, from above. */
+#include "skeleton.h"
 
 struct aggregator;
 
@@ -32,14 +37,17 @@ struct error *aggregator_open(uint32_t scale, struct aggregator **opened);
 void aggregator_close(struct aggregator *aggregator);
 DEFINE_CLEANUP(struct aggregator *, aggregator_close)
 
-/* Before loading. A name that the object lacks is a bug, and aborts. */
+/* The programs, maps and variables. Its `rodata` may be written until the load. */
+struct lprobe *aggregator_skeleton(const struct aggregator *aggregator);
+
+/* Before loading. */
 
 /* May be changed until the load. */
 struct settings *aggregator_settings(struct aggregator *aggregator);
-void aggregator_use_program(struct aggregator *aggregator, const char *name);
+void use_program(struct bpf_program *program);
 /* Asks for a map that a source declares. With 0 @entries it keeps its declared size. */
-void aggregator_use_map(struct aggregator *aggregator, const char *name, uint32_t entries);
-/* Sets a `const volatile` variable. */
+void use_map(struct bpf_map *map, uint32_t entries);
+/* Sets a `const volatile` variable by its name. Prefer the skeleton's `rodata`. */
 void aggregator_set_constant(struct aggregator *aggregator, const char *name, const void *value,
 			     size_t size);
 /* Every stack's id will be below this. */
@@ -53,26 +61,21 @@ struct error *aggregator_load(struct aggregator *aggregator, const struct btf *k
 
 const struct aggregator_memory *aggregator_memory(const struct aggregator *aggregator);
 uint32_t aggregator_scope_count(const struct aggregator *aggregator);
-struct bpf_program *aggregator_program(const struct aggregator *aggregator, const char *name);
-int aggregator_map_fd(const struct aggregator *aggregator, const char *name);
 /* Maps a SHARED_ARRAY() into this process, for as long as the aggregator lives. */
-struct error *aggregator_map_array(struct aggregator *aggregator, const char *name, void **items);
-/* Where a global variable that has no initialiser is. */
-void *aggregator_variable(const struct aggregator *aggregator, const char *name);
+struct error *aggregator_map_array(struct aggregator *aggregator, const struct bpf_map *map,
+				   void **items);
 
 /* Attaches a program to what its SEC() names. The caller destroys the link. */
-struct error *aggregator_attach(struct aggregator *aggregator, const char *name,
-				struct bpf_link **link);
+struct error *program_attach(const struct bpf_program *program, struct bpf_link **link);
 /* Runs a SEC("raw_tp") program once, here and now. False if that fails or it returns non-zero. */
-bool aggregator_run(struct aggregator *aggregator, const char *name, uint64_t first,
-		    uint64_t second);
+bool program_run(const struct bpf_program *program, uint64_t first, uint64_t second);
 /* Reads up to READ_KERNEL_SIZE bytes of the kernel's memory. */
 bool aggregator_read_kernel(struct aggregator *aggregator, uint64_t address, void *into,
 			    size_t size);
 
 /* A copy of a loaded program, with the constants of PATCH_SCOPE and its like replaced. */
 struct program_copy {
-	const char *template_name;
+	const struct bpf_program *program;
 	uint32_t scope, action;
 	/* To make it an fexit program: the function's BTF id and, for a module, that BTF. */
 	uint32_t fexit_id;

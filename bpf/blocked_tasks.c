@@ -23,8 +23,8 @@ struct waiter {
 
 void blocked_tasks_prepare(struct aggregator *aggregator)
 {
-	aggregator_use_program(aggregator, "lp_blocked_tasks");
-	aggregator_use_program(aggregator, "lp_inspect");
+	use_program(aggregator_skeleton(aggregator)->progs.lp_blocked_tasks);
+	use_program(aggregator_skeleton(aggregator)->progs.lp_inspect);
 }
 
 static int compare_tids(const void *a, const void *b)
@@ -41,7 +41,7 @@ struct error *blocked_tasks_list(struct aggregator *aggregator,
 	_close_ int fd = -1;
 	struct blocked_task blocked_task;
 
-	TRY(aggregator_attach(aggregator, "lp_blocked_tasks", &link));
+	TRY(program_attach(aggregator_skeleton(aggregator)->progs.lp_blocked_tasks, &link));
 	fd = bpf_iter_create(bpf_link__fd(link));
 	if (fd < 0)
 		return error_errno(-fd, "cannot list the tasks");
@@ -73,9 +73,9 @@ void blocked_tasks_free(struct blocked_task_list *blocked_tasks)
 bool lock_inspect(struct aggregator *aggregator, uint64_t lock, enum wait_type type,
 		  struct inspection *inspection)
 {
-	if (!aggregator_run(aggregator, "lp_inspect", lock, type))
+	if (!program_run(aggregator_skeleton(aggregator)->progs.lp_inspect, lock, type))
 		return false;
-	memcpy(inspection, aggregator_variable(aggregator, "inspection"), sizeof(*inspection));
+	*inspection = aggregator_skeleton(aggregator)->bss->inspection;
 	return true;
 }
 

@@ -114,7 +114,7 @@ static void take_context(const struct context *context, void *data)
 void contexts_visit(struct aggregator *aggregator, context_visitor *visit, void *data)
 {
 	_free_ struct context *contexts = xcalloc(CONTEXT_BATCH, sizeof(*contexts));
-	int fd = aggregator_map_fd(aggregator, "contexts"), result = 0;
+	int fd = bpf_map__fd(aggregator_skeleton(aggregator)->maps.contexts), result = 0;
 	uint64_t keys[CONTEXT_BATCH], position = 0;
 
 	for (bool first = true; !result; first = false) {

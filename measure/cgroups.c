@@ -20,7 +20,7 @@ struct cgroup_mount {
 };
 
 struct cgroup_names {
-	struct aggregator *aggregator;
+	struct lprobe *skeleton;
 	struct {
 		ARRAY_OF(struct cgroup_mount);
 	} mounts;
@@ -73,12 +73,12 @@ static void read_mounts(struct cgroup_names *names)
 	}
 }
 
-struct cgroup_names *cgroup_names_new(struct aggregator *aggregator)
+struct cgroup_names *cgroup_names_new(struct lprobe *skeleton)
 {
 	struct cgroup_names *names = xcalloc(1, sizeof(*names));
 
-	names->aggregator = aggregator;
-	aggregator_use_program(aggregator, "lp_cgroup_view");
+	names->skeleton = skeleton;
+	use_program(skeleton->progs.lp_cgroup_view);
 	read_mounts(names);
 	return names;
 }
@@ -105,8 +105,8 @@ void cgroup_names_free(struct cgroup_names *names)
 /* NULL if it has been removed. With @address 0, the root of lprobe's namespace. */
 static const struct cgroup_view *view_of(const struct cgroup_names *names, uint64_t address)
 {
-	return aggregator_run(names->aggregator, "lp_cgroup_view", address, 0)
-		       ? aggregator_variable(names->aggregator, "cgroup_view")
+	return program_run(names->skeleton->progs.lp_cgroup_view, address, 0)
+		       ? &names->skeleton->bss->cgroup_view
 		       : NULL;
 }
 

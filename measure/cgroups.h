@@ -10,7 +10,7 @@
 struct cgroup_names;
 
 /* Before loading. */
-struct cgroup_names *cgroup_names_new(struct aggregator *aggregator);
+struct cgroup_names *cgroup_names_new(struct lprobe *skeleton);
 void cgroup_names_free(struct cgroup_names *names);
 /* @path may also be that of the cgroup's directory. */
 struct error *cgroup_find(struct cgroup_names *names, const char *path,

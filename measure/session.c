@@ -24,9 +24,6 @@
 /* In each tick, for as long as new stacks appear. */
 #define READ_AHEAD_MS 100
 
-static const char *const watchers[] = { "lp_task_free", "lp_module_load", "lp_module_free",
-					"lp_cgroup_made" };
-
 void session_options_free(struct session_options *options)
 {
 	strings_free(&options->probes);
@@ -59,11 +56,11 @@ void session_keep_link(struct session *session, struct bpf_link *link)
 	array_push(&session->links, link);
 }
 
-struct error *session_attach(struct session *session, const char *program)
+struct error *session_attach(struct session *session, const struct bpf_program *program)
 {
 	struct bpf_link *link;
 
-	TRY(aggregator_attach(session->aggregator, program, &link));
+	TRY(program_attach(program, &link));
 	session_keep_link(session, link);
 	return NULL;
 }
@@ -189,19 +186,33 @@ static struct error *load_beside_symbols(struct session *session)
 	return err;
 }
 
-static bool wants_watcher(struct session *session, const char *program)
+struct program_list {
+	ARRAY_OF(struct bpf_program *);
+};
+
+/* The programs that stay attached until the session is closed. */
+static void choose_watchers(struct session *session, struct program_list *watchers)
 {
-	if (str_equal(program, "lp_cgroup_made"))
-		return session->options->filters.cgroups.count;
-	return !str_starts(program, "lp_module") || session_has_tracepoint(session, "module_load");
+	array_push(watchers, session->skeleton->progs.lp_task_free);
+	if (session_has_tracepoint(session, "module_load")) {
+		array_push(watchers, session->skeleton->progs.lp_module_load);
+		array_push(watchers, session->skeleton->progs.lp_module_free);
+	}
+	if (session->options->filters.cgroups.count)
+		array_push(watchers, session->skeleton->progs.lp_cgroup_made);
+	array_for_each(program, watchers)
+		use_program(*program);
 }
 
 static struct error *load(struct session *session)
 {
+	_array_ struct program_list watchers = {};
+
 	TRY(check_bpf_usable());
 	TRY(aggregator_open(session->map_scale, &session->aggregator));
+	session->skeleton = aggregator_skeleton(session->aggregator);
 	session->symbolizer = symbolizer_new(session->aggregator, &session->options->paths);
-	session->cgroups = cgroup_names_new(session->aggregator);
+	session->cgroups = cgroup_names_new(session->skeleton);
 	if (session->options->renews)
 		aggregator_settings(session->aggregator)->bank_count = BANKS;
 	TRY(filters_configure(session));
@@ -211,18 +222,14 @@ static struct error *load(struct session *session)
 	TRY(prepare_sources(session));
 	blocked_prepare(session);
 	layout_choose_functions(session->aggregator, kernel_btf(session_kernel(session)));
-	for (size_t i = 0; i < ARRAY_SIZE(watchers); i++)
-		if (wants_watcher(session, watchers[i]))
-			aggregator_use_program(session->aggregator, watchers[i]);
+	choose_watchers(session, &watchers);
 	TRY(interrupt_check());
 	TRY(load_beside_symbols(session));
 	TRY(interrupt_check());
-	for (size_t i = 0; i < ARRAY_SIZE(watchers); i++) {
+	array_for_each(program, &watchers) {
 		struct bpf_link *link;
 
-		if (!wants_watcher(session, watchers[i]))
-			continue;
-		TRY(aggregator_attach(session->aggregator, watchers[i], &link));
+		TRY(program_attach(*program, &link));
 		array_push(&session->watchers, link);
 	}
 	symbolizer_start(session->symbolizer);

@@ -61,6 +61,7 @@ struct scope_events {
 struct session {
 	const struct session_options *options;
 	struct aggregator *aggregator;
+	struct lprobe *skeleton; /* the aggregator's */
 	struct symbolizer *symbolizer;
 	/* The placed probes that --probes selects, stale ones too. The places of an event adjoin.
 	 */
@@ -98,7 +99,7 @@ struct kernel *session_kernel(struct session *session);
 /* Opens tracefs on first use; then session->tracefs is set too. The lease is the session's. */
 struct error *session_temp_probes(struct session *session, struct temp_probes **temp_probes);
 /* Attaches a program to what its SEC() names, until counting stops. */
-struct error *session_attach(struct session *session, const char *program);
+struct error *session_attach(struct session *session, const struct bpf_program *program);
 /* Hands the session a link to destroy when counting stops. */
 void session_keep_link(struct session *session, struct bpf_link *link);
 /* Whether the running kernel has this tracepoint. */

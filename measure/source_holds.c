@@ -46,24 +46,23 @@ static void group_events(struct holds *holds)
 
 static void use_programs(struct session *session, const struct hold_plan *plan)
 {
-	struct aggregator *aggregator = session->aggregator;
+	struct lprobe *skeleton = session->skeleton;
 	const struct ksym *unlock =
 		kallsyms_unique(kernel_kallsyms(session_kernel(session)), NULL, "mutex_unlock");
-	uint64_t frame = unlock ? unlock->address.value + 1 : 0;
 
-	aggregator_use_program(aggregator, "lp_hold");
-	aggregator_use_program(aggregator, "lp_hold_return");
-	aggregator_use_program(aggregator, "lp_hold_exit");
-	aggregator_use_map(aggregator, "hold_points", plan->points.count);
-	aggregator_use_map(aggregator, "hold_addresses", plan->points.count);
-	aggregator_use_map(aggregator, "hold_sites", plan->sites.count);
-	aggregator_use_map(aggregator, "hold_contexts", HOLD_TASKS * session->map_scale);
-	aggregator_use_map(aggregator, "hold_releases", 0);
-	aggregator_set_constant(aggregator, "hold_unlock_frame", &frame, sizeof(frame));
+	use_program(skeleton->progs.lp_hold);
+	use_program(skeleton->progs.lp_hold_return);
+	use_program(skeleton->progs.lp_hold_exit);
+	use_map(skeleton->maps.hold_points, plan->points.count);
+	use_map(skeleton->maps.hold_addresses, plan->points.count);
+	use_map(skeleton->maps.hold_sites, plan->sites.count);
+	use_map(skeleton->maps.hold_contexts, HOLD_TASKS * session->map_scale);
+	use_map(skeleton->maps.hold_releases, 0);
+	skeleton->rodata->hold_unlock_frame = unlock ? unlock->address.value + 1 : 0;
 	array_for_each(point, &plan->points)
 		if (point->shared.action == POINT_RELEASE && !point->shared.sleeps &&
 		    !session->options->no_holders)
-			aggregator_settings(aggregator)->spin_holders = true;
+			skeleton->rodata->settings.spin_holders = true;
 }
 
 static struct error *prepare(struct session *session, void **state)
@@ -83,10 +82,12 @@ static struct error *prepare(struct session *session, void **state)
 
 static struct error *fill_maps(struct session *session, struct holds *holds)
 {
-	int addresses = aggregator_map_fd(session->aggregator, "hold_addresses");
+	int addresses = bpf_map__fd(session->skeleton->maps.hold_addresses);
 
-	TRY(aggregator_map_array(session->aggregator, "hold_points", (void **)&holds->points));
-	TRY(aggregator_map_array(session->aggregator, "hold_sites", (void **)&holds->sites));
+	TRY(aggregator_map_array(session->aggregator, session->skeleton->maps.hold_points,
+				 (void **)&holds->points));
+	TRY(aggregator_map_array(session->aggregator, session->skeleton->maps.hold_sites,
+				 (void **)&holds->sites));
 	for (size_t i = 1; i < holds->plan.sites.count; i++)
 		holds->sites[i] = holds->plan.sites.items[i].shared;
 	for (uint32_t i = 1; i < holds->plan.points.count; i++) {
@@ -101,12 +102,13 @@ static struct error *fill_maps(struct session *session, struct holds *holds)
 
 static struct error *attach_event(struct session *session, const struct probe *probe, int *fd)
 {
-	const char *program = probe->is_return ? "lp_hold_return" : "lp_hold";
+	const struct bpf_program *program = probe->is_return
+						    ? session->skeleton->progs.lp_hold_return
+						    : session->skeleton->progs.lp_hold;
 	uint64_t id;
 
 	TRY(tracefs_event_id(session->tracefs, probe->group, probe->event, &id));
-	return program_attach_event(
-		bpf_program__fd(aggregator_program(session->aggregator, program)), id, fd);
+	return program_attach_event(bpf_program__fd(program), id, fd);
 }
 
 static void close_event(struct hold_event *event)
@@ -196,7 +198,7 @@ static struct error *attach(struct session *session, void *state)
 	struct holds *holds = state;
 
 	TRY(fill_maps(session, holds));
-	TRY(session_attach(session, "lp_hold_exit"));
+	TRY(session_attach(session, session->skeleton->progs.lp_hold_exit));
 	array_for_each(probe, &session->probes)
 		if (probe->set && hold_probe_refusal(probe)) {
 			log_warning("%s/%s is not counted: %s", probe->group, probe->set,

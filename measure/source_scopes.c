@@ -69,8 +69,8 @@ static struct error *prepare(struct session *session, void **state)
 	}
 	if (!scopes)
 		return NULL;
-	aggregator_use_program(session->aggregator, "lp_scope_enter");
-	aggregator_use_program(session->aggregator, "lp_scope_exit");
+	use_program(session->skeleton->progs.lp_scope_enter);
+	use_program(session->skeleton->progs.lp_scope_exit);
 	array_for_each(each, scopes)
 		if (is_timed_in_program(each) && !scopes->user_calls)
 			scopes->user_calls = user_calls_new(session);
@@ -105,7 +105,8 @@ static struct error *attach_helper(struct session *session, struct scope *scope,
 
 	TRY(temp_probes_place(session->temp_probes, helper));
 	return attach_copy(session, scope, helper,
-			   (struct program_copy){ is_exit ? "lp_scope_exit" : "lp_scope_enter",
+			   (struct program_copy){ is_exit ? session->skeleton->progs.lp_scope_exit
+							  : session->skeleton->progs.lp_scope_enter,
 						  .action = SCOPE_TIME });
 }
 
@@ -153,7 +154,8 @@ static struct error *attach_user_timing(struct session *session, struct user_cal
 		_cleanup_(probe_free) struct probe event = call_event(session, scope, events);
 
 		TRY(attach_copy(session, scope, &event,
-				(struct program_copy){ "lp_user_call", .action = events }));
+				(struct program_copy){ session->skeleton->progs.lp_user_call,
+						       .action = events }));
 	}
 	return NULL;
 }
@@ -171,7 +173,8 @@ static struct error *attach_fexit(struct session *session, struct scope *scope,
 	if (namesakes.count != 1)
 		return error_new(ERROR_NOT_FOUND, "%s has no name of its own", place->location);
 	TRY(fexit_attach(
-		session->aggregator, (struct program_copy){ "lp_scope_exit", .scope = scope->id },
+		session->aggregator,
+		(struct program_copy){ session->skeleton->progs.lp_scope_exit, .scope = scope->id },
 		(struct fexit_target){ kernel_btf(kernel), place->module, place->symbol }, &fd));
 	array_push(&scope->fds, fd);
 	return NULL;
@@ -225,7 +228,8 @@ static void read_counts(const struct scope *scope, uint64_t *hits, uint64_t *mis
 static void attach_scope(struct session *session, struct user_calls *calls, struct scope *scope)
 {
 	const struct probe *stale = stale_place(scope);
-	struct program_copy entry = { "lp_scope_enter", .action = SCOPE_COUNT };
+	struct program_copy entry = { session->skeleton->progs.lp_scope_enter,
+				      .action = SCOPE_COUNT };
 	struct error *err;
 
 	if (stale) {

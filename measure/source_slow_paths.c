@@ -79,7 +79,7 @@ static struct error *find_functions(struct session *session, struct slow_source 
 
 static struct error *place_functions(struct session *session, struct slow_source *source)
 {
-	struct slow_path paths[SLOW_PATHS_MAX] = {};
+	struct slow_path *paths = session->skeleton->rodata->slow_paths;
 	_cleanup_(error_freep) struct error *last = NULL;
 
 	TRY(find_functions(session, source));
@@ -99,7 +99,6 @@ static struct error *place_functions(struct session *session, struct slow_source
 	}
 	if (!source->begins.count)
 		return take(last) ?: error_new(ERROR_UNSUPPORTED, "this kernel names none of them");
-	aggregator_set_constant(session->aggregator, "slow_paths", paths, sizeof(paths));
 	return NULL;
 }
 
@@ -118,23 +117,22 @@ static struct error *prepare(struct session *session, void **state)
 				  session->options->source == SESSION_SOURCE_AUTO
 					  ? "this kernel has no lock tracepoints, and lprobe "
 					  : "");
-	aggregator_use_program(session->aggregator, "lp_slow_begin");
-	aggregator_use_program(session->aggregator, "lp_slow_end");
-	aggregator_use_map(session->aggregator, "slow_path_hits",
-			   aggregator_settings(session->aggregator)->cpu_count);
+	use_program(session->skeleton->progs.lp_slow_begin);
+	use_program(session->skeleton->progs.lp_slow_end);
+	use_map(session->skeleton->maps.slow_path_hits,
+		aggregator_settings(session->aggregator)->cpu_count);
 	session->wait_source = "kprobe";
 	return NULL;
 }
 
-static struct error *attach_event(struct session *session, const char *event, const char *program,
-				  int *fd)
+static struct error *attach_event(struct session *session, const char *event,
+				  const struct bpf_program *program, int *fd)
 {
 	uint64_t id;
 
 	TRY(tracefs_event_id(session->tracefs, temp_probes_group(session->temp_probes), event,
 			     &id));
-	return program_attach_event(
-		bpf_program__fd(aggregator_program(session->aggregator, program)), id, fd);
+	return program_attach_event(bpf_program__fd(program), id, fd);
 }
 
 static uint64_t hits_seen(struct session *session, const struct slow_source *source)
@@ -161,9 +159,12 @@ static struct error *attach(struct session *session, void *state)
 	struct slow_source *source = state;
 	uint64_t seen;
 
-	TRY(aggregator_map_array(session->aggregator, "slow_path_hits", (void **)&source->hits));
-	TRY(attach_event(session, END_EVENT, "lp_slow_end", &source->end_fd));
-	TRY(attach_event(session, BEGIN_EVENT, "lp_slow_begin", &source->begin_fd));
+	TRY(aggregator_map_array(session->aggregator, session->skeleton->maps.slow_path_hits,
+				 (void **)&source->hits));
+	TRY(attach_event(session, END_EVENT, session->skeleton->progs.lp_slow_end,
+			 &source->end_fd));
+	TRY(attach_event(session, BEGIN_EVENT, session->skeleton->progs.lp_slow_begin,
+			 &source->begin_fd));
 	/* The kernel's count is read last here, and first later: no race looks like a miss. */
 	seen = hits_seen(session, source);
 	source->missed_before = subtract_capped(hits_made(session, source), seen);

@@ -10,8 +10,8 @@ static struct error *prepare_waits(struct session *session, void **state)
 	if (session->options->source == SESSION_SOURCE_KPROBE ||
 	    !session_has_tracepoint(session, "contention_begin"))
 		return NULL;
-	aggregator_use_program(session->aggregator, "lp_wait_begin");
-	aggregator_use_program(session->aggregator, "lp_wait_end");
+	use_program(session->skeleton->progs.lp_wait_begin);
+	use_program(session->skeleton->progs.lp_wait_end);
 	session->wait_source = "tracepoint";
 	*state = session;
 	return NULL;
@@ -19,8 +19,8 @@ static struct error *prepare_waits(struct session *session, void **state)
 
 static struct error *attach_waits(struct session *session, _unused_ void *state)
 {
-	TRY(session_attach(session, "lp_wait_end"));
-	return session_attach(session, "lp_wait_begin");
+	TRY(session_attach(session, session->skeleton->progs.lp_wait_end));
+	return session_attach(session, session->skeleton->progs.lp_wait_begin);
 }
 
 static bool is_virtual_machine(void)
@@ -75,8 +75,7 @@ static void record_waits(struct session *session, _unused_ void *state,
 		recording_add_note(recording, REC_NOTE_UNSEEN, "the first waiter of a spinlock");
 	if (!kernel_is_realtime(session_kernel(session)))
 		recording_add_note(recording, REC_NOTE_UNSEEN, "a writer's spinning on an rwsem");
-	if (program_info(bpf_program__fd(aggregator_program(session->aggregator, "lp_wait_begin")),
-			 &info))
+	if (program_info(bpf_program__fd(session->skeleton->progs.lp_wait_begin), &info))
 		recording_add_loss(
 			recording,
 			(struct rec_loss){
@@ -106,17 +105,19 @@ static struct error *prepare_holders(struct session *session, void **state)
 			"`lprobe add --locks FUNCTION` gives hold times on any kernel");
 	settings->holders = true;
 	settings->spin_holders = options->spin_holders;
-	aggregator_use_program(session->aggregator, "lp_wake");
+	use_program(session->skeleton->progs.lp_wake);
 	if (options->spin_holders)
-		aggregator_use_program(session->aggregator, "lp_release");
+		use_program(session->skeleton->progs.lp_release);
 	*state = session;
 	return NULL;
 }
 
 static struct error *attach_holders(struct session *session, _unused_ void *state)
 {
-	TRY(session_attach(session, "lp_wake"));
-	return session->options->spin_holders ? session_attach(session, "lp_release") : NULL;
+	TRY(session_attach(session, session->skeleton->progs.lp_wake));
+	return session->options->spin_holders
+		       ? session_attach(session, session->skeleton->progs.lp_release)
+		       : NULL;
 }
 
 const struct source_ops holder_source = {

@@ -28,19 +28,19 @@ struct user_source {
 
 static struct error *prepare(struct session *session, void **state)
 {
-	struct aggregator *aggregator = session->aggregator;
+	const struct lprobe *skeleton = session->skeleton;
 	struct user_source *source;
 
 	if (!session->options->user)
 		return NULL;
 	*state = source = xcalloc(1, sizeof(*source));
 	source->namer = (struct user_namer){ session->symbolizer, .by_code = lock_namer_new(NULL) };
-	aggregator_use_program(aggregator, "lp_futex_enter");
-	aggregator_use_program(aggregator, "lp_futex_exit");
+	use_program(skeleton->progs.lp_futex_enter);
+	use_program(skeleton->progs.lp_futex_exit);
 	unread_futexes_prepare(session);
-	aggregator_use_map(aggregator, "user_walks", 0);
-	aggregator_use_map(aggregator, "user_sites", aggregator_stack_ids(aggregator));
-	aggregator_use_map(aggregator, "unwind_rules", RULES_PER_SCALE * session->map_scale);
+	use_map(skeleton->maps.user_walks, 0);
+	use_map(skeleton->maps.user_sites, aggregator_stack_ids(session->aggregator));
+	use_map(skeleton->maps.unwind_rules, RULES_PER_SCALE * session->map_scale);
 	return NULL;
 }
 
@@ -50,9 +50,11 @@ static struct error *attach(struct session *session, void *state)
 	struct user_source *source = state;
 	struct error *err;
 
-	TRY(aggregator_map_array(session->aggregator, "user_sites", (void **)&source->sites));
+	TRY(aggregator_map_array(session->aggregator, session->skeleton->maps.user_sites,
+				 (void **)&source->sites));
 	TRY(spaces_open(pids->items, pids->count, &session->options->paths, &source->spaces));
-	err = session_attach(session, "lp_futex_exit") ?: session_attach(session, "lp_futex_enter");
+	err = session_attach(session, session->skeleton->progs.lp_futex_exit)
+		      ?: session_attach(session, session->skeleton->progs.lp_futex_enter);
 	if (err)
 		return error_hint(
 			err,
@@ -64,7 +66,7 @@ static struct error *attach(struct session *session, void *state)
 /* Without a rule the programs still count, by the slower way. */
 static void update_rules(struct session *session, const struct user_stack *stack, bool add)
 {
-	int rules = aggregator_map_fd(session->aggregator, "unwind_rules");
+	int rules = bpf_map__fd(session->skeleton->maps.unwind_rules);
 
 	array_for_each(frame, &stack->frames) {
 		struct unwind_key key = { stack->process, frame->address };
@@ -215,14 +217,11 @@ static struct task_id find_owner(struct session *session, void *state, const str
 	return find_thread(key->space, owner);
 }
 
-static uint64_t runs_missed(struct session *session, const char *program)
+static uint64_t runs_missed(const struct bpf_program *program)
 {
 	struct bpf_prog_info info;
 
-	return program_info(bpf_program__fd(aggregator_program(session->aggregator, program)),
-			    &info)
-		       ? info.recursion_misses
-		       : 0;
+	return program_info(bpf_program__fd(program), &info) ? info.recursion_misses : 0;
 }
 
 static void record(struct session *session, void *state, const struct snapshot *snapshot _unused_,
@@ -233,10 +232,10 @@ static void record(struct session *session, void *state, const struct snapshot *
 	for (enum wait_type type = WAIT_PTHREAD_MUTEX; type < WAIT_TYPE_COUNT; type++)
 		recording_add_type(recording, wait_type_name(type));
 	unread_futexes_record(session, &source->unread, recording);
-	recording_add_loss(recording,
-			   (struct rec_loss){ "futex-calls",
-					      "futex calls came while other BPF code ran", NULL,
-					      runs_missed(session, "lp_futex_enter") });
+	recording_add_loss(
+		recording,
+		(struct rec_loss){ "futex-calls", "futex calls came while other BPF code ran", NULL,
+				   runs_missed(session->skeleton->progs.lp_futex_enter) });
 }
 
 /* A stack that needs a rule which goes with another stack is walked the slower way, and brings it

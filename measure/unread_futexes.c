@@ -4,16 +4,6 @@
 
 #include "util/log.h"
 
-static const struct other_way {
-	const char *function, *program;
-} other_ways[] = {
-	{ "__ia32_sys_futex_time32", "lp_futex_32_bit" },
-	{ "__ia32_sys_futex", "lp_futex_32_bit" },
-	{ "futex_wait_multiple", "lp_futex_waitv" },
-	{ "__x64_sys_futex_wait", "lp_futex_wait" },
-	{ "io_futex_wait", "lp_futex_uring" },
-};
-
 /* The programs' names follow. */
 static const char *const descriptions[UNREAD_KIND_COUNT] = {
 	[UNREAD_OUTSIDE] = "the locks of programs outside this pid namespace:",
@@ -25,26 +15,35 @@ static const char *const descriptions[UNREAD_KIND_COUNT] = {
 
 void unread_futexes_prepare(struct session *session)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(other_ways); i++)
-		aggregator_use_program(session->aggregator, other_ways[i].program);
+	use_program(session->skeleton->progs.lp_futex_32_bit);
+	use_program(session->skeleton->progs.lp_futex_waitv);
+	use_program(session->skeleton->progs.lp_futex_wait);
+	use_program(session->skeleton->progs.lp_futex_uring);
+}
+
+static void watch(struct session *session, struct unread_futexes *unread, const char *function,
+		  const struct bpf_program *program)
+{
+	struct bpf_link *link;
+
+	if (!kallsyms_unique(kernel_kallsyms(session_kernel(session)), NULL, function))
+		return;
+	link = bpf_program__attach_kprobe(program, false, function);
+	if (link)
+		session_keep_link(session, link);
+	else
+		strings_add_once(&unread->unwatched, function);
 }
 
 void unread_futexes_attach(struct session *session, struct unread_futexes *unread)
 {
-	for (const struct other_way *way = other_ways; way < other_ways + ARRAY_SIZE(other_ways);
-	     way++) {
-		struct bpf_link *link;
+	const struct lprobe *skeleton = session->skeleton;
 
-		if (!kallsyms_unique(kernel_kallsyms(session_kernel(session)), NULL, way->function))
-			continue;
-		link = bpf_program__attach_kprobe(
-			aggregator_program(session->aggregator, way->program), false,
-			way->function);
-		if (link)
-			session_keep_link(session, link);
-		else
-			strings_add_once(&unread->unwatched, way->function);
-	}
+	watch(session, unread, "__ia32_sys_futex_time32", skeleton->progs.lp_futex_32_bit);
+	watch(session, unread, "__ia32_sys_futex", skeleton->progs.lp_futex_32_bit);
+	watch(session, unread, "futex_wait_multiple", skeleton->progs.lp_futex_waitv);
+	watch(session, unread, "__x64_sys_futex_wait", skeleton->progs.lp_futex_wait);
+	watch(session, unread, "io_futex_wait", skeleton->progs.lp_futex_uring);
 }
 
 /* One more than is shown says that there are others. */
@@ -96,7 +95,7 @@ static void note_names(struct recording *recording, const char *description,
 void unread_futexes_record(struct session *session, const struct unread_futexes *unread,
 			   struct recording *recording)
 {
-	const struct unread_waits *waits = aggregator_variable(session->aggregator, "unread_waits");
+	const struct unread_waits *waits = session->skeleton->bss->unread_waits;
 
 	note_names(recording, "futex waits of unknown purpose in", &unread->files);
 	note_names(recording, "the locks of programs that use musl:", &unread->musl_programs);

@@ -31,13 +31,13 @@ struct user_calls {
 
 struct user_calls *user_calls_new(struct session *session)
 {
-	struct aggregator *aggregator = session->aggregator;
-	uint32_t count = aggregator_scope_count(aggregator);
+	const struct lprobe *skeleton = session->skeleton;
+	uint32_t count = aggregator_scope_count(session->aggregator);
 
-	aggregator_use_program(aggregator, "lp_user_call");
-	aggregator_use_map(aggregator, "user_calls", CALLS_PER_SCALE * session->map_scale);
-	aggregator_use_map(aggregator, "thread_calls", THREADS_PER_SCALE * session->map_scale);
-	aggregator_use_map(aggregator, "call_stats", count);
+	use_program(skeleton->progs.lp_user_call);
+	use_map(skeleton->maps.user_calls, CALLS_PER_SCALE * session->map_scale);
+	use_map(skeleton->maps.thread_calls, THREADS_PER_SCALE * session->map_scale);
+	use_map(skeleton->maps.call_stats, count);
 	return xmemdup(&(struct user_calls){ session,
 					     .scopes = xcalloc(count, sizeof(struct scope_facts)),
 					     .file.fd = -1 },
@@ -110,7 +110,8 @@ struct error *user_calls_plan(struct user_calls *calls, uint32_t scope, const st
 	_array_ struct user_exits exits = {};
 
 	if (!calls->stats)
-		TRY(aggregator_map_array(calls->session->aggregator, "call_stats",
+		TRY(aggregator_map_array(calls->session->aggregator,
+					 calls->session->skeleton->maps.call_stats,
 					 (void **)&calls->stats));
 	TRY(open_file(calls, entry));
 	TRY(user_exits_find(calls->image, entry->file_offset, &exits));
@@ -169,7 +170,7 @@ struct open_calls {
 
 static void find_open_calls(const struct user_calls *calls, struct open_calls *open)
 {
-	int map = aggregator_map_fd(calls->session->aggregator, "user_calls");
+	int map = bpf_map__fd(calls->session->skeleton->maps.user_calls);
 	struct open_call each;
 
 	for (bool first = true; !bpf_map_get_next_key(map, first ? NULL : &each.key, &each.key);
@@ -214,8 +215,8 @@ static void add_open_call(struct user_calls *calls, const struct open_call *open
 		stats->nested_far |= outer->key.place - open->key.place >= SAME_STACK_REACH;
 		return;
 	}
-	bpf_map_lookup_elem(aggregator_map_fd(calls->session->aggregator, "thread_calls"),
-			    &thread_key, &thread);
+	bpf_map_lookup_elem(bpf_map__fd(calls->session->skeleton->maps.thread_calls), &thread_key,
+			    &thread);
 	stats->outer_ns += subtract_capped(ns, thread.counted_ns - open->call.counted_ns);
 }
 

@@ -1,4 +1,4 @@
-# The BPF object, which bpf/aggregator.c embeds. The build never reads this machine's BTF.
+# The BPF object and its skeleton. The build never reads this machine's BTF.
 CLANG ?= $(firstword $(shell command -v clang clang-19 clang-14) clang)
 BPFTOOL ?= $(firstword $(shell command -v bpftool /usr/sbin/bpftool) bpftool)
 BPF_MACHINE = $(shell $(CC) -dumpmachine)
@@ -10,7 +10,7 @@ BPF_FLAGS = -target bpf -mcpu=v2 -std=gnu11 -D__TARGET_ARCH_$(BPF_ARCH) -iquote 
 BPF_TIDY_FLAGS = $(BPF_FLAGS)
 BPF_SOURCES := $(filter-out %/aggregator.bpf.c,$(sort $(wildcard bpf/programs/*.bpf.c)))
 BPF_OBJECT := $(BUILD)/generated/aggregator.bpf.o
-GENERATED += $(BUILD)/generated/aggregator_path.h
+GENERATED += $(BUILD)/generated/skeleton.h
 
 $(BPF_OBJECT): bpf/programs/aggregator.bpf.c $(BPF_SOURCES) bpf/programs | libraries
 	for tool in $(CLANG) $(BPFTOOL); do command -v $$tool >/dev/null || { \
@@ -22,8 +22,12 @@ $(BPF_OBJECT): bpf/programs/aggregator.bpf.c $(BPF_SOURCES) bpf/programs | libra
 		-MMD -MP -MT $@ -MF $@.d $(BPF_SOURCES:%=-include %) -c -o $@.debug $<
 	$(BPFTOOL) gen object $@ $@.debug
 
-$(BUILD)/generated/aggregator_path.h:
-	mkdir -p $(@D)
-	echo '#define AGGREGATOR_PATH "$(BPF_OBJECT)"' >$@
+# The skeleton's functions and the object's bytes, which only bpf/aggregator.c includes.
+$(BUILD)/generated/skeleton_loader.h: $(BPF_OBJECT)
+	$(BPFTOOL) gen skeleton $< name lprobe >$@.whole
+	sed '/^struct lprobe {/,/^};/d' $@.whole >$@
 
-$(BUILD)/bpf/aggregator.o $(BUILD)/san/bpf/aggregator.o: $(BPF_OBJECT)
+# Its struct. It is rewritten only if it differs, so a change of BPF code recompiles one C file.
+$(BUILD)/generated/skeleton.h: $(BUILD)/generated/skeleton_loader.h
+	sed -n '/^struct lprobe {/,/^};/p' $<.whole >$@.new
+	cmp -s $@.new $@ || cp $@.new $@
