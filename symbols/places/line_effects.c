@@ -554,6 +554,8 @@ static bool may_unroll(const struct line_body *body)
 	if (body->unit->by_clang)
 		return dwarf_hasattr(&die, DW_AT_call_all_calls) ||
 		       dwarf_hasattr(&die, DW_AT_GNU_all_call_sites);
+	if (body->unit->unoptimised && !body->marks_statements)
+		return false;
 	array_for_each(row, &body->rows)
 		if (row->view)
 			return true;

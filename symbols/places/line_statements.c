@@ -10,6 +10,8 @@
 
 #define DOUBT_LABEL "the line has no code there, and paths that may not run it join at that address"
 
+#define DOUBT_STRAY "the line is marked there, but its calls and stores are on another path"
+
 struct statement_search {
 	const struct line_body *body;
 	const struct function *function;
@@ -306,6 +308,26 @@ static bool starts_run(const struct statement_search *search, const struct flow_
 			      search->rows.items[step->from], true);
 }
 
+/* When gcc threads a jump, the marks of a block that has no instruction left can change paths. */
+static bool is_stray(const struct statement_search *search, const struct insn *insn,
+		     const struct line_row *mark, uint32_t copy)
+{
+	const struct function *function = search->function;
+	const struct basic_block *block = function_block_of(function, insn);
+	const struct line_rows *rows = &search->body->rows;
+
+	if (copy == NO_COPY || block_has_code(search, block_first(function, block), mark, true))
+		return false;
+	/* The last mark of a block leads on to the next. */
+	for (const struct line_row *row = mark;
+	     row < rows->items + rows->count &&
+	     row->address <= address_of(block_last(function, block));
+	     row++)
+		if (row->is_stmt && row->file == mark->file && row->line != mark->line)
+			return line_has_effect(search->body, function, copy, mark->line);
+	return false;
+}
+
 void starts_by_statements(const struct line_body *body, const struct function *function, int line,
 			  struct line_starts *starts)
 {
@@ -337,6 +359,8 @@ void starts_by_statements(const struct line_body *body, const struct function *f
 			start.doubt = DOUBT_SHARED;
 		else if (is_join(function, insn) && !follows_label(&search, insn, row))
 			start.doubt = DOUBT_LABEL;
+		else if (is_stray(&search, insn, row, start.copy))
+			start.doubt = DOUBT_STRAY;
 		array_push(starts, start);
 	}
 	line_flow_free(&search.flow);

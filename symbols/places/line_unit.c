@@ -90,6 +90,15 @@ static void add_functions(struct line_unit *unit, Dwarf_Die *parent, int depth,
 	}
 }
 
+static bool is_unoptimised(const char *producer)
+{
+	const char *level = " -O0";
+
+	for (const char *at = producer; (at = strstr(at + !!*at, " -O"));)
+		level = at;
+	return strstr(producer, " -g") && str_starts(level, " -O0");
+}
+
 void line_unit_read(struct line_unit *unit)
 {
 	_cleanup_(map_free) struct map imported = {};
@@ -99,6 +108,7 @@ void line_unit_read(struct line_unit *unit)
 			?: "";
 
 	unit->by_gcc = str_starts(producer, "GNU ");
+	unit->unoptimised = unit->by_gcc && is_unoptimised(producer);
 	unit->by_clang = strstr(producer, "clang version");
 	unit->nests = unit_nesting(&unit->die) > 1;
 	add_functions(unit, &unit->die, 0, &imported);

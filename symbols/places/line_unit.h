@@ -23,7 +23,8 @@ struct line_unit {
 	} declarations;		   /* in @file; after LTO they are in another unit */
 	struct die_list functions; /* all that were compiled and not discarded */
 	bool by_gcc, by_clang;
-	bool nests; /* its language has functions inside functions */
+	bool unoptimised; /* by the switches that gcc has recorded */
+	bool nests;	  /* its language has functions inside functions */
 };
 
 struct line_units {

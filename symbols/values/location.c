@@ -2,6 +2,7 @@
 #include <dwarf.h>
 #include <sys/param.h>
 
+#include "symbols/values/assignment.h"
 #include "symbols/values/binding.h"
 #include "symbols/values/convention.h"
 #include "symbols/values/location_list.h"
@@ -305,6 +306,12 @@ static const char *find(struct query *query, struct location *location)
 							     as_first_seen(query, location))
 			       ? NULL
 			       : why;
+	if (line_may_have_assigned(query->context, &variable, query->part, &query->home))
+		return "changes at this very address, and the debug data does not say whether before the line or in it";
+	/* Any caller can pass any value, so a constant is what the first statement assigns. */
+	if (query->home.location.base == BASE_CONSTANT && place_is_call_entry(query->place) &&
+	    is_passed(query) && query->place->symbol->global)
+		return as_passed(query, location) ? NULL : WHY_OPTIMISED_OUT;
 	if (query->home.cell.size)
 		return query->home.cell.dwarf_register < 0 ? check_stack_home(query, location)
 							   : check_register_home(query, location);

@@ -153,8 +153,7 @@ static void add_visible(const struct place *place, const struct variable_list *m
 	}
 }
 
-/* The line of the place's function that the code at @site belongs to; or 0. */
-static int line_in_function(const struct place *place, struct site site)
+int place_line_of(const struct place *place, struct site site)
 {
 	_array_ struct source_frames frames = {};
 	Dwarf_Die function = place->scope;
@@ -180,7 +179,7 @@ static bool reaches_line(const struct place *place, Dwarf_Die *block)
 		if (rows.items[i].address < rows.items[i].end &&
 		    image_site_at(place->image, (struct link_address){ rows.items[i].address },
 				  &site) &&
-		    line_in_function(place, site) >= place->line)
+		    place_line_of(place, site) >= place->line)
 			return true;
 	return false;
 }

@@ -26,6 +26,8 @@ struct variable variable_from_die(Dwarf_Die *die);
 struct error *variables_at(const struct place *place, struct variable_list *variables);
 /* Adds every parameter of the place's function in order, also those without a name. */
 void place_parameters(const struct place *place, struct variable_list *parameters);
+/* The line of the place's function that the code at @site belongs to; or 0. */
+int place_line_of(const struct place *place, struct site site);
 /* What the place's function returns. False if that is not known. */
 bool place_result_type(const struct place *place, struct type *type);
 /* The variable that a BASE_IMPLICIT pointer points into. */

@@ -217,7 +217,10 @@ class Generator:
         if not targets:
             return self.declaration(scope)
         target = self.random.choice(targets)
-        text = f"{target.name} = {self.value_of(target.type, scope)};"
+        others = replace(scope, variables=tuple(each for each in scope.variables if each != target))
+        value = self.value_of(target.type, scope)
+        # One to itself is no code, even at -O0.
+        text = f"{target.name} = {self.value_of(target.type, others) if value == target.name else value};"
         if self.chance(0.5):
             self.emit(text)
         elif self.chance(0.5):

@@ -87,5 +87,5 @@ long oracle_record_run(const volatile struct record **records);
 		opaque;                      \
 	})
 
-/* A use of a variable that takes no instruction. */
-#define KEEP(variable) __asm__ volatile("" : : "g"(variable))
+/* A use of a number or pointer, which need take no instruction. */
+#define KEEP(value) __asm__ volatile("" : : "r"(value))

@@ -1,0 +1,122 @@
+#include "symbols/values/assignment.h"
+
+#include <string.h>
+
+#include "symbols/code/insn.h"
+#include "symbols/values/location_list.h"
+
+struct question {
+	struct context *context;
+	const struct variable *variable;
+	struct bits part;
+	const struct home *home;
+};
+
+static bool is_stack_access(const struct insn *insn)
+{
+	return insn->memory.present && insn_in_frame(insn, true);
+}
+
+/* These stay in the order of the source, and so do the assignments around them. */
+static bool is_effect(const struct insn *insn)
+{
+	return insn->flow != FLOW_NEXT || (insn->memory.written && !is_stack_access(insn));
+}
+
+static bool overwrites(const struct insn *insn, const struct home *home)
+{
+	int number = home->cell.dwarf_register;
+
+	if (!home->cell.size || number >= GENERAL_REGISTERS)
+		return false;
+	if (number < 0)
+		return insn->memory.written && is_stack_access(insn);
+	return (insn->flow == FLOW_CALL ? ~abi.callee_saved : insn->writes) >> number & 1;
+}
+
+/* The scheduler has put some of the line's own work ahead of the place. */
+static bool computes_on_line(const struct question *question, const struct insn *insn)
+{
+	const struct place *place = question->context->place;
+
+	return !is_effect(insn) && insn->effect != EFFECT_COPY && !is_stack_access(insn) &&
+	       place_line_of(place, insn->site) == place->line;
+}
+
+static bool is_same(const struct location *a, const struct location *b)
+{
+	return a->base == b->base && a->dwarf_register == b->dwarf_register &&
+	       a->addend == b->addend && a->in_memory == b->in_memory && a->shift == b->shift &&
+	       a->load_count == b->load_count && !memcmp(a->loads, b->loads, sizeof(a->loads));
+}
+
+static bool is_first_location(const struct question *question)
+{
+	const struct place *place = question->context->place;
+	Dwarf_Die die = question->variable->die;
+	struct site first;
+
+	return !location_list_next(&die, place->symbol->site, &first) ||
+	       site_link(first).value >= question->home->range.start.value;
+}
+
+/* Whether something other than the line accounts for the location that starts after @before. */
+static bool is_explained(const struct question *question, const struct insn *before)
+{
+	struct place earlier = *question->context->place;
+	int line = place_line_of(&earlier, before->site);
+	struct home old;
+
+	if (overwrites(before, question->home))
+		return !computes_on_line(question, before);
+	/* The step of a loop lies between. */
+	if (line > earlier.line || (line == earlier.line && is_effect(before)))
+		return true;
+	earlier.site = before->site;
+	if (home_at(question->context, &earlier, question->variable, question->part, &old))
+		return is_first_location(question);
+	return is_same(&old.location, &question->home->location) ||
+	       (overwrites(before, &old) && question->home->location.base != BASE_CONSTANT);
+}
+
+/* Where paths join, each brings the variable in a place of its own. */
+static bool is_explained_at_start(const struct question *question, const struct function *function,
+				  const struct basic_block *block)
+{
+	if (block->predecessors.count > 1 && question->home->location.base != BASE_CONSTANT)
+		return true;
+	array_for_each(source, &block->predecessors)
+		if (!is_explained(question, block_last(function, &function->blocks.items[*source])))
+			return false;
+	return true;
+}
+
+bool line_may_have_assigned(struct context *context, const struct variable *variable,
+			    struct bits part, const struct home *home)
+{
+	const struct question question = { context, variable, part, home };
+	const struct place *place = context->place;
+	const struct basic_block *block;
+	const struct function *function;
+	const struct insn *insn;
+
+	if (!place->function_line || place->entry || home->whole_scope ||
+	    is_compiled_by_gcc(place) ||
+	    error_ignore(function_decode(place->image, place->symbol, &function)))
+		return false;
+	insn = function_insn_at(function, place->site);
+	if (!insn)
+		return false;
+	for (block = function_block_of(function, insn);; insn--) {
+		bool starts_here = site_link(insn->site).value == home->range.start.value;
+
+		if (insn == block_first(function, block))
+			return starts_here && !is_explained_at_start(&question, function, block);
+		if (starts_here)
+			return !is_explained(&question, insn - 1);
+		if (home->cell.dwarf_register >= 0 && overwrites(insn - 1, home))
+			return computes_on_line(&question, insn - 1);
+		if (is_effect(insn - 1))
+			return false;
+	}
+}
