@@ -437,8 +437,11 @@ bool dataflow_ends_in_store(const struct dataflow *flow, const struct cell *cell
 			moved(held(&pass.registers, insn->memory.base), insn->memory.displacement);
 		uint64_t at = site_link(insn->site).value;
 
-		if (at >= start.value && at < end.value && used.kind == CONTENT_STACK &&
-		    used.origin == cell->address.origin &&
+		if (at < start.value || at >= end.value)
+			continue;
+		if (is_true_call(insn))
+			return false;
+		if (used.kind == CONTENT_STACK && used.origin == cell->address.origin &&
 		    (uint64_t)cell->address.offset - used.offset < insn->memory.size)
 			return insn->memory.written && at + insn->size == end.value;
 	}

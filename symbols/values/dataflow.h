@@ -64,7 +64,8 @@ struct cell_history {
 
 struct cell_history dataflow_history(const struct dataflow *flow, const struct cell *cell,
 				     struct site site);
-/* Whether, of the instructions from @start to before @end, only the last uses the cell: to store.
+/* Whether, of the instructions from @start to before @end, none calls and only the last uses the
+ * cell: to store.
  */
 bool dataflow_ends_in_store(const struct dataflow *flow, const struct cell *cell,
 			    struct link_address start, struct link_address end);

@@ -15,8 +15,7 @@
 /* Where an entry of a location list holds. */
 struct list_range {
 	struct link_address start, end;
-	bool after_statement; /* it starts with an assignment in the source, not with an instruction
-			       */
+	bool is_new; /* it does not just take over when an instruction ends the one before */
 };
 
 struct expression {

@@ -113,15 +113,19 @@ static struct content settled_stack_pointer(const struct dataflow *flow, const s
 }
 
 /* The address that a register is meant to hold, if it is one that the frame is counted from. */
-static struct content frame_register(struct context *context, const struct home *home)
+static struct content frame_register(struct context *context, const struct place *place,
+				     const struct home *home)
 {
+	bool is_exact = !home->whole_scope && is_compiled_by_gcc(place);
 	int number = home->location.dwarf_register;
 	struct content content;
 
 	if (number >= GENERAL_REGISTERS || !(abi.callee_saved >> number & 1) ||
 	    (!location_reads_memory(&home->location) && !home->location.addend) ||
-	    (!home->whole_scope && is_compiled_by_gcc(context->place)) || !context_flow(context))
+	    (is_exact && !home->range.is_new) || !context_flow(context))
 		return (struct content){};
+	if (is_exact)
+		return dataflow_content(context->flow, place->site, number);
 	if (number == abi.stack_pointer)
 		return settled_stack_pointer(context->flow, context->place);
 	content = dataflow_settled(context->flow, number, false);
@@ -131,8 +135,8 @@ static struct content frame_register(struct context *context, const struct home 
 	return (struct content){};
 }
 
-static void find_cell(struct context *context, const struct variable *variable, struct bits part,
-		      struct home *home)
+static void find_cell(struct context *context, const struct place *place,
+		      const struct variable *variable, struct bits part, struct home *home)
 {
 	struct location *location = &home->location;
 	uint64_t bytes = (location->shift + (location->width ?: part.size) + 7) / 8;
@@ -140,7 +144,7 @@ static void find_cell(struct context *context, const struct variable *variable, 
 	struct cell *cell = &home->cell;
 
 	if (location->base == BASE_REGISTER)
-		address = frame_register(context, home);
+		address = frame_register(context, place, home);
 	else if (location->base != BASE_FRAME)
 		return;
 	if (address.kind != CONTENT_STACK) {
@@ -177,7 +181,7 @@ const char *home_at(struct context *context, const struct place *place,
 	home->range = expression.range;
 	why = expression_locate(place, &expression, part, &home->location);
 	if (!why)
-		find_cell(context, variable, part, home);
+		find_cell(context, place, variable, part, home);
 	return why;
 }
 

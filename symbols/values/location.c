@@ -146,7 +146,8 @@ static bool awaits_spill(struct query *query)
 {
 	const struct home *home = &query->home;
 
-	return !home->whole_scope && home->range.after_statement && context_flow(query->context) &&
+	return !home->whole_scope && home->range.is_new && is_compiled_by_gcc(query->place) &&
+	       context_flow(query->context) &&
 	       dataflow_ends_in_store(query->context->flow, &home->cell, home->range.start,
 				      home->range.end);
 }

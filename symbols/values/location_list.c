@@ -111,7 +111,7 @@ bool location_expression_at(const struct place *place, Dwarf_Die *variable,
 	struct position here, start = {}, end = {}, nearest = { UINT64_MAX, LAST_VIEW };
 	Dwarf_Attribute *attribute = &expression->attribute;
 	struct cursor views;
-	Dwarf_Addr base;
+	Dwarf_Addr base, previous_end = 0;
 	Dwarf_Op *ops;
 	size_t count;
 
@@ -121,8 +121,9 @@ bool location_expression_at(const struct place *place, Dwarf_Die *variable,
 	here = position_of(place, !views.failed);
 	for (ptrdiff_t at = 0; (at = dwarf_getlocations(attribute, at, &base, &start.address,
 							&end.address, &ops, &count)) > 0;) {
-		bool covers;
+		bool covers, is_new = start.address != previous_end;
 
+		previous_end = end.address;
 		start.view = read_leb(&views);
 		/* Without views, an empty range is taken to hold for the first alone. */
 		end.view = views.failed ? start.address == end.address : read_leb(&views);
@@ -132,7 +133,7 @@ bool location_expression_at(const struct place *place, Dwarf_Die *variable,
 			expression->count = count;
 			expression->range = (struct list_range){ { start.address },
 								 { end.address },
-								 start.view };
+								 is_new || start.view };
 			nearest = start;
 		}
 		if (covers)
