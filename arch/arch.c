@@ -3,7 +3,7 @@
 #include <elf.h>
 
 #include "arch/x86_64.h"
-#include "util/array.h"
+#include "util/text.h"
 
 static const struct arch *const arches[] = { &arch_x86_64 };
 
@@ -21,4 +21,17 @@ const struct arch *arch_of(uint16_t e_machine)
 const struct arch *arch_running(void)
 {
 	return arch_of(own_header.e_machine);
+}
+
+const char *arch_register_name(const struct arch *arch, int number)
+{
+	return number >= 0 && number < GENERAL_REGISTERS ? arch->registers[number].name : NULL;
+}
+
+const struct arch_register *arch_register_named(const struct arch *arch, const char *name)
+{
+	for (int i = 0; name && i < GENERAL_REGISTERS; i++)
+		if (str_equal(arch->registers[i].assembly_name, name))
+			return &arch->registers[i];
+	return NULL;
 }

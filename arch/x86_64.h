@@ -24,3 +24,6 @@ enum {
 };
 
 extern const struct arch arch_x86_64;
+extern const int x86_64_arguments[6];
+
+enum operand_kind x86_64_parse_operand(char *text, struct marker_operand *operand);

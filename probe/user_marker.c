@@ -152,7 +152,7 @@ struct error *user_locate_marker(struct target *target, const struct place *plac
 	_cleanup_(marker_operands_free) struct marker_operands operands = {};
 
 	marker_arguments_free(arguments);
-	marker_operands_parse(marker->arguments, &operands);
+	marker_operands_parse(image_arch(place->image), marker->arguments, &operands);
 	array_for_each(operand, &operands)
 		array_push(arguments,
 			   (struct marker_argument){ operand_fetch(target, place, probe, operand),

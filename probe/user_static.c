@@ -3,7 +3,7 @@
 
 #include "probe/user_target.h"
 
-/* Older kernels add the offset of "@+OFFSET" twice, so the distance is taken from %ip. */
+/* Older kernels add the offset of "@+OFFSET" twice, so the distance is taken from the PC. */
 struct error *user_fetch_static(struct target *target _unused_, const struct place *place,
 				struct site site, bool address_only, struct probe *probe,
 				char **fetch)
@@ -19,6 +19,7 @@ struct error *user_fetch_static(struct target *target _unused_, const struct pla
 		return error_failed(
 			"a return probe cannot find the globals of a position-independent file");
 	else
-		*fetch = xasprintf("%+" PRId64 "(%%ip)", (int64_t)(address - probed));
+		*fetch = xasprintf("%+" PRId64 "(%%%s)", (int64_t)(address - probed),
+				   image_arch(place->image)->program_counter);
 	return NULL;
 }

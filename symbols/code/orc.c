@@ -2,12 +2,7 @@
 #include "symbols/code/unwind.h"
 #include "symbols/elf/reloc.h"
 
-#define ORC_REGISTER_MASK 0xf
-
-struct orc_entry {
-	int16_t sp_offset, bp_offset;
-	uint16_t bits; /* the lowest four say from which register; 0 is undefined */
-};
+#define ORC_ENTRY_LIMIT 16
 
 static struct site table_start(struct image *image, const char *section, const char *symbol)
 {
@@ -65,15 +60,16 @@ static bool search_relocations(struct image *image, struct site site, size_t *in
 enum frame_state orc_frame_state_at(struct image *image, struct site site)
 {
 	struct site table = table_start(image, ".orc_unwind", "__start_orc_unwind");
-	struct orc_entry entry;
-	size_t index = 0;
+	const struct arch *arch = image_arch(image);
+	size_t index = 0, size = arch->kernel.orc_entry_size;
+	uint8_t entry[ORC_ENTRY_LIMIT];
+	int64_t frame_size;
 
-	if (!table.section ||
+	if (!size || !table.section ||
 	    !(image_kind(image) == IMAGE_VMLINUX ? search_sorted : search_relocations)(image, site,
 										       &index) ||
-	    image_read(image, site_add(table, index * sizeof(entry)), &entry, sizeof(entry)) !=
-		    sizeof(entry) ||
-	    !(entry.bits & ORC_REGISTER_MASK))
+	    image_read(image, site_add(table, index * size), entry, size) != size ||
+	    !arch->kernel.orc_frame_size(entry, &frame_size))
 		return FRAME_UNKNOWN;
-	return entry.sp_offset == sizeof(uint64_t) ? FRAME_EMPTY : FRAME_OPEN;
+	return frame_size == arch->frame_at_entry ? FRAME_EMPTY : FRAME_OPEN;
 }

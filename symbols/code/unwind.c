@@ -6,12 +6,6 @@
 #include "symbols/dwarf/debuginfo.h"
 #include "symbols/elf/image_private.h"
 
-enum {
-	REGISTER_BP = 6,
-	REGISTER_SP = 7,
-	REGISTER_RETURN = 16
-};
-
 struct unwinder {
 	struct image *image;
 	Dwarf_CFI *eh_frame;
@@ -57,17 +51,20 @@ static Dwarf_Frame *debug_frame_at(struct image *image, struct site site)
 	return info ? frame_in(dwarf_getcfi(debuginfo_dwarf(info)), site) : NULL;
 }
 
-static bool read_layout(Dwarf_Frame *frame, struct frame_layout *layout)
+static bool read_layout(const struct arch *arch, Dwarf_Frame *frame, struct frame_layout *layout)
 {
 	Dwarf_Op *ops;
 	size_t count;
 
 	if (!frame || dwarf_frame_cfa(frame, &ops, &count) || count != 1 ||
-	    ops->atom != DW_OP_bregx || (ops->number != REGISTER_BP && ops->number != REGISTER_SP))
+	    ops->atom != DW_OP_bregx ||
+	    ((int64_t)ops->number != arch->frame_pointer &&
+	     (int64_t)ops->number != arch->stack_pointer))
 		return false;
-	*layout = (struct frame_layout){ ops->number == REGISTER_BP, (int64_t)ops->number2,
-					 saved_at(frame, REGISTER_BP) };
-	return saved_at(frame, REGISTER_RETURN) == -(int64_t)sizeof(uint64_t);
+	*layout = (struct frame_layout){ (int64_t)ops->number == arch->frame_pointer,
+					 (int64_t)ops->number2,
+					 saved_at(frame, arch->frame_pointer) };
+	return saved_at(frame, arch->return_address) == -arch->frame_at_entry;
 }
 
 bool unwinder_layout(struct unwinder *unwinder, struct site site, struct frame_layout *layout)
@@ -76,7 +73,7 @@ bool unwinder_layout(struct unwinder *unwinder, struct site site, struct frame_l
 
 	if (!frame && unwinder->eh_frame)
 		frame = debug_frame_at(unwinder->image, site);
-	return read_layout(frame, layout);
+	return read_layout(image_arch(unwinder->image), frame, layout);
 }
 
 enum frame_state frame_state_at(struct image *image, struct site site)
@@ -95,8 +92,8 @@ enum frame_state frame_state_at(struct image *image, struct site site)
 	frame = frame ?: debug_frame_at(image, site);
 	if (!frame)
 		return FRAME_UNKNOWN;
-	return read_layout(frame, &layout) && !layout.from_frame_pointer &&
-			       layout.size == sizeof(uint64_t)
+	return read_layout(image_arch(image), frame, &layout) && !layout.from_frame_pointer &&
+			       layout.size == image_arch(image)->frame_at_entry
 		       ? FRAME_EMPTY
 		       : FRAME_OPEN;
 }

@@ -38,8 +38,8 @@ static void add_relocations(const struct image *image, const struct symbol_table
 		size_t symbol = ELF64_R_SYM(entry->r_info), type = ELF64_R_TYPE(entry->r_info);
 		struct relocation relocation = {
 			.offset = entry->r_offset,
-			.relative = type == R_X86_64_PC32 || type == R_X86_64_PLT32 ||
-				    type == R_X86_64_PC64,
+			.relative =
+				image_arch(image)->relocation_kind(type) == RELOCATION_PC_RELATIVE,
 			.addend = entry->r_addend,
 		};
 
@@ -116,21 +116,22 @@ static uint64_t *symbol_values(struct elf_file *file, const struct symbol_table 
 }
 
 /* libdwfl can do this too, but takes ten times as long over a large module's million entries. */
-static void apply(const struct rela_section *rela, const uint64_t *values, size_t value_count,
-		  Elf_Data *data)
+static void apply(const struct arch *arch, const struct rela_section *rela, const uint64_t *values,
+		  size_t value_count, Elf_Data *data)
 {
 	for (const Elf64_Rela *entry = rela->entries; entry < rela->entries + rela->count;
 	     entry++) {
-		size_t symbol = ELF64_R_SYM(entry->r_info), type = ELF64_R_TYPE(entry->r_info);
+		size_t symbol = ELF64_R_SYM(entry->r_info);
+		enum relocation_kind kind = arch->relocation_kind(ELF64_R_TYPE(entry->r_info));
 		uint64_t value, room;
 
 		if (symbol >= value_count || entry->r_offset >= data->d_size)
 			continue;
 		value = values[symbol] + entry->r_addend;
 		room = data->d_size - entry->r_offset;
-		if ((type == R_X86_64_32 || type == R_X86_64_32S) && room >= 4)
+		if (kind == RELOCATION_32 && room >= 4)
 			memcpy((char *)data->d_buf + entry->r_offset, &value, 4);
-		else if (type == R_X86_64_64 && room >= 8)
+		else if (kind == RELOCATION_64 && room >= 8)
 			memcpy((char *)data->d_buf + entry->r_offset, &value, 8);
 	}
 }
@@ -164,7 +165,7 @@ struct error *elf_prepare_dwarf(struct elf_file *file)
 		Elf_Data *data = is_debug_section(file, target) ? elf_getdata(target, NULL) : NULL;
 
 		if (data && data->d_buf)
-			apply(&rela, values, table.count, data);
+			apply(file->arch, &rela, values, table.count, data);
 	}
 	return NULL;
 }

@@ -10,10 +10,6 @@
 
 #define CACHE_MAGIC "glibc-ld.so.cache1.1"
 #define CACHE_HEADER_SIZE 48
-#define CACHE_X86_64_LIBRARY 0x303
-#define SYSTEM_DIRECTORIES                                                                 \
-	"/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib:" \
-	"/usr/local/lib"
 
 static bool is_library_ending(const char *rest)
 {
@@ -48,7 +44,7 @@ void loader_cache_search(const struct text *cache, const char *name, struct stri
 	memcpy(&count, start + strlen(CACHE_MAGIC), sizeof(count));
 	for (size_t i = 0; i < count && CACHE_HEADER_SIZE + (i + 1) * sizeof(entry) <= size; i++) {
 		memcpy(&entry, start + CACHE_HEADER_SIZE + i * sizeof(entry), sizeof(entry));
-		if (entry.flags == CACHE_X86_64_LIBRARY && !entry.capabilities &&
+		if (entry.flags == arch_running()->loader.cache_flags && !entry.capabilities &&
 		    entry.name < size && entry.path < size &&
 		    library_name_matches(name, start + entry.name))
 			strings_add(paths, start + entry.path);
@@ -65,23 +61,15 @@ static bool is_loadable(pid_t pid, const char *path, struct stat *status)
 	return fd >= 0 && !fstat(fd, status) && !error_ignore(elf_file_open(opened, &file));
 }
 
-static int processor_level(void)
-{
-	return __builtin_cpu_supports("avx512vl") ? 4
-	       : __builtin_cpu_supports("avx2")	  ? 3
-	       : __builtin_cpu_supports("sse4.2") ? 2
-						  : 1;
-}
-
 /* The loader prefers a build for a newer processor, if one lies beside the plain one. */
 static char *best_build(pid_t pid, const char *path)
 {
 	struct stat status;
 
-	for (int level = processor_level(); level > 1; level--) {
+	for (const char *const *level = arch_running()->loader.hwcaps(); *level; level++) {
 		_free_ char *better =
-			xasprintf("%.*sglibc-hwcaps/x86-64-v%d/%s", (int)(path_base(path) - path),
-				  path, level, path_base(path));
+			xasprintf("%.*sglibc-hwcaps/%s/%s", (int)(path_base(path) - path), path,
+				  *level, path_base(path));
 
 		if (is_loadable(pid, better, &status))
 			return take(better);
@@ -152,7 +140,7 @@ static struct error *find_library(pid_t pid, const char *name, char **path)
 		error_ignore(file_read(opened, &cache));
 	loader_cache_search(&cache, name, &cached);
 	TRY(choose(pid, name, &cached, path));
-	return search_directories(pid, name, SYSTEM_DIRECTORIES, path);
+	return search_directories(pid, name, arch_running()->loader.directories, path);
 }
 
 static bool is_file(pid_t pid, const char *path)

@@ -7,5 +7,5 @@
 bool library_name_matches(const char *name, const char *file);
 /* The path, for the caller to free. With a @pid, it is found and given as that process sees it. */
 struct error *loader_find(pid_t pid, const char *name, char **path);
-/* Adds the x86-64 libraries in an ld.so.cache that @name means. */
+/* Adds this machine's libraries in an ld.so.cache that @name means. */
 void loader_cache_search(const struct text *cache, const char *name, struct strings *paths);

@@ -1,11 +1,11 @@
 #include "symbols/user/program.h"
 
 #include <string.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "symbols/elf/image_private.h"
 
-#define PAGE_SIZE 4096
 #define VERSION_HIDDEN 0x8000
 
 static bool next_segment(struct image *image, int *index, GElf_Phdr *segment)
@@ -51,7 +51,8 @@ bool program_code_mapped_at(struct image *image, uint64_t offset, struct link_ad
 
 	for (int index = 0; next_segment(image, &index, &segment);) {
 		start->value = segment.p_vaddr + offset - segment.p_offset;
-		if (segment.p_flags & PF_X && offset / PAGE_SIZE >= segment.p_offset / PAGE_SIZE &&
+		if (segment.p_flags & PF_X &&
+		    offset / getpagesize() >= segment.p_offset / getpagesize() &&
 		    offset < segment.p_offset + segment.p_filesz)
 			return true;
 	}
@@ -60,14 +61,14 @@ bool program_code_mapped_at(struct image *image, uint64_t offset, struct link_ad
 
 bool program_page_is_shared(struct image *image, uint64_t offset)
 {
-	uint64_t page = offset / PAGE_SIZE;
+	uint64_t page = offset / getpagesize();
 	GElf_Phdr segment;
 	int count = 0;
 
 	for (int index = 0; next_segment(image, &index, &segment);)
 		count += segment.p_flags & PF_W && segment.p_filesz &&
-			 segment.p_offset / PAGE_SIZE <= page &&
-			 (segment.p_offset + segment.p_filesz - 1) / PAGE_SIZE >= page;
+			 segment.p_offset / getpagesize() <= page &&
+			 (segment.p_offset + segment.p_filesz - 1) / getpagesize() >= page;
 	return count > 1;
 }
 
@@ -199,7 +200,8 @@ bool program_got_value(struct image *image, struct site slot, struct link_addres
 			continue;
 		symbol = ELF64_R_SYM(relocation.r_info);
 		value->value = relocation.r_addend;
-		if (ELF64_R_TYPE(relocation.r_info) == R_X86_64_RELATIVE)
+		if (image_arch(image)->relocation_kind(ELF64_R_TYPE(relocation.r_info)) ==
+		    RELOCATION_LOAD_RELATIVE)
 			return true;
 		if (!symbol_table_find(image->file, SHT_DYNSYM, &table) || symbol >= table.count ||
 		    !symbol_table_section(&table, symbol) ||

@@ -1,7 +1,6 @@
 #include "symbols/user/usdt.h"
 
 #include <string.h>
-#include <sys/param.h>
 
 #define NOTE_STAPSDT 3
 #define NOTE_OWNER "stapsdt"
@@ -56,77 +55,8 @@ void markers_of_image(struct image *image, struct marker_list *markers)
 	}
 }
 
-/* "%eax" and "%al" are "ax". NULL for a register that a probe cannot read. */
-static const char *whole_register(const char *name)
-{
-	static const char *const registers[] = { "ax",	"bx",  "cx",  "dx", "si",  "di",
-						 "bp",	"sp",  "r8",  "r9", "r10", "r11",
-						 "r12", "r13", "r14", "r15" };
-
-	if (*name++ != '%' || strlen(name) < 2)
-		return NULL;
-	for (size_t i = 0; i < ARRAY_SIZE(registers); i++) {
-		const char *whole = registers[i], *rest = str_after(name, whole);
-
-		if (rest && (!*rest || (!rest[1] && strchr("bwdl", *rest))))
-			return whole;
-		if (strchr("re", name[0]) && str_equal(name + 1, whole))
-			return whole;
-		if (whole[1] == 'x' && name[0] == whole[0] && strchr("lh", name[1]) && !name[2])
-			return whole;
-	}
-	return NULL;
-}
-
-/* A sum of numbers and at most one symbol, such as "8+table" or "-16". */
-static bool parse_sum(const char *text, struct marker_operand *operand)
-{
-	while (*text) {
-		bool negative = *text == '-';
-		const char *start = text + (negative || *text == '+');
-		_free_ char *term = xstrndup(start, strcspn(start, "+-"));
-		uint64_t number;
-
-		text = start + strlen(term);
-		if (parse_u64(term, 0, &number))
-			operand->value = (int64_t)(operand->value + (negative ? -number : number));
-		else if (*term && !negative && !operand->symbol && !strpbrk(term, "%:@$"))
-			operand->symbol = take(term);
-		else
-			return false;
-	}
-	return true;
-}
-
-static enum operand_kind parse_place(char *text, struct marker_operand *operand)
-{
-	char *base = strchr(text, '(');
-
-	if (*text == '$')
-		return parse_sum(text + 1, operand) && !operand->symbol ? OPERAND_CONSTANT
-									: OPERAND_UNREADABLE;
-	operand->register_name = whole_register(text);
-	if (operand->register_name) {
-		if (str_ends(text, "h"))
-			snprintf(operand->type, sizeof(operand->type), "b8@8/16");
-		return OPERAND_REGISTER;
-	}
-	if (base) {
-		if (!str_ends(base, ")"))
-			return OPERAND_UNREADABLE;
-		base[strlen(base) - 1] = '\0';
-		*base++ = '\0';
-	}
-	if (!parse_sum(text, operand))
-		return OPERAND_UNREADABLE;
-	if (operand->symbol)
-		return !base || str_equal(base, "%rip") ? OPERAND_STATIC : OPERAND_UNREADABLE;
-	operand->register_name = base ? whole_register(base) : NULL;
-	return operand->register_name ? OPERAND_MEMORY : OPERAND_UNREADABLE;
-}
-
-/* "-4@%edi": a negative size is a signed value's, and an f after it marks a float. */
-static void parse_operand(char *text, struct marker_operand *operand)
+/* "-4@OPERAND": a negative size is a signed value's, and an f after it marks a float. */
+static void parse_operand(const struct arch *arch, char *text, struct marker_operand *operand)
 {
 	char *end;
 	long size = strtol(text, &end, 10);
@@ -141,16 +71,17 @@ static void parse_operand(char *text, struct marker_operand *operand)
 		 : size < 0	    ? 's'
 				    : 'u',
 		 abs((int)size) * 8);
-	operand->kind = parse_place(sized ? end + is_float + 1 : text, operand);
+	operand->kind = arch->parse_operand(sized ? end + is_float + 1 : text, operand);
 }
 
-void marker_operands_parse(const char *arguments, struct marker_operands *operands)
+void marker_operands_parse(const struct arch *arch, const char *arguments,
+			   struct marker_operands *operands)
 {
 	_strings_ struct strings words = {};
 
 	strings_split(&words, arguments, " \t");
 	array_for_each(word, &words)
-		parse_operand(*word, array_push(operands, (struct marker_operand){}));
+		parse_operand(arch, *word, array_push(operands, (struct marker_operand){}));
 }
 
 void marker_operands_free(struct marker_operands *operands)

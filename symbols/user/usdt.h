@@ -15,22 +15,6 @@ struct marker_list {
 	ARRAY_OF(struct marker);
 };
 
-enum operand_kind {
-	OPERAND_UNREADABLE,
-	OPERAND_CONSTANT,
-	OPERAND_REGISTER,
-	OPERAND_MEMORY, /* at the register plus the value */
-	OPERAND_STATIC, /* at the symbol plus the value */
-};
-
-struct marker_operand {
-	enum operand_kind kind;
-	char type[12];		   /* as tracefs writes it */
-	const char *register_name; /* likewise */
-	int64_t value;
-	char *symbol;
-};
-
 struct marker_operands {
 	ARRAY_OF(struct marker_operand);
 };
@@ -40,5 +24,6 @@ void markers_of_image(struct image *image, struct marker_list *markers);
  * since it was noted. */
 void marker_parse_note(const char *at, size_t size, struct link_address base,
 		       struct marker_list *markers);
-void marker_operands_parse(const char *arguments, struct marker_operands *operands);
+void marker_operands_parse(const struct arch *arch, const char *arguments,
+			   struct marker_operands *operands);
 void marker_operands_free(struct marker_operands *operands);

@@ -4,9 +4,6 @@
 #include "symbols/dwarf/type.h"
 #include "symbols/values/location.h"
 
-/* The registers that a probe can read come first. */
-#define GENERAL_REGISTERS 16
-
 struct abi {
 	int stack_pointer, result;
 	int64_t frame_at_entry;	 /* from the stack pointer to the canonical frame address */

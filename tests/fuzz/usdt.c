@@ -9,7 +9,7 @@ static void parse_operands(const char *arguments)
 {
 	_cleanup_(marker_operands_free) struct marker_operands operands = {};
 
-	marker_operands_parse(arguments, &operands);
+	marker_operands_parse(arch_of(EM_X86_64), arguments, &operands);
 	array_for_each(operand, &operands) {
 		require(operand->kind != OPERAND_STATIC || operand->symbol);
 		require((operand->kind != OPERAND_REGISTER && operand->kind != OPERAND_MEMORY) ||

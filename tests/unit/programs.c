@@ -65,7 +65,8 @@ TEST(a_marker_s_operands_are_read_as_the_assembler_means_them)
 	_cleanup_(marker_operands_free) struct marker_operands operands = {};
 	const struct marker_operand *at;
 
-	marker_operands_parse("-4@%r8d 8@-16(%rbp) 1@$-5 2@8+table(%rip) 1@%sil 8@(%rax,%rbx,8) "
+	marker_operands_parse(arch_of(EM_X86_64),
+			      "-4@%r8d 8@-16(%rbp) 1@$-5 2@8+table(%rip) 1@%sil 8@(%rax,%rbx,8) "
 			      "8f@%xmm0 8@%fs:8",
 			      &operands);
 	at = operands.items;
