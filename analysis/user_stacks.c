@@ -64,24 +64,22 @@ static void unwind_findings(struct user_stack *stack, const __u64 *findings, con
 	}
 }
 
-static void set_lock(struct user_stack *stack, enum primitive primitive,
+static bool does(const struct lock_function *primitive, enum lock_action action)
+{
+	return primitive && primitive->action == action;
+}
+
+static void set_lock(struct user_stack *stack, const struct lock_function *primitive,
 		     const struct user_shape *shape)
 {
 	stack->purpose = PURPOSE_LOCK;
-	stack->type = WAIT_FUTEX;
-	if (primitive == PRIMITIVE_MUTEX || primitive == PRIMITIVE_CONDITION)
-		stack->type = WAIT_PTHREAD_MUTEX;
-	if (primitive == PRIMITIVE_READ_LOCK || primitive == PRIMITIVE_WRITE_LOCK) {
-		stack->type = WAIT_PTHREAD_RWLOCK;
+	stack->type = primitive ? primitive->type : WAIT_FUTEX;
+	stack->mode = primitive ? primitive->mode : WAIT_EXCLUSIVE;
+	if (stack->type == WAIT_PTHREAD_RWLOCK)
 		stack->futex_offset = shape->odd_word ? RWLOCK_WRITERS_FUTEX : RWLOCK_PHASE_FUTEX;
-	}
-	if (primitive == PRIMITIVE_READ_LOCK || primitive == PRIMITIVE_FUTEX_READ_LOCK)
-		stack->mode = WAIT_READ;
-	if (primitive == PRIMITIVE_WRITE_LOCK || primitive == PRIMITIVE_FUTEX_WRITE_LOCK)
-		stack->mode = WAIT_WRITE;
-	if (primitive == PRIMITIVE_MALLOC)
+	if (does(primitive, LOCK_ALLOCATOR))
 		stack->family = "malloc";
-	stack->passes_lock = primitive && primitive < PRIMITIVE_MALLOC;
+	stack->passes_lock = does(primitive, LOCK_ACQUIRE);
 }
 
 static bool symbol_is_wrapper(const struct symbol *symbol)
@@ -126,13 +124,11 @@ static size_t choose_caller(const struct user_stack *stack, size_t first)
 }
 
 /* Where in a pthread lock its futex lies, and how it is used, is known only of glibc's. */
-static bool is_readable(enum primitive primitive, const struct user_stack *stack)
+static bool is_readable(const struct lock_function *primitive, const struct user_stack *stack)
 {
-	if (primitive == PRIMITIVE_FUTEX_LOCK || primitive == PRIMITIVE_FUTEX_READ_LOCK ||
-	    primitive == PRIMITIVE_FUTEX_WRITE_LOCK)
-		return true;
-	return primitive && primitive != PRIMITIVE_MALLOC &&
-	       object_c_library(stack->frames.items[0].place.object) == LIBRARY_GLIBC;
+	return primitive && primitive->action != LOCK_ALLOCATOR &&
+	       (primitive->type == WAIT_FUTEX ||
+		object_c_library(stack->frames.items[0].place.object) == LIBRARY_GLIBC);
 }
 
 /* The innermost primitive decides: a thread that a condition woke may then wait for its mutex. */
@@ -140,24 +136,25 @@ static void classify(struct user_stack *stack, const struct user_shape *shape)
 {
 	bool low_level_lock =
 		shape->use != FUTEX_USE_OTHER && made_by_c_library(stack->frames.items[0].place);
-	enum primitive found = PRIMITIVE_NONE;
+	const struct lock_function *found = NULL;
 	size_t at = 0;
 
 	for (; at < stack->frames.count && is_locking_code(stack->frames.items[at].place); at++) {
-		enum primitive primitive = primitive_at(stack->frames.items[at].place);
+		const struct lock_function *primitive = primitive_at(stack->frames.items[at].place);
 
-		if (primitive == PRIMITIVE_PLUMBING ||
-		    (primitive && (!found || primitive == found)))
+		if (!primitive)
+			continue;
+		if (primitive->action == LOCK_INTERNAL) {
 			stack->caller = at + 1;
-		if (primitive == PRIMITIVE_CONDITION && found == PRIMITIVE_MUTEX) {
+		} else if (!found || (lock_function_pairs(found, primitive) &&
+				      (primitive->action == found->action ||
+				       primitive->action == LOCK_CONDITION))) {
 			stack->caller = at + 1;
 			found = primitive;
 		}
-		if (!found && primitive != PRIMITIVE_PLUMBING)
-			found = primitive;
 	}
 	stack->caller = choose_caller(stack, stack->caller);
-	if (found == PRIMITIVE_IDLE || (found == PRIMITIVE_CONDITION && !low_level_lock))
+	if (does(found, LOCK_IDLE) || (does(found, LOCK_CONDITION) && !low_level_lock))
 		stack->purpose = PURPOSE_IDLE;
 	else if (low_level_lock || is_readable(found, stack))
 		set_lock(stack, found, shape);

@@ -50,12 +50,11 @@ static int compare_calls(const void *left, const void *right)
 static void print_call(const struct probe *probe)
 {
 	_free_ char *place = probe_place_text(probe), *source = probe_source_text(probe);
-	const char *lock = json_get_string(probe->extra, "lock");
+	const char *lock = probe->lock.name;
 
-	output_line("  %-46s %-27s %s%s%s%s", place,
-		    json_get_string(probe->extra, "call") ?: "inline unlock", source ?: "",
-		    lock && source ? "  " : "", lock ?: "",
-		    json_get_bool(probe->extra, "followed") ? "  (followed)" : "");
+	output_line("  %-46s %-27s %s%s%s%s", place, probe->lock.call ?: "inline unlock",
+		    source ?: "", lock && source ? "  " : "", lock ?: "",
+		    probe->lock.followed ? "  (followed)" : "");
 }
 
 void print_lock_set(const struct plan *plan, const struct planned_event *first, bool dry_run)
@@ -70,11 +69,10 @@ void print_lock_set(const struct plan *plan, const struct planned_event *first, 
 		is_new |= event->added;
 		probes += event->probes.count;
 		array_for_each(probe, &event->probes) {
-			const char *role = json_get_string(probe->extra, "role");
-
 			is_new |= probe->state == PROBE_PLANNED;
-			locks += str_equal(role, "lock");
-			if (str_equal(role, "lock") || str_equal(role, "unlock"))
+			locks += probe->lock.role == LOCK_ROLE_LOCK;
+			if (probe->lock.role == LOCK_ROLE_LOCK ||
+			    probe->lock.role == LOCK_ROLE_UNLOCK)
 				array_push(&calls, probe);
 		}
 	}

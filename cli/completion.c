@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/args.h"
+#include "locks/types.h"
 #include "util/embed.h"
 
 EMBED(completion_script, "packaging/completion.bash");
@@ -29,7 +30,8 @@ static char *choices_in(const char *help)
 
 static void print_values(const struct command *command, const struct option_info *option)
 {
-	_free_ char *choices = choices_in(option->help);
+	_free_ char *choices = str_equal(option->name, "type") ? xstrdup(WAIT_TYPE_NAMES(" "))
+							       : choices_in(option->help);
 	_free_ char *value = choices ? xasprintf("= %s", choices) : xstrdup(option->value);
 
 	printf("_lprobe_values[%s --%s]='%s'\n", command->name, option->name, value);

@@ -25,7 +25,7 @@ static struct error *read_percent(const char *given, double *percent)
 	return NULL;
 }
 
-static struct error *load_side(const struct args *args, size_t index, enum view_by by,
+static struct error *load_side(const struct args *args, size_t index, enum group_by by,
 			       struct recording **recording)
 {
 	TRY(saved_load(args, args->words.items[index], by, recording));

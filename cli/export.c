@@ -47,7 +47,7 @@ static void exporter_free(struct exporter *exporter)
 static struct error *read_options(struct exporter *exporter, const struct args *args)
 {
 	uint64_t limit = DEFAULT_LIMIT;
-	int by = VIEW_BY_LOCK;
+	int by = GROUP_BY_LOCK;
 
 	TRY(args_expect_words(args, 0, 0, NULL));
 	exporter->path = args_value(args, "textfile");
@@ -58,11 +58,11 @@ static struct error *read_options(struct exporter *exporter, const struct args *
 	TRY(args_number(args, "limit", &limit));
 	if (!limit)
 		return error_usage("--limit must be 1 or more: it bounds the number of series");
-	TRY(args_choice(args, "by", view_by_names, &by));
+	TRY(args_choice(args, "by", group_by_names, &by));
 	TRY(measure_parse(args, false, &exporter->options));
 	/* Holders cost a probe on every contended release, and are in no series unless asked for.
 	 */
-	exporter->options.no_holders |= by != VIEW_BY_HOLDER && !exporter->options.spin_holders;
+	exporter->options.no_holders |= by != GROUP_BY_HOLDER && !exporter->options.spin_holders;
 	exporter->options.renews = true;
 	exporter->metrics = metrics_new(limit, by);
 	return show_check_writable(exporter->path);

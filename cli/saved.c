@@ -26,22 +26,14 @@ struct error *saved_check_words(const struct args *args)
 
 static struct error *check_types(const struct strings *wanted, const struct recording *recording)
 {
-	_strings_ struct strings known = {};
-	_free_ char *list = NULL;
-
-	strings_split(&known,
-		      "spinlock rwlock mutex rwsem rtmutex percpu-rwsem semaphore "
-		      "pthread-mutex pthread-rwlock futex",
-		      " ");
-	list = strings_join(&known, ", ");
 	array_for_each(type, wanted) {
-		bool exists = strings_contain(&known, *type);
+		bool exists = wait_type_named(*type) != WAIT_TYPE_COUNT;
 
 		array_for_each(lock, &recording->locks)
 			exists |= str_equal((*lock)->id.type, *type);
 		if (!exists)
 			return error_hint(error_usage("there is no lock type called %s", *type),
-					  "the types are %s", list);
+					  "the types are %s", WAIT_TYPE_NAMES(", "));
 	}
 	return NULL;
 }
@@ -64,7 +56,7 @@ static struct error *read_filters(const struct args *args, struct narrowing *nar
 	return NULL;
 }
 
-struct error *saved_load(const struct args *args, const char *path, enum view_by by,
+struct error *saved_load(const struct args *args, const char *path, enum group_by by,
 			 struct recording **recording)
 {
 	_cleanup_(narrowing_free) struct narrowing narrowing = {};

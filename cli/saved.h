@@ -10,5 +10,5 @@ extern const struct option_info saved_options[];
 /* Fails if the words name standard input twice. */
 struct error *saved_check_words(const struct args *args);
 /* The caller frees *@recording, also after a failure. */
-struct error *saved_load(const struct args *args, const char *path, enum view_by by,
+struct error *saved_load(const struct args *args, const char *path, enum group_by by,
 			 struct recording **recording);

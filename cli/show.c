@@ -40,12 +40,12 @@ static struct error *read_sort(const struct args *args, int *sort)
 {
 	static const struct {
 		const char *word;
-		enum view_sort sort;
+		enum row_order sort;
 	} synonyms[] = {
-		{ "total", VIEW_SORT_WAIT },	  { "wait_total", VIEW_SORT_WAIT },
-		{ "wait_ns", VIEW_SORT_WAIT },	  { "count", VIEW_SORT_WAITS },
-		{ "contended", VIEW_SORT_WAITS }, { "wait_max", VIEW_SORT_MAX },
-		{ "max_ns", VIEW_SORT_MAX },	  { "avg_wait", VIEW_SORT_AVG },
+		{ "total", SORT_BY_WAIT },	{ "wait_total", SORT_BY_WAIT },
+		{ "wait_ns", SORT_BY_WAIT },	{ "count", SORT_BY_WAITS },
+		{ "contended", SORT_BY_WAITS }, { "wait_max", SORT_BY_MAX },
+		{ "max_ns", SORT_BY_MAX },	{ "avg_wait", SORT_BY_AVG },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(synonyms); i++) {
@@ -54,7 +54,7 @@ static struct error *read_sort(const struct args *args, int *sort)
 			return NULL;
 		}
 	}
-	return args_choice(args, "sort", view_sort_names, sort);
+	return args_choice(args, "sort", row_order_names, sort);
 }
 
 struct error *show_prepare(struct show *show, const struct args *args)
@@ -74,7 +74,7 @@ struct error *show_prepare(struct show *show, const struct args *args)
 		format = VIEW_JSON;
 	}
 	limit = format == VIEW_TABLE ? TABLE_ROWS : 0;
-	TRY(args_choice(args, "by", view_by_names, &by));
+	TRY(args_choice(args, "by", group_by_names, &by));
 	TRY(read_sort(args, &sort));
 	TRY(args_number(args, "limit", &limit));
 	show->view = (struct view){

@@ -97,7 +97,7 @@ void top_screen_close(struct top_screen *screen)
 	free(screen);
 }
 
-static char *key_of(const struct row *row)
+static char *key_of(const struct rec_row *row)
 {
 	_free_ char *name = row->lock ? rec_name_without_indexes(row->label) : xstrdup(row->label);
 
@@ -106,9 +106,9 @@ static char *key_of(const struct row *row)
 }
 
 /* The selected row, or NULL if it has gone quiet. */
-static const struct row *selection(const struct top_screen *screen)
+static const struct rec_row *selection(const struct top_screen *screen)
 {
-	const struct row *row;
+	const struct rec_row *row;
 	_free_ char *key = NULL;
 
 	if (screen->selected >= (long)screen->rows.count)
@@ -131,8 +131,7 @@ void top_screen_show(struct top_screen *screen, const struct recording *recordin
 {
 	screen->recording = recording;
 	rows_free(&screen->rows);
-	rows_collect(&screen->rows, recording, NULL,
-		     rows_key(&(struct view){ .by = screen->view.by }));
+	rows_collect(&screen->rows, recording, NULL, rows_key(screen->view.by, false));
 	rows_sort(&screen->rows, screen->view.sort);
 	array_for_each(row, &screen->rows) {
 		_free_ char *key = key_of(row);
@@ -151,7 +150,7 @@ static void open_pane(struct top_screen *screen, enum pane pane)
 	select_row(screen, screen->selected);
 }
 
-static void regroup(struct top_screen *screen, enum view_by by, enum view_sort sort)
+static void regroup(struct top_screen *screen, enum group_by by, enum row_order sort)
 {
 	screen->view.by = by;
 	screen->view.sort = sort;
@@ -205,19 +204,19 @@ static void handle_view_key(struct top_screen *screen, int key)
 		open_pane(screen, screen->pane == PANE_REPORT ? PANE_LIST : PANE_REPORT);
 		break;
 	case 's':
-		regroup(screen, view->by, (view->sort + 1) % VIEW_SORT_COUNT);
+		regroup(screen, view->by, (view->sort + 1) % ROW_ORDER_COUNT);
 		break;
 	case 'b':
 	case '\t':
-		regroup(screen, (view->by + 1) % VIEW_BY_COUNT, view->sort);
+		regroup(screen, (view->by + 1) % GROUP_BY_COUNT, view->sort);
 		break;
 	case 'l':
 	case 'c':
 	case 'h':
 		regroup(screen,
-			key == 'l'   ? VIEW_BY_LOCK
-			: key == 'c' ? VIEW_BY_CALLER
-				     : VIEW_BY_HOLDER,
+			key == 'l'   ? GROUP_BY_LOCK
+			: key == 'c' ? GROUP_BY_CALLER
+				     : GROUP_BY_HOLDER,
 			view->sort);
 		break;
 	case 'f':
@@ -335,7 +334,7 @@ static void draw_rows(struct top_screen *screen, int y, int end)
 static void draw_list(struct top_screen *screen, struct page *page, int y, int end)
 {
 	const struct view brief = { .limit = 1 };
-	const struct row *row = selection(screen);
+	const struct rec_row *row = selection(screen);
 	int preview;
 
 	table_put_stuck(page, screen->recording, &brief);
@@ -361,7 +360,7 @@ static void draw_list(struct top_screen *screen, struct page *page, int y, int e
 static void put_pane(const struct top_screen *screen, struct page *page)
 {
 	const struct view full = { .histograms = true, .stacks = screen->view.stacks };
-	const struct row *row = selection(screen);
+	const struct rec_row *row = selection(screen);
 
 	if (screen->pane == PANE_HELP) {
 		text_add(page->out, help);
@@ -385,8 +384,8 @@ static void draw_status(const struct top_screen *screen, const struct top_contro
 {
 	_text_ struct text line = {};
 
-	text_printf(&line, "lprobe top   by %s   sort: %s", view_by_names[screen->view.by],
-		    view_sort_names[screen->view.sort]);
+	text_printf(&line, "lprobe top   by %s   sort: %s", group_by_names[screen->view.by],
+		    row_order_names[screen->view.sort]);
 	if (controls->live)
 		text_printf(&line, "   %s", controls->since_start ? "since the start" : "recent");
 	if (controls->paused)

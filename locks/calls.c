@@ -168,7 +168,7 @@ static bool add_landings(const struct body *body, const struct instruction *insn
 		return false;
 	if (insn->flow == FLOW_JUMP && target && insn->shape != SHAPE_LABEL)
 		return add_landings(body, target, steps + 1, use);
-	if (insn->shape == SHAPE_PATCHED_CALL && use->what->action != ACTION_TAKE)
+	if (insn->shape == SHAPE_PATCHED_CALL && use->what->action != LOCK_ACQUIRE)
 		return false;
 	if (insn->shape == SHAPE_NOP || insn->shape == SHAPE_LABEL ||
 	    insn->shape == SHAPE_PATCHED_CALL)
@@ -190,9 +190,9 @@ static const struct instruction *on_success(const struct body *body, const struc
 	const struct instruction *next = body_after(body, call), *at = next;
 	bool tested = false;
 
-	for (int i = 0; action != ACTION_TAKE && at && i < LOOK_AHEAD; i++) {
+	for (int i = 0; action != LOCK_ACQUIRE && at && i < LOOK_AHEAD; i++) {
 		if (tested && (at->shape == SHAPE_IF_ZERO || at->shape == SHAPE_IF_NOT_ZERO))
-			return (at->shape == SHAPE_IF_ZERO) == (action == ACTION_ATTEMPT)
+			return (at->shape == SHAPE_IF_ZERO) == (action == LOCK_INTERRUPTIBLE)
 				       ? body_target(body, at)
 				       : body_after(body, at);
 		if (at->flow != FLOW_NEXT)
@@ -237,11 +237,11 @@ static void follow_hold(const struct body *body, const struct lock_function *con
 		seen[index] |= 1 << visit.depth;
 		next = body_after(body, insn);
 		if (uses[index] && lock_function_pairs(use->what, uses[index])) {
-			if (uses[index]->action == ACTION_RELEASE) {
+			if (uses[index]->action == LOCK_RELEASE) {
 				add_release(use, insn->site);
 				if (!visit.depth--)
 					continue;
-			} else if (uses[index]->action == ACTION_TAKE && insn != call) {
+			} else if (uses[index]->action == LOCK_ACQUIRE && insn != call) {
 				visit.depth++;
 			}
 		}
@@ -267,7 +267,7 @@ static void find_uses(const struct lock_finder *finder, const struct body *body,
 	array_for_each(use, list) {
 		const struct instruction *call = body_at(body, use->site);
 
-		if (use->what->action >= ACTION_RELEASE)
+		if (!lock_function_acquires(use->what))
 			continue;
 		use->escapes = use->tail;
 		if (use->tail)

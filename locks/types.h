@@ -49,12 +49,13 @@ typedef unsigned int wait_mask;
 _Static_assert(WAIT_TYPE_COUNT < 31, "a wait_mask has a bit for each type");
 
 #define WAIT_BIT(type) (1U << (type))
-#define WAIT_ANY (WAIT_BIT(WAIT_TYPE_COUNT) - 1)
+#define WAIT_ALL_TYPES (WAIT_BIT(WAIT_TYPE_COUNT) - 1)
 #define WAIT_TYPES_WITH(trait) ((wait_mask)(0 WAIT_TYPES(WAIT_TYPE_BIT_IF, trait)))
 /* False for WAIT_TYPE_COUNT. With a constant @trait it is one shift, and reads no memory. */
 #define wait_type_has(type, trait) ((WAIT_TYPES_WITH(trait) >> (type)) & 1)
-/* All the names as a constant string, with a constant @separator between them. */
-#define WAIT_TYPE_NAMES(separator) (&(WAIT_TYPES(WAIT_TYPE_WORD, separator))[sizeof(separator) - 1])
+/* A literal of all the names, each after a literal @separator; and the same without the first. */
+#define WAIT_TYPE_WORDS(separator) WAIT_TYPES(WAIT_TYPE_WORD, separator)
+#define WAIT_TYPE_NAMES(separator) (&(WAIT_TYPE_WORDS(separator))[sizeof(separator) - 1])
 
 const char *wait_type_name(enum wait_type type);
 /* WAIT_TYPE_COUNT for a name that this release does not know, and for NULL. */

@@ -33,35 +33,29 @@ static struct error *add_tasks(struct number_filter *filter, const char *option,
 	return NULL;
 }
 
-static struct error *parse_type(const char *name, uint32_t *types)
+static struct error *parse_type(const char *name, wait_mask *types)
 {
-	_strings_ struct strings all = {};
-	_free_ char *list = NULL;
+	enum wait_type type = wait_type_named(name);
 
-	for (enum wait_type type = 0; type < WAIT_TYPE_COUNT; type++) {
-		if (str_equal(name, wait_type_name(type))) {
-			*types |= 1U << type;
-			return NULL;
-		}
-		strings_add(&all, wait_type_name(type));
-	}
-	list = strings_join(&all, ", ");
-	return error_hint(error_usage("there is no lock type called %s", name), "the types are %s",
-			  list);
+	if (type == WAIT_TYPE_COUNT)
+		return error_hint(error_usage("there is no lock type called %s", name),
+				  "the types are %s", WAIT_TYPE_NAMES(", "));
+	*types |= WAIT_BIT(type);
+	return NULL;
 }
 
 /* The programs must also count the waits whose true type only the stack tells. */
-static uint32_t types_to_count(uint32_t types, bool realtime)
+static wait_mask types_to_count(wait_mask types, bool realtime)
 {
-	uint32_t in_processes =
-		1U << WAIT_PTHREAD_MUTEX | 1U << WAIT_PTHREAD_RWLOCK | 1U << WAIT_FUTEX;
+	wait_mask in_processes = WAIT_TYPES_WITH(TRAIT_IN_PROCESS);
 
 	if (types & in_processes)
 		types |= in_processes;
-	if (realtime && types & 1U << WAIT_RWLOCK)
-		types |= 1U << WAIT_RWSEM;
-	if (realtime && types & (1U << WAIT_MUTEX | 1U << WAIT_RWSEM | 1U << WAIT_RWLOCK))
-		types |= 1U << WAIT_RTMUTEX;
+	if (realtime && types & WAIT_BIT(WAIT_RWLOCK))
+		types |= WAIT_BIT(WAIT_RWSEM);
+	if (realtime &&
+	    types & (WAIT_BIT(WAIT_MUTEX) | WAIT_BIT(WAIT_RWSEM) | WAIT_BIT(WAIT_RWLOCK)))
+		types |= WAIT_BIT(WAIT_RTMUTEX);
 	return types;
 }
 
@@ -85,7 +79,7 @@ static struct error *add_addresses(struct number_filter *filter, const struct st
 struct error *session_check_filters(const struct session_filters *filters)
 {
 	struct number_filter addresses = {};
-	uint32_t types = 0;
+	wait_mask types = 0;
 
 	array_for_each(type, &filters->types)
 		TRY(parse_type(*type, &types));
@@ -96,7 +90,7 @@ struct error *filters_configure(struct session *session)
 {
 	const struct session_filters *filters = &session->options->filters;
 	struct settings *settings = aggregator_settings(session->aggregator);
-	uint32_t types = 0;
+	wait_mask types = 0;
 
 	TRY(add_tasks(&settings->filters[FILTER_PIDS], "pid", &filters->pids, true));
 	TRY(add_tasks(&settings->filters[FILTER_TIDS], "tid", &filters->tids, false));

@@ -4,13 +4,8 @@
 #include <string.h>
 
 #include "analysis/record.h"
-#include "locks/functions.h"
+#include "arch/arch.h"
 #include "util/file.h"
-
-static const char *fact(const struct probe *probe, const char *key)
-{
-	return json_get_string(probe->extra, key);
-}
 
 const char *hold_probe_refusal(const struct probe *probe)
 {
@@ -29,61 +24,45 @@ void site_add_note(struct site_plan *site, char *note)
 		site->note = note;
 }
 
-/* For struct hold_point. */
-static uint8_t register_number(const char *name)
+static bool may_sleep(const struct lock_probe *lock)
 {
-	static const char *const saved[] = {
-		"r15", "r14", "r13", "r12", "rbp", "rbx", "r11", "r10", "r9", "r8",
-		"rax", "rcx", "rdx", "rsi", "rdi", "",	  "",	 "",	"",   "rsp",
-	};
+	const struct lock_function *call = lock_function_named(lock->call);
 
-	for (size_t i = 0; i < ARRAY_SIZE(saved); i++)
-		if (str_equal(saved[i], name))
-			return i + 1;
-	return 0;
+	return !wait_type_has(lock->type, TRAIT_SPINS) || (call && call->flags & ON_RTMUTEX);
 }
 
 /* The bits of a lock's first word that keep a newcomer waiting. */
-static uint32_t busy_bits(const struct probe *probe, bool realtime)
+static uint32_t busy_bits(const struct lock_probe *lock, bool realtime)
 {
-	const char *type = fact(probe, "type");
-	bool reader = str_equal(fact(probe, "mode"), "read");
-
 	/* On PREEMPT_RT, all but the raw spinlock are built on an rt_mutex. */
-	if (str_equal(type, "rtmutex") ||
-	    (realtime && !str_starts(fact(probe, "call") ?: "", "_raw_")))
+	if (lock->type == WAIT_RTMUTEX || (realtime && may_sleep(lock)))
 		return 0;
-	if (str_equal(type, "mutex"))
-		return ~7U; /* the owner, without its flags */
-	if (reader)	    /* a writer has it, or somebody is queued */
-		return str_equal(type, "rwlock") ? 0x1ff : 0x7;
+	if (lock->type == WAIT_MUTEX)
+		return ~7U;	     /* the owner, without its flags */
+	if (lock->mode == WAIT_READ) /* a writer has it, or somebody is queued */
+		return lock->type == WAIT_RWLOCK ? 0x1ff : 0x7;
 	return ~0U;
 }
 
 static enum point_action action_of(const struct probe *probe)
 {
-	const char *role = fact(probe, "role");
-
-	return str_equal(role, "lock")	   ? POINT_ACQUIRE
-	       : str_equal(role, "relock") ? POINT_REACQUIRE
-	       : str_equal(role, "unlock") ? POINT_RELEASE
-					   : POINT_PASS;
+	return probe->lock.role == LOCK_ROLE_LOCK     ? POINT_ACQUIRE
+	       : probe->lock.role == LOCK_ROLE_RELOCK ? POINT_REACQUIRE
+	       : probe->lock.role == LOCK_ROLE_UNLOCK ? POINT_RELEASE
+						      : POINT_PASS;
 }
 
 static void describe_point(struct point_plan *point, const struct probe *probe)
 {
-	const char *type = fact(probe, "type");
-	uint64_t offset = 0;
+	const struct arch_register *base = arch_register_named(arch_running(), probe->lock.base);
 
-	parse_u64(fact(probe, "_offset") ?: "0", 0, &offset);
 	point->probe = probe;
 	point->shared = (struct hold_point){
-		.offset = offset,
+		.offset = probe->lock.offset,
 		.action = action_of(probe),
-		.base = register_number(fact(probe, "_base")),
-		.sleeps = str_starts(fact(probe, "call") ?: "", "rt_") ||
-			  !(str_equal(type, "spinlock") || str_equal(type, "rwlock")),
-		.reader = str_equal(fact(probe, "mode"), "read"),
+		.base = base ? 1 + base->pt_regs_index : 0,
+		.sleeps = may_sleep(&probe->lock),
+		.reader = probe->lock.mode == WAIT_READ,
 	};
 }
 
@@ -113,13 +92,10 @@ static char *probe_key(const char *location, bool is_return)
 /* The kernel may have refused some of the probes that were planned after the call. */
 static bool find_ends(struct site_plan *site, const struct map *by_location)
 {
-	struct json_object *ends = json_get_array(site->probe->extra, "_ends");
-	size_t count = json_count(ends);
+	size_t count = site->probe->lock.ends.count;
 
 	for (size_t i = 0; i < count && count <= HOLD_SITE_ENDS; i++) {
-		_free_ char *key =
-			probe_key(json_object_get_string(json_object_array_get_idx(ends, i)) ?: "",
-				  site->shared.tail);
+		_free_ char *key = probe_key(site->probe->lock.ends.items[i], site->shared.tail);
 		struct hold_probe *end = map_get_string(by_location, key);
 
 		if (!end)
@@ -134,22 +110,22 @@ static void add_site(struct hold_plan *plan, uint32_t point, const struct map *b
 		     bool realtime)
 {
 	const struct probe *probe = plan->points.items[point].probe;
-	enum lock_action action = json_get_number(probe->extra, "_action");
+	enum lock_action action = probe->lock.action;
 	struct site_plan *site;
 
 	plan->points.items[point].shared.site = plan->sites.count;
 	site = array_push(&plan->sites, (struct site_plan){ .probe = probe, .point = point });
-	site->shared.busy_bits = busy_bits(probe, realtime);
-	site->shared.success = action == ACTION_TRY	  ? SUCCESS_IF_NOT_ZERO
-			       : action == ACTION_ATTEMPT ? SUCCESS_IF_ZERO
-							  : SUCCESS_ALWAYS;
+	site->shared.busy_bits = busy_bits(&probe->lock, realtime);
+	site->shared.success = action == LOCK_TRYLOCK	      ? SUCCESS_IF_NOT_ZERO
+			       : action == LOCK_INTERRUPTIBLE ? SUCCESS_IF_ZERO
+							      : SUCCESS_ALWAYS;
 	site->shared.reader = plan->points.items[point].shared.reader;
-	site->shared.tail = json_get_bool(probe->extra, "_tail");
+	site->shared.tail = probe->lock.tail;
 	site->shared.endless = !find_ends(site, by_location);
 	if (site->shared.endless)
 		site->note = xasprintf("%s: no probe can follow the call",
-				       action == ACTION_TAKE ? "wait and hold time unknown"
-							     : "not counted");
+				       action == LOCK_ACQUIRE ? "wait and hold time unknown"
+							      : "not counted");
 }
 
 void hold_plan_make(struct probe_list *probes, bool realtime, struct hold_plan *plan)
@@ -202,13 +178,12 @@ static bool same_function(const char *a, const char *b)
 
 bool site_may_end_at(const struct site_plan *site, const struct probe *release)
 {
-	const struct probe *taken = site->probe;
+	const struct probe *acquire = site->probe;
 
-	return taken && str_equal(fact(taken, "type"), fact(release, "type")) &&
-	       str_equal(fact(taken, "mode"), fact(release, "mode")) &&
-	       locks_may_be_same(fact(taken, "lock"), fact(release, "lock")) &&
-	       (json_get_bool(taken->extra, "_escapes") ||
-		same_function(taken->symbol, release->symbol));
+	return acquire && acquire->lock.type == release->lock.type &&
+	       acquire->lock.mode == release->lock.mode &&
+	       locks_may_be_same(acquire->lock.name, release->lock.name) &&
+	       (acquire->lock.escapes || same_function(acquire->symbol, release->symbol));
 }
 
 static const char *variable_at(struct session *session, const struct probe *probe, uint64_t address)
@@ -217,9 +192,7 @@ static const char *variable_at(struct session *session, const struct probe *prob
 				    .address = address };
 	struct lock_name name;
 
-	while (lock.key.type < WAIT_SEMAPHORE &&
-	       !str_equal(wait_type_name(lock.key.type), fact(probe, "type")))
-		lock.key.type++;
+	lock.key.type = probe->lock.type;
 	name = symbolizer_name_lock(session->symbolizer, &lock);
 	return str_equal(name.named_by, "symbol") ? name.name : NULL;
 }
@@ -231,8 +204,8 @@ static const char *name_lock(struct session *session, const struct probe *probe,
 	_free_ char *low = NULL, *high = NULL;
 	const char *first, *last;
 
-	if (fact(probe, "lock") || !counts->lowest_lock)
-		return recording_text(recording, fact(probe, "lock"));
+	if (probe->lock.name || !counts->lowest_lock)
+		return recording_text(recording, probe->lock.name);
 	first = variable_at(session, probe, counts->lowest_lock);
 	last = variable_at(session, probe, counts->highest_lock);
 	if (!first || !last)
@@ -275,15 +248,14 @@ void site_record(struct session *session, const struct hold_plan *plan,
 	_free_ char *where = xasprintf("%s%s%s+%#" PRIx64, place->module ?: "",
 				       place->module ? ":" : "", place->symbol, place->offset);
 	struct rec_probe *probe = recording_probe(recording, event, where);
-	const char *mode = fact(place, "mode");
 
 	probe->is_site = true;
 	probe->where = recording_frame(
 		recording, (struct rec_frame){ place->function ?: place->symbol, place->module,
 					       place->file, place->line, place->inlined });
 	probe->lock = name_lock(session, place, counts, recording);
-	probe->type = recording_text(recording, fact(place, "type"));
-	probe->mode = !mode ? REC_MODE_NONE : *mode == 'r' ? REC_MODE_READ : REC_MODE_WRITE;
+	probe->type = wait_type_name(place->lock.type);
+	probe->mode = place->lock.mode;
 	/* With nothing after the call, each set that probes it counts it. */
 	probe->calls += counts->acquisitions /
 			(site->shared.endless ? plan->points.items[site->point].copies : 1);

@@ -50,15 +50,12 @@ static struct error *place_function(struct session *session, struct slow_source 
 
 static struct slow_path describe(const struct slow_function *function)
 {
-	struct slow_path path = { .address = function->address.value };
-
-	while (!str_equal(wait_type_name(path.type), function->type))
-		path.type++;
-	path.mode = str_equal(function->mode, "read")	 ? WAIT_READ
-		    : str_equal(function->mode, "write") ? WAIT_WRITE
-		    : function->mode			 ? MODE_FROM_ARGUMENT
-							 : WAIT_EXCLUSIVE;
-	return path;
+	return (struct slow_path){
+		.address = function->address.value,
+		.type = function->what->type,
+		.mode = function->what->flags & READER_ARGUMENT ? MODE_FROM_ARGUMENT
+								: function->what->mode,
+	};
 }
 
 static struct error *find_functions(struct session *session, struct slow_source *source)
@@ -88,11 +85,12 @@ static struct error *place_functions(struct session *session, struct slow_source
 
 		if (!err) {
 			paths[source->begins.count - 1] = describe(function);
-			strings_add_once(&source->types, function->type);
+			strings_add_once(&source->types, wait_type_name(function->what->type));
 			continue;
 		}
-		array_push(&source->unseen, xasprintf("%s waits in %s, which cannot be probed",
-						      function->type, function->name));
+		array_push(&source->unseen,
+			   xasprintf("%s waits in %s, which cannot be probed",
+				     wait_type_name(function->what->type), function->name));
 		log_debug("%s: %s", function->name, err->message);
 		error_free(last);
 		last = error_wrap(err, "%s", function->name);

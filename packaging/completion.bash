@@ -60,10 +60,6 @@ _lprobe_complete_value() {
 	*:=*) _lprobe_offer_words "${kind#= }" ;;
 	--probes:*) _lprobe_offer < <(_lprobe_events && echo none) ;;
 	--caller:*) _lprobe_offer < <(_lprobe_functions) ;;
-	--type:*)
-		_lprobe_offer_words "spinlock rwlock mutex rwsem rtmutex percpu-rwsem semaphore"
-		_lprobe_offer_words "pthread-mutex pthread-rwlock futex"
-		;;
 	-m:* | *:MODULE*)
 		if [[ $word == [./~]* || $word == */* ]]; then
 			_lprobe_offer_files

@@ -113,7 +113,7 @@ static char *argument_name(const struct fetcher *fetcher, const struct argument 
 }
 
 /* Text and arrays are read from where a pointer points, or from where an array is. */
-static struct error *reach_contents(const struct fetcher *fetcher, struct value *value,
+static struct error *reach_contents(const struct fetcher *fetcher, struct fetch_value *value,
 				    const char *type)
 {
 	enum type_kind kind = type_kind(type_strip(value->type));
@@ -163,7 +163,7 @@ static uint32_t number_bits(const char *type)
  * if it can be; but only a string can be compared in a filter, as the kernel's own often are.
  */
 static struct error *fetch_contents(const struct fetcher *fetcher, const struct argument *argument,
-				    struct value *value, struct field *field)
+				    struct fetch_value *value, struct field *field)
 {
 	uint64_t length = type_length(value->type);
 
@@ -188,7 +188,7 @@ static bool ends_in_index(const struct argument *argument)
 }
 
 /* Reads just the bits that are there, which may be fewer than the type asked for. */
-static struct error *fit_type(const struct argument *argument, const struct value *value,
+static struct error *fit_type(const struct argument *argument, const struct fetch_value *value,
 			      uint32_t bits, struct field *field)
 {
 	const struct location *location = &value->location;
@@ -220,7 +220,7 @@ static struct error *fit_type(const struct argument *argument, const struct valu
 }
 
 static struct error *fetch_number(const struct fetcher *fetcher, const struct argument *argument,
-				  struct value *value, struct field *field)
+				  struct fetch_value *value, struct field *field)
 {
 	uint64_t size = type_size(value->type), asked = number_bits(field->type) / 8;
 
@@ -251,7 +251,7 @@ static bool refers_to_value(struct type type)
 }
 
 static struct error *add_value(struct fetcher *fetcher, const struct argument *argument,
-			       struct value *value)
+			       struct fetch_value *value)
 {
 	_cleanup_(field_free) struct field field = { .name = argument_name(fetcher, argument) };
 
@@ -277,7 +277,7 @@ static struct error *add_value(struct fetcher *fetcher, const struct argument *a
 static struct error *add_found(struct fetcher *fetcher, const struct argument *argument,
 			       const struct variable *variable)
 {
-	struct value value;
+	struct fetch_value value;
 
 	TRY(value_of_variable(fetcher, variable, &value));
 	return add_value(fetcher, argument, &value);
@@ -313,7 +313,7 @@ static struct error *add_untyped_result(struct fetcher *fetcher, const struct ar
 
 static struct error *add_result(struct fetcher *fetcher, const struct argument *argument)
 {
-	struct value value;
+	struct fetch_value value;
 	struct type type;
 
 	if (fetcher->reach->uncertain || !place_result_type(fetcher->place, &type))
@@ -326,13 +326,13 @@ static struct error *add_result(struct fetcher *fetcher, const struct argument *
 }
 
 /* Tries the first few numbers in it. If none can be read, the first says why. */
-static struct error *check_parts(const struct fetcher *fetcher, const struct value *whole,
+static struct error *check_parts(const struct fetcher *fetcher, const struct fetch_value *whole,
 				 int *budget)
 {
 	enum type_kind kind = type_kind(type_strip(whole->type));
 	_cleanup_(error_freep) struct error *first = NULL;
 	_array_ struct member_list members = {};
-	struct value part = *whole;
+	struct fetch_value part = *whole;
 	_free_ char *fetch = NULL;
 
 	if (--*budget > 0 && (kind == TYPE_STRUCT || kind == TYPE_UNION))
@@ -364,7 +364,7 @@ struct error *fetcher_check(struct fetcher *fetcher, const struct variable *vari
 	struct argument argument = { .text = (char *)(variable ? variable->name : "$retval"),
 				     .kind = variable ? ARGUMENT_VARIABLE : ARGUMENT_RESULT,
 				     .variable = variable ? (char *)variable->name : NULL };
-	struct value value;
+	struct fetch_value value;
 	struct type type;
 
 	if (variable && fetcher->reach->uncertain)

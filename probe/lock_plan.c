@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include "locks/calls.h"
+#include "locks/frame_roles.h"
 #include "symbols/kernel/kernel.h"
 
 /* In vmlinux, an unlock in another function is looked for this near: about one source file. */
 #define NEIGHBOURHOOD (64U << 10)
+#define NO_PROBE SIZE_MAX
 
 struct use_list {
 	ARRAY_OF(const struct lock_use *);
@@ -103,10 +105,10 @@ static void refuse(struct part *part, const struct place *place, struct error *e
 }
 
 /* The probe stays where it is until the next one is made. */
-static struct error *make_probe(struct part *part, const struct place *place, const char *role,
+static struct error *make_probe(struct part *part, const struct place *place, enum lock_role role,
 				struct probe **made)
 {
-	struct probe_key key = { site_link(place->site).value, str_equal(role, "return") };
+	struct probe_key key = { site_link(place->site).value, role == LOCK_ROLE_RETURN };
 	_cleanup_(probe_free) struct probe probe = {};
 	struct reach reach;
 
@@ -114,8 +116,7 @@ static struct error *make_probe(struct part *part, const struct place *place, co
 	if (reach.uncertain)
 		return error_failed("%s cannot be told from its twins", place->symbol->name);
 	probe.call_entry = false;
-	probe.extra = json_object_new_object();
-	json_set_string(probe.extra, "role", role);
+	probe.lock = (struct lock_probe){ role, .type = WAIT_TYPE_COUNT };
 	*map_slot(&part->locations, &key, sizeof(key)) = probe.location;
 	*made = array_push(&part->request->probes, probe_take(&probe));
 	return NULL;
@@ -147,23 +148,26 @@ static void describe_use(const struct part *part, const struct lock_use *use, st
 			address.value = 0;
 		probe->survives_reload = false;
 	}
-	json_set_string(probe->extra, "call", use->callee);
-	json_set_string(probe->extra, "lock", lock_name(part, use));
-	json_set_string(probe->extra, "type", use->what->type);
-	json_set_string(probe->extra, "mode", use->what->mode);
-	json_set_number(probe->extra, "_action", use->what->action);
-	json_set_bool(probe->extra, "_tail", use->tail);
-	json_set_bool(probe->extra, "_escapes", use->escapes);
-	json_set_string(probe->extra, "_base", use->base);
-	json_set_address(probe->extra, "_offset", address.value);
+	probe->lock = (struct lock_probe){
+		.role = probe->lock.role,
+		.action = use->what->action,
+		.type = use->what->type,
+		.mode = use->what->mode,
+		.call = xstrdup(use->callee),
+		.name = xstrdup(lock_name(part, use)),
+		.base = xstrdup(use->base),
+		.offset = address.value,
+		.tail = use->tail,
+		.escapes = use->escapes,
+	};
 }
 
-/* Returns the probe's `extra`, or NULL if the place was refused. */
-static struct json_object *add_use(struct part *part, const struct lock_use *use, bool followed)
+/* Returns the probe's index in the request, or NO_PROBE if the place was refused. */
+static size_t add_use(struct part *part, const struct lock_use *use, bool followed)
 {
-	const char *role = use->what->action == ACTION_RELEASE ? "unlock"
-			   : followed			       ? "relock"
-							       : "lock";
+	enum lock_role role = use->what->action == LOCK_RELEASE ? LOCK_ROLE_UNLOCK
+			      : followed			? LOCK_ROLE_RELOCK
+								: LOCK_ROLE_LOCK;
 	struct probe *probe = NULL;
 	struct place place;
 	struct error *err = check_use(part, use);
@@ -175,27 +179,27 @@ static struct json_object *add_use(struct part *part, const struct lock_use *use
 			error_ignore(err);
 		else
 			refuse(part, &place, err);
-		return NULL;
+		return NO_PROBE;
 	}
 	describe_use(part, use, probe);
-	json_set_bool(probe->extra, "followed", followed);
-	return probe->extra;
+	probe->lock.followed = followed;
+	return probe - part->request->probes.items;
 }
 
 static struct error *add_end(struct part *part, const struct place *place, bool is_return,
-			     struct json_object *ends)
+			     struct strings *ends)
 {
 	struct probe_key key = { site_link(place->site).value, is_return };
 	struct probe *probe;
 
 	if (!map_find(&part->locations, &key, sizeof(key)))
-		TRY(make_probe(part, place, is_return ? "return" : "locked", &probe));
-	json_object_array_add(ends, json_string(map_get(&part->locations, &key, sizeof(key))));
+		TRY(make_probe(part, place, is_return ? LOCK_ROLE_RETURN : LOCK_ROLE_LOCKED,
+			       &probe));
+	strings_add(ends, map_get(&part->locations, &key, sizeof(key)));
 	return NULL;
 }
 
-static struct error *add_ends(struct part *part, const struct lock_use *use,
-			      struct json_object *ends)
+static struct error *add_ends(struct part *part, const struct lock_use *use, struct strings *ends)
 {
 	struct place call, end;
 
@@ -217,16 +221,19 @@ static struct error *add_ends(struct part *part, const struct lock_use *use,
 	return NULL;
 }
 
-static void finish_site(struct part *part, const struct lock_use *use, struct json_object *extra)
+static void finish_site(struct part *part, const struct lock_use *use, size_t probe)
 {
-	struct error *err = add_ends(part, use, json_set_array(extra, "_ends"));
+	struct strings ends = {};
+	struct error *err = add_ends(part, use, &ends);
 	_free_ char *reason = NULL;
 	struct place place;
 
 	part->request->sites++;
-	if (!err)
+	if (!err) {
+		part->request->probes.items[probe].lock.ends = ends;
 		return;
-	json_set_array(extra, "_ends");
+	}
+	strings_free(&ends);
 	reason = xasprintf("its waits and holds cannot be timed: %s", err->message);
 	error_free(err);
 	place_of_call(part, use->site, &place);
@@ -239,10 +246,10 @@ static bool is_function(const struct symbol *symbol)
 }
 
 /* The lock is still held when its function returns, so other functions' calls must be seen too. */
-static void follow_elsewhere(struct part *part, const struct lock_use *taken)
+static void follow_elsewhere(struct part *part, const struct lock_use *acquire)
 {
-	uint64_t at = site_link(taken->function->site).value;
-	const char *name = lock_name(part, taken);
+	uint64_t at = site_link(acquire->function->site).value;
+	const char *name = lock_name(part, acquire);
 	size_t count;
 	const struct symbol *symbols = image_symbols(part->image, &count);
 
@@ -252,42 +259,41 @@ static void follow_elsewhere(struct part *part, const struct lock_use *taken)
 		    !is_function(symbol) || symbol_role(symbol->name) == ROLE_COLD)
 			continue;
 		array_for_each(use, &lock_finder_read(part->finder, symbol)->uses)
-			if (use->what->action != ACTION_UNMEASURED &&
-			    lock_function_pairs(taken->what, use->what) &&
+			if (use->what->action != LOCK_UNMEASURED &&
+			    lock_function_pairs(acquire->what, use->what) &&
 			    locks_may_be_same(name, lock_name(part, use)) && choose(part, use))
 				add_use(part, use, true);
 	}
 }
 
 /* An inlined copy's unlock may be in the function around it. */
-static void follow_nearby(struct part *part, const struct lock_use *taken)
+static void follow_nearby(struct part *part, const struct lock_use *acquire)
 {
-	array_for_each(use, &lock_finder_read(part->finder, taken->function)->uses)
-		array_for_each(release, &taken->releases)
+	array_for_each(use, &lock_finder_read(part->finder, acquire->function)->uses)
+		array_for_each(release, &acquire->releases)
 			if (site_equal(use->site, *release) && choose(part, use))
 				add_use(part, use, true);
 }
 
 static void plan_wanted(struct part *part, bool whole)
 {
-	_free_ struct json_object **extras =
-		xcalloc(part->wanted.count, sizeof(struct json_object *));
+	_free_ size_t *sites = xcalloc(part->wanted.count, sizeof(*sites));
 
 	for (size_t i = 0; i < part->wanted.count; i++) {
-		extras[i] = add_use(part, part->wanted.items[i], false);
-		if (part->wanted.items[i]->what->action == ACTION_RELEASE)
-			extras[i] = NULL;
+		sites[i] = add_use(part, part->wanted.items[i], false);
+		if (part->wanted.items[i]->what->action == LOCK_RELEASE)
+			sites[i] = NO_PROBE;
 	}
 	for (size_t i = 0; !whole && i < part->wanted.count; i++) {
-		if (extras[i])
+		if (sites[i] != NO_PROBE)
 			follow_nearby(part, part->wanted.items[i]);
-		if (extras[i] && part->wanted.items[i]->escapes)
+		if (sites[i] != NO_PROBE && part->wanted.items[i]->escapes)
 			follow_elsewhere(part, part->wanted.items[i]);
 	}
 	/* Last, since a call's probe also serves as the end of the call before it. */
 	for (size_t i = 0; i < part->wanted.count; i++)
-		if (extras[i])
-			finish_site(part, part->wanted.items[i], extras[i]);
+		if (sites[i] != NO_PROBE)
+			finish_site(part, part->wanted.items[i], sites[i]);
 }
 
 /* With @copy, only the calls in that inlined copy. */
@@ -307,7 +313,7 @@ static const struct lock_findings *want_function(struct part *part, const struct
 	array_for_each(use, &findings->uses) {
 		if (copy && dwarf_haspc(copy, site_link(use->site).value) != 1)
 			continue;
-		if (use->what->action == ACTION_UNMEASURED)
+		if (use->what->action == LOCK_UNMEASURED)
 			strings_add_once(&part->request->unmeasured, use->callee);
 		else if (choose(part, use))
 			array_push(&part->wanted, use);
@@ -412,20 +418,22 @@ static struct error *plan_images(struct request *request)
 
 static void add_to_plan(struct request *request)
 {
-	static const char *const events[][2] = {
-		{ "lock", "__lock" },	  { "locked", "__locked" }, { "return", "__locked_return" },
-		{ "unlock", "__unlock" }, { "relock", "__relock" },
+	static const char *const suffixes[LOCK_ROLE_COUNT] = {
+		[LOCK_ROLE_LOCK] = "__lock",
+		[LOCK_ROLE_LOCKED] = "__locked",
+		[LOCK_ROLE_RETURN] = "__locked_return",
+		[LOCK_ROLE_UNLOCK] = "__unlock",
+		[LOCK_ROLE_RELOCK] = "__relock",
 	};
 	const struct spec *spec = request->spec;
 	const char *options = request->target->options;
 
 	plan_begin_request(request->plan);
-	for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
-		_free_ char *name = event_name_from(request->stem, events[i][1]);
+	for (enum lock_role role = LOCK_ROLE_NONE + 1; role < LOCK_ROLE_COUNT; role++) {
+		_free_ char *name = event_name_from(request->stem, suffixes[role]);
 
 		array_for_each(probe, &request->probes) {
-			if (!probe->extra ||
-			    !str_equal(json_get_string(probe->extra, "role"), events[i][0]))
+			if (probe->lock.role != role)
 				continue;
 			probe->set = event_name_from(request->stem, spec->event ? "" : "__locks");
 			probe->spec = xstrdup(request->text);

@@ -1,16 +1,6 @@
 /*
  * Plans the set of probes that times the locks of some code. An instruction gets one probe,
- * whatever it is to how many sites. What each probe means is in its `extra`:
- *
- *   role      lock, unlock; locked (after a lock call) or return (after a lock's tail call);
- *             relock (a lock call elsewhere, which shows that an unlock was not seen)
- *   call      the function that is called; null for an unlock that was compiled inline
- *   lock, type, mode
- *   followed  it is outside the code that was asked for
- *   _action   enum lock_action
- *   _ends     the locations of the probes that follow a lock call
- *   _tail, _escapes
- *   _base, _offset   the lock's address: a register, which may be null, plus a number
+ * whatever it is to how many sites. What each probe means is in its `lock`.
  */
 #pragma once
 

@@ -3,21 +3,54 @@
 #include <stddef.h>
 #include <string.h>
 
-/* Every string that a probe owns, and its key in the notes. */
+/*
+ * Every string that a probe owns, and its key in the notes. The notes outlive an upgrade, so no
+ * key may change. Those of a lock or a probed file are in an object of their own, `extra`.
+ */
 static const struct text_field {
 	const char *key;
 	size_t offset;
+	bool extra;
 } text_fields[] = {
-#define FIELD(name)                                 \
-	{                                           \
-#name, offsetof(struct probe, name) \
+#define FIELD(name)                                        \
+	{                                                  \
+#name, offsetof(struct probe, name), false \
 	}
-	FIELD(group),	      FIELD(event),	  FIELD(location),     FIELD(arguments),
-	FIELD(signed_fields), FIELD(spec),	  FIELD(function),     FIELD(module),
-	FIELD(binary),	      FIELD(symbol),	  FIELD(section),      FIELD(file),
-	FIELD(build_id),      FIELD(set),	  FIELD(stale_reason), FIELD(family),
-	FIELD(target),	      FIELD(module_file), FIELD(text_fields),
+#define EXTRA(key, name)                                \
+	{                                               \
+		key, offsetof(struct probe, name), true \
+	}
+	FIELD(group),
+	FIELD(event),
+	FIELD(location),
+	FIELD(arguments),
+	FIELD(signed_fields),
+	FIELD(spec),
+	FIELD(function),
+	FIELD(module),
+	FIELD(binary),
+	FIELD(symbol),
+	FIELD(section),
+	FIELD(file),
+	FIELD(build_id),
+	FIELD(set),
+	FIELD(stale_reason),
+	FIELD(family),
+	FIELD(target),
+	FIELD(module_file),
+	FIELD(text_fields),
+	EXTRA("call", lock.call),
+	EXTRA("lock", lock.name),
+	EXTRA("_base", lock.base),
+	EXTRA("_fingerprint", probed_file.fingerprint),
+	EXTRA("_process_path", probed_file.process_path),
 #undef FIELD
+#undef EXTRA
+};
+
+static const char *const role_names[LOCK_ROLE_COUNT] = {
+	[LOCK_ROLE_LOCK] = "lock",     [LOCK_ROLE_LOCKED] = "locked", [LOCK_ROLE_RETURN] = "return",
+	[LOCK_ROLE_UNLOCK] = "unlock", [LOCK_ROLE_RELOCK] = "relock",
 };
 
 static char **text_of(const struct probe *probe, size_t field)
@@ -59,7 +92,9 @@ struct probe probe_copy(const struct probe *probe)
 
 	for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
 		*text_of(&copy, i) = xstrdup(*text_of(probe, i));
-	json_object_get(copy.extra);
+	copy.lock.ends = (struct strings){};
+	array_for_each(end, &probe->lock.ends)
+		strings_add(&copy.lock.ends, *end);
 	return copy;
 }
 
@@ -75,7 +110,7 @@ void probe_free(struct probe *probe)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
 		free(*text_of(probe, i));
-	json_object_put(probe->extra);
+	strings_free(&probe->lock.ends);
 	*probe = (struct probe){};
 }
 
@@ -96,6 +131,25 @@ const char *probe_state_name(enum probe_state state)
 	};
 
 	return names[state];
+}
+
+bool probe_is_lock_call(const struct probe *probe)
+{
+	return probe->lock.role == LOCK_ROLE_LOCK || probe->lock.role == LOCK_ROLE_UNLOCK ||
+	       probe->lock.role == LOCK_ROLE_RELOCK;
+}
+
+static void set_lock_keys(struct json_object *object, const struct probe *probe)
+{
+	if (probe->lock.role)
+		json_set_string(object, "role", role_names[probe->lock.role]);
+	if (!probe_is_lock_call(probe))
+		return;
+	json_set_string(object, "call", probe->lock.call);
+	json_set_string(object, "lock", probe->lock.name);
+	json_set_string(object, "type", wait_type_name(probe->lock.type));
+	json_set_string(object, "mode", wait_mode_name(probe->lock.mode));
+	json_set_bool(object, "followed", probe->lock.followed);
 }
 
 struct json_object *probe_to_json(const struct probe *probe)
@@ -128,24 +182,70 @@ struct json_object *probe_to_json(const struct probe *probe)
 	json_set_string(entry, "stale_reason", probe->stale_reason);
 	json_set_string(entry, "spec", probe->spec);
 	json_set_string(entry, "set", probe->set);
-	if (probe->extra) {
-		json_object_object_foreach(probe->extra, key, value)
-		{
-			if (key[0] != '_')
-				json_object_object_add(entry, key, json_object_get(value));
-		}
-	}
+	set_lock_keys(entry, probe);
 	return entry;
+}
+
+static void write_extra(struct json_object *extra, const struct probe *probe)
+{
+	struct json_object *ends;
+
+	if (probe->kind == UPROBE) {
+		json_set_number(extra, "_inode", probe->probed_file.inode);
+		json_set_number(extra, "_overlay_birth", probe->probed_file.overlay_birth);
+		json_set_number(extra, "_mount_namespace", probe->probed_file.mount_namespace);
+		json_set_number(extra, "_pid", probe->probed_file.pid);
+	}
+	set_lock_keys(extra, probe);
+	if (!probe_is_lock_call(probe))
+		return;
+	json_set_number(extra, "_action", probe->lock.action);
+	json_set_bool(extra, "_tail", probe->lock.tail);
+	json_set_bool(extra, "_escapes", probe->lock.escapes);
+	json_set_address(extra, "_offset", probe->lock.offset);
+	ends = json_set_array(extra, "_ends");
+	array_for_each(end, &probe->lock.ends)
+		json_object_array_add(ends, json_string(*end));
+}
+
+static void read_extra(const struct json_object *extra, struct probe *probe)
+{
+	const struct json_object *ends = json_get_array(extra, "_ends");
+
+	probe->probed_file = (struct probed_file){
+		.inode = json_get_number(extra, "_inode"),
+		.overlay_birth = json_get_number(extra, "_overlay_birth"),
+		.mount_namespace = json_get_number(extra, "_mount_namespace"),
+		.pid = json_get_number(extra, "_pid"),
+	};
+	probe->lock = (struct lock_probe){
+		.action = json_get_number(extra, "_action"),
+		.type = wait_type_named(json_get_string(extra, "type")),
+		.mode = wait_mode_named(json_get_string(extra, "mode")),
+		.followed = json_get_bool(extra, "followed"),
+		.tail = json_get_bool(extra, "_tail"),
+		.escapes = json_get_bool(extra, "_escapes"),
+	};
+	for (enum lock_role role = 0; role < LOCK_ROLE_COUNT; role++)
+		if (str_equal(role_names[role], json_get_string(extra, "role")))
+			probe->lock.role = role;
+	parse_u64(json_get_string(extra, "_offset") ?: "0", 0, &probe->lock.offset);
+	for (size_t i = 0; i < json_count(ends); i++)
+		strings_add(&probe->lock.ends,
+			    json_object_get_string(json_object_array_get_idx(ends, i)) ?: "");
 }
 
 struct json_object *probe_to_note(const struct probe *probe)
 {
 	struct json_object *note = json_object_new_object();
+	struct json_object *extra = json_set_object(note, "extra");
 
+	write_extra(extra, probe);
 	/* Not json_set_string(): a path must come back byte for byte. */
 	for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
 		if (*text_of(probe, i))
-			json_object_object_add(note, text_fields[i].key,
+			json_object_object_add(text_fields[i].extra ? extra : note,
+					       text_fields[i].key,
 					       json_object_new_string(*text_of(probe, i)));
 	json_set_bool(note, "uprobe", probe->kind == UPROBE);
 	json_set_bool(note, "return", probe->is_return);
@@ -158,7 +258,6 @@ struct json_object *probe_to_note(const struct probe *probe)
 	json_set_number(note, "line", probe->line);
 	json_set_number(note, "address", probe->address.value);
 	json_set_number(note, "load_id", probe->load_id);
-	json_object_object_add(note, "extra", json_object_get(probe->extra));
 	return note;
 }
 
@@ -181,11 +280,11 @@ bool probe_from_note(const struct json_object *note, struct probe *probe)
 		.line = (int)json_get_number(note, "line"),
 		.address = { json_get_number(note, "address") },
 		.load_id = json_get_number(note, "load_id"),
-		.extra = json_object_is_type(extra, json_type_object) ? json_object_get(extra)
-								      : NULL,
 		.own = true,
 	};
+	read_extra(extra, probe);
 	for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
-		*text_of(probe, i) = xstrdup(json_get_string(note, text_fields[i].key));
+		*text_of(probe, i) = xstrdup(
+			json_get_string(text_fields[i].extra ? extra : note, text_fields[i].key));
 	return true;
 }

@@ -1,6 +1,7 @@
 /* A probe as plain data: one place of one event, whether planned, placed or somebody else's. */
 #pragma once
 
+#include "locks/functions.h"
 #include "symbols/elf/address.h"
 #include "tracefs/dynamic.h"
 #include "util/json.h"
@@ -13,6 +14,41 @@ enum probe_state {
 	PROBE_DORMANT, /* placed; nobody reads it */
 	PROBE_ACTIVE,
 	PROBE_STALE, /* its code is gone or has changed: never read it */
+};
+
+enum lock_role {
+	LOCK_ROLE_NONE,	  /* it is in no --locks set */
+	LOCK_ROLE_LOCK,	  /* a call that acquires a lock: a site */
+	LOCK_ROLE_LOCKED, /* after such a call */
+	LOCK_ROLE_RETURN, /* after such a tail call */
+	LOCK_ROLE_UNLOCK,
+	LOCK_ROLE_RELOCK, /* a lock call elsewhere, which shows that an unlock was not seen */
+	LOCK_ROLE_COUNT,
+};
+
+/* What a probe is to its --locks set. One that only follows a call has no more than a role. */
+struct lock_probe {
+	enum lock_role role;
+	enum lock_action action;
+	enum wait_type type;
+	enum wait_mode mode;
+	char *call; /* the function that is called; NULL for an unlock that was compiled inline */
+	char *name;
+	/* The lock's address: a register, by its assembly name, or none; plus a number. */
+	char *base;
+	uint64_t offset;
+	struct strings ends; /* the locations of the probes that follow the call */
+	bool followed;	     /* it is outside the code that was asked for */
+	bool tail, escapes;  /* as in struct lock_use */
+};
+
+/* How a uprobe's file is found again, and known to be the same. */
+struct probed_file {
+	char *fingerprint;
+	uint64_t inode, overlay_birth, mount_namespace;
+	/* If it was reached through a process. */
+	char *process_path;
+	uint64_t pid;
 };
 
 /* The strings are its own. What is unknown is NULL or 0. */
@@ -53,11 +89,8 @@ struct probe {
 
 	/* A set of events that is listed and deleted as one, such as that of --locks; or NULL. */
 	char *set;
-	/*
-	 * Further facts from the code that planned it, or NULL: an object that is kept in the
-	 * notes. Its keys join the probe's JSON entry, unless they start with an underscore.
-	 */
-	struct json_object *extra;
+	struct lock_probe lock;
+	struct probed_file probed_file;
 
 	bool own; /* lprobe placed it */
 	enum probe_state state;
@@ -81,6 +114,8 @@ struct probe probe_copy(const struct probe *probe);
 void probe_free(struct probe *probe);
 void probe_list_free(struct probe_list *list);
 const char *probe_state_name(enum probe_state state);
+/* Whether it is on a lock or unlock call, and does not only follow one. */
+bool probe_is_lock_call(const struct probe *probe);
 
 /* The entry that `add --json` and `list --json` print. */
 struct json_object *probe_to_json(const struct probe *probe);

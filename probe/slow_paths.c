@@ -6,33 +6,7 @@
 #include "probe/describe.h"
 #include "symbols/code/body.h"
 
-#define NAMES_MAX 4
 #define ANCHOR "_stext"
-
-/* Each wait passes exactly one of @names. If the compiler inlined them all, one of @stand_ins. */
-static const struct slow_family {
-	const char *type, *mode;
-	const char *names[NAMES_MAX], *stand_ins[NAMES_MAX];
-} families[] = {
-	{ "spinlock", .names = { "native_queued_spin_lock_slowpath",
-				 "__pv_queued_spin_lock_slowpath", "queued_spin_lock_slowpath" } },
-	{ "rwlock", "read", .names = { "queued_read_lock_slowpath" } },
-	{ "rwlock", "write", .names = { "queued_write_lock_slowpath" } },
-	{ "mutex", .names = { "__mutex_lock" },
-	  .stand_ins = { "__mutex_lock_slowpath", "__mutex_lock_killable_slowpath",
-			 "__mutex_lock_interruptible_slowpath" } },
-	{ "mutex", .names = { "__ww_mutex_lock" },
-	  .stand_ins = { "__ww_mutex_lock_slowpath", "__ww_mutex_lock_interruptible_slowpath" } },
-	{ "rwsem", "read", .names = { "rwsem_down_read_slowpath" },
-	  .stand_ins = { "__rwbase_read_lock" } },
-	{ "rwsem", "write", .names = { "rwsem_down_write_slowpath" } },
-	/* What lies between these two is declared inline, which makes it notrace. */
-	{ "rtmutex", .names = { "rt_mutex_slowlock" }, .stand_ins = { "rt_mutex_slowlock_block" } },
-	{ "rtmutex", .names = { "rtlock_slowlock_locked" } },
-	{ "percpu-rwsem", "argument", .names = { "percpu_rwsem_wait" } },
-	{ "semaphore", .names = { "__down_common" },
-	  .stand_ins = { "__down", "__down_interruptible", "__down_killable", "__down_timeout" } },
-};
 
 struct scan {
 	struct module *vmlinux;
@@ -101,10 +75,10 @@ static bool find_exits(const struct scan *scan, const struct body *body, struct 
 	return true;
 }
 
-static void add_function(struct scan *scan, const struct slow_family *family,
+static void add_function(struct scan *scan, const struct lock_function *what,
 			 const struct symbol *symbol)
 {
-	struct slow_function function = { family->type, family->mode, symbol->name, .entry = NULL };
+	struct slow_function function = { what, symbol->name, .entry = NULL };
 	_cleanup_(body_free) struct body body = {};
 	struct place place = { scan->reader.image, symbol->site, symbol, .entry = true };
 
@@ -117,17 +91,19 @@ static void add_function(struct scan *scan, const struct slow_family *family,
 	array_push(scan->functions, function);
 }
 
-static bool add_named(struct scan *scan, const struct slow_family *family, const char *const *names)
+static bool add_named(struct scan *scan, const struct lock_function *what, const char *names)
 {
+	_strings_ struct strings list = {};
 	_array_ struct symbol_list symbols = {};
 	bool found = false;
 
-	for (size_t i = 0; i < NAMES_MAX && names[i]; i++)
-		image_symbols_of_family(scan->reader.image, names[i], &symbols);
+	strings_split(&list, names, " ");
+	array_for_each(name, &list)
+		image_symbols_of_family(scan->reader.image, *name, &symbols);
 	array_for_each(symbol, &symbols) {
 		if (!symbol_is_code(*symbol) || symbol_role((*symbol)->name) > ROLE_CLONE)
 			continue;
-		add_function(scan, family, *symbol);
+		add_function(scan, what, *symbol);
 		found = true;
 	}
 	return found;
@@ -143,10 +119,9 @@ struct error *slow_functions_find(struct kernel *kernel, const struct strings *p
 		return error_hint(error_new(ERROR_UNSUPPORTED, "the kernel's addresses are hidden"),
 				  "run: sysctl kernel.kptr_restrict=1");
 	TRY(body_reader_open(&scan.reader, module_image(scan.vmlinux)));
-	for (const struct slow_family *family = families; family < families + ARRAY_SIZE(families);
-	     family++)
-		if (!add_named(&scan, family, family->names))
-			add_named(&scan, family, family->stand_ins);
+	for (const struct lock_function *what = kernel_lock_functions; what->pattern; what++)
+		if (what->action == LOCK_SLOW_PATH && !add_named(&scan, what, what->pattern))
+			add_named(&scan, what, what->stand_ins ?: "");
 	return NULL;
 }
 

@@ -1,12 +1,12 @@
 /* The functions that a lock enters when it must wait, under the names that this kernel has. */
 #pragma once
 
+#include "locks/functions.h"
 #include "symbols/kernel/kernel.h"
 #include "tracefs/dynamic.h"
 
 struct slow_function {
-	const char *type; /* as a recording has it */
-	const char *mode; /* "read", "write", NULL; or "argument", if the second one is `reader` */
+	const struct lock_function *what;
 	const char *name;
 	struct address address; /* that a probe on its entry has */
 	/* As tracefs takes them. */

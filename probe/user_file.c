@@ -95,16 +95,14 @@ void user_file_locate(const struct user_file *file, const char *fingerprint, uin
 	probe->file_offset = offset;
 	probe->location = user_file_location(file, offset);
 	probe->load_id = identity_of(file->fd);
-	probe->extra = probe->extra ?: json_object_new_object();
-	json_set_string(probe->extra, "_fingerprint", fingerprint);
-	json_set_number(probe->extra, "_inode",
-			fstat(file->fd, &status) ? 0 : (uint32_t)status.st_ino);
-	json_set_number(probe->extra, "_overlay_birth", overlay_birth(file->fd));
-	json_set_number(probe->extra, "_mount_namespace", namespace_of(0, "mnt"));
-	if (file->process_path) {
-		json_set_string(probe->extra, "_process_path", file->process_path);
-		json_set_number(probe->extra, "_pid", file->pid);
-	}
+	probe->probed_file = (struct probed_file){
+		.fingerprint = xstrdup(fingerprint),
+		.inode = fstat(file->fd, &status) ? 0 : (uint32_t)status.st_ino,
+		.overlay_birth = overlay_birth(file->fd),
+		.mount_namespace = namespace_of(0, "mnt"),
+		.process_path = xstrdup(file->process_path),
+		.pid = file->process_path ? file->pid : 0,
+	};
 }
 
 /* Takes @fd over, and says whether it is the probe's file. */
@@ -118,7 +116,7 @@ static bool holds(struct user_file *file, int fd, const struct probe *probe)
 static bool find_mapped(struct user_file *file, pid_t pid, const struct probe *probe)
 {
 	_cleanup_(mappings_free) struct mapping_list mappings = {};
-	uint64_t inode = json_get_number(probe->extra, "_inode");
+	uint64_t inode = probe->probed_file.inode;
 
 	error_ignore(process_mappings(pid, &mappings));
 	array_for_each(mapping, &mappings) {
@@ -144,7 +142,7 @@ static bool find_in_process(struct user_file *file, pid_t pid, const struct prob
 /* The noted process may have ended, or its number be that of another pid namespace. */
 static bool find_in_any_process(struct user_file *file, const struct probe *probe)
 {
-	pid_t noted = (pid_t)json_get_number(probe->extra, "_pid");
+	pid_t noted = (pid_t)probe->probed_file.pid;
 	_array_ struct pid_list all = {};
 
 	if (noted && find_in_process(file, noted, probe))
@@ -158,8 +156,8 @@ static bool find_in_any_process(struct user_file *file, const struct probe *prob
 
 static struct error *find_file(const struct probe *probe, struct user_file *file)
 {
-	const char *process_path = json_get_string(probe->extra, "_process_path");
-	uint64_t mounts = json_get_number(probe->extra, "_mount_namespace");
+	const char *process_path = probe->probed_file.process_path;
+	uint64_t mounts = probe->probed_file.mount_namespace;
 	bool is_elsewhere = process_path || (mounts && mounts != namespace_of(0, "mnt"));
 	const char *name = path_base(probe->binary);
 	bool replaced;
@@ -179,7 +177,7 @@ static struct error *find_file(const struct probe *probe, struct user_file *file
 
 struct error *uprobe_open_file(const struct probe *probe, struct user_file *file)
 {
-	uint64_t birth = json_get_number(probe->extra, "_overlay_birth");
+	uint64_t birth = probe->probed_file.overlay_birth;
 	_cleanup_(elf_file_closep) struct elf_file *elf = NULL;
 	const char *name = path_base(probe->binary);
 	_free_ char *fingerprint = NULL;
@@ -189,7 +187,7 @@ struct error *uprobe_open_file(const struct probe *probe, struct user_file *file
 	if (!error_ignore(user_file_read(file, &elf)))
 		fingerprint = elf_file_fingerprint(elf);
 	/* The old offset could now be in the middle of an instruction. */
-	if (!str_equal(fingerprint, json_get_string(probe->extra, "_fingerprint")))
+	if (!str_equal(fingerprint, probe->probed_file.fingerprint))
 		return error_failed("%s was overwritten; add it again", name);
 	if (birth && birth != overlay_birth(file->fd))
 		return error_failed("overlayfs has copied %s to its upper layer; add it again",
@@ -210,8 +208,8 @@ void uprobes_check_stale(struct probe_list *probes)
 		    probe->state == PROBE_STALE)
 			continue;
 		key = xasprintf("%" PRIx64 " %" PRIx64 " %s %s", probe->load_id,
-				json_get_number(probe->extra, "_pid"),
-				json_get_string(probe->extra, "_fingerprint") ?: "", probe->binary);
+				probe->probed_file.pid, probe->probed_file.fingerprint ?: "",
+				probe->binary);
 		reason = map_slot_string(&reasons, key);
 		if (!*reason) {
 			struct error *err = uprobe_open_file(probe, &file);

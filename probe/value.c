@@ -11,7 +11,7 @@
 #define WORD 8
 
 /* A return probe has no registers of the call left; newer kernels save the words it asks for. */
-static struct error *save_at_entry(struct value *value, uint64_t size)
+static struct error *save_at_entry(struct fetch_value *value, uint64_t size)
 {
 	struct location *location = &value->location;
 	int64_t offset = *location_first_offset(location);
@@ -36,7 +36,7 @@ static struct error *save_at_entry(struct value *value, uint64_t size)
 	return NULL;
 }
 
-static struct error *locate_variable(const struct fetcher *fetcher, struct value *value,
+static struct error *locate_variable(const struct fetcher *fetcher, struct fetch_value *value,
 				     struct bits part)
 {
 	const struct variable *variable = &value->variable;
@@ -54,7 +54,7 @@ static struct error *locate_variable(const struct fetcher *fetcher, struct value
 	return save_at_entry(value, part.size);
 }
 
-static struct error *locate_result(const struct fetcher *fetcher, struct value *value,
+static struct error *locate_result(const struct fetcher *fetcher, struct fetch_value *value,
 				   struct bits part)
 {
 	TRY(result_locate(fetcher->place, &value->variable.type, part, &value->location));
@@ -63,7 +63,7 @@ static struct error *locate_result(const struct fetcher *fetcher, struct value *
 	return NULL;
 }
 
-struct error *value_locate(const struct fetcher *fetcher, struct value *value, uint64_t size)
+struct error *value_locate(const struct fetcher *fetcher, struct fetch_value *value, uint64_t size)
 {
 	struct bits part = { value->offset * 8 + value->bit_offset, value->bit_size ?: size * 8 };
 	struct location *location = &value->location;
@@ -96,7 +96,7 @@ static struct error *push_load(struct location *location)
 	return NULL;
 }
 
-struct error *value_dereference(const struct fetcher *fetcher, struct value *value)
+struct error *value_dereference(const struct fetcher *fetcher, struct fetch_value *value)
 {
 	struct location *location = &value->location;
 
@@ -139,7 +139,7 @@ static struct error *no_such_member(struct image *image, struct type type, const
 	return nearest ? error_hint(err, "did you mean %s?", nearest) : err;
 }
 
-static void enter_member(struct value *value, const struct member *member)
+static void enter_member(struct fetch_value *value, const struct member *member)
 {
 	uint64_t container = member->bit_size ? MIN(MAX(type_size(member->type), 1), WORD) * 8 : 8;
 
@@ -152,7 +152,7 @@ static void enter_member(struct value *value, const struct member *member)
 	value->offset += (member->bit_offset - value->bit_offset) / 8;
 }
 
-static struct error *select_member(const struct fetcher *fetcher, struct value *value,
+static struct error *select_member(const struct fetcher *fetcher, struct fetch_value *value,
 				   const char *name)
 {
 	struct image *image = fetcher->place->image;
@@ -165,8 +165,8 @@ static struct error *select_member(const struct fetcher *fetcher, struct value *
 		enter_member(value, &member.data);
 		return NULL;
 	case MEMBER_STATIC:
-		*value = (struct value){ .variable = binding_variable(fetcher->place,
-								      &member.declaration) };
+		*value = (struct fetch_value){ .variable = binding_variable(fetcher->place,
+									    &member.declaration) };
 		value->type = value->variable.type;
 		return NULL;
 	case MEMBER_VIRTUAL:
@@ -194,7 +194,7 @@ static bool looks_through(struct type type, const struct step *step)
 	       (step->kind == STEP_MEMBER || kind == TYPE_POINTER || kind == TYPE_ARRAY);
 }
 
-static struct error *take_step(const struct fetcher *fetcher, struct value *value,
+static struct error *take_step(const struct fetcher *fetcher, struct fetch_value *value,
 			       const struct step *step)
 {
 	enum type_kind kind = type_kind(type_strip(value->type));
@@ -222,7 +222,7 @@ static struct error *take_step(const struct fetcher *fetcher, struct value *valu
 	return NULL;
 }
 
-struct error *value_step(const struct fetcher *fetcher, struct value *value,
+struct error *value_step(const struct fetcher *fetcher, struct fetch_value *value,
 			 const struct step *step)
 {
 	if (looks_through(value->type, step))
@@ -231,9 +231,9 @@ struct error *value_step(const struct fetcher *fetcher, struct value *value,
 }
 
 struct error *value_of_variable(const struct fetcher *fetcher, const struct variable *variable,
-				struct value *value)
+				struct fetch_value *value)
 {
-	*value = (struct value){ .type = variable->type, .variable = *variable };
+	*value = (struct fetch_value){ .type = variable->type, .variable = *variable };
 	for (size_t i = 0; i < ARRAY_SIZE(variable->members) && variable->members[i]; i++) {
 		struct step step = { .member = (char *)variable->members[i] };
 
@@ -245,14 +245,16 @@ struct error *value_of_variable(const struct fetcher *fetcher, const struct vari
 	return NULL;
 }
 
-struct value value_of_result(struct type type)
+struct fetch_value value_of_result(struct type type)
 {
-	return (struct value){ .type = type, .state = VALUE_IN_RESULT, .variable.type = type };
+	return (struct fetch_value){ .type = type,
+				     .state = VALUE_IN_RESULT,
+				     .variable.type = type };
 }
 
 /* Writes a location whose loads include the final read. */
-static struct error *render(const struct fetcher *fetcher, const struct value *value, bool user,
-			    char **fetch)
+static struct error *render(const struct fetcher *fetcher, const struct fetch_value *value,
+			    bool user, char **fetch)
 {
 	const struct location *location = &value->location;
 	size_t done = 0;
@@ -282,7 +284,7 @@ static struct error *render(const struct fetcher *fetcher, const struct value *v
 	return NULL;
 }
 
-struct error *value_render(const struct fetcher *fetcher, struct value *value, bool user,
+struct error *value_render(const struct fetcher *fetcher, struct fetch_value *value, bool user,
 			   char **fetch)
 {
 	struct location *location = &value->location;

@@ -5,7 +5,7 @@
 #include "symbols/values/variable.h"
 
 /* What an argument's steps have come to so far. */
-struct value {
+struct fetch_value {
 	struct type type;
 	enum {
 		VALUE_IN_VARIABLE,
@@ -20,14 +20,14 @@ struct value {
 };
 
 struct error *value_of_variable(const struct fetcher *fetcher, const struct variable *variable,
-				struct value *value);
-struct value value_of_result(struct type type);
-struct error *value_step(const struct fetcher *fetcher, struct value *value,
+				struct fetch_value *value);
+struct fetch_value value_of_result(struct type type);
+struct error *value_step(const struct fetcher *fetcher, struct fetch_value *value,
 			 const struct step *step);
 /* Moves on to what the value, a pointer, points to. */
-struct error *value_dereference(const struct fetcher *fetcher, struct value *value);
+struct error *value_dereference(const struct fetcher *fetcher, struct fetch_value *value);
 /* Finds @size bytes of it, or its bit field. That comes last, since a struct can be in pieces. */
-struct error *value_locate(const struct fetcher *fetcher, struct value *value, uint64_t size);
+struct error *value_locate(const struct fetcher *fetcher, struct fetch_value *value, uint64_t size);
 /* A located value in tracefs's syntax, without a type. The caller frees @fetch. */
-struct error *value_render(const struct fetcher *fetcher, struct value *value, bool user,
+struct error *value_render(const struct fetcher *fetcher, struct fetch_value *value, bool user,
 			   char **fetch);

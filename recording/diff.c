@@ -19,12 +19,12 @@ static void add_side(struct diff_side *side, const struct stats *waits,
 }
 
 /* A lock's type is no part of its identity: PREEMPT_RT, or a later kernel, may have changed it. */
-static void add_rows(struct diff *diff, struct map *places, enum view_by by, bool after)
+static void add_rows(struct diff *diff, struct map *places, enum group_by by, bool after)
 {
 	const struct recording *recording = after ? diff->after : diff->before;
 	_rows_ struct rows rows = {};
 
-	rows_collect(&rows, recording, NULL, rows_key(&(struct view){ .by = by }));
+	rows_collect(&rows, recording, NULL, rows_key(by, false));
 	array_for_each(row, &rows) {
 		_free_ char *name = row_lasting_name(row);
 		void **place = map_slot_string(places, name);
@@ -58,7 +58,7 @@ static int compare_changes(const void *left, const void *right)
 }
 
 void diff_compute(struct diff *diff, const struct recording *before, const struct recording *after,
-		  enum view_by by)
+		  enum group_by by)
 {
 	_cleanup_(map_free_values) struct map places = {};
 

@@ -1,7 +1,7 @@
 /* Two recordings compared, by wait time per second of each. */
 #pragma once
 
-#include "views/view.h"
+#include "recording/rows.h"
 
 struct diff_side {
 	bool present;
@@ -28,13 +28,10 @@ struct diff {
 
 /* The recordings must have a duration, and outlive @diff. */
 void diff_compute(struct diff *diff, const struct recording *before, const struct recording *after,
-		  enum view_by by);
+		  enum group_by by);
 /*
  * Marks what grew by more than @percent. Growth of under @noise_ns a second does not count, nor
  * does a row's if it is under a hundredth of all waiting.
  */
 void diff_judge(struct diff *diff, double percent, uint64_t noise_ns);
 void diff_free(struct diff *diff);
-
-/* As a table, JSON or CSV. */
-void diff_render(const struct diff *diff, const struct view *view, struct text *out);

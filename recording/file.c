@@ -10,10 +10,10 @@
 #include <zlib.h>
 
 #include "recording/json_read.h"
+#include "recording/json_write.h"
 #include "util/decompress.h"
 #include "util/encoding.h"
 #include "util/file.h"
-#include "views/view.h"
 
 #define GZIP_WINDOW (MAX_WBITS + 16)
 #define DEFAULT_MEMORY_LEVEL 8

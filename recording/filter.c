@@ -10,7 +10,7 @@ const char *const filter_names[FILTER_BY_KEYS] = { "pid",  "tid",  "cpu",    "cg
 struct narrower {
 	struct recording_copy copy;
 	const struct strings *wanted[FILTER_BY_KEYS]; /* NULL for a key that does not narrow */
-	enum view_by by;
+	enum group_by by;
 };
 
 void narrowing_free(struct narrowing *narrowing)
@@ -127,7 +127,7 @@ static struct error *wants_lock(const struct narrower *narrower, const struct re
 static struct error *refuse_view(const struct narrower *narrower, const char *option)
 {
 	_free_ char *reason = xasprintf("it has no table of waits by both %s and %s", option,
-					view_by_names[narrower->by]);
+					group_by_names[narrower->by]);
 
 	return refuse(option, reason);
 }
@@ -142,8 +142,8 @@ static struct error *keep_whole(struct narrower *narrower, const struct rec_lock
 {
 	struct recording *into = narrower->copy.into;
 
-	if ((narrower->by == VIEW_BY_TASK && !lock->tasks.count) ||
-	    (narrower->by == VIEW_BY_CGROUP && !lock->cgroups.count))
+	if ((narrower->by == GROUP_BY_TASK && !lock->tasks.count) ||
+	    (narrower->by == GROUP_BY_CGROUP && !lock->cgroups.count))
 		return refuse_view(narrower, narrower->wanted[FILTER_BY_TYPE]	  ? "type"
 					     : narrower->wanted[FILTER_BY_CALLER] ? "caller"
 										  : "lock");
@@ -177,8 +177,8 @@ static struct error *keep_callers(struct narrower *narrower, const struct rec_lo
 		return NULL;
 	if (matches == lock->paths.count)
 		return keep_whole(narrower, lock);
-	if (narrower->by == VIEW_BY_HOLDER || narrower->by == VIEW_BY_TASK ||
-	    narrower->by == VIEW_BY_CGROUP)
+	if (narrower->by == GROUP_BY_HOLDER || narrower->by == GROUP_BY_TASK ||
+	    narrower->by == GROUP_BY_CGROUP)
 		return refuse_view(narrower, "caller");
 	part = start_part(narrower, lock);
 	array_for_each(path, &lock->paths)
@@ -214,7 +214,7 @@ static struct error *keep_waiters(struct narrower *narrower, const struct rec_lo
 	if (kept.count == all.count)
 		return keep_whole(narrower, lock);
 	part = start_part(narrower, lock);
-	recording_add_waits(into, part, NULL, REC_MODE_NONE, NULL, &kept);
+	recording_add_waits(into, part, NULL, WAIT_EXCLUSIVE, NULL, &kept);
 	array_for_each(task, &lock->tasks)
 		if (!cgroups && wants_task(narrower, &(*task)->task))
 			recording_add_task(into, part, (*task)->task, &(*task)->waits);
@@ -249,8 +249,8 @@ static struct error *check_answerable(const struct narrower *narrower)
 		return refuse(option, "it has no table of waits by both task and cgroup");
 	if (narrower->wanted[FILTER_BY_CALLER])
 		return refuse(option, "it does not tell whose waits a caller's are");
-	if (narrower->by != VIEW_BY_LOCK &&
-	    narrower->by != (cgroups ? VIEW_BY_CGROUP : VIEW_BY_TASK))
+	if (narrower->by != GROUP_BY_LOCK &&
+	    narrower->by != (cgroups ? GROUP_BY_CGROUP : GROUP_BY_TASK))
 		return refuse_view(narrower, option);
 	return NULL;
 }
@@ -307,7 +307,7 @@ static void filter_probes(struct recording *recording, const struct strings *wan
 }
 
 struct error *recording_apply_filter(struct recording **recording,
-				     const struct narrowing *narrowing, enum view_by by)
+				     const struct narrowing *narrowing, enum group_by by)
 {
 	_recording_ struct recording *part = recording_new();
 	struct narrower narrower = { .copy.into = part, .by = by };

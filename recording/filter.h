@@ -1,8 +1,8 @@
 /* Applying filters to a recording after the event, where its tables can answer them. */
 #pragma once
 
+#include "recording/rows.h"
 #include "util/error.h"
-#include "views/view.h"
 
 enum filter_key {
 	FILTER_BY_PID,
@@ -27,4 +27,4 @@ struct narrowing {
 void narrowing_free(struct narrowing *narrowing);
 /* Replaces *@recording with the part that matches, or fails if @by could not then be shown. */
 struct error *recording_apply_filter(struct recording **recording,
-				     const struct narrowing *narrowing, enum view_by by);
+				     const struct narrowing *narrowing, enum group_by by);

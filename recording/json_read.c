@@ -132,13 +132,9 @@ static uint64_t address(struct reader *reader, const struct json_object *object)
 	return value;
 }
 
-static enum rec_mode mode(struct reader *reader, const struct json_object *object)
+static enum wait_mode mode(struct reader *reader, const struct json_object *object)
 {
-	const char *name = keyword(reader, object, "mode");
-
-	return str_equal(name, "read")	  ? REC_MODE_READ
-	       : str_equal(name, "write") ? REC_MODE_WRITE
-					  : REC_MODE_NONE;
+	return wait_mode_named(keyword(reader, object, "mode"));
 }
 
 struct cursor {
@@ -269,19 +265,15 @@ static struct stats shortfall(const struct stats *stated, const struct stats *su
 	};
 }
 
-static bool always_spins(const char *type)
-{
-	return str_equal(type, "spinlock") || str_equal(type, "rwlock");
-}
-
 /* A row's own figures rule. Its paths, or else its callers, say how they are divided. */
 static void read_paths(struct reader *reader, const struct json_object *object,
 		       struct rec_lock *lock)
 {
 	struct cursor at = list(reader, object, member(object, "paths") ? "paths" : "callers");
-	bool spins = !member(object, "spin_ns") && always_spins(lock->id.type);
+	bool spins = !member(object, "spin_ns") &&
+		     wait_type_has(wait_type_named(lock->id.type), TRAIT_SPINS);
 	_stats_ struct stats stated = read_waits(reader, object), before = lock->waits;
-	enum rec_mode row_mode = member(object, "paths") ? REC_MODE_NONE : mode(reader, object);
+	enum wait_mode row_mode = member(object, "paths") ? WAIT_EXCLUSIVE : mode(reader, object);
 	struct stats rest;
 
 	lock->waits = (struct stats){};

@@ -1,4 +1,6 @@
 /* The recording as a document. docs/recordings.md describes each key; none may ever change. */
+#include "recording/json_write.h"
+
 #include <inttypes.h>
 
 #include "recording/rows.h"
@@ -152,7 +154,7 @@ static void set_summaries(struct writer *writer, struct json_object *parent,
 		if (!row->mode)
 			continue;
 		object = json_push_object(array);
-		json_set_string(object, "mode", rec_mode_name(row->mode));
+		json_set_string(object, "mode", wait_mode_name(row->mode));
 		set_waits(object, &row->waits);
 		set_percentiles(object, &row->waits);
 	}
@@ -161,7 +163,7 @@ static void set_summaries(struct writer *writer, struct json_object *parent,
 	array_for_each(row, &callers) {
 		object = json_push_object(array);
 		set_frame(object, rec_stack_caller(row->stack));
-		json_set_string(object, "mode", rec_mode_name(row->mode));
+		json_set_string(object, "mode", wait_mode_name(row->mode));
 		set_waits(object, &row->waits);
 	}
 }
@@ -190,7 +192,7 @@ static void set_lock(struct writer *writer, struct json_object *parent, const st
 	json_set_string(parent, "name", lock->id.name);
 	json_set_string(parent, "named_by", lock->id.named_by);
 	json_set_string(parent, "type", lock->id.type);
-	json_set_string(parent, "mode", rec_mode_name(lock_only_mode(lock)));
+	json_set_string(parent, "mode", wait_mode_name(lock_only_mode(lock)));
 	json_set_string(parent, "object", lock->id.object);
 	json_set_bool(parent, "user", lock->id.user);
 	set_spread(parent, &lock->waits);
@@ -208,7 +210,7 @@ static void set_lock(struct writer *writer, struct json_object *parent, const st
 	array_for_each(path, &lock->paths) {
 		object = json_push_object(array);
 		set_stack(writer, object, "stack", (*path)->stack);
-		json_set_string(object, "mode", rec_mode_name((*path)->mode));
+		json_set_string(object, "mode", wait_mode_name((*path)->mode));
 		json_set_string(object, "probe", (*path)->probe);
 		set_spread(object, &(*path)->waits);
 	}
@@ -258,7 +260,7 @@ static void set_probe(struct json_object *object, const struct rec_probe *probe)
 	set_frame(object, &probe->where);
 	json_set_string(object, "lock", probe->lock);
 	json_set_string(object, "type", probe->type);
-	json_set_string(object, "mode", rec_mode_name(probe->mode));
+	json_set_string(object, "mode", wait_mode_name(probe->mode));
 	json_set_number(object, "calls", probe->calls);
 	json_set_number(object, "missed", probe->missed);
 	set_timing(object, "time", probe->has_inside, &probe->inside);
@@ -276,7 +278,7 @@ static void set_stuck(struct writer *writer, struct json_object *object,
 	set_task(object, &stuck->task);
 	json_set_string(object, "lock", stuck->lock);
 	json_set_string(object, "type", stuck->type);
-	json_set_string(object, "mode", rec_mode_name(stuck->mode));
+	json_set_string(object, "mode", wait_mode_name(stuck->mode));
 	if (stuck->address)
 		json_set_address(object, "address", stuck->address);
 	else

@@ -46,11 +46,6 @@ bool rec_task_is_known(const struct rec_task *task)
 	return task->comm || task->tid || task->pid;
 }
 
-const char *rec_mode_name(enum rec_mode mode)
-{
-	return mode == REC_MODE_READ ? "read" : mode == REC_MODE_WRITE ? "write" : NULL;
-}
-
 const struct rec_frame *rec_stack_caller(const struct rec_stack *stack)
 {
 	static const struct rec_frame unknown;
@@ -241,7 +236,7 @@ struct rec_lock *recording_lock(struct recording *recording, struct rec_lock_id 
 }
 
 void recording_add_waits(struct recording *recording, struct rec_lock *lock,
-			 const struct rec_stack *stack, enum rec_mode mode, const char *probe,
+			 const struct rec_stack *stack, enum wait_mode mode, const char *probe,
 			 const struct stats *waits)
 {
 	struct rec_path *path;

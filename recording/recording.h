@@ -8,11 +8,16 @@
  */
 #pragma once
 
+#include "locks/types.h"
 #include "recording/stats.h"
 #include "util/map.h"
 
 #define RECORDING_FORMAT "lprobe-contention"
 #define RECORDING_VERSION 1
+#define rec_mode wait_mode
+#define REC_MODE_NONE WAIT_EXCLUSIVE
+#define REC_MODE_READ WAIT_READ
+#define REC_MODE_WRITE WAIT_WRITE
 
 struct rec_frame {
 	const char *function;
@@ -35,17 +40,10 @@ struct rec_task {
 	uint32_t pid, tid; /* as user space means them */
 };
 
-enum rec_mode {
-	REC_MODE_NONE, /* the lock has only one */
-	REC_MODE_READ,
-	REC_MODE_WRITE,
-	REC_MODE_COUNT,
-};
-
 /* The waits for one lock that came through one stack, in one mode, beneath one probe. */
 struct rec_path {
 	const struct rec_stack *stack; /* NULL when it was lost */
-	enum rec_mode mode;
+	enum wait_mode mode;
 	const char *probe; /* the event, or NULL */
 	struct stats waits;
 };
@@ -112,7 +110,7 @@ struct rec_lock {
 struct rec_stuck {
 	struct rec_task task, holder;
 	const char *lock, *type;
-	enum rec_mode mode;
+	enum wait_mode mode;
 	uint64_t address;
 	uint64_t wait_ns;  /* so far */
 	bool before_start; /* it began before the recording, so @wait_ns is a lower bound */
@@ -126,7 +124,7 @@ struct rec_probe {
 	const char *place;	 /* "nf_conntrack:nf_conntrack_lock+0x1c": tells sites apart */
 	struct rec_frame where;	 /* set it with recording_frame() */
 	const char *lock, *type; /* a site's lock, where known */
-	enum rec_mode mode;
+	enum wait_mode mode;
 	uint64_t calls; /* for a site, acquisitions */
 	uint64_t missed;
 	bool has_inside, has_hold;
@@ -252,7 +250,7 @@ void recording_set_origin(struct recording *recording, uint64_t duration_ns, cha
 struct rec_lock *recording_lock(struct recording *recording, struct rec_lock_id id);
 /* Adds to a path and to the row. Only this counts towards the totals. */
 void recording_add_waits(struct recording *recording, struct rec_lock *lock,
-			 const struct rec_stack *stack, enum rec_mode mode, const char *probe,
+			 const struct rec_stack *stack, enum wait_mode mode, const char *probe,
 			 const struct stats *waits);
 
 /* Side tables: other ways to split the same waits. They may be partial, and keep no histogram. */
@@ -292,7 +290,6 @@ void recording_finish(struct recording *recording);
 bool rec_lock_is_named(const struct rec_lock *lock);
 bool rec_task_is_known(const struct rec_task *task);
 /* "read", "write" or NULL. */
-const char *rec_mode_name(enum rec_mode mode);
 /* @name with every index as [*]. The caller frees it. */
 char *rec_name_without_indexes(const char *name);
 /* The frame that took or released the lock; its fields are unknown when @stack is NULL. */

@@ -5,6 +5,11 @@
 #include "recording/order.h"
 #include "util/format.h"
 
+const char *const group_by_names[] = {
+	"lock", "caller", "holder", "task", "cgroup", "probe", NULL
+};
+const char *const row_order_names[] = { "wait", "waits", "max", "avg", "p50", "p99", "name", NULL };
+
 char *task_label(const struct rec_task *task)
 {
 	if (!rec_task_is_known(task))
@@ -31,34 +36,34 @@ uint64_t lock_unknown_holder_ns(const struct rec_lock *lock)
 }
 
 /* Waits for an rwsem's own wait_lock have no mode, and do not count here. */
-enum rec_mode lock_only_mode(const struct rec_lock *lock)
+enum wait_mode lock_only_mode(const struct rec_lock *lock)
 {
-	bool seen[REC_MODE_COUNT] = {};
+	bool seen[WAIT_MODE_COUNT] = {};
 
 	array_for_each(path, &lock->paths)
 		seen[(*path)->mode] = true;
-	if (seen[REC_MODE_READ] == seen[REC_MODE_WRITE])
-		return REC_MODE_NONE;
-	return seen[REC_MODE_READ] ? REC_MODE_READ : REC_MODE_WRITE;
+	if (seen[WAIT_READ] == seen[WAIT_WRITE])
+		return WAIT_EXCLUSIVE;
+	return seen[WAIT_READ] ? WAIT_READ : WAIT_WRITE;
 }
 
 char *lock_kind_label(const struct rec_lock *lock)
 {
-	uint64_t in_mode[REC_MODE_COUNT] = {};
-	enum rec_mode only = lock_only_mode(lock);
+	uint64_t in_mode[WAIT_MODE_COUNT] = {};
+	enum wait_mode only = lock_only_mode(lock);
 	struct text label = {};
 
 	array_for_each(path, &lock->paths)
 		in_mode[(*path)->mode] =
 			add_capped(in_mode[(*path)->mode], (*path)->waits.total_ns);
 	text_add(&label, lock->id.type ?: "lock");
-	for (enum rec_mode mode = REC_MODE_READ; mode < REC_MODE_COUNT; mode++) {
+	for (enum wait_mode mode = WAIT_READ; mode < WAIT_MODE_COUNT; mode++) {
 		if (only == mode)
-			text_printf(&label, ", %s", rec_mode_name(mode));
+			text_printf(&label, ", %s", wait_mode_name(mode));
 		else if (in_mode[mode])
 			text_printf(&label, ", %s %s",
 				    format_share(in_mode[mode], lock->waits.total_ns).text,
-				    rec_mode_name(mode));
+				    wait_mode_name(mode));
 	}
 	if (lock->id.object)
 		text_printf(&label, ", %s %s", lock->id.user ? "in" : "module",
@@ -80,11 +85,12 @@ struct group_key {
 };
 
 /* Adds @waits to the row for @key, which starts as @first. */
-static struct row *add_to_row(struct grouping *grouping, struct group_key key, struct row first,
-			      const char *label, const struct stats *waits)
+static struct rec_row *add_to_row(struct grouping *grouping, struct group_key key,
+				  struct rec_row first, const char *label,
+				  const struct stats *waits)
 {
 	void **place = map_slot(&grouping->places, &key, sizeof(key));
-	struct row *row;
+	struct rec_row *row;
 
 	if (!*place) {
 		*place = xmemdup(&grouping->rows->count, sizeof(size_t));
@@ -97,7 +103,7 @@ static struct row *add_to_row(struct grouping *grouping, struct group_key key, s
 	return row;
 }
 
-static void add_share(struct row *row, const struct rec_lock *lock, uint64_t total_ns)
+static void add_share(struct rec_row *row, const struct rec_lock *lock, uint64_t total_ns)
 {
 	struct row_share *last =
 		row->shares.count ? &row->shares.items[row->shares.count - 1] : NULL;
@@ -123,22 +129,22 @@ static struct group_key task_key(const struct rec_task *task)
 	return (struct group_key){ { NULL, NULL, task->comm }, { task->pid, task->tid + 1ULL } };
 }
 
-static void add_path(struct grouping *grouping, const struct rec_path *path, enum row_key key)
+static void add_path(struct grouping *grouping, const struct rec_path *path, enum rows_by key)
 {
-	struct row *row;
+	struct rec_row *row;
 
 	if (key == ROWS_BY_MODE)
 		row = add_to_row(grouping, (struct group_key){ .numbers = { path->mode } },
-				 (struct row){ .mode = path->mode }, rec_mode_name(path->mode),
+				 (struct rec_row){ .mode = path->mode }, wait_mode_name(path->mode),
 				 &path->waits);
 	else if (key == ROWS_BY_PROBE)
 		row = add_to_row(grouping, (struct group_key){ .pointers = { path->probe } },
-				 (struct row){}, path->probe ?: "outside every probe",
+				 (struct rec_row){}, path->probe ?: "outside every probe",
 				 &path->waits);
 	else
 		row = add_to_row(grouping,
 				 place_key(path->stack, key == ROWS_BY_CALLER_STACK, path->mode),
-				 (struct row){ .stack = path->stack, .mode = path->mode },
+				 (struct rec_row){ .stack = path->stack, .mode = path->mode },
 				 rec_stack_caller(path->stack)->function, &path->waits);
 	add_share(row, grouping->lock, path->waits.total_ns);
 }
@@ -146,9 +152,10 @@ static void add_path(struct grouping *grouping, const struct rec_path *path, enu
 static void add_holder(struct grouping *grouping, const struct rec_holder *holder, bool whole)
 {
 	struct group_key key[2] = { place_key(holder->stack, whole, 0), task_key(&holder->task) };
-	struct row *row = add_to_row(grouping, holder->stack ? key[0] : key[1],
-				     (struct row){ .stack = holder->stack, .task = holder->task },
-				     NULL, &holder->waits);
+	struct rec_row *row =
+		add_to_row(grouping, holder->stack ? key[0] : key[1],
+			   (struct rec_row){ .stack = holder->stack, .task = holder->task }, NULL,
+			   &holder->waits);
 
 	add_share(row, grouping->lock, holder->waits.total_ns);
 	if (!rec_task_is_known(&holder->task) || !map_add(&grouping->tasks_seen, key, sizeof(key)))
@@ -158,7 +165,7 @@ static void add_holder(struct grouping *grouping, const struct rec_holder *holde
 	row->mixed_comms |= !str_equal(row->task.comm, holder->task.comm);
 }
 
-static char *holder_label(const struct row *row)
+static char *holder_label(const struct rec_row *row)
 {
 	const char *function = rec_stack_caller(row->stack)->function;
 	_free_ char *first = task_label(&row->task);
@@ -175,19 +182,19 @@ static char *holder_label(const struct row *row)
 	return label.data;
 }
 
-static struct row *add_task(struct grouping *grouping, const struct rec_task *task,
-			    const struct stats *waits)
+static struct rec_row *add_task(struct grouping *grouping, const struct rec_task *task,
+				const struct stats *waits)
 {
 	_free_ char *label = task_label(task);
 
-	return add_to_row(grouping, task_key(task), (struct row){ .task = *task, .task_count = 1 },
-			  label, waits);
+	return add_to_row(grouping, task_key(task),
+			  (struct rec_row){ .task = *task, .task_count = 1 }, label, waits);
 }
 
-static struct row *add_cgroup(struct grouping *grouping, const char *path,
-			      const struct stats *waits)
+static struct rec_row *add_cgroup(struct grouping *grouping, const char *path,
+				  const struct stats *waits)
 {
-	return add_to_row(grouping, (struct group_key){ .pointers = { path } }, (struct row){},
+	return add_to_row(grouping, (struct group_key){ .pointers = { path } }, (struct rec_row){},
 			  path, waits);
 }
 
@@ -196,19 +203,19 @@ static void add_instance(struct grouping *grouping, const struct rec_instance *i
 	bool own_name = instance->name && !str_equal(instance->name, grouping->lock->id.name);
 	_free_ char *address = xasprintf("0x%llx", (unsigned long long)instance->address);
 
-	add_to_row(grouping, (struct group_key){ .pointers = { instance } }, (struct row){},
+	add_to_row(grouping, (struct group_key){ .pointers = { instance } }, (struct rec_row){},
 		   own_name ? instance->name : address, &instance->waits);
 }
 
 /* With @sums false, tasks and cgroups are only given their shares. */
-static void add_lock(struct grouping *grouping, const struct rec_lock *lock, enum row_key key,
+static void add_lock(struct grouping *grouping, const struct rec_lock *lock, enum rows_by key,
 		     bool sums)
 {
 	grouping->lock = lock;
 	switch (key) {
 	case ROWS_BY_LOCK:
 		add_to_row(grouping, (struct group_key){ .pointers = { lock } },
-			   (struct row){ .lock = lock, .mode = lock_only_mode(lock) },
+			   (struct rec_row){ .lock = lock, .mode = lock_only_mode(lock) },
 			   lock->id.name, &lock->waits);
 		break;
 	case ROWS_BY_HOLDER:
@@ -247,13 +254,13 @@ static int compare_shares(const void *left, const void *right)
 
 static int compare_totals(const void *left, const void *right)
 {
-	const struct row *a = left, *b = right;
+	const struct rec_row *a = left, *b = right;
 
 	return order_stats(&a->waits, &b->waits) ?: compare_numbers(a->rank, b->rank);
 }
 
 void rows_collect(struct rows *rows, const struct recording *recording, const struct rec_lock *lock,
-		  enum row_key key)
+		  enum rows_by key)
 {
 	struct grouping grouping = { .rows = rows };
 	bool holders = key == ROWS_BY_HOLDER || key == ROWS_BY_HOLDER_STACK;
@@ -282,18 +289,18 @@ void rows_collect(struct rows *rows, const struct recording *recording, const st
 	map_free(&grouping.tasks_seen);
 }
 
-static uint64_t sort_value(const struct stats *waits, enum view_sort sort)
+static uint64_t sort_value(const struct stats *waits, enum row_order sort)
 {
 	switch (sort) {
-	case VIEW_SORT_WAITS:
+	case SORT_BY_WAITS:
 		return waits->count;
-	case VIEW_SORT_MAX:
+	case SORT_BY_MAX:
 		return waits->max_ns;
-	case VIEW_SORT_AVG:
+	case SORT_BY_AVG:
 		return waits->total_ns / (waits->count ?: 1);
-	case VIEW_SORT_P50:
+	case SORT_BY_P50:
 		return stats_percentile(waits, 50);
-	case VIEW_SORT_P99:
+	case SORT_BY_P99:
 		return stats_percentile(waits, 99);
 	default:
 		return 0;
@@ -302,33 +309,33 @@ static uint64_t sort_value(const struct stats *waits, enum view_sort sort)
 
 static int compare_rows(const void *left, const void *right, void *context)
 {
-	const struct row *a = left, *b = right;
-	enum view_sort sort = *(enum view_sort *)context;
+	const struct rec_row *a = left, *b = right;
+	enum row_order sort = *(enum row_order *)context;
 	uint64_t first = sort_value(&a->waits, sort), second = sort_value(&b->waits, sort);
-	int order = sort == VIEW_SORT_NAME ? order_texts(a->label, b->label)
-					   : compare_numbers(second, first);
+	int order = sort == SORT_BY_NAME ? order_texts(a->label, b->label)
+					 : compare_numbers(second, first);
 
 	return order ?: compare_numbers(a->rank, b->rank);
 }
 
-void rows_sort(struct rows *rows, enum view_sort sort)
+void rows_sort(struct rows *rows, enum row_order sort)
 {
 	if (rows->count > 1)
 		qsort_r(rows->items, rows->count, sizeof(*rows->items), compare_rows, &sort);
 }
 
-enum row_key rows_key(const struct view *view)
+enum rows_by rows_key(enum group_by by, bool stacks)
 {
-	switch (view->by) {
-	case VIEW_BY_CALLER:
-		return view->stacks ? ROWS_BY_CALLER_STACK : ROWS_BY_CALLER;
-	case VIEW_BY_HOLDER:
-		return view->stacks ? ROWS_BY_HOLDER_STACK : ROWS_BY_HOLDER;
-	case VIEW_BY_TASK:
+	switch (by) {
+	case GROUP_BY_CALLER:
+		return stacks ? ROWS_BY_CALLER_STACK : ROWS_BY_CALLER;
+	case GROUP_BY_HOLDER:
+		return stacks ? ROWS_BY_HOLDER_STACK : ROWS_BY_HOLDER;
+	case GROUP_BY_TASK:
 		return ROWS_BY_TASK;
-	case VIEW_BY_CGROUP:
+	case GROUP_BY_CGROUP:
 		return ROWS_BY_CGROUP;
-	case VIEW_BY_PROBE:
+	case GROUP_BY_PROBE:
 		return ROWS_BY_PROBE;
 	default:
 		return ROWS_BY_LOCK;
@@ -361,7 +368,7 @@ char *lock_lasting_name(const struct rec_lock *lock)
 	return take(family);
 }
 
-char *row_lasting_name(const struct row *row)
+char *row_lasting_name(const struct rec_row *row)
 {
 	if (row->lock)
 		return lock_lasting_name(row->lock);

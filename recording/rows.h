@@ -1,9 +1,34 @@
 /* A recording's waits, grouped one way: what tables, CSV and `top` list. */
 #pragma once
 
-#include "views/view.h"
+#include "recording/recording.h"
+#include "util/text.h"
 
-enum row_key {
+enum group_by {
+	GROUP_BY_LOCK,
+	GROUP_BY_CALLER,
+	GROUP_BY_HOLDER,
+	GROUP_BY_TASK,
+	GROUP_BY_CGROUP,
+	GROUP_BY_PROBE,
+	GROUP_BY_COUNT,
+};
+
+enum row_order {
+	SORT_BY_WAIT,
+	SORT_BY_WAITS,
+	SORT_BY_MAX,
+	SORT_BY_AVG,
+	SORT_BY_P50,
+	SORT_BY_P99,
+	SORT_BY_NAME,
+	ROW_ORDER_COUNT,
+};
+
+/* The words for these on the command line, each list ended by NULL. */
+extern const char *const group_by_names[], *const row_order_names[];
+
+enum rows_by {
 	ROWS_BY_LOCK,
 	ROWS_BY_CALLER,
 	ROWS_BY_CALLER_STACK,
@@ -23,7 +48,7 @@ struct row_share {
 };
 
 /* Its pointers, but for @label, are into the recording. Fields that its key lacks are unknown. */
-struct row {
+struct rec_row {
 	char *label; /* not yet safe to print */
 	struct stats waits;
 	const struct rec_lock *lock;
@@ -31,7 +56,7 @@ struct row {
 	struct rec_task task;	       /* likewise */
 	size_t task_count;
 	bool mixed_comms;
-	enum rec_mode mode;
+	enum wait_mode mode;
 	struct {
 		ARRAY_OF(struct row_share); /* the largest first */
 	} shares;
@@ -39,15 +64,15 @@ struct row {
 };
 
 struct rows {
-	ARRAY_OF(struct row);
+	ARRAY_OF(struct rec_row);
 };
 
-/* The key for a view's own rows. */
-enum row_key rows_key(const struct view *view);
+/* With @stacks, callers and holders are told apart by their whole stacks. */
+enum rows_by rows_key(enum group_by by, bool stacks);
 /* Groups the waits for @lock, or for every lock if it is NULL. The longest total comes first. */
 void rows_collect(struct rows *rows, const struct recording *recording, const struct rec_lock *lock,
-		  enum row_key key);
-void rows_sort(struct rows *rows, enum view_sort sort);
+		  enum rows_by key);
+void rows_sort(struct rows *rows, enum row_order sort);
 /* How many of @count rows a view with that limit shows. */
 size_t rows_shown(size_t count, size_t limit);
 void rows_free(struct rows *rows);
@@ -56,7 +81,7 @@ void rows_free(struct rows *rows);
 /* The wait time of @lock that no holder accounts for. */
 uint64_t lock_unknown_holder_ns(const struct rec_lock *lock);
 /* The one mode that @lock was waited for in, or none. */
-enum rec_mode lock_only_mode(const struct rec_lock *lock);
+enum wait_mode lock_only_mode(const struct rec_lock *lock);
 /* "rwsem, write". The caller frees these. */
 char *lock_kind_label(const struct rec_lock *lock);
 /* "rsync (2210)" */
@@ -65,4 +90,4 @@ char *task_label(const struct rec_task *task);
 char *frame_source(const struct rec_frame *frame);
 /* What to call a lock or a row so that the name holds after a reboot: no index, pid or address. */
 char *lock_lasting_name(const struct rec_lock *lock);
-char *row_lasting_name(const struct row *row);
+char *row_lasting_name(const struct rec_row *row);

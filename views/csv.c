@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "recording/rows.h"
+#include "views/view.h"
 
 void csv_add_text(struct text *out, const char *value)
 {
@@ -79,7 +79,7 @@ static void add_stack(struct text *out, const struct rec_stack *stack)
 	csv_add_text(out, frames.data);
 }
 
-static void add_lock(struct text *out, const struct recording *recording, const struct row *row)
+static void add_lock(struct text *out, const struct recording *recording, const struct rec_row *row)
 {
 	_rows_ struct rows callers = {}, holders = {};
 
@@ -88,7 +88,7 @@ static void add_lock(struct text *out, const struct recording *recording, const 
 	csv_add_text(out, row->lock->id.name);
 	csv_add_text(out, row->lock->id.named_by);
 	csv_add_text(out, row->lock->id.type);
-	csv_add_text(out, rec_mode_name(row->mode));
+	csv_add_text(out, wait_mode_name(row->mode));
 	csv_add_text(out, row->lock->id.object);
 	add_waits(out, &row->waits);
 	csv_add_text(out, callers.count ? rec_stack_caller(callers.items->stack)->function : NULL);
@@ -96,17 +96,17 @@ static void add_lock(struct text *out, const struct recording *recording, const 
 	csv_add_text(out, holders.count ? holders.items->task.comm : NULL);
 }
 
-static void add_row(struct text *out, const struct row *row, const struct view *view)
+static void add_row(struct text *out, const struct rec_row *row, const struct view *view)
 {
-	if (view->by == VIEW_BY_CALLER || view->by == VIEW_BY_HOLDER)
+	if (view->by == GROUP_BY_CALLER || view->by == GROUP_BY_HOLDER)
 		add_frame(out, rec_stack_caller(row->stack));
-	if (view->by == VIEW_BY_CALLER)
-		csv_add_text(out, rec_mode_name(row->mode));
-	if (view->by == VIEW_BY_HOLDER || view->by == VIEW_BY_TASK)
+	if (view->by == GROUP_BY_CALLER)
+		csv_add_text(out, wait_mode_name(row->mode));
+	if (view->by == GROUP_BY_HOLDER || view->by == GROUP_BY_TASK)
 		add_task(out, &row->task);
-	if (view->by == VIEW_BY_HOLDER)
+	if (view->by == GROUP_BY_HOLDER)
 		add_known(out, row->task_count);
-	if (view->by == VIEW_BY_CGROUP)
+	if (view->by == GROUP_BY_CGROUP)
 		csv_add_text(out, row->label);
 	add_waits(out, &row->waits);
 	csv_add_text(out, row->shares.count ? row->shares.items->lock->id.name : NULL);
@@ -141,18 +141,18 @@ static void add_probes(struct text *out, const struct recording *recording, cons
 void format_csv(const struct recording *recording, const struct view *view, struct text *out)
 {
 	static const char *const headers[] = {
-		[VIEW_BY_LOCK] = "name,named_by,type,mode,object," WAITS
-				 ",top_caller,top_holder,top_holder_comm",
-		[VIEW_BY_CALLER] = "function,file,line,mode," WAITS ",top_lock",
-		[VIEW_BY_HOLDER] = "function,file,line,comm,pid,tid,tasks," WAITS ",top_lock",
-		[VIEW_BY_TASK] = "comm,pid,tid," WAITS ",top_lock",
-		[VIEW_BY_CGROUP] = "path," WAITS ",top_lock",
+		[GROUP_BY_LOCK] = "name,named_by,type,mode,object," WAITS
+				  ",top_caller,top_holder,top_holder_comm",
+		[GROUP_BY_CALLER] = "function,file,line,mode," WAITS ",top_lock",
+		[GROUP_BY_HOLDER] = "function,file,line,comm,pid,tid,tasks," WAITS ",top_lock",
+		[GROUP_BY_TASK] = "comm,pid,tid," WAITS ",top_lock",
+		[GROUP_BY_CGROUP] = "path," WAITS ",top_lock",
 	};
-	enum row_key key = rows_key(view);
+	enum rows_by key = rows_key(view->by, view->stacks);
 	bool stacks = key == ROWS_BY_CALLER_STACK || key == ROWS_BY_HOLDER_STACK;
 	_rows_ struct rows rows = {};
 
-	if (view->by == VIEW_BY_PROBE) {
+	if (view->by == GROUP_BY_PROBE) {
 		add_probes(out, recording, view);
 		return;
 	}

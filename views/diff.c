@@ -1,11 +1,11 @@
 /* The formats of a comparison. */
 #include <math.h>
 
-#include "recording/diff.h"
 #include "util/format.h"
 #include "util/json_text.h"
 #include "views/csv.h"
 #include "views/table.h"
+#include "views/view.h"
 
 #define NAME_COLUMN 37
 
@@ -175,7 +175,7 @@ static void set_recording(struct json_object *object, const struct recording *re
 static void render_json(const struct diff *diff, const struct view *view, struct text *out)
 {
 	_json_ struct json_object *document = json_object_new_object();
-	_free_ char *key = xasprintf("%ss", view_by_names[view->by]);
+	_free_ char *key = xasprintf("%ss", group_by_names[view->by]);
 	struct json_object *rows;
 
 	json_set_string(document, "format", "lprobe-diff");

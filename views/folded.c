@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "recording/rows.h"
+#include "views/view.h"
 
 static void add_name(struct text *line, const char *name)
 {
@@ -33,9 +33,9 @@ static void add_line(struct map *lines, const char *root, const struct rec_stack
 	**sum = add_capped(**sum, ns);
 }
 
-static void add_lock(struct map *lines, const struct rec_lock *lock, enum view_by by)
+static void add_lock(struct map *lines, const struct rec_lock *lock, enum group_by by)
 {
-	if (by == VIEW_BY_HOLDER) {
+	if (by == GROUP_BY_HOLDER) {
 		array_for_each(holder, &lock->holders)
 			add_line(lines, (*holder)->task.comm, (*holder)->stack, lock,
 				 (*holder)->waits.total_ns);
@@ -43,11 +43,11 @@ static void add_lock(struct map *lines, const struct rec_lock *lock, enum view_b
 		return;
 	}
 	array_for_each(path, &lock->paths)
-		add_line(lines, by == VIEW_BY_PROBE ? (*path)->probe ?: "[no probe]" : NULL,
+		add_line(lines, by == GROUP_BY_PROBE ? (*path)->probe ?: "[no probe]" : NULL,
 			 (*path)->stack, lock, (*path)->waits.total_ns);
 }
 
-static void add_group(struct map *lines, const struct row *row)
+static void add_group(struct map *lines, const struct rec_row *row)
 {
 	const char *name = row->task.comm ?: row->label;
 	uint64_t left = row->waits.total_ns;
@@ -61,11 +61,12 @@ static void add_group(struct map *lines, const struct row *row)
 
 void format_folded(const struct recording *recording, const struct view *view, struct text *out)
 {
-	bool groups = view->by == VIEW_BY_TASK || view->by == VIEW_BY_CGROUP;
+	bool groups = view->by == GROUP_BY_TASK || view->by == GROUP_BY_CGROUP;
 	_cleanup_(map_free_values) struct map lines = {};
 	_rows_ struct rows rows = {};
 
-	rows_collect(&rows, recording, NULL, groups ? rows_key(view) : ROWS_BY_LOCK);
+	rows_collect(&rows, recording, NULL,
+		     groups ? rows_key(view->by, view->stacks) : ROWS_BY_LOCK);
 	rows_sort(&rows, view->sort);
 	for (size_t i = 0; i < rows_shown(rows.count, view->limit); i++) {
 		if (groups)

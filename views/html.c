@@ -73,10 +73,11 @@ static void add_cell(struct text *out, struct formatted formatted)
 	text_add(out, "</span>");
 }
 
-static void add_figures(struct text *out, const struct recording *recording, const struct row *row)
+static void add_figures(struct text *out, const struct recording *recording,
+			const struct rec_row *row)
 {
 	_free_ char *kind =
-		row->lock ? lock_kind_label(row->lock) : xstrdup(rec_mode_name(row->mode));
+		row->lock ? lock_kind_label(row->lock) : xstrdup(wait_mode_name(row->mode));
 
 	text_add(out, "<span class=\"name\"><b>");
 	add_name(out, row->label);
@@ -105,7 +106,7 @@ static void add_rows(struct text *out, const struct recording *recording, const 
 	int first = 0, last = 63;
 	size_t shown;
 
-	rows_collect(&rows, recording, NULL, rows_key(view));
+	rows_collect(&rows, recording, NULL, rows_key(view->by, view->stacks));
 	rows_sort(&rows, view->sort);
 	shown = rows_shown(rows.count, view->limit);
 	if (!shown) {
@@ -123,7 +124,7 @@ static void add_rows(struct text *out, const struct recording *recording, const 
 		"<div class=\"row head\"><span class=\"name\">%s</span><span>share</span>"
 		"<span>wait</span><span>waits</span><span>p50</span><span>p99</span>"
 		"<span>max</span><span class=\"axis\"><span>%s</span><span>%s</span></span></div>\n",
-		view_by_names[view->by], last ? format_rough_time(1ULL << first).text : "",
+		group_by_names[view->by], last ? format_rough_time(1ULL << first).text : "",
 		last && last < 63 ? format_rough_time(2ULL << last).text : "");
 	for (size_t i = 0; i < shown; i++) {
 		text_printf(out, "<details%s><summary class=\"row\">", i ? "" : " open");

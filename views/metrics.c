@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "recording/rows.h"
 #include "util/clock.h"
+#include "views/view.h"
 
 /* Powers of four from 2^10 ns (1 us) to 2^34 ns (17 s), on which the measurer's buckets end too. */
 #define BOUNDS 13
@@ -39,7 +39,7 @@ struct family {
 
 struct metrics {
 	size_t limit;
-	enum view_by by;
+	enum group_by by;
 	struct family locks, rows, probes, losses;
 	struct counts total;
 	uint64_t named_ns, measured_ns, stuck, longest_stuck_ns;
@@ -70,14 +70,14 @@ static char *labels_of(const char *name, const char *value, const char *second,
 	return labels.data;
 }
 
-struct metrics *metrics_new(size_t limit, enum view_by by)
+struct metrics *metrics_new(size_t limit, enum group_by by)
 {
 	struct metrics *metrics = xcalloc(1, sizeof(*metrics));
 
 	metrics->limit = limit;
 	metrics->by = by;
 	metrics->locks.other.labels = labels_of("lock", "other", "type", "other");
-	metrics->rows.other.labels = labels_of(view_by_names[by], "other", NULL, NULL);
+	metrics->rows.other.labels = labels_of(group_by_names[by], "other", NULL, NULL);
 	metrics->probes.other.labels = labels_of("event", "other", NULL, NULL);
 	metrics->losses.other.labels = labels_of("kind", "other", NULL, NULL);
 	return metrics;
@@ -208,13 +208,13 @@ static void add_rows(struct metrics *metrics, const struct recording *interval)
 	if (interval->unlisted.count)
 		offer(&batch, xstrdup(metrics->locks.other.labels), counts_of(&interval->unlisted));
 	absorb(&metrics->locks, metrics->limit, &batch);
-	if (metrics->by == VIEW_BY_LOCK || metrics->by == VIEW_BY_PROBE)
+	if (metrics->by == GROUP_BY_LOCK || metrics->by == GROUP_BY_PROBE)
 		return;
-	rows_collect(&rows, interval, NULL, rows_key(&(struct view){ .by = metrics->by }));
+	rows_collect(&rows, interval, NULL, rows_key(metrics->by, false));
 	array_for_each(row, &rows) {
 		_free_ char *name = row_lasting_name(row);
 
-		offer(&batch, labels_of(view_by_names[metrics->by], name, NULL, NULL),
+		offer(&batch, labels_of(group_by_names[metrics->by], name, NULL, NULL),
 		      counts_of(&row->waits));
 	}
 	absorb(&metrics->rows, metrics->limit, &batch);
@@ -343,8 +343,8 @@ static void add_probe_counters(struct text *out, const struct family *probes)
 
 void metrics_render(const struct metrics *metrics, struct text *out)
 {
-	_free_ char *waits = xasprintf("lprobe_%s_waits_total", view_by_names[metrics->by]);
-	_free_ char *time = xasprintf("lprobe_%s_wait_seconds_total", view_by_names[metrics->by]);
+	_free_ char *waits = xasprintf("lprobe_%s_waits_total", group_by_names[metrics->by]);
+	_free_ char *time = xasprintf("lprobe_%s_wait_seconds_total", group_by_names[metrics->by]);
 
 	add_header(out, "lprobe_info", "gauge", "The version of lprobe, and its source of waits.");
 	add_sample(out, "lprobe_info", metrics->info, 1);

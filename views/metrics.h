@@ -9,7 +9,7 @@
 struct metrics;
 
 /* At most @limit locks, and as many probes and rows of the view @by, get series. 0: no limit. */
-struct metrics *metrics_new(size_t limit, enum view_by by);
+struct metrics *metrics_new(size_t limit, enum group_by by);
 void metrics_free(struct metrics *metrics);
 DEFINE_CLEANUP(struct metrics *, metrics_free)
 

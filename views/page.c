@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "recording/rows.h"
+#include "views/view.h"
 
 #define DEFAULT_WIDTH 80
 #define LEAST_INDENT 4

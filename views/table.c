@@ -75,10 +75,10 @@ static void put_rest(struct page *page, size_t count, uint64_t part, uint64_t wh
 }
 
 static void put_list(struct page *page, const struct recording *recording,
-		     const struct rec_lock *lock, enum row_key key, const char *title,
+		     const struct rec_lock *lock, enum rows_by key, const char *title,
 		     const struct view *view)
 {
-	bool mixed = lock_only_mode(lock) == REC_MODE_NONE;
+	bool mixed = lock_only_mode(lock) == WAIT_EXCLUSIVE;
 	uint64_t whole = lock->waits.total_ns, rest = 0;
 	_rows_ struct rows rows = {};
 	size_t left = 0;
@@ -94,7 +94,7 @@ static void put_list(struct page *page, const struct recording *recording,
 		page_words(page, STYLE_PLAIN, DETAIL_COLUMN + 2, "%s", row->label);
 		if (mixed && row->mode)
 			page_words(page, STYLE_PLAIN, DETAIL_COLUMN + 2, " (%s)",
-				   rec_mode_name(row->mode));
+				   wait_mode_name(row->mode));
 		page_source(page, source_column(page), rec_stack_caller(row->stack));
 		page_end_line(page);
 		if (view->stacks)
@@ -147,7 +147,7 @@ static void put_lock_name(struct page *page, const struct rec_lock *lock, enum s
 	page_name(page, STYLE_PLAIN, 1, indent, kind);
 }
 
-static void put_shares(struct page *page, const struct row *row, const struct view *view)
+static void put_shares(struct page *page, const struct rec_row *row, const struct view *view)
 {
 	uint64_t rest = 0;
 	size_t left = 0;
@@ -169,8 +169,8 @@ static void put_shares(struct page *page, const struct row *row, const struct vi
 	put_rest(page, left, rest, row->waits.total_ns);
 }
 
-void table_put_details(struct page *page, const struct recording *recording, const struct row *row,
-		       const struct view *view)
+void table_put_details(struct page *page, const struct recording *recording,
+		       const struct rec_row *row, const struct view *view)
 {
 	_free_ char *source = frame_source(rec_stack_caller(row->stack));
 
@@ -194,7 +194,7 @@ void table_put_details(struct page *page, const struct recording *recording, con
 
 void table_put_heading(struct page *page, const struct view *view)
 {
-	_free_ char *name = xstrdup(view_by_names[view->by]);
+	_free_ char *name = xstrdup(group_by_names[view->by]);
 
 	for (char *letter = name; *letter; letter++)
 		*letter = (char)toupper(*letter);
@@ -202,7 +202,7 @@ void table_put_heading(struct page *page, const struct view *view)
 	page_end_line(page);
 }
 
-void table_put_row(struct page *page, const struct recording *recording, const struct row *row)
+void table_put_row(struct page *page, const struct recording *recording, const struct rec_row *row)
 {
 	page_put(page, STYLE_PLAIN, "%5s %7s %7s %7s %7s  ",
 		 format_share(row->waits.total_ns, recording->total.total_ns).text,
@@ -215,7 +215,7 @@ void table_put_row(struct page *page, const struct recording *recording, const s
 	}
 	page_words(page, STYLE_NAME, NAME_COLUMN, "%s", row->label);
 	if (row->mode)
-		page_words(page, STYLE_PLAIN, NAME_COLUMN, " (%s)", rec_mode_name(row->mode));
+		page_words(page, STYLE_PLAIN, NAME_COLUMN, " (%s)", wait_mode_name(row->mode));
 }
 
 void table_put_nothing(struct page *page, const struct recording *recording,
@@ -223,7 +223,7 @@ void table_put_nothing(struct page *page, const struct recording *recording,
 {
 	if (recording->total.count)
 		page_words(page, STYLE_PLAIN, 0, "No %s is known for any of the %s waits.",
-			   view_by_names[view->by],
+			   group_by_names[view->by],
 			   format_exact_count(recording->total.count).text);
 	else if (recording->stuck.count)
 		page_words(page, STYLE_PLAIN, 0, "No other lock was contended.");
@@ -242,11 +242,11 @@ static void start_remainder(struct page *page, const struct recording *recording
 static void put_rows(struct page *page, const struct recording *recording, const struct view *view)
 {
 	uint64_t hidden = 0, unaccounted = recording->total.total_ns;
-	const char *noun = view_by_names[view->by];
+	const char *noun = group_by_names[view->by];
 	_rows_ struct rows rows = {};
 	size_t shown;
 
-	rows_collect(&rows, recording, NULL, rows_key(view));
+	rows_collect(&rows, recording, NULL, rows_key(view->by, view->stacks));
 	rows_sort(&rows, view->sort);
 	shown = rows_shown(rows.count, view->limit);
 	if (!rows.count) {

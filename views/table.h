@@ -1,8 +1,8 @@
 /* The parts of the table format, which `top` and the HTML page use too. */
 #pragma once
 
-#include "recording/rows.h"
 #include "views/page.h"
+#include "views/view.h"
 
 /* The machine, the duration and the filters. */
 void table_put_origin(struct page *page, const struct recording *recording, enum style style);
@@ -17,10 +17,10 @@ void table_put_footer(struct page *page, const struct recording *recording);
 
 void table_put_heading(struct page *page, const struct view *view);
 /* A row's figures and name, without the line's end. */
-void table_put_row(struct page *page, const struct recording *recording, const struct row *row);
+void table_put_row(struct page *page, const struct recording *recording, const struct rec_row *row);
 /* The indented lines beneath a row. */
-void table_put_details(struct page *page, const struct recording *recording, const struct row *row,
-		       const struct view *view);
+void table_put_details(struct page *page, const struct recording *recording,
+		       const struct rec_row *row, const struct view *view);
 /* The sentence that stands in place of no rows. */
 void table_put_nothing(struct page *page, const struct recording *recording,
 		       const struct view *view);

@@ -70,7 +70,7 @@ static void put_site(struct page *page, const struct rec_probe *probe, const str
 	page_name(page, STYLE_NAME, 0, 0, probe->lock ?: "unnamed lock");
 	if (probe->type)
 		page_words(page, STYLE_PLAIN, SITE_NAME_COLUMN, " (%s%s%s)", probe->type,
-			   probe->mode ? ", " : "", rec_mode_name(probe->mode) ?: "");
+			   probe->mode ? ", " : "", wait_mode_name(probe->mode) ?: "");
 	page_words(page, STYLE_PLAIN, SITE_NAME_COLUMN, " in %s",
 		   probe->where.function ?: probe->place ?: probe->event);
 	page_source(page, SITE_NAME_COLUMN, &probe->where);

@@ -1,7 +1,7 @@
 #include "views/view.h"
 
-const char *const view_by_names[] = { "lock", "caller", "holder", "task", "cgroup", "probe", NULL };
-const char *const view_sort_names[] = { "wait", "waits", "max", "avg", "p50", "p99", "name", NULL };
+#include "recording/json_write.h"
+
 const char *const view_format_names[] = { "table", "json",	 "csv", "folded",
 					  "html",  "prometheus", NULL };
 

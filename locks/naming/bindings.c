@@ -175,7 +175,7 @@ static void note_unplaced(struct binder *binder, Dwarf_Die *variable)
 	array_for_each(known, binder->unplaced)
 		if (known->die.addr == type.die.addr)
 			return;
-	if (type_is_aggregate(type) && !lock_kind_of_type(type))
+	if (type_is_aggregate(type) && !wait_mask_of_type(type))
 		array_push(binder->unplaced, type);
 }
 

@@ -58,8 +58,13 @@ void catalog_free(struct catalog *catalog)
 	map_for_each(entry, &catalog->units)
 		map_free_values(entry->value);
 	map_free_values(&catalog->units);
-	map_for_each(entry, &catalog->shapes)
-		array_free(entry->value);
+	map_for_each(entry, &catalog->shapes) {
+		struct shape_list *shapes = entry->value;
+
+		array_for_each(shape, shapes)
+			free(shape->path);
+		array_free(shapes);
+	}
 	map_free_values(&catalog->shapes);
 	free(catalog);
 }
@@ -300,7 +305,7 @@ bool catalog_keep_shapes(struct catalog *catalog, const void *key, size_t size,
 
 static void add_shape(struct shape_list *shapes, struct type type)
 {
-	array_push(shapes, (struct shape){ type, type_size(type), layout_is_flexible(type) });
+	array_push(shapes, (struct shape){ type, type_size(type), layout_is_flexible(type), NULL });
 }
 
 const struct shape_list *catalog_shapes(struct catalog *catalog, const struct btf *btf)

@@ -17,6 +17,7 @@ struct shape {
 	struct type type;
 	uint64_t size;
 	bool flexible;
+	struct lock_path *path; /* in a search's list, to the lock that it was picked for */
 };
 
 struct shape_list {

@@ -94,7 +94,7 @@ static void add_pointees(struct frame *frame, struct value address, int64_t offs
 		    !layout_find_pointee(holder->type, -holder->offset, holder->strides, &pointee))
 			continue;
 		add_type(frame, facts, offset, pointee);
-		if (lock_kind_of_type(pointee) && !holder->strides.bytes[0])
+		if (wait_mask_of_type(pointee) && !holder->strides.bytes[0])
 			add_fact(facts,
 				 (struct fact){ FACT_LOCK_POINTER, offset, .type = holder->type,
 						.variable = variable_at(&holders, holder->offset),
@@ -144,7 +144,7 @@ static bool knows_object(const struct fact_list *facts)
 {
 	array_for_each(fact, facts)
 		if (fact->kind == FACT_TYPE && !fact->offset &&
-		    type_size(fact->type) >= OBJECT_MIN_SIZE && !lock_kind_of_type(fact->type))
+		    type_size(fact->type) >= OBJECT_MIN_SIZE && !wait_mask_of_type(fact->type))
 			return true;
 	return false;
 }

@@ -33,7 +33,7 @@ bool member_match_is_final(const struct member_match *match)
 
 static bool encloses(const struct lock_path *outer, const struct lock_path *inner)
 {
-	const struct step *head = inner->steps;
+	const struct path_step *head = inner->steps;
 
 	while (!type_is_aggregate(head->type)) /* an array; the last step is a struct */
 		head++;
@@ -90,7 +90,7 @@ static void judge_by_types(const struct constraints *constraints, const struct s
 /* Types that hold the lock, or are it, fit wherever such a lock is. */
 static int support_of(const struct fact *fact, const struct lock_path *path)
 {
-	const struct step *lock = &path->steps[path->count - 1];
+	const struct path_step *lock = &path->steps[path->count - 1];
 
 	if (fact->offset >= lock->start &&
 	    fact->offset < lock->start + (int64_t)type_size(lock->type))
@@ -105,19 +105,19 @@ static int support_of(const struct fact *fact, const struct lock_path *path)
 /* Only a sleeping lock's own functions take its wait_lock, and they have its type. */
 static bool sees_outer_lock(const struct lock_path *path, const struct constraints *constraints)
 {
-	const struct step *lock = &path->steps[path->count - 1];
+	const struct path_step *lock = &path->steps[path->count - 1];
 
 	array_for_each(fact, &constraints->facts)
 		if (fact->kind == FACT_TYPE && fact->offset == lock->start &&
-		    lock_kind_of_type(fact->type) == path->kind)
+		    wait_mask_of_type(fact->type) == path->kind)
 			return true;
-	return !constraints->facts.count || constraints->kinds == LOCK_RTMUTEX;
+	return !constraints->facts.count || constraints->kinds == WAIT_BIT(WAIT_RTMUTEX);
 }
 
 /* How much of what the code does the path's struct explains; -1 if something contradicts it. */
 static int support_for(const struct lock_path *path, const struct constraints *constraints)
 {
-	const struct step *whole = path->steps;
+	const struct path_step *whole = path->steps;
 	int support = 0;
 
 	if (path->inner && !sees_outer_lock(path, constraints))
@@ -193,19 +193,23 @@ struct shape_search {
 	bool confirmed;
 };
 
-static void try_shape(struct shape_search *search, struct type type, int64_t lock_offset,
-		      int head_start)
+static void try_path(struct shape_search *search, const struct lock_path *path, int head_start)
+{
+	int support = search->match->ambiguous ? -1 : support_for(path, search->constraints);
+
+	if (support < 0)
+		return;
+	offer(search->match, path, false);
+	search->confirmed |= head_start + support >= SUPPORT_NEEDED;
+}
+
+static void try_shape(struct shape_search *search, struct type type, int64_t lock_offset)
 {
 	struct lock_path path;
-	int support;
 
-	if (search->match->ambiguous || !layout_find_lock(type, lock_offset, (struct strides){},
+	if (!search->match->ambiguous && layout_find_lock(type, lock_offset, (struct strides){},
 							  search->constraints->kinds, &path))
-		return;
-	support = support_for(&path, search->constraints);
-	if (support >= 0)
-		offer(search->match, &path, false);
-	search->confirmed |= support >= 0 && head_start + support >= SUPPORT_NEEDED;
+		try_path(search, &path, 0);
 }
 
 static int support_of_size(struct shape shape, const struct slab_place *slab)
@@ -221,8 +225,7 @@ static int support_of_size(struct shape shape, const struct slab_place *slab)
  */
 static const struct shape_list *shapes_with_lock(struct catalog *catalog,
 						 const struct shape_list *shapes, int64_t offset,
-						 enum lock_kind kinds,
-						 const struct slab_place *slab)
+						 wait_mask kinds, const struct slab_place *slab)
 {
 	uint64_t key[] = { (uintptr_t)shapes, offset, kinds, slab ? slab->size : UINT64_MAX,
 			   slab && slab->general };
@@ -235,7 +238,7 @@ static const struct shape_list *shapes_with_lock(struct catalog *catalog,
 		if (((uint64_t)offset < shape->size || shape->flexible) &&
 		    (!slab || could_fill(*shape, slab)) &&
 		    layout_find_lock(shape->type, offset, (struct strides){}, kinds, &path))
-			array_push(found, *shape);
+			array_push(found, *shape)->path = xmemdup(&path, sizeof(path));
 	return found;
 }
 
@@ -248,7 +251,7 @@ static void judge_by_start(struct catalog *catalog, const struct shape_list *sha
 
 	shapes = shapes_with_lock(catalog, shapes, offset, constraints->kinds, slab);
 	array_for_each(shape, shapes)
-		try_shape(&search, shape->type, offset, slab ? support_of_size(*shape, slab) : 0);
+		try_path(&search, shape->path, slab ? support_of_size(*shape, slab) : 0);
 	if (!search.confirmed)
 		member_match_free(match);
 }
@@ -261,7 +264,7 @@ static void judge_by_candidates(const struct constraints *constraints, const str
 
 	array_for_each(fact, &constraints->facts)
 		if (fact->kind == FACT_CANDIDATE && fact->offset == origin->offset)
-			try_shape(&search, fact->type, -fact->offset, 0);
+			try_shape(&search, fact->type, -fact->offset);
 	if (!search.confirmed)
 		member_match_free(match);
 }
@@ -275,13 +278,13 @@ static void judge_by_part(const struct shape_list *shapes, const struct fact *pa
 	uint64_t least = type_size(part->type);
 
 	array_for_each(shape, shapes) {
-		_array_ struct offset_list offsets = {};
+		_array_ struct part_offsets offsets = {};
 
 		if (shape->size > least && (!slab->size || shape->size <= slab->size) &&
 		    !match->ambiguous)
 			layout_find_parts(shape->type, part->type, &offsets);
 		array_for_each(offset, &offsets)
-			try_shape(&search, shape->type, *offset - part->offset, 0);
+			try_shape(&search, shape->type, *offset - part->offset);
 	}
 	if (!search.confirmed)
 		member_match_free(match);
@@ -328,32 +331,25 @@ static void judge_by_cache(struct catalog *catalog, const struct shape_list *sha
 			   const struct constraints *constraints, const struct slab_place *slab,
 			   struct member_match *match)
 {
-	struct lock_path path;
-
 	shapes = shapes_with_lock(catalog, shapes, slab->offset, constraints->kinds, slab);
 	array_for_each(shape, shapes)
 		if (cache_resembles(slab->cache, shape->type) &&
-		    layout_find_lock(shape->type, slab->offset, (struct strides){},
-				     constraints->kinds, &path) &&
-		    support_for(&path, constraints) >= 0)
-			offer(match, &path, false);
+		    support_for(shape->path, constraints) >= 0)
+			offer(match, shape->path, false);
 }
 
 static bool some_struct_agrees(struct catalog *catalog, const struct shape_list *shapes,
 			       const struct constraints *constraints, const struct slab_place *slab,
 			       const struct member_match *match)
 {
-	const struct step *head = match->path.steps;
-	struct lock_path path;
+	const struct path_step *head = match->path.steps;
 
 	if (head->start == -(int64_t)slab->offset &&
 	    type_size(head->type) + SIZE_SLACK > slab->size)
 		return true;
 	shapes = shapes_with_lock(catalog, shapes, slab->offset, constraints->kinds, slab);
 	array_for_each(shape, shapes)
-		if (layout_find_lock(shape->type, slab->offset, (struct strides){},
-				     constraints->kinds, &path) &&
-		    encloses(&path, &match->path))
+		if (encloses(shape->path, &match->path))
 			return true;
 	return false;
 }

@@ -8,6 +8,21 @@
 /* How many members one question may look at: malformed types may hold themselves. */
 #define WALK_BUDGET 4096
 
+wait_mask wait_mask_of_type(struct type type)
+{
+	enum type_kind shape = type_kind(type_strip(type));
+
+	if (shape != TYPE_STRUCT && shape != TYPE_UNION)
+		return 0;
+	for (int depth = 0; depth < 16; depth++, type = type_target(type)) {
+		wait_mask found = WAIT_BIT(wait_type_of_struct(type_name(type))) & WAIT_ALL_TYPES;
+
+		if (found || type_kind(type) == shape)
+			return found;
+	}
+	return 0;
+}
+
 bool strides_add(struct strides *strides, uint64_t bytes)
 {
 	if (!bytes || bytes > UINT32_MAX)
@@ -99,12 +114,13 @@ struct walk {
 		.visit = (function), .budget = WALK_BUDGET \
 	}
 
-static void walk_into(struct walk *walk, struct step step, int64_t offset, struct strides strides);
+static void walk_into(struct walk *walk, struct path_step step, int64_t offset,
+		      struct strides strides);
 
 static void walk_elements(struct walk *walk, struct type array, int64_t offset,
 			  struct strides strides)
 {
-	struct step step = { .type = type_target(type_strip(array)), .element = true };
+	struct path_step step = { .type = type_target(type_strip(array)), .element = true };
 	uint64_t size = type_size(step.type), length = type_length(array);
 
 	if (!size || size > INT32_MAX || (length && offset / size >= length))
@@ -134,13 +150,15 @@ static void walk_members(struct walk *walk, struct type type, int64_t offset,
 			continue;
 		if ((uint64_t)(offset - start) < type_size(member->type) ||
 		    ((last || is_union) && layout_is_flexible(member->type)))
-			walk_into(walk,
-				  (struct step){ .type = member->type, .member = member->name },
-				  offset - start, strides);
+			walk_into(
+				walk,
+				(struct path_step){ .type = member->type, .member = member->name },
+				offset - start, strides);
 	}
 }
 
-static void walk_into(struct walk *walk, struct step step, int64_t offset, struct strides strides)
+static void walk_into(struct walk *walk, struct path_step step, int64_t offset,
+		      struct strides strides)
 {
 	if (walk->path.count == PATH_MAX_STEPS || !walk->budget || offset < 0)
 		return;
@@ -164,12 +182,12 @@ static void walk_type(struct walk *walk, struct type type, int64_t offset, struc
 	if (shape_of(type) != TYPE_ARRAY && !strides_are_explained(strides) &&
 	    !layout_is_flexible(type) && strides_explain(&strides, size))
 		offset = (offset % (int64_t)size + (int64_t)size) % (int64_t)size;
-	walk_into(walk, (struct step){ .type = type }, offset, strides);
+	walk_into(walk, (struct path_step){ .type = type }, offset, strides);
 }
 
 struct lock_search {
 	struct walk walk;
-	enum lock_kind kinds;
+	wait_mask kinds;
 	struct lock_path *found;
 	size_t matches;
 };
@@ -181,10 +199,10 @@ static bool visit_for_lock(struct walk *walk, struct type type, int64_t offset,
 	struct lock_path path;
 	size_t outermost = 0;
 
-	if (offset || !strides_are_explained(strides) || !(lock_kind_of_type(type) & search->kinds))
+	if (offset || !strides_are_explained(strides) || !(wait_mask_of_type(type) & search->kinds))
 		return true;
 	path = walk->path;
-	while (!(path.kind = lock_kind_of_type(path.steps[outermost].type)))
+	while (!(path.kind = wait_mask_of_type(path.steps[outermost].type)))
 		outermost++;
 	path.inner = !(path.kind & search->kinds);
 	path.count = outermost + 1;
@@ -193,8 +211,8 @@ static bool visit_for_lock(struct walk *walk, struct type type, int64_t offset,
 	return false;
 }
 
-bool layout_find_lock(struct type type, int64_t offset, struct strides strides,
-		      enum lock_kind kinds, struct lock_path *path)
+bool layout_find_lock(struct type type, int64_t offset, struct strides strides, wait_mask kinds,
+		      struct lock_path *path)
 {
 	struct lock_search search = { WALK(visit_for_lock), .kinds = kinds, .found = path };
 
@@ -207,8 +225,8 @@ static char *format_steps(const struct lock_path *path, size_t first, const char
 	struct text name = {};
 
 	text_add(&name, head);
-	for (const struct step *step = &path->steps[first + 1]; step < path->steps + path->count;
-	     step++) {
+	for (const struct path_step *step = &path->steps[first + 1];
+	     step < path->steps + path->count; step++) {
 		if (step->element && step->index < 0)
 			text_add(&name, "[*]");
 		else if (step->element)
@@ -227,9 +245,9 @@ char *lock_path_in_variable(const struct lock_path *path, const char *variable)
 
 char *lock_path_in_object(const struct lock_path *path)
 {
-	const struct step *head = NULL;
+	const struct path_step *head = NULL;
 
-	for (const struct step *step = &path->steps[path->count - 1]; step-- > path->steps;) {
+	for (const struct path_step *step = &path->steps[path->count - 1]; step-- > path->steps;) {
 		if (!type_is_aggregate(step->type) || !type_tag(step->type))
 			continue;
 		head = step;
@@ -315,7 +333,7 @@ bool layout_contains(struct type type, int64_t offset, struct type part)
 }
 
 static void find_parts(struct type type, int64_t offset, struct type part, size_t *budget,
-		       struct offset_list *offsets)
+		       struct part_offsets *offsets)
 {
 	_array_ struct member_list members = {};
 
@@ -333,7 +351,7 @@ static void find_parts(struct type type, int64_t offset, struct type part, size_
 			   offsets);
 }
 
-void layout_find_parts(struct type type, struct type part, struct offset_list *offsets)
+void layout_find_parts(struct type type, struct type part, struct part_offsets *offsets)
 {
 	size_t budget = WALK_BUDGET;
 

@@ -1,7 +1,8 @@
 /* Questions about what lies at an offset in a type. */
 #pragma once
 
-#include "locks/kinds.h"
+#include "locks/functions.h"
+#include "symbols/dwarf/type.h"
 
 #define PATH_MAX_STEPS 24
 #define MAX_STRIDES 2
@@ -20,12 +21,12 @@ struct strides {
 /* False if there is no room for another. */
 bool strides_add(struct strides *strides, uint64_t bytes);
 
-struct offset_list {
+struct part_offsets {
 	ARRAY_OF(int64_t);
 };
 
 /* One level on the way from a type down to a lock in it. */
-struct step {
+struct path_step {
 	struct type type;
 	int64_t start; /* of this level, from the lock's address: 0 or less */
 	const char
@@ -37,15 +38,17 @@ struct step {
 
 /* The first step is the whole type, and the last the outermost lock. */
 struct lock_path {
-	struct step steps[PATH_MAX_STEPS];
+	struct path_step steps[PATH_MAX_STEPS];
 	size_t count;
-	enum lock_kind kind; /* of the last step */
-	bool inner;	     /* what was asked for is a lock inside that one */
+	wait_mask kind; /* of the last step */
+	bool inner;	/* what was asked for is a lock inside that one */
 };
 
+/* The type of lock that @type is; empty if it is none. */
+wait_mask wait_mask_of_type(struct type type);
 /* Finds the one lock of one of @kinds that starts @offset bytes into @type. */
-bool layout_find_lock(struct type type, int64_t offset, struct strides strides,
-		      enum lock_kind kinds, struct lock_path *path);
+bool layout_find_lock(struct type type, int64_t offset, struct strides strides, wait_mask kinds,
+		      struct lock_path *path);
 /* "VARIABLE.member[3].lock". The caller frees it. */
 char *lock_path_in_variable(const struct lock_path *path, const char *variable);
 /*
@@ -62,7 +65,7 @@ bool layout_find_pointee(struct type type, int64_t offset, struct strides stride
 /* The way to that pointer: its last step is not a lock. */
 bool layout_find_pointer(struct type type, int64_t offset, struct lock_path *path);
 /* Adds the offset of each @part in @type; of an array's elements, only the first. */
-void layout_find_parts(struct type type, struct type part, struct offset_list *offsets);
+void layout_find_parts(struct type type, struct type part, struct part_offsets *offsets);
 /* Whether a @part, or an element of an array of them, starts @offset bytes into @type. */
 bool layout_contains(struct type type, int64_t offset, struct type part);
 /* Whether a compiler might access @size bytes at @offset in @type, or use them as a pointer. */

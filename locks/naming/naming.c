@@ -82,22 +82,24 @@ static const char *keep(struct lock_namer *namer, char *text)
 }
 
 /* On PREEMPT_RT, a wait for an rwlock looks like one for an rwsem. */
-static enum lock_kind kinds_of(const struct lock_evidence *evidence)
+static wait_mask kinds_of(const struct lock_evidence *evidence)
 {
-	enum lock_kind kind = lock_kind_from_word(evidence->type);
+	enum wait_type type = wait_type_named(evidence->type);
 
-	return kind == LOCK_RWSEM ? kind | LOCK_RW : kind;
+	if (!wait_type_has(type, TRAIT_KERNEL_LOCK))
+		return WAIT_ALL_TYPES;
+	return WAIT_BIT(type) | (type == WAIT_RWSEM ? WAIT_BIT(WAIT_RWLOCK) : 0);
 }
 
 /* On PREEMPT_RT, spinlocks and rwlocks sleep, and so must not be counted as spinning. */
 static const char *outer_type(const struct lock_evidence *evidence, const struct lock_path *path)
 {
-	enum lock_kind waited = kinds_of(evidence);
+	wait_mask waited = kinds_of(evidence);
 
-	if (!path->count || path->kind & waited ||
-	    (waited != LOCK_SPIN && path->kind & (LOCK_SPIN | LOCK_RW)))
+	if (!path->count || !(path->kind & ~waited & WAIT_TYPES_WITH(TRAIT_KERNEL_LOCK)) ||
+	    (waited != WAIT_BIT(WAIT_SPINLOCK) && path->kind & WAIT_TYPES_WITH(TRAIT_SPINS)))
 		return NULL;
-	return lock_kind_word(path->kind);
+	return wait_type_name(__builtin_ctz(path->kind));
 }
 
 static const struct constraints *constraints_of(struct lock_namer *namer,
@@ -164,8 +166,9 @@ static uint32_t distance_into_lock(struct lock_namer *namer, const struct lock_e
 	struct member inner;
 	struct type type;
 
-	if (kinds_of(evidence) == LOCK_RTMUTEX &&
-	    (constraints->kinds == LOCK_RWSEM || constraints->kinds == LOCK_RW) &&
+	if (kinds_of(evidence) == WAIT_BIT(WAIT_RTMUTEX) &&
+	    (constraints->kinds == WAIT_BIT(WAIT_RWSEM) ||
+	     constraints->kinds == WAIT_BIT(WAIT_RWLOCK)) &&
 	    catalog_struct(namer->catalog, kernel_btf(namer->kernel), "rwbase_rt", &type) &&
 	    type_find_member(type, "rtmutex", &inner) && inner.bit_offset / 8 <= evidence->offset)
 		return inner.bit_offset / 8;
@@ -318,7 +321,7 @@ static struct lock_name name_static(struct lock_namer *namer, const struct lock_
 {
 	const struct constraints *constraints;
 	struct lock_path path, outer;
-	enum lock_kind kinds;
+	wait_mask kinds;
 	struct type type;
 	char *name;
 
@@ -451,5 +454,5 @@ const char *lock_namer_name_global(struct lock_namer *namer, struct image *image
 
 	if (!statics_find_site(image, site, &place))
 		return NULL;
-	return keep(namer, statics_name_by_type(namer->statics, &place, LOCK_ANY, &path));
+	return keep(namer, statics_name_by_type(namer->statics, &place, WAIT_ALL_TYPES, &path));
 }

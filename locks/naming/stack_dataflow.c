@@ -28,7 +28,7 @@ struct stack_walk {
 	const uint64_t *addresses; /* return addresses in the kernel, or else @returns */
 	const struct lock_call *returns;
 	size_t depth, used;
-	enum lock_kind kinds;
+	wait_mask kinds;
 	struct walk_frame frames[MAX_FRAMES];
 	size_t count;
 };
@@ -120,7 +120,7 @@ static bool is_program_lock(struct global callee)
 /* Whether @callee is the function of the last frame, or for the first frame a locking function. */
 static bool is_goal(struct stack_walk *walk, struct image *image, struct global callee)
 {
-	enum lock_kind kind = lock_kind_of_function(callee.name);
+	wait_mask kind = wait_mask_of_function(callee.name);
 
 	if (walk->count)
 		return callee.symbol ==
@@ -250,8 +250,8 @@ static void collect(struct stack_walk *walk, struct constraints *constraints)
 	if (walk->count) {
 		if (image_kind(first->model->flow->code.image) != IMAGE_PROGRAM)
 			constraints->kinds =
-				lock_kind_of_function(first->call.op->operand.global.name)
-					?: LOCK_ANY;
+				wait_mask_of_function(first->call.op->operand.global.name)
+					?: WAIT_ALL_TYPES;
 		facts_about(first, first->call.arguments[0], &constraints->facts);
 	}
 	for (size_t i = 0; i < walk->count; i++)
@@ -274,29 +274,29 @@ static const char *function_at(struct stack_dataflow *dataflow, uint64_t return_
  */
 static bool skip_locking_frames(struct stack_walk *walk)
 {
-	enum lock_kind kind = LOCK_NONE;
+	wait_mask kind = 0;
 
 	for (; walk->used < walk->depth; walk->used++) {
 		const char *name = function_at(walk->dataflow, walk->addresses[walk->used]);
-		enum lock_kind own = lock_kind_of_function(name);
+		wait_mask own = wait_mask_of_function(name);
 
-		if (kind && own != kind && !(own && kind == LOCK_RTMUTEX))
+		if (kind && own != kind && !(own && kind == WAIT_BIT(WAIT_RTMUTEX)))
 			break;
 		if (!kind && !own && (walk->used == MAX_TRACING_FRAMES || str_starts(name, "asm_")))
 			return false;
-		if (!kind && own && own != LOCK_RTMUTEX && !(walk->kinds & (own | LOCK_RTMUTEX)))
+		if (!kind && own && own != WAIT_BIT(WAIT_RTMUTEX) &&
+		    !(walk->kinds & (own | WAIT_BIT(WAIT_RTMUTEX))))
 			return false;
 		kind = own ?: kind;
 	}
 	/* A locking function that ends in a jump is not on the stack. */
 	if (kind)
-		walk->kinds = kind == LOCK_RTMUTEX ? LOCK_ANY : kind;
+		walk->kinds = kind == WAIT_BIT(WAIT_RTMUTEX) ? WAIT_ALL_TYPES : kind;
 	return kind;
 }
 
 void stack_dataflow_follow_stack(struct stack_dataflow *dataflow, const uint64_t *stack,
-				 size_t depth, enum lock_kind kinds,
-				 struct constraints *constraints)
+				 size_t depth, wait_mask kinds, struct constraints *constraints)
 {
 	struct stack_walk walk = { dataflow, .addresses = stack, .depth = depth, .kinds = kinds };
 
@@ -309,7 +309,7 @@ void stack_dataflow_follow_returns(struct stack_dataflow *dataflow, const struct
 				   size_t count, struct constraints *constraints)
 {
 	struct stack_walk walk = { dataflow, .returns = returns, .depth = count,
-				   .kinds = LOCK_ANY };
+				   .kinds = WAIT_ALL_TYPES };
 
 	extend(&walk);
 	collect(&walk, constraints);
@@ -320,7 +320,7 @@ void stack_dataflow_follow_call(struct stack_dataflow *dataflow, struct lock_cal
 {
 	const struct function_model *model = model_at(dataflow, place.image, place.site);
 	const struct call *call = model ? flow_call_at(model->flow, place.site) : NULL;
-	struct stack_walk walk = { dataflow, .kinds = LOCK_ANY };
+	struct stack_walk walk = { dataflow, .kinds = WAIT_ALL_TYPES };
 
 	if (call)
 		push_frame(&walk, model, *call);

@@ -9,7 +9,7 @@
 
 /* A variable is one @type; or, with a @stride, an array whose elements may be of a known type. */
 struct learnt_layout {
-	enum lock_kind called; /* by the code that indexes it */
+	wait_mask called; /* by the code that indexes it */
 	uint32_t stride;
 	struct {
 		ARRAY_OF(uint64_t);
@@ -154,7 +154,7 @@ static char *source_name(const char *symbol)
 }
 
 static char *name_with_type(struct statics *statics, struct global variable, int64_t offset,
-			    struct strides strides, enum lock_kind kinds, struct lock_path *path)
+			    struct strides strides, wait_mask kinds, struct lock_path *path)
 {
 	_free_ char *fallback = source_name(variable.name);
 	const char *name;
@@ -167,7 +167,7 @@ static char *name_with_type(struct statics *statics, struct global variable, int
 }
 
 char *statics_name_by_type(struct statics *statics, const struct static_place *place,
-			   enum lock_kind kinds, struct lock_path *path)
+			   wait_mask kinds, struct lock_path *path)
 {
 	return name_with_type(statics, place->variable, (int64_t)place->offset, (struct strides){},
 			      kinds, path);
@@ -216,7 +216,7 @@ static const struct type_list *structs_of_size(struct statics *statics, struct g
 
 /* Code indexes a struct's first member just as it would an array that is the whole variable. */
 static bool may_wrap_array(struct statics *statics, const struct static_place *place,
-			   uint32_t stride, enum lock_kind kinds, enum lock_kind called)
+			   uint32_t stride, wait_mask kinds, wait_mask called)
 {
 	struct lock_path path;
 
@@ -291,7 +291,7 @@ static bool type_by_namesake(struct statics *statics, struct global variable, st
 }
 
 char *statics_name_by_layout(struct statics *statics, const struct static_place *place,
-			     enum lock_kind kinds, struct lock_path *path)
+			     wait_mask kinds, struct lock_path *path)
 {
 	const struct learnt_layout *learnt =
 		map_get(&statics->layouts, &place->variable.symbol, sizeof(place->variable.symbol));

@@ -28,10 +28,10 @@ void statics_learn(struct statics *statics, const struct static_place *place,
  */
 /* By the variable's declared type. */
 char *statics_name_by_type(struct statics *statics, const struct static_place *place,
-			   enum lock_kind kinds, struct lock_path *path);
+			   wait_mask kinds, struct lock_path *path);
 /* By what was learnt. */
 char *statics_name_by_layout(struct statics *statics, const struct static_place *place,
-			     enum lock_kind kinds, struct lock_path *path);
+			     wait_mask kinds, struct lock_path *path);
 /* By the code alone, which gives no index that it computes. */
 char *statics_name_by_constraints(struct statics *statics, const struct constraints *constraints,
 				  struct static_place *place, struct lock_path *path);

@@ -1,10 +1,11 @@
 /* Reads a recording, and takes what is accepted through one of the things that can be done to it.
  */
-#include "recording/diff.h"
 #include "recording/file.h"
 #include "recording/filter.h"
+#include "recording/json_write.h"
 #include "recording/merge.h"
 #include "tests/fuzz/target.h"
+#include "views/view.h"
 
 /* What lprobe writes, it must read again. */
 static struct recording *read_back(const struct recording *recording)
@@ -19,7 +20,7 @@ static struct recording *read_back(const struct recording *recording)
 }
 
 static struct recording *transform(const struct recording *recording, uint64_t choice,
-				   enum view_by by)
+				   enum group_by by)
 {
 	static const char *const values[FILTER_BY_KEYS] = { "200",   "201",  "1",    "/web",
 							    "rwsem", "*[3]", "do_*", "x*" };
@@ -50,8 +51,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	uint64_t choice = hash_bytes(data, size);
 	struct view view = {
 		.format = (choice >> 8) % (VIEW_PROMETHEUS + 1),
-		.by = (choice >> 16) % VIEW_BY_COUNT,
-		.sort = (choice >> 24) % VIEW_SORT_COUNT,
+		.by = (choice >> 16) % GROUP_BY_COUNT,
+		.sort = (choice >> 24) % ROW_ORDER_COUNT,
 		.limit = (choice >> 32) % 3,
 		.histograms = choice >> 40 & 1,
 		.stacks = choice >> 41 & 1,

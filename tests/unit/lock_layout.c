@@ -93,7 +93,7 @@ static struct built_type build(struct builder *builder, int depth)
 }
 
 static void check_offset(struct type type, const struct built_type *built, int64_t offset,
-			 enum lock_kind kind, int64_t into_mutex)
+			 wait_mask kind, int64_t into_mutex)
 {
 	const struct built_lock *expected = NULL;
 	_free_ char *name = NULL;
@@ -108,8 +108,8 @@ static void check_offset(struct type type, const struct built_type *built, int64
 		return;
 	name = lock_path_in_variable(&path, "");
 	assert_string_equal(name, expected->path);
-	assert_int_equal(path.kind, LOCK_MUTEX);
-	assert_int_equal(path.inner, kind != LOCK_MUTEX);
+	assert_int_equal(path.kind, WAIT_BIT(WAIT_MUTEX));
+	assert_int_equal(path.inner, kind != WAIT_BIT(WAIT_MUTEX));
 }
 
 TEST(each_lock_and_its_wait_lock_is_found_at_its_offset_and_nowhere_else)
@@ -122,8 +122,9 @@ TEST(each_lock_and_its_wait_lock_is_found_at_its_offset_and_nowhere_else)
 		struct type type = type_from_btf(builder.btf, built.id);
 
 		for (int64_t offset = -8; offset < built.size + 64; offset += 4) {
-			check_offset(type, &built, offset, LOCK_MUTEX, 0);
-			check_offset(type, &built, offset, LOCK_SPIN, WAIT_LOCK_OFFSET);
+			check_offset(type, &built, offset, WAIT_BIT(WAIT_MUTEX), 0);
+			check_offset(type, &built, offset, WAIT_BIT(WAIT_SPINLOCK),
+				     WAIT_LOCK_OFFSET);
 		}
 		locks += built.mutexes.count;
 		array_free(&built.mutexes);
@@ -148,7 +149,7 @@ static void assert_object_name(struct builder *builder, int id, int64_t offset, 
 	struct lock_path path;
 
 	if (layout_find_lock(type_from_btf(builder->btf, id), offset,
-			     (struct strides){ { stride } }, LOCK_MUTEX, &path))
+			     (struct strides){ { stride } }, WAIT_BIT(WAIT_MUTEX), &path))
 		name = lock_path_in_object(&path);
 	assert_string_equal(name ?: "none", expected);
 }

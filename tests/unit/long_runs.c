@@ -24,7 +24,7 @@ static struct recording *part_with(uint32_t first, uint32_t count)
 			recording_lock(part, (struct rec_lock_id){ name, .type = "mutex" });
 		struct stats wait = { .count = 1, .total_ns = pid };
 
-		recording_add_waits(part, lock, NULL, REC_MODE_NONE, NULL, &wait);
+		recording_add_waits(part, lock, NULL, WAIT_EXCLUSIVE, NULL, &wait);
 		recording_add_task(part, lock, (struct rec_task){ "cc", pid, pid }, &wait);
 	}
 	recording_add_stuck(part, (struct rec_stuck){ .wait_ns = first });

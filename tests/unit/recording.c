@@ -73,7 +73,7 @@ static struct rec_lock *add_lock(struct recording *recording, const char *name, 
 	_stats_ struct stats waits = {};
 
 	observe(&waits, ns);
-	recording_add_waits(recording, lock, NULL, REC_MODE_NONE, NULL, &waits);
+	recording_add_waits(recording, lock, NULL, WAIT_EXCLUSIVE, NULL, &waits);
 	return lock;
 }
 
@@ -138,8 +138,8 @@ static struct recording *random_recording(uint64_t seed, int steps, bool any_byt
 		_stats_ struct stats waits = {};
 
 		observe(&waits, 100 + random_below(random, 1ULL << 32));
-		recording_add_waits(recording, lock, stack, i % REC_MODE_COUNT, i % 2 ? name : NULL,
-				    &waits);
+		recording_add_waits(recording, lock, stack, i % WAIT_MODE_COUNT,
+				    i % 2 ? name : NULL, &waits);
 		recording_add_holder(recording, lock, task,
 				     random_stack(random, recording, any_bytes), &waits);
 		recording_add_instance(recording, lock, name, random_below(random, 3), &waits);
@@ -185,10 +185,10 @@ TEST(every_view_is_the_same_after_a_trip_through_a_file)
 		_recording_ struct recording *read = NULL;
 
 		assert_ok(recording_parse(file, strlen(file), &read));
-		for (int i = 0; i < VIEW_BY_COUNT * (VIEW_PROMETHEUS + 1); i++) {
-			struct view view = { .format = i / VIEW_BY_COUNT,
-					     .by = i % VIEW_BY_COUNT,
-					     .sort = round % VIEW_SORT_COUNT,
+		for (int i = 0; i < GROUP_BY_COUNT * (VIEW_PROMETHEUS + 1); i++) {
+			struct view view = { .format = i / GROUP_BY_COUNT,
+					     .by = i % GROUP_BY_COUNT,
+					     .sort = round % ROW_ORDER_COUNT,
 					     .stacks = round % 2,
 					     .histograms = true };
 			_free_ char *expected = render(live, view), *actual = render(read, view);
@@ -206,9 +206,9 @@ TEST(any_name_stays_printable_and_tables_stay_within_80_columns)
 		_recording_ struct recording *made =
 			random_recording(random_next(&random), 30, true);
 
-		for (int i = 0; i < VIEW_BY_COUNT * (VIEW_PROMETHEUS + 1); i++) {
-			struct view view = { .format = i / VIEW_BY_COUNT,
-					     .by = i % VIEW_BY_COUNT,
+		for (int i = 0; i < GROUP_BY_COUNT * (VIEW_PROMETHEUS + 1); i++) {
+			struct view view = { .format = i / GROUP_BY_COUNT,
+					     .by = i % GROUP_BY_COUNT,
 					     .stacks = true,
 					     .histograms = true };
 			_free_ char *text = render(made, view);
@@ -245,8 +245,8 @@ TEST(an_earlier_reading_and_what_came_since_add_up_to_the_later_one)
 		sum = recording_merge(&parts);
 		assert_int_equal(sum->origin.duration_ns, later->origin.duration_ns);
 		assert_int_equal(sum->lost, later->lost);
-		for (int by = 0; by < VIEW_BY_COUNT; by++) {
-			struct view view = { .format = by == VIEW_BY_LOCK ? VIEW_CSV : VIEW_FOLDED,
+		for (int by = 0; by < GROUP_BY_COUNT; by++) {
+			struct view view = { .format = by == GROUP_BY_LOCK ? VIEW_CSV : VIEW_FOLDED,
 					     .by = by };
 			_free_ char *expected = render(later, view), *actual = render(sum, view);
 
@@ -298,7 +298,7 @@ static size_t check_counters(const struct metrics *metrics, struct map *seen)
 
 TEST(series_are_bounded_never_fall_and_make_room_for_a_new_hot_lock)
 {
-	_cleanup_(metrics_freep) struct metrics *metrics = metrics_new(5, VIEW_BY_LOCK);
+	_cleanup_(metrics_freep) struct metrics *metrics = metrics_new(5, GROUP_BY_LOCK);
 	_cleanup_(map_free_values) struct map seen = {};
 	const double *hot;
 
