@@ -291,16 +291,36 @@ static const struct symbol_list *thunks_to(struct image *image, struct site site
 	return map_get(&folding->thunks, &site, sizeof(site));
 }
 
+static size_t count_parameters(Dwarf_Die *function)
+{
+	size_t count = 0;
+
+	die_for_each_child(child, function)
+		count += dwarf_tag(&child) == DW_TAG_formal_parameter;
+	return count;
+}
+
+/* gcc folds functions of like prototypes, and without LTO only within a unit. */
+static bool could_be_folded(Dwarf_Die *function, Dwarf_Die *body)
+{
+	Dwarf_Die a = die_origin(function), b = die_origin(body);
+
+	return a.addr != b.addr && (a.cu == b.cu || b.cu != body->cu) &&
+	       count_parameters(&a) == count_parameters(&b) &&
+	       dwarf_hasattr_integrate(&a, DW_AT_type) == dwarf_hasattr_integrate(&b, DW_AT_type);
+}
+
 /*
  * gcc keeps the address of a folded function distinct with a jump, for which it describes no code,
- * and sends the calls that it sees straight to the other function.
+ * and sends the calls that it sees straight to the other function. But of two wrappers that it
+ * folded, one is such a jump too, to what they both call: that function has only its own calls.
  */
 static bool is_folding_thunk(struct image *image, const struct symbol *thunk, Dwarf_Die *body)
 {
-	Dwarf_Die die, origin = die_origin(body);
+	Dwarf_Die die;
 
 	return !function_die_at(image, thunk->site, &die) &&
-	       find_definition(image, thunk, body, &die) && die_origin(&die).addr != origin.addr;
+	       find_definition(image, thunk, body, &die) && could_be_folded(&die, body);
 }
 
 static bool are_duplicates(const struct symbol *a, const struct symbol *b)

@@ -44,6 +44,12 @@ SOURCES=$PROJECT/tests/fixtures/entries
 	assert_hits 2 folded debit+0
 }
 
+@test "a function is not folded with the wrappers that call it" {
+	gcc -O2 -g -DCALLEE -c -o callee.o "$SOURCES/wrappers.c"
+	gcc -O2 -g -o wrappers "$SOURCES/wrappers.c" callee.o
+	assert_hits 3 wrappers dispose
+}
+
 @test "a function is found whatever its symbol is called" {
 	gcc -O2 -g -o names "$SOURCES/names.c"
 	assert_hits 3 names renamed
