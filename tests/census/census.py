@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from truth import DebugFile, Function, Running, output
+from truth import DebugFile, Function, InlinedCopy, Running, output
 
 HERE = Path(__file__).resolve().parent
 SAMPLE_SIZE = 500
@@ -33,6 +33,7 @@ class Census:
         self.random = random.Random(os.environ.get("SEED", "1"))
         self.failed = False
         self.refused: set[int] = set()
+        self.inlined: list[InlinedCopy] = []
         self.vmlinux = next(tree.glob("usr/lib/debug/boot/vmlinux-*"))
         self.paths = {path.stem.replace("-", "_"): path for path in tree.glob("usr/lib/debug/lib/modules/**/*.ko")}
         booted = tree / "boot/booted-vmlinux"
@@ -126,7 +127,11 @@ class Census:
         return {address for address in places if self.allows(address)}
 
     def compare(self, placed: set[int], expected: set[int]) -> Faults:
-        """With IBT, a probe on a function's first byte lands 4 bytes in."""
+        """With IBT, a probe on a function's first byte lands 4 bytes in. An inlined copy may have been
+        duplicated, so it may have any probes within its ranges: the oracle counts their hits."""
+        copies = [copy for copy in self.inlined if copy.entry in expected and any(map(copy.covers, placed))]
+        placed = {at for at in placed if at in expected or not any(copy.covers(at) for copy in copies)}
+        placed |= {copy.entry for copy in copies}
         entries = {address for address in expected if self.running.aliases(address)[0].address == address}
         wrong = {address for address in placed - expected if address - 4 not in entries}
         missing = {address for address in expected - placed if address not in entries or address + 4 not in placed}
@@ -151,16 +156,24 @@ class Census:
         listed = {(each.module, each.name) for each in self.listed()}
         modules = len({module for module, _ in listed}) - 1
         print("".join(re.findall(r"^lprobe:.*\n", plan, re.M)), end="", file=sys.stderr)
-        self.report("lprobe", f"every function, {modules} modules, {title}", len(listed), (set(), listed - planned))
+        folded = len(self.read(f"{mode}.folded").split())
+        self.report("lprobe", f"every function, {modules} modules, {folded} folded, {title}", len(listed),
+                    (set(), listed - planned))
 
     def check_sample(self, mode: str, title: str, expected: set[int]) -> None:
-        faults = self.compare(self.in_kernel(f"{mode}-sample.list"), expected)
-        self.report("lprobe", f"sample placed, {title}", len(expected), faults)
+        placed = self.in_kernel(f"{mode}-sample.list")
+        skipped = {holder.address + each["offset"] for each in json.loads(self.read(f"{mode}-sample.json"))["skipped"]
+                   for holder in self.running.by_name[each["symbol"], each["module"] or ""]}
+        doubtful = {copy.entry for copy in self.inlined if copy.entry in expected
+                    and any(map(copy.covers, skipped)) and not any(map(copy.covers, placed))}
+        self.report("lprobe", f"sample placed, {len(doubtful)} skipped, {title}", len(expected),
+                    self.compare(placed, expected - doubtful))
 
     def check_files(self, names: list[str], inlined: dict[str, set[int]]) -> None:
         probes = [probe for plan in documents(self.read("debug-file.json")) for probe in plan["probes"]]
         files = {each: path for each, path in self.source_files(names).items() if self.is_entry(each, inlined.get(each.base, set()))}
         specs = {f"{each.base}@{path}" for each, path in files.items()}
+        specs = {spec for spec in specs if spec.split("@")[0] not in self.read("debug.folded").split()}
         answered = specs & {probe["spec"] for probe in probes}
         wrong: set[str] = set()
         # Only a shuffled kernel can have twins that nothing tells apart.
@@ -183,9 +196,9 @@ class Census:
         self.write("perf.definitions", self.perf_definitions(for_perf))
         self.running, self.files = self.boot("place")
         inlined: dict[str, set[int]] = {}
-        for file in self.files.values():
-            for name, entries in file.inlined_entries(names).items():
-                inlined.setdefault(name, set()).update(entries)
+        self.inlined = [copy for file in self.files.values() for copy in file.inlined_copies(names)]
+        for copy in self.inlined:
+            inlined.setdefault(copy.function, set()).add(copy.entry)
         for mode, title, known in ("bare", "no debug files", None), ("debug", "debug files", inlined):
             self.check_all(mode, title)
             self.refused = self.in_kernel(f"{mode}-sample.refused")

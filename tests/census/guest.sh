@@ -44,8 +44,12 @@ try_by_hand() {
 place() {
 	local mode=$1
 
-	lprobe add -n --max-probes 1000000 --from "$OUT/all.specs" >"$OUT/$mode-all.plan" 2>"$OUT/$mode-all.log"
-	cp "$OUT/sample.specs" "$OUT/$mode-sample.specs"
+	# Functions that share one body are refused by name. That body is planned as NAME+0.
+	lprobe funcs --all | sed -n 's/.* \([^ ]*\) was folded with .*/\1/p' | sort -u >"$OUT/$mode.folded"
+	awk 'FILENAME == ARGV[1] { folded[$0]; next } { base = $0; sub(/\..*/, "", base) }
+		{ print $0 (base in folded ? "+0" : "") }' "$OUT/$mode.folded" "$OUT/all.specs" >/tmp/all.specs
+	lprobe add -n --max-probes 1000000 --from /tmp/all.specs >"$OUT/$mode-all.plan" 2>"$OUT/$mode-all.log"
+	grep -vxFf "$OUT/$mode.folded" "$OUT/sample.specs" >"$OUT/$mode-sample.specs"
 	until lprobe add --json --from "$OUT/$mode-sample.specs" >"$OUT/$mode-sample.json" 2>"$OUT/$mode-sample.log"; do
 		# A function whose only instruction to probe is refused, by hand too, leaves the sample.
 		[[ $(<"$OUT/$mode-sample.log") =~ probe\ ([^ ]+)\ at\ ([^ ]+):\ the\ kernel\ refused ]] || break

@@ -23,6 +23,16 @@ class Function:
         return CLONE.sub("", self.name)
 
 
+@dataclass(frozen=True)
+class InlinedCopy:
+    function: str
+    entry: int
+    spans: tuple[range, ...]  # each with its end, where gcc may mark an entry that has no code of its own
+
+    def covers(self, address: int) -> bool:
+        return any(address in span for span in self.spans)
+
+
 def output(*command: object) -> str:
     words = [str(word) for word in command]
     return subprocess.run(words, capture_output=True, text=True, check=False).stdout
@@ -128,11 +138,11 @@ class DebugFile:
         relocated = f"{their_section}{their_value - 4:+#x}\n"
         return f"\t{relocated}" in code or bool(re.search(rf" {their_value:x} <{re.escape(other.name)}>", code))
 
-    def inlined_entries(self, names: list[str]) -> dict[str, set[int]]:
-        """Where each inlined copy starts, but for a function's own .part inlined back into it."""
+    def inlined_copies(self, names: list[str]) -> list[InlinedCopy]:
+        """Each one, but for a function's own .part inlined back into it."""
         dump = output("llvm-dwarfdump-19", "-v", *[f"--name={name}" for name in names], self.path)
         declared: set[tuple[str, str]] = set()
-        copies: list[tuple[str, str, int]] = []
+        copies: list[tuple[str, InlinedCopy]] = []
         for die in re.split(r"\n(?=0x\w+: +DW_TAG)", dump):
             values = dict(re.findall(r"DW_AT_(\w+) \[\w+\]\s+\((.*)", die))
             name = re.findall(r'"(.*)"', values.get("abstract_origin", values.get("name", "")))
@@ -145,9 +155,9 @@ class DebugFile:
             if name and "DW_TAG_subprogram" in die:
                 declared.add((name[0], position))
             elif name and found and kind == "call" and (address := self.address(found[2] or "", int(found[1], 16))):
-                copies.append((name[0], position, address))
-        entries: dict[str, set[int]] = defaultdict(set)
-        for function, position, address in copies:
-            if (function, position) not in declared:
-                entries[function].add(address)
-        return entries
+                spans = [range(at, at + int(high, 16) - int(low, 16) + 1)
+                         for low, high, section in re.findall(r'\n\s+\[(0x\w+), (0x\w+)\)(?: "(.*?)")?', die)
+                         if (at := self.address(section, int(low, 16)))]
+                length = int(values.get("high_pc", "0").rstrip(")"), 0)
+                copies.append((position, InlinedCopy(name[0], address, (*spans, range(address, address + length + 1)))))
+        return [copy for position, copy in copies if (copy.function, position) not in declared]
