@@ -1,18 +1,19 @@
 /* The parts of turning a snapshot into a recording. */
 #pragma once
 
-#include "measure/source.h"
+#include "analysis/row_info.h"
 
 /* Where a row of the snapshot went. */
 struct placed_row {
 	const struct row *row;
+	const struct row_facts *facts;
 	struct rec_lock *lock;
 	const struct rec_stack *stack;
 };
 
 /* One recording in the making. */
 struct record_job {
-	struct session *session;
+	struct analysis *analysis;
 	struct snapshot *snapshot;
 	struct recording *recording;
 	struct map rows; /* an id, to its struct placed_row; without those that are left out */
@@ -23,17 +24,14 @@ static inline const struct placed_row *placed_row(const struct record_job *job, 
 	return map_get(&job->rows, &id, sizeof(id));
 }
 
-/*
- * A finished recording of @snapshot, from the session's start. It leaves in @snapshot only that
- * part of each holder's time which it has recorded.
- */
-struct recording *record_snapshot(struct session *session, struct snapshot *snapshot);
+/* These need analysis_update() first. Free @job->rows with map_free_values() afterwards. */
+
 /* The locks with their paths, instances, tasks and cgroups, and the waits beneath each scope. */
 void record_rows(struct record_job *job);
+/* After that. It sets each share's unrecorded_ns. */
 void record_holders(struct record_job *job);
-/* What was lost, and the programs that measured. */
-void record_losses(struct record_job *job);
-void record_programs(struct record_job *job);
 
 struct rec_task record_task(struct recording *recording, const struct task_id *task);
 enum rec_mode record_mode(enum wait_mode mode);
+/* Appends @timing to @stats. */
+void stats_add_timing(struct stats *stats, const struct timing *timing);

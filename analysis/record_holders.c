@@ -2,11 +2,10 @@
 #include <string.h>
 
 #include "analysis/record.h"
-#include "analysis/row_info.h"
 #include "util/file.h"
 
 struct holding {
-	struct share *share;
+	struct snapshot_share *entry;
 	struct rec_lock *lock;
 	struct rec_task task;
 	const struct rec_stack *stack;
@@ -38,10 +37,9 @@ struct way_in {
 
 static struct place place_of(const struct holder_job *holders, uint32_t stack)
 {
-	struct session *session = holders->job->session;
+	struct raw_stack raw = snapshot_stack(holders->job->snapshot, stack);
 
-	return (struct place){ facts_callers(session, stack),
-			       symbolizer_stack(session->symbolizer, stack) };
+	return (struct place){ analysis_callers(holders->job->analysis, stack, raw), raw };
 }
 
 static const struct rec_frame *compiled_function(const struct rec_stack *stack)
@@ -97,15 +95,12 @@ static const struct rec_frame *vanished_function(struct holder_job *holders,
 static bool release_stack(struct holder_job *holders, const struct placed_row *row,
 			  const struct share *share, const struct rec_stack **stack)
 {
-	struct session *session = holders->job->session;
+	const struct analysis *analysis = holders->job->analysis;
 	_array_ struct frame_list frames = {};
 
 	if (row->row->key.space) {
-		array_for_each(source, &session->sources)
-			if (source->ops->describe_stack)
-				source->ops->describe_stack(session, source->state,
-							    row->row->key.space, share->stack,
-							    &frames);
+		analysis->ops->describe_stack(analysis->data, row->row->key.space, share->stack,
+					      &frames);
 	} else {
 		struct place place = place_of(holders, share->stack);
 		const struct rec_frame *vanished =
@@ -154,10 +149,10 @@ static void gather(struct holder_job *holders, struct holdings *all)
 			*map_slot(&holders->tasks, &entry->share.task.tid, sizeof(uint32_t)) =
 				(void *)&entry->share.task;
 	array_for_each(entry, &holders->job->snapshot->shares) {
-		struct share *share = &entry->share;
+		const struct share *share = &entry->share;
 		const struct placed_row *row = placed_row(holders->job, share->row);
 		struct holding holding = {
-			.share = share,
+			.entry = entry,
 			.at_release = share->stack,
 			.caused = { .count = share->caused_waits, .total_ns = share->caused_ns },
 		};
@@ -231,7 +226,8 @@ static void fit_to_totals(struct holdings *all)
 		if (*sum > total)
 			holding->caused.total_ns =
 				(unsigned __int128)holding->caused.total_ns * total / *sum;
-		holding->share->caused_ns = holding->caused.total_ns;
+		holding->entry->unrecorded_ns =
+			holding->entry->share.caused_ns - holding->caused.total_ns;
 	}
 }
 

@@ -1,9 +1,6 @@
 #include <string.h>
 
 #include "analysis/record.h"
-#include "analysis/row_info.h"
-#include "measure/cgroups.h"
-#include "measure/filters.h"
 
 void stats_add_timing(struct stats *stats, const struct timing *timing)
 {
@@ -44,19 +41,19 @@ enum rec_mode record_mode(enum wait_mode mode)
 /* For these the programs do not count the spinning apart. */
 static bool only_spins(const struct row *row)
 {
-	return row->key.type <= WAIT_RWLOCK;
+	return wait_type_has(row->key.type, TRAIT_SPINS);
 }
 
 /* Adds @waits to every scope that they were beneath, and returns the innermost one's event. */
-static const char *charge_scopes(struct record_job *job, uint32_t path, const struct stats *waits)
+static const char *charge_scopes(struct record_job *job, uint32_t id, const struct stats *waits)
 {
-	const struct scope_path *paths = aggregator_memory(job->session->aggregator)->scope_paths;
-	const struct scope_events *events = &job->session->scope_events;
+	const struct strings *events = &job->snapshot->scope_events;
+	const struct scope_path *path;
 	const char *innermost = NULL;
 
-	for (int depth = 0; path && depth < SCOPE_DEPTH; depth++, path = paths[path].outer) {
-		const char *event =
-			paths[path].scope < events->count ? events->items[paths[path].scope] : NULL;
+	for (int depth = 0; depth < SCOPE_DEPTH && (path = snapshot_scope_path(job->snapshot, id));
+	     depth++, id = path->outer) {
+		const char *event = path->scope < events->count ? events->items[path->scope] : NULL;
 
 		if (event)
 			stats_add(&recording_probe(job->recording, event, NULL)->waits, waits);
@@ -67,10 +64,10 @@ static const char *charge_scopes(struct record_job *job, uint32_t path, const st
 
 static void add_row(struct record_job *job, const struct snapshot_row *entry)
 {
-	const struct row_facts *facts = facts_of(job->session, entry->id);
+	const struct row_facts *facts = analysis_row(job->analysis, entry->id);
 	const struct row *row = &entry->row;
 	_stats_ struct stats waits = {};
-	struct placed_row placed = { .row = row };
+	struct placed_row placed = { .row = row, .facts = facts };
 
 	if (!facts)
 		return;
@@ -110,16 +107,14 @@ static void add_share(struct record_job *job, const struct snapshot_share *entry
 		return;
 	if (entry->table == TABLE_INSTANCES) {
 		if (lock)
-			recording_add_instance(
-				job->recording, lock, facts_of(job->session, share->row)->lock.name,
-				share->id - facts_of(job->session, share->row)->lock_offset,
-				&waits);
+			recording_add_instance(job->recording, lock, row->facts->lock.name,
+					       share->id - row->facts->lock_offset, &waits);
 		return;
 	}
 	if (entry->table == TABLE_TASKS)
 		recording_add_task(job->recording, lock, record_task(job->recording, &share->task),
 				   &waits);
-	cgroup = cgroup_path(job->session->cgroups, share);
+	cgroup = map_get(&job->snapshot->cgroup_paths, &share->id, sizeof(share->id));
 	if (cgroup)
 		recording_add_cgroup(job->recording, lock, cgroup, &waits);
 }
@@ -127,7 +122,7 @@ static void add_share(struct record_job *job, const struct snapshot_share *entry
 void record_rows(struct record_job *job)
 {
 	/* Nobody can say whether a wait without a row has the name or caller that is wanted. */
-	bool unlisted_count = !filters_need_facts(&job->session->options->filters);
+	bool unlisted_count = !job->analysis->selects_by_name;
 
 	array_for_each(row, &job->snapshot->rows)
 		add_row(job, row);

@@ -2,23 +2,58 @@
 #pragma once
 
 #include "analysis/callers.h"
-#include "measure/source.h"
 
-/* Describes the rows that have none yet, or whose name may improve, and applies the filters. */
-void facts_update(struct session *session, const struct snapshot *snapshot);
+/* The strings must live until analysis_forget(): see symbolizer_text(). */
+struct row_facts {
+	struct rec_lock_id lock;
+	struct frame_list frames; /* from the caller outwards */
+	const char *holder_hint;
+	uint32_t lock_offset; /* of the address that is waited on, in its lock */
+	enum wait_mode mode;  /* for a row whose key has none */
+	bool idle;	      /* no contention at all: it is left out, and no longer counted */
+	bool final;	      /* nothing that is learnt later can change this */
+};
+
+/* What only the measuring side knows. The last two are for rows whose `space` is not 0. */
+struct analysis_ops {
+	bool (*wants_row)(void *data, const struct row_facts *facts);
+	void (*describe_row)(void *data, const struct row *row, struct row_facts *facts);
+	void (*describe_stack)(void *data, uint32_t space, uint32_t stack,
+			       struct frame_list *frames);
+};
+
+/* What has been learnt from the snapshots of one run. */
+struct analysis {
+	struct symbolizer *symbolizer;
+	const struct analysis_ops *ops;
+	void *data;
+	bool selects_by_name;	  /* wants_row() may refuse a row for its name or callers */
+	bool offers_spin_holders; /* --spin-holders would work, and is off */
+	bool ended;		  /* no more waits will come, so Ctrl-C hurries the naming */
+
+	/* The rest is its own, by id. */
+	struct map rows, callers, hasty_callers;
+	struct map analysed_rows; /* those that the namer has learnt from */
+	uint32_t epoch;		  /* in which it did */
+};
+
 /*
- * Does the slow part of that early, so that the report comes sooner, and decides nothing. It leaves
- * out what needs a module's files, since a search for them could hold up the run.
+ * Describes the rows that have no description yet, or whose name may improve. Those that will never
+ * be wanted, it marks as rejected in @snapshot.
  */
-void facts_read_ahead(struct session *session, uint64_t until_ns);
-/* NULL for a row that has not been described, is idle or fails a filter. */
-const struct row_facts *facts_of(const struct session *session, uint32_t row);
-/* The callers in a kernel stack, by its id. They live until facts_free(). */
-const struct callers *facts_callers(struct session *session, uint32_t stack);
+void analysis_update(struct analysis *analysis, struct snapshot *snapshot);
+/* The slow part of that for one row, which may be done early. It decides nothing. */
+void analysis_learn_row(struct analysis *analysis, uint32_t id, const struct lock_sample *lock);
+/* NULL for a row that has not been described, is idle or is not wanted. */
+const struct row_facts *analysis_row(const struct analysis *analysis, uint32_t id);
+/* The callers in the kernel stack that has this @id. They live until analysis_forget(). */
+const struct callers *analysis_callers(struct analysis *analysis, uint32_t id,
+				       struct raw_stack stack);
 /* Whether some rows were described in a hurry: see symbolizer_hurry(). */
-bool facts_are_hasty(const struct session *session);
-void facts_free(struct session *session);
+bool analysis_is_hasty(const struct analysis *analysis);
+/* Frees all that it remembers by id. It stays usable. */
+void analysis_forget(struct analysis *analysis);
 
 /* Describes one lock sample of a kernel lock whose @callers are known. */
-void facts_describe(struct session *session, const struct lock_sample *lock,
-		    const struct callers *callers, struct row_facts *facts);
+void analysis_describe_lock(struct analysis *analysis, const struct lock_sample *lock,
+			    const struct callers *callers, struct row_facts *facts);

@@ -3,9 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "bpf/attach.h"
-#include "bpf/snapshot.h"
-
 static const char *const known_structs[KNOWN_COUNT] = {
 	[KNOWN_TASK] = "task_struct",
 	[KNOWN_MM] = "mm_struct",
@@ -25,7 +22,8 @@ struct kernel_view {
 };
 
 struct symbolizer {
-	struct aggregator *aggregator;
+	struct kernel_reader reader;
+	struct module_log modules;
 	const struct search_paths *paths;
 	/* The first view stays, to name the functions of a module that has left since. */
 	struct kernel_view first, now;
@@ -37,23 +35,18 @@ struct symbolizer {
 	struct map texts;
 };
 
-static const struct globals *globals_of(const struct symbolizer *symbolizer)
+static struct kernel *open_kernel(const struct symbolizer *symbolizer)
 {
-	return aggregator_memory(symbolizer->aggregator)->globals;
+	return kernel_new_recorded(symbolizer->reader.root, symbolizer->paths);
 }
 
-static uint32_t epoch_now(const struct symbolizer *symbolizer)
-{
-	return __atomic_load_n(&globals_of(symbolizer)->epoch, __ATOMIC_ACQUIRE);
-}
-
-struct symbolizer *symbolizer_new(struct aggregator *aggregator, const struct search_paths *paths)
+struct symbolizer *symbolizer_new(struct kernel_reader reader, const struct search_paths *paths)
 {
 	struct symbolizer *symbolizer = xcalloc(1, sizeof(*symbolizer));
 
-	symbolizer->aggregator = aggregator;
+	symbolizer->reader = reader;
 	symbolizer->paths = paths;
-	symbolizer->first.kernel = kernel_new(paths);
+	symbolizer->first.kernel = open_kernel(symbolizer);
 	symbolizer->now = symbolizer->first;
 	return symbolizer;
 }
@@ -120,11 +113,10 @@ void symbolizer_prepare(struct symbolizer *symbolizer, const struct btf *types)
 	lock_namer_prepare(namer_of(symbolizer), types);
 }
 
-void symbolizer_start(struct symbolizer *symbolizer)
+void symbolizer_start(struct symbolizer *symbolizer, const struct module_log *modules)
 {
 	struct kernel *kernel = symbolizer->first.kernel;
-	uint32_t epoch = epoch_now(symbolizer);
-	_cleanup_(kernel_freep) struct kernel *fresh = kernel_new(symbolizer->paths);
+	_cleanup_(kernel_freep) struct kernel *fresh = open_kernel(symbolizer);
 
 	/* The symbols were read while nothing watched the modules yet. */
 	if (!same_modules(kernel, fresh)) {
@@ -132,36 +124,34 @@ void symbolizer_start(struct symbolizer *symbolizer)
 		kernel_free(kernel);
 		kernel = take(fresh);
 	}
-	symbolizer->first = symbolizer->now = (struct kernel_view){ kernel, epoch };
+	symbolizer->modules = *modules;
+	symbolizer->first = symbolizer->now = (struct kernel_view){ kernel, modules->epoch };
 	symbolizer->text = range_between(kernel, "_stext", "_etext");
 	symbolizer->lock_text = range_between(kernel, "__lock_text_start", "__lock_text_end");
 	symbolizer->sched_text = range_between(kernel, "__sched_text_start", "__sched_text_end");
 }
 
-bool symbolizer_refresh(struct symbolizer *symbolizer)
+bool symbolizer_follow_modules(struct symbolizer *symbolizer, const struct module_log *modules)
 {
-	uint32_t epoch = epoch_now(symbolizer);
-
+	symbolizer->modules = *modules;
 	program_code_list_free(&symbolizer->programs);
 	symbolizer->programs = (struct program_code_list){};
 	symbolizer->programs_read = false;
-	if (epoch == symbolizer->now.epoch)
+	if (modules->epoch == symbolizer->now.epoch)
 		return false;
 	drop_view(symbolizer);
-	symbolizer->now = (struct kernel_view){ kernel_new(symbolizer->paths), epoch };
+	symbolizer->now = (struct kernel_view){ open_kernel(symbolizer), modules->epoch };
 	return true;
 }
 
-void symbolizer_forget(struct symbolizer *symbolizer)
+void symbolizer_forget(struct symbolizer *symbolizer, uint32_t epoch)
 {
 	if (symbolizer->namer)
 		lock_namer_forget(symbolizer->namer);
 	drop_lines(symbolizer);
 	map_free(&symbolizer->texts);
 	symbolizer->texts = (struct map){};
-	/* Its symbols may not have been read yet, and must be while its modules are there. */
-	kernel_kallsyms(symbolizer->now.kernel);
-	if (symbolizer->now.epoch != epoch_now(symbolizer))
+	if (symbolizer->now.epoch != epoch)
 		return;
 	if (symbolizer->first.kernel != symbolizer->now.kernel)
 		kernel_free(symbolizer->first.kernel);
@@ -190,21 +180,12 @@ struct kernel *symbolizer_kernel(const struct symbolizer *symbolizer)
 
 bool symbolizer_read(const struct symbolizer *symbolizer, uint64_t address, void *into, size_t size)
 {
-	return aggregator_read_kernel(symbolizer->aggregator, address, into, size);
+	return symbolizer->reader.read(symbolizer->reader.data, address, into, size);
 }
 
 const char *symbolizer_text(struct symbolizer *symbolizer, const char *text)
 {
 	return map_intern(&symbolizer->texts, text);
-}
-
-struct raw_stack symbolizer_stack(const struct symbolizer *symbolizer, uint32_t id)
-{
-	const struct stack *stack = &aggregator_memory(symbolizer->aggregator)->stacks[id];
-	uint32_t count = __atomic_load_n(&stack->count, __ATOMIC_ACQUIRE);
-
-	return (struct raw_stack){ stack->frames, count < STACK_DEPTH ? count : STACK_DEPTH,
-				   stack->epoch };
 }
 
 static bool in_range(struct address_range range, uint64_t address)
@@ -224,7 +205,7 @@ static bool module_stayed(const struct symbolizer *symbolizer, const char *modul
 {
 	for (uint32_t epoch = a < b ? a : b; module && epoch != (a < b ? b : a);) {
 		const struct module_event *event =
-			&globals_of(symbolizer)->modules[++epoch % MODULE_LOG_SIZE];
+			&symbolizer->modules.events[++epoch % MODULE_LOG_SIZE];
 
 		if (event->epoch != epoch || !strncmp(event->name, module, sizeof(event->name)))
 			return false;
@@ -246,7 +227,7 @@ static const struct ksym *symbol_in(const struct symbolizer *symbolizer, struct 
 static const struct program_code *program_at(struct symbolizer *symbolizer, uint64_t address)
 {
 	if (!symbolizer->programs_read)
-		program_code_list(&symbolizer->programs);
+		symbolizer->reader.list_programs(&symbolizer->programs);
 	symbolizer->programs_read = true;
 	array_for_each(code, &symbolizer->programs)
 		if (address - code->start < code->size)
@@ -254,14 +235,15 @@ static const struct program_code *program_at(struct symbolizer *symbolizer, uint
 	return NULL;
 }
 
-bool symbolizer_is_at_hand(struct symbolizer *symbolizer, struct raw_stack stack, uint64_t lock)
+bool symbolizer_needs_only_vmlinux(struct symbolizer *symbolizer, struct raw_stack stack,
+				   uint64_t lock)
 {
 	struct kernel *kernel = symbolizer->now.kernel;
 	const struct ksym *symbol =
 		kallsyms_at(kernel_kallsyms(kernel), (struct address){ lock }, NULL);
 	size_t at = 0;
 
-	if (!module_image_is_ready(kernel_module(kernel, NULL)) || (symbol && symbol->module))
+	if (symbol && symbol->module)
 		return false;
 	/* Our own programs lead the stack. */
 	while (at < stack.count && !in_range(symbolizer->text, stack.frames[at]) &&
@@ -376,11 +358,9 @@ static struct lock_evidence gather_evidence(struct symbolizer *symbolizer,
 		evidence.known = known_structs[key->origin];
 		evidence.offset = key->where;
 	} else if (key->class == CLASS_SLAB) {
-		const struct cache *cache =
-			&aggregator_memory(symbolizer->aggregator)->caches[key->origin];
-
-		evidence.cache = cache->size ? symbolizer_text(symbolizer, cache->name) : NULL;
-		evidence.object_size = cache->object_size;
+		evidence.cache =
+			lock->cache ? symbolizer_text(symbolizer, lock->cache->name) : NULL;
+		evidence.object_size = lock->cache ? lock->cache->object_size : 0;
 		evidence.offset = key->where;
 	}
 	return evidence;

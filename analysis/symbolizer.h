@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "bpf/aggregator.h"
+#include "bpf/attach.h"
+#include "bpf/snapshot.h"
 #include "locks/naming/naming.h"
 #include "recording/recording.h"
 
@@ -14,11 +15,12 @@ struct frame_list {
 	ARRAY_OF(struct rec_frame);
 };
 
-/* Return addresses, innermost first. */
-struct raw_stack {
-	const __u64 *frames;
-	size_t count;
-	uint32_t epoch;
+/* All that the analysis asks of the kernel that a snapshot was taken from. */
+struct kernel_reader {
+	const char *root; /* of proc/ and sys/; "" for this machine's */
+	bool (*read)(void *data, uint64_t address, void *into, size_t size);
+	void (*list_programs)(struct program_code_list *programs);
+	void *data;
 };
 
 /* The function that holds an address. The strings live as long as the symbolizer. */
@@ -29,20 +31,20 @@ struct code_symbol {
 	bool current; /* the code is still there, so its bytes and debug data may be read */
 };
 
-/* Both must outlive it. */
-struct symbolizer *symbolizer_new(struct aggregator *aggregator, const struct search_paths *paths);
+/* @paths must outlive it. */
+struct symbolizer *symbolizer_new(struct kernel_reader reader, const struct search_paths *paths);
 void symbolizer_free(struct symbolizer *symbolizer);
 /* Does now what naming the first lock would. It may run while the kernel's symbols are read. */
 void symbolizer_prepare(struct symbolizer *symbolizer, const struct btf *types);
 /* Call it once the programs that watch modules are attached. */
-void symbolizer_start(struct symbolizer *symbolizer);
+void symbolizer_start(struct symbolizer *symbolizer, const struct module_log *modules);
 /* Catches up with the modules. Returns whether they had changed. */
-bool symbolizer_refresh(struct symbolizer *symbolizer);
+bool symbolizer_follow_modules(struct symbolizer *symbolizer, const struct module_log *modules);
 /* Whether a module was loaded or unloaded since symbolizer_start(). */
 bool symbolizer_saw_modules_change(const struct symbolizer *symbolizer);
-/* Drops all that it has learnt and every string that it has given out, and starts from the modules
- * of now. */
-void symbolizer_forget(struct symbolizer *symbolizer);
+/* Drops all that it has learnt and every string that it has given out. If @epoch, read after the
+ * kernel's symbols, is still theirs, it starts anew from those modules. */
+void symbolizer_forget(struct symbolizer *symbolizer, uint32_t epoch);
 /* In a hurry it opens no file and waits for none: it knows only kallsyms and the rows' own
  * evidence. */
 void symbolizer_hurry(struct symbolizer *symbolizer, bool hurry);
@@ -55,11 +57,10 @@ bool symbolizer_read(const struct symbolizer *symbolizer, uint64_t address, void
 /* A copy that lives as long as the symbolizer. NULL stays NULL. */
 const char *symbolizer_text(struct symbolizer *symbolizer, const char *text);
 
-/* Has no frames for the id 0. */
-struct raw_stack symbolizer_stack(const struct symbolizer *symbolizer, uint32_t id);
 struct code_symbol symbolizer_code(struct symbolizer *symbolizer, uint64_t address, uint32_t epoch);
-/* Whether describing these needs only vmlinux, and that is open. @lock may be 0. */
-bool symbolizer_is_at_hand(struct symbolizer *symbolizer, struct raw_stack stack, uint64_t lock);
+/* Whether describing these needs only vmlinux. @lock may be 0. */
+bool symbolizer_needs_only_vmlinux(struct symbolizer *symbolizer, struct raw_stack stack,
+				   uint64_t lock);
 /* Whether it is in the text that the linker sets apart for locking and scheduling. */
 bool symbolizer_in_locking_text(const struct symbolizer *symbolizer, uint64_t address);
 /* The source position of current code, then that of each call it is inlined through. */
@@ -70,6 +71,7 @@ struct lock_sample {
 	struct row_key key;
 	uint64_t address;
 	struct raw_stack stack;
+	const struct cache *cache; /* for CLASS_SLAB, if it is known */
 };
 
 /* As lock_namer_analyse() and lock_namer_name(). The strings live as long as the symbolizer. */

@@ -4,25 +4,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "bpf/aggregator.h"
+
 #define CONTEXT_BATCH 256
-
-const char *wait_type_name(enum wait_type type)
-{
-	static const char *const names[WAIT_TYPE_COUNT] = {
-		[WAIT_SPINLOCK] = "spinlock",
-		[WAIT_RWLOCK] = "rwlock",
-		[WAIT_MUTEX] = "mutex",
-		[WAIT_RWSEM] = "rwsem",
-		[WAIT_RTMUTEX] = "rtmutex",
-		[WAIT_PERCPU_RWSEM] = "percpu-rwsem",
-		[WAIT_SEMAPHORE] = "semaphore",
-		[WAIT_PTHREAD_MUTEX] = "pthread-mutex",
-		[WAIT_PTHREAD_RWLOCK] = "pthread-rwlock",
-		[WAIT_FUTEX] = "futex",
-	};
-
-	return type < WAIT_TYPE_COUNT ? names[type] : NULL;
-}
 
 uint64_t timing_count(const struct timing *timing)
 {
@@ -53,21 +37,70 @@ static bool is_ready(const uint32_t *flag)
 	return __atomic_load_n(flag, __ATOMIC_ACQUIRE);
 }
 
+struct raw_stack stack_frames(const struct stack *stack)
+{
+	uint32_t count = stack ? __atomic_load_n(&stack->count, __ATOMIC_ACQUIRE) : 0;
+
+	return count ? (struct raw_stack){ stack->frames, count < STACK_DEPTH ? count : STACK_DEPTH,
+					   stack->epoch }
+		     : (struct raw_stack){};
+}
+
+struct raw_stack snapshot_stack(const struct snapshot *snapshot, uint32_t id)
+{
+	return stack_frames(map_get(&snapshot->stacks, &id, sizeof(id)));
+}
+
+const struct cache *snapshot_cache(const struct snapshot *snapshot, uint32_t id)
+{
+	return map_get(&snapshot->caches, &id, sizeof(id));
+}
+
+const struct scope_path *snapshot_scope_path(const struct snapshot *snapshot, uint32_t id)
+{
+	return map_get(&snapshot->scope_paths, &id, sizeof(id));
+}
+
+static void keep(struct map *entries, uint32_t id, const void *entry, size_t size)
+{
+	*map_slot(entries, &id, sizeof(id)) = xmemdup(entry, size);
+}
+
+/* Each table before those that it refers to, so that every id leads to an entry. */
 static void take_tables(struct aggregator *aggregator, struct snapshot *snapshot)
 {
 	const struct aggregator_memory *memory = aggregator_memory(aggregator);
 
-	/* The shares first, so that each one's row is there. */
 	for (enum table table = TABLE_INSTANCES; table < TABLE_COUNT; table++)
 		for (uint32_t id = 0; (id = table_next_id(aggregator, table, id));)
 			if (is_ready(&memory->shares[id].ready))
-				array_push(
-					&snapshot->shares,
-					(struct snapshot_share){ table, id, memory->shares[id] });
+				array_push(&snapshot->shares,
+					   (struct snapshot_share){ table, id,
+								    .share = memory->shares[id] });
 	for (uint32_t id = 0; (id = table_next_id(aggregator, TABLE_ROWS, id));)
 		if (is_ready(&memory->rows[id].ready))
 			array_push(&snapshot->rows, (struct snapshot_row){ id, memory->rows[id] });
 	snapshot->unlisted = memory->rows[0].waits;
+	for (uint32_t id = 0; (id = table_next_id(aggregator, TABLE_STACKS, id));)
+		if (is_ready(&memory->stacks[id].count))
+			keep(&snapshot->stacks, id, &memory->stacks[id], sizeof(struct stack));
+	for (uint32_t id = 0; (id = table_next_id(aggregator, TABLE_CACHES, id));)
+		if (is_ready(&memory->caches[id].size))
+			keep(&snapshot->caches, id, &memory->caches[id], sizeof(struct cache));
+	for (uint32_t id = 0; (id = table_next_id(aggregator, TABLE_SCOPE_PATHS, id));)
+		keep(&snapshot->scope_paths, id, &memory->scope_paths[id],
+		     sizeof(struct scope_path));
+	array_for_each(open, &snapshot->waits)
+		if (!open->task.comm[0])
+			open->task = memory->shares[open->wait.task].task;
+}
+
+void module_log_take(struct aggregator *aggregator, struct module_log *log)
+{
+	const struct globals *globals = aggregator_memory(aggregator)->globals;
+
+	log->epoch = __atomic_load_n(&globals->epoch, __ATOMIC_ACQUIRE);
+	memcpy(log->events, globals->modules, sizeof(log->events));
 }
 
 static void take_wait(struct snapshot *snapshot, struct snapshot_wait wait)
@@ -154,6 +187,14 @@ void snapshot_take(struct aggregator *aggregator, uint64_t time_ns, struct snaps
 	take_cpus(aggregator, snapshot);
 	contexts_visit(aggregator, take_context, snapshot);
 	take_tables(aggregator, snapshot);
+	module_log_take(aggregator, &snapshot->modules);
+}
+
+void snapshot_reject_rows(struct aggregator *aggregator, const struct snapshot *snapshot)
+{
+	array_for_each(entry, &snapshot->rows)
+		if (entry->row.rejected)
+			aggregator_memory(aggregator)->rows[entry->id].rejected = true;
 }
 
 /* The programs may be adding to it. */
@@ -184,24 +225,11 @@ void snapshot_deduct(struct aggregator *aggregator, const struct snapshot *snaps
 		deduct(live, taken, wait_ns);
 		deduct(live, taken, spin_ns);
 		deduct(live, taken, caused_waits);
-		deduct(live, taken, caused_ns);
+		__atomic_fetch_sub(&live->caused_ns, taken->caused_ns - entry->unrecorded_ns,
+				   __ATOMIC_RELAXED);
 		__atomic_compare_exchange_n(&live->max_ns, &(__u64){ taken->max_ns }, 0, false,
 					    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 	}
-}
-
-void snapshot_copy(const struct snapshot *from, struct snapshot *copy)
-{
-	*copy = (struct snapshot){ .time_ns = from->time_ns, .unlisted = from->unlisted };
-	memcpy(copy->counters, from->counters, sizeof(copy->counters));
-	array_for_each(row, &from->rows)
-		array_push(&copy->rows, *row);
-	array_for_each(share, &from->shares)
-		array_push(&copy->shares, *share);
-	array_for_each(wait, &from->waits)
-		array_push(&copy->waits, *wait);
-	array_for_each(scope, &from->scopes)
-		array_push(&copy->scopes, *scope);
 }
 
 void snapshot_free(struct snapshot *snapshot)
@@ -210,4 +238,9 @@ void snapshot_free(struct snapshot *snapshot)
 	array_free(&snapshot->shares);
 	array_free(&snapshot->waits);
 	array_free(&snapshot->scopes);
+	map_free_values(&snapshot->stacks);
+	map_free_values(&snapshot->caches);
+	map_free_values(&snapshot->scope_paths);
+	strings_free(&snapshot->scope_events);
+	map_free_values(&snapshot->cgroup_paths);
 }

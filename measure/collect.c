@@ -1,9 +1,8 @@
 /* Taking the counts out of a running session, and emptying its tables. */
 #include <malloc.h>
 
-#include "analysis/row_info.h"
 #include "measure/cgroups.h"
-#include "measure/open_waits.h"
+#include "measure/record.h"
 #include "recording/merge.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -41,8 +40,12 @@ static void forget(struct session *session, const struct sweep *sweep)
 	array_for_each(source, &session->sources)
 		if (source->ops->forget)
 			source->ops->forget(session, source->state, sweep);
-	facts_free(session);
-	symbolizer_forget(session->symbolizer);
+	session_forget_rows(session);
+	/* Its symbols may not have been read yet, and must be while its modules are there. */
+	kernel_kallsyms(session_kernel(session));
+	symbolizer_forget(
+		session->symbolizer,
+		__atomic_load_n(&session->skeleton->bss->globals.epoch, __ATOMIC_ACQUIRE));
 	cgroup_names_forget(session->cgroups);
 }
 
@@ -56,8 +59,7 @@ struct error *session_collect(struct session *session, bool renew, struct record
 		return session_record(session, recording);
 	if (renew)
 		TRY(bank_switch(session->aggregator, &sweep));
-	snapshot_take(session->aggregator, clock_now_ns(), &snapshot);
-	blocked_observe(session, &snapshot);
+	session_snapshot(session, clock_now_ns(), &snapshot);
 	all = record_snapshot(session, &snapshot);
 	snapshot_deduct(session->aggregator, &snapshot);
 	*recording = recording_since(all, session->collected);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "analysis/row_info.h"
 #include "bpf/blocked_tasks.h"
 #include "locks/frame_roles.h"
 #include "measure/filters.h"
@@ -41,7 +40,7 @@ struct open_waits {
 	struct {
 		ARRAY_OF(struct open_wait);
 	} open;
-	uint64_t observed_ns, next_look_ns;
+	uint64_t next_look_ns;
 	bool unseen; /* the sleeping tasks could not be listed */
 };
 
@@ -145,7 +144,7 @@ static void find_owner(struct session *session, uint64_t lock, enum wait_type ty
 	struct inspection inspection;
 
 	*holder = (struct holder_view){};
-	if (lock && type < WAIT_PTHREAD_MUTEX &&
+	if (lock && wait_type_has(type, TRAIT_KERNEL_LOCK) &&
 	    lock_inspect(session->aggregator, lock, type, &inspection))
 		holder->task = inspection.owner;
 }
@@ -164,7 +163,7 @@ static bool spins_for_free_lock(struct session *session, const struct wait *wait
 {
 	uint32_t word;
 
-	return wait->type <= WAIT_RWLOCK &&
+	return wait_type_has(wait->type, TRAIT_SPINS) &&
 	       (!aggregator_read_kernel(session->aggregator, wait->lock, &word, sizeof(word)) ||
 		!word);
 }
@@ -175,7 +174,6 @@ void blocked_observe(struct session *session, const struct snapshot *snapshot)
 	_cleanup_(blocked_tasks_free) struct blocked_task_list blocked_tasks = {};
 	bool look = has_early_waits(blocked);
 
-	blocked->observed_ns = snapshot->time_ns;
 	blocked->open.count = 0;
 	array_for_each(wait, &snapshot->waits) {
 		uint64_t age = snapshot->time_ns - wait->wait.start_ns;
@@ -185,7 +183,8 @@ void blocked_observe(struct session *session, const struct snapshot *snapshot)
 			continue;
 		find_owner(session, wait->wait.lock, wait->wait.type, &open.holder);
 		array_for_each(source, &session->sources)
-			if (source->ops->find_owner && wait->wait.type >= WAIT_PTHREAD_MUTEX)
+			if (source->ops->find_owner &&
+			    wait_type_has(wait->wait.type, TRAIT_IN_PROCESS))
 				open.holder.task = source->ops->find_owner(session, source->state,
 									   &wait->wait);
 		look |= age >= STUCK_NS && open.holder.task.tid;
@@ -207,7 +206,7 @@ static void add_stuck(struct record_job *job, struct rec_stuck stuck, const stru
 {
 	_cleanup_(callers_free) struct callers callers = {};
 
-	callers_of_blocked_task(job->session->symbolizer, stack_of(&holder->asleep), &callers);
+	callers_of_blocked_task(job->analysis->symbolizer, stack_of(&holder->asleep), &callers);
 	stuck.lock = facts->lock.name;
 	stuck.type = facts->lock.type;
 	stuck.stack = recording_stack(job->recording, facts->frames.items, facts->frames.count);
@@ -222,45 +221,42 @@ static void record_open_wait(struct record_job *job, const struct open_wait *ope
 	static const struct row_facts without_row = {};
 	const struct wait *wait = &open->wait.wait;
 	const struct row_facts *facts =
-		wait->row ? facts_of(job->session, wait->row) : &without_row;
-	const struct share *share =
-		&aggregator_memory(job->session->aggregator)->shares[wait->task];
+		wait->row ? analysis_row(job->analysis, wait->row) : &without_row;
 
 	if (facts)
 		add_stuck(job,
 			  (struct rec_stuck){
-				  .task = record_task(job->recording, open->wait.task.comm[0]
-									      ? &open->wait.task
-									      : &share->task),
+				  .task = record_task(job->recording, &open->wait.task),
 				  .mode = record_mode(wait->mode ?: facts->mode),
 				  .address = wait->lock - facts->lock_offset,
-				  .wait_ns = job->session->blocked->observed_ns - wait->start_ns,
+				  .wait_ns = job->snapshot->time_ns - wait->start_ns,
 			  },
 			  facts, &open->holder);
 }
 
-static void describe_early_wait(struct session *session, const struct early_wait *early,
+static void describe_early_wait(struct record_job *job, const struct early_wait *early,
 				struct row_facts *facts)
 {
 	_cleanup_(callers_free) struct callers callers = {};
-	struct lock_sample lock = { early->key, early->lock, stack_of(&early->blocked_task) };
+	struct lock_sample lock = { early->key, early->lock, stack_of(&early->blocked_task),
+				    snapshot_cache(job->snapshot, early->key.origin) };
 	__u64 frames[1 + BLOCKED_TASK_DEPTH];
 
-	callers_of_blocked_task(session->symbolizer, lock.stack, &callers);
+	callers_of_blocked_task(job->analysis->symbolizer, lock.stack, &callers);
 	/* The namer follows the lock up from the locking function, which the kernel left out. */
 	frames[0] = callers.primitive_address + 1;
 	lock.stack.count -= callers.first;
 	memcpy(frames + 1, lock.stack.frames + callers.first, lock.stack.count * sizeof(*frames));
 	lock.stack.frames = frames;
 	lock.stack.count++;
-	facts_describe(session, &lock, &callers, facts);
+	analysis_describe_lock(job->analysis, &lock, &callers, facts);
 	if (!early->lock && !facts->final)
 		facts->lock.name = NULL;
 }
 
-static void record_early_wait(struct record_job *job, const struct early_wait *early)
+static void record_early_wait(struct session *session, struct record_job *job,
+			      const struct early_wait *early)
 {
-	struct session *session = job->session;
 	struct rec_task task = record_task(job->recording, &early->blocked_task.task);
 	uint64_t ns = subtract_capped(early->seen_ns, session->start_ns);
 	_free_ char *note = NULL;
@@ -269,7 +265,7 @@ static void record_early_wait(struct record_job *job, const struct early_wait *e
 	/* On a busy machine, some tasks are blocked at any moment. */
 	if (!ns)
 		return;
-	describe_early_wait(session, early, &facts);
+	describe_early_wait(job, early, &facts);
 	if (!filters_pass_facts(&session->options->filters, &facts)) {
 		array_free(&facts.frames);
 		return;
@@ -291,19 +287,19 @@ static void record_early_wait(struct record_job *job, const struct early_wait *e
 	array_free(&facts.frames);
 }
 
-void blocked_record(struct record_job *job)
+void blocked_record(struct session *session, struct record_job *job)
 {
-	const struct open_waits *blocked = job->session->blocked;
+	const struct open_waits *blocked = session->blocked;
 
 	array_for_each(open, &blocked->open)
 		record_open_wait(job, open);
 	array_for_each(early, &blocked->early)
-		record_early_wait(job, early);
+		record_early_wait(session, job, early);
 	if (blocked->unseen)
 		recording_add_note(job->recording, REC_NOTE_UNSEEN,
 				   "tasks that were blocked before the start");
 	/* The kernel's iterator gives only the tasks of its reader's namespace. */
-	else if (aggregator_memory(job->session->aggregator)->globals->self.pid_level)
+	else if (aggregator_memory(session->aggregator)->globals->self.pid_level)
 		recording_add_note(
 			job->recording, REC_NOTE_UNSEEN,
 			"tasks outside this pid namespace that were blocked before the start");

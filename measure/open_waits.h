@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analysis/record.h"
+#include "measure/source.h"
 
 /* Before loading. */
 void blocked_prepare(struct session *session);
@@ -14,5 +14,5 @@ void blocked_tick(struct session *session);
 /* Looks at the locks and their owners now, while they are still waited for. */
 void blocked_observe(struct session *session, const struct snapshot *snapshot);
 /* Adds what was last observed. */
-void blocked_record(struct record_job *job);
+void blocked_record(struct session *session, struct record_job *job);
 void blocked_free(struct open_waits *blocked);

@@ -3,14 +3,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "analysis/row_info.h"
 #include "bpf/memory_map.h"
 #include "bpf/refusal.h"
 #include "measure/cgroups.h"
 #include "measure/filters.h"
 #include "measure/open_waits.h"
+#include "measure/read_ahead.h"
+#include "measure/record.h"
 #include "probe/registry.h"
-#include "recording/merge.h"
 #include "util/clock.h"
 #include "util/interrupt.h"
 #include "util/log.h"
@@ -20,9 +20,6 @@
 #define DEFAULT_SCALE_MAX 8
 /* Each process has stacks and locks of its own. */
 #define USER_SCALE 4
-#define RECORD_ATTEMPTS 3
-/* In each tick, for as long as new stacks appear. */
-#define READ_AHEAD_MS 100
 
 void session_options_free(struct session_options *options)
 {
@@ -39,6 +36,14 @@ void session_options_free(struct session_options *options)
 struct kernel *session_kernel(struct session *session)
 {
 	return symbolizer_kernel(session->symbolizer);
+}
+
+bool session_follow_modules(struct session *session)
+{
+	struct module_log modules;
+
+	module_log_take(session->aggregator, &modules);
+	return symbolizer_follow_modules(session->symbolizer, &modules);
 }
 
 struct error *session_temp_probes(struct session *session, struct temp_probes **temp_probes)
@@ -207,11 +212,12 @@ static void choose_watchers(struct session *session, struct program_list *watche
 static struct error *load(struct session *session)
 {
 	_array_ struct program_list watchers = {};
+	struct module_log modules;
 
 	TRY(check_bpf_usable());
 	TRY(aggregator_open(session->map_scale, &session->aggregator));
 	session->skeleton = aggregator_skeleton(session->aggregator);
-	session->symbolizer = symbolizer_new(session->aggregator, &session->options->paths);
+	session_prepare_analysis(session);
 	session->cgroups = cgroup_names_new(session->skeleton);
 	if (session->options->renews)
 		aggregator_settings(session->aggregator)->bank_count = BANKS;
@@ -232,7 +238,8 @@ static struct error *load(struct session *session)
 		TRY(program_attach(*program, &link));
 		array_push(&session->watchers, link);
 	}
-	symbolizer_start(session->symbolizer);
+	module_log_take(session->aggregator, &modules);
+	symbolizer_start(session->symbolizer, &modules);
 	layout_describe(session->aggregator, session_kernel(session));
 	filters_select_cpus(session);
 	return filters_find_cgroups(session);
@@ -270,17 +277,6 @@ struct error *session_start(struct session *session)
 	return NULL;
 }
 
-/* A container's cgroup may be gone by the time of the report. */
-static void name_cgroups(struct session *session)
-{
-	const struct share *shares = aggregator_memory(session->aggregator)->shares;
-
-	for (enum table table = TABLE_TASKS; table <= TABLE_CGROUPS; table++)
-		for (uint32_t id = 0; (id = table_next_id(session->aggregator, table, id));)
-			if (shares[id].ready)
-				cgroup_path(session->cgroups, &shares[id]);
-}
-
 void session_tick(struct session *session)
 {
 	_cleanup_(snapshot_free) struct snapshot snapshot = {};
@@ -293,14 +289,13 @@ void session_tick(struct session *session)
 	blocked_tick(session);
 	if (session->options->renews)
 		filters_tick(session);
-	name_cgroups(session);
-	if (!filters_need_facts(&session->options->filters)) {
-		facts_read_ahead(session, clock_now_ns() + READ_AHEAD_MS * NS_PER_MS);
+	read_cgroups_ahead(session);
+	if (!session->analysis.selects_by_name) {
+		read_rows_ahead(session);
 		return;
 	}
 	snapshot_take(session->aggregator, clock_now_ns(), &snapshot);
-	symbolizer_refresh(session->symbolizer);
-	facts_update(session, &snapshot);
+	session_analyse(session, &snapshot);
 }
 
 void session_progress(struct session *session, uint64_t *waits, uint64_t *wait_ns)
@@ -311,7 +306,8 @@ void session_progress(struct session *session, uint64_t *waits, uint64_t *wait_n
 	*waits = *wait_ns = 0;
 	do {
 		/* Until they are described, a process's waits may be idleness. */
-		if (rows[id].rejected || (rows[id].key.space && !facts_of(session, id)))
+		if (rows[id].rejected ||
+		    (rows[id].key.space && !analysis_row(&session->analysis, id)))
 			continue;
 		*waits += timing_count(&rows[id].waits);
 		*wait_ns += rows[id].waits.total_ns;
@@ -336,91 +332,14 @@ void session_freeze(struct session *session)
 		return;
 	set_counting(session, false);
 	session->stop_ns = clock_now_ns();
-	snapshot_take(session->aggregator, session->stop_ns, &session->last);
-	blocked_observe(session, &session->last);
+	session->analysis.ended = true;
+	session_snapshot(session, session->stop_ns, &session->last);
 }
 
 void session_stop(struct session *session)
 {
 	session_freeze(session);
 	detach(session);
-}
-
-static void record_caveats(struct session *session, struct recording *recording)
-{
-	if (kernel_kallsyms(session_kernel(session))->hidden)
-		recording_add_note(
-			recording, REC_NOTE_PLAIN,
-			"kernel.kptr_restrict hides the kernel's symbols, so callers and most locks have no names. Set it to 1.");
-	if (facts_are_hasty(session))
-		recording_add_note(
-			recording, REC_NOTE_PLAIN,
-			"Naming did not finish: some locks have only an address, and some callers no line.");
-	if (symbolizer_saw_modules_change(session->symbolizer))
-		recording_add_note(
-			recording, REC_NOTE_PLAIN,
-			"Modules were loaded or unloaded during the run. Locks and callers in those that left may have only an address.");
-}
-
-static struct recording *make_recording(struct session *session, struct snapshot *snapshot)
-{
-	struct record_job job = { session, snapshot, .recording = recording_new() };
-
-	recording_set_origin(job.recording, snapshot->time_ns - session->start_ns,
-			     session->options->argv);
-	job.recording->origin.source = session->wait_source;
-	filters_record(&session->options->filters, job.recording);
-	facts_update(session, snapshot);
-	record_rows(&job);
-	record_holders(&job);
-	blocked_record(&job);
-	record_losses(&job);
-	array_for_each(source, &session->sources)
-		if (source->ops->record)
-			source->ops->record(session, source->state, snapshot, job.recording);
-	record_programs(&job);
-	record_caveats(session, job.recording);
-	recording_finish(job.recording);
-	map_free_values(&job.rows);
-	return job.recording;
-}
-
-struct recording *record_snapshot(struct session *session, struct snapshot *snapshot)
-{
-	struct recording *recording;
-
-	symbolizer_refresh(session->symbolizer);
-	recording = make_recording(session, snapshot);
-	/* A module that changed while its files were being read may have given a wrong name. */
-	for (int i = 1; i < RECORD_ATTEMPTS && symbolizer_refresh(session->symbolizer); i++) {
-		recording_free(recording);
-		facts_free(session);
-		recording = make_recording(session, snapshot);
-	}
-	return recording;
-}
-
-struct error *session_record(struct session *session, struct recording **recording)
-{
-	_cleanup_(snapshot_free) struct snapshot snapshot = {};
-	_recording_ struct recording *all = NULL;
-
-	if (session->stop_ns) {
-		snapshot_copy(&session->last, &snapshot);
-	} else {
-		snapshot_take(session->aggregator, clock_now_ns(), &snapshot);
-		blocked_observe(session, &snapshot);
-	}
-	all = record_snapshot(session, &snapshot);
-	symbolizer_hurry(session->symbolizer, false);
-	*recording = session->collected ? recording_since(all, session->collected) : take(all);
-	return NULL;
-}
-
-struct error *session_record_unnamed(struct session *session, struct recording **recording)
-{
-	symbolizer_hurry(session->symbolizer, true);
-	return session_record(session, recording);
 }
 
 void session_close(struct session *session)
@@ -441,7 +360,7 @@ void session_close(struct session *session)
 	snapshot_free(&session->last);
 	recording_free(session->collected);
 	map_free(&session->tracepoints);
-	facts_free(session);
+	session_forget_rows(session);
 	blocked_free(session->blocked);
 	cgroup_names_free(session->cgroups);
 	if (session->temp_probes)

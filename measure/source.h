@@ -4,22 +4,11 @@
  */
 #pragma once
 
-#include "analysis/symbolizer.h"
+#include "analysis/record.h"
 #include "bpf/banks.h"
 #include "bpf/snapshot.h"
 #include "measure/session.h"
 #include "probe/temp_probes.h"
-
-/* What a row's key means. The strings must live until the next renewal: see symbolizer_text(). */
-struct row_facts {
-	struct rec_lock_id lock;
-	struct frame_list frames; /* from the caller outwards */
-	const char *holder_hint;
-	uint32_t lock_offset; /* of the address that is waited on, in its lock */
-	enum wait_mode mode;  /* for a row whose key has none */
-	bool idle;	      /* no contention at all: it is left out, and no longer counted */
-	bool final;	      /* nothing that is learnt later can change this */
-};
 
 /* Any of the operations may be NULL. */
 struct source_ops {
@@ -81,7 +70,9 @@ struct session {
 	struct {
 		ARRAY_OF(struct bpf_link *);
 	} links, watchers;
-	struct map row_facts, callers, hasty_callers, analysed_rows, tracepoints;
+	struct analysis analysis;
+	struct map rows_seen, stacks_seen; /* the ids that reading ahead is done with */
+	struct map tracepoints;
 	struct snapshot last; /* taken when counting stopped */
 	struct cgroup_names *cgroups;
 	struct open_waits *blocked;
@@ -96,6 +87,8 @@ extern const struct source_ops *const session_sources[];
 
 /* As of now: it is replaced when modules come or go, so ask each time. */
 struct kernel *session_kernel(struct session *session);
+/* Catches up with the modules. Returns whether they had changed. */
+bool session_follow_modules(struct session *session);
 /* Opens tracefs on first use; then session->tracefs is set too. The lease is the session's. */
 struct error *session_temp_probes(struct session *session, struct temp_probes **temp_probes);
 /* Attaches a program to what its SEC() names, until counting stops. */
@@ -115,5 +108,3 @@ struct rate_watch {
 /* Call it on each tick. Returns the rate if it was over the limit since the last call, else 0. */
 uint64_t session_rate_exceeded(const struct session *session, struct rate_watch *watch,
 			       uint64_t hits);
-/* Appends @timing to @stats. */
-void stats_add_timing(struct stats *stats, const struct timing *timing);

@@ -345,7 +345,7 @@ static void tick(struct session *session, void *state)
 
 	if (holds->epoch != epoch) {
 		holds->epoch = epoch;
-		symbolizer_refresh(session->symbolizer);
+		session_follow_modules(session);
 		check_modules(session, holds);
 	}
 	check_rates(session, holds);
@@ -358,7 +358,7 @@ static void detach(struct session *session, void *state)
 
 	if (session->stop_ns && holds->points) {
 		update_misses(session, holds);
-		symbolizer_refresh(session->symbolizer);
+		session_follow_modules(session);
 		check_modules(session, holds);
 	}
 	array_for_each(event, &holds->events)

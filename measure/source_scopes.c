@@ -350,7 +350,7 @@ static void tick(struct session *session, void *state)
 	}
 	if (scopes->epoch != epoch) {
 		scopes->epoch = epoch;
-		symbolizer_refresh(session->symbolizer);
+		session_follow_modules(session);
 		note_stale_scopes(session, scopes);
 	}
 }
@@ -362,7 +362,7 @@ static void detach(struct session *session, void *state)
 	if (session->stop_ns) {
 		user_calls_stop(scopes->user_calls);
 		update_misses(session, scopes);
-		symbolizer_refresh(session->symbolizer);
+		session_follow_modules(session);
 		note_stale_scopes(session, scopes);
 	}
 	array_for_each(scope, scopes)

@@ -66,8 +66,9 @@ static void record_waits(struct session *session, _unused_ void *state,
 {
 	struct bpf_prog_info info;
 
-	for (enum wait_type type = 0; type < WAIT_PTHREAD_MUTEX; type++)
-		recording_add_type(recording, wait_type_name(type));
+	for (enum wait_type type = 0; type < WAIT_TYPE_COUNT; type++)
+		if (wait_type_has(type, TRAIT_KERNEL_LOCK))
+			recording_add_type(recording, wait_type_name(type));
 	if (spins_unseen(session))
 		recording_add_note(recording, REC_NOTE_UNSEEN,
 				   "spinlocks, since this virtual machine has no paravirtual ones");

@@ -229,8 +229,9 @@ static void record(struct session *session, void *state, const struct snapshot *
 {
 	struct user_source *source = state;
 
-	for (enum wait_type type = WAIT_PTHREAD_MUTEX; type < WAIT_TYPE_COUNT; type++)
-		recording_add_type(recording, wait_type_name(type));
+	for (enum wait_type type = 0; type < WAIT_TYPE_COUNT; type++)
+		if (wait_type_has(type, TRAIT_IN_PROCESS))
+			recording_add_type(recording, wait_type_name(type));
 	unread_futexes_record(session, &source->unread, recording);
 	recording_add_loss(
 		recording,
