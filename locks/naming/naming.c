@@ -5,7 +5,6 @@
 
 #include "locks/naming/member_match.h"
 #include "locks/naming/statics.h"
-#include "util/file.h"
 
 /* Frames beyond these are never looked at, so stacks that differ only there share an answer. */
 #define MAX_DEPTH 24
@@ -145,17 +144,12 @@ static bool is_general_cache(const char *cache)
 	return str_starts(cache, "kmalloc-") || str_starts(cache, "dma-kmalloc-");
 }
 
-/* A cache that cannot be asked may have been merged. */
 static bool is_merged_cache(struct lock_namer *namer, const char *cache)
 {
 	void **answer = map_slot_string(&namer->merged, cache);
-	_free_ char *aliases = NULL;
 
-	if (!*answer) {
-		aliases = strchr(cache, '/') ? NULL
-					     : file_read_line("/sys/kernel/slab/%s/aliases", cache);
-		*answer = str_equal(aliases, "0") ? "no" : "yes";
-	}
+	if (!*answer)
+		*answer = kernel_cache_is_merged(namer->kernel, cache) ? "yes" : "no";
 	return str_equal(*answer, "yes");
 }
 

@@ -139,6 +139,15 @@ bool kernel_is_realtime(struct kernel *kernel)
 	       file_exists("%s/sys/kernel/realtime", kernel->root);
 }
 
+bool kernel_cache_is_merged(struct kernel *kernel, const char *cache)
+{
+	_free_ char *aliases = strchr(cache, '/') ? NULL
+						  : file_read_line("%s/sys/kernel/slab/%s/aliases",
+								   kernel->root, cache);
+
+	return !str_equal(aliases, "0");
+}
+
 /* sysfs never uses an inode number twice, and makes a module's files anew on each load. */
 static uint64_t read_load_id(const struct kernel *kernel, const char *name)
 {

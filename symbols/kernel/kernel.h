@@ -34,6 +34,8 @@ size_t kernel_read(struct kernel *kernel, struct address address, void *into, si
 const char *kernel_config(struct kernel *kernel, const char *option);
 /* Whether it is a PREEMPT_RT kernel, where most locks are rt_mutexes. */
 bool kernel_is_realtime(struct kernel *kernel);
+/* Whether a slab cache also serves other names. One that cannot be asked may. */
+bool kernel_cache_is_merged(struct kernel *kernel, const char *cache);
 
 /* vmlinux first, then the modules, the newest first. */
 const struct module_list *kernel_modules(struct kernel *kernel);
