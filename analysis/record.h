@@ -6,7 +6,7 @@
 /* Where a row of the snapshot went. */
 struct placed_row {
 	const struct row *row;
-	const struct row_facts *facts;
+	const struct row_info *info;
 	struct rec_lock *lock;
 	const struct rec_stack *stack;
 };

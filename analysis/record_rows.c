@@ -64,30 +64,30 @@ static const char *charge_scopes(struct record_job *job, uint32_t id, const stru
 
 static void add_row(struct record_job *job, const struct snapshot_row *entry)
 {
-	const struct row_facts *facts = analysis_row(job->analysis, entry->id);
+	const struct row_info *info = analysis_row(job->analysis, entry->id);
 	const struct row *row = &entry->row;
 	_stats_ struct stats waits = {};
-	struct placed_row placed = { .row = row, .facts = facts };
+	struct placed_row placed = { .row = row, .info = info };
 
-	if (!facts)
+	if (!info)
 		return;
-	placed.stack = recording_stack(job->recording, facts->frames.items, facts->frames.count);
+	placed.stack = recording_stack(job->recording, info->frames.items, info->frames.count);
 	stats_add_timing(&waits, &row->waits);
 	if (only_spins(row))
 		waits.spin_ns = waits.total_ns;
-	placed.lock = recording_lock(job->recording, facts->lock);
+	placed.lock = recording_lock(job->recording, info->lock);
 	*map_slot(&job->rows, &entry->id, sizeof(entry->id)) = xmemdup(&placed, sizeof(placed));
 	/* A wait that ends during a snapshot may have its count in it, and its time in the next. */
 	if (!waits.count && !waits.total_ns)
 		return;
-	if (facts->holder_hint && !placed.lock->holder_hint)
-		placed.lock->holder_hint = recording_text(job->recording, facts->holder_hint);
+	if (info->holder_hint && !placed.lock->holder_hint)
+		placed.lock->holder_hint = recording_text(job->recording, info->holder_hint);
 	recording_add_waits(job->recording, placed.lock, placed.stack,
-			    record_mode(row->key.mode ?: facts->mode),
+			    record_mode(row->key.mode ?: info->mode),
 			    charge_scopes(job, row->key.scope_path, &waits), &waits);
 	if (row->key.class == CLASS_ADDRESS)
-		recording_add_instance(job->recording, placed.lock, facts->lock.name,
-				       row->key.where - facts->lock_offset, &waits);
+		recording_add_instance(job->recording, placed.lock, info->lock.name,
+				       row->key.where - info->lock_offset, &waits);
 }
 
 static void add_share(struct record_job *job, const struct snapshot_share *entry,
@@ -107,8 +107,8 @@ static void add_share(struct record_job *job, const struct snapshot_share *entry
 		return;
 	if (entry->table == TABLE_INSTANCES) {
 		if (lock)
-			recording_add_instance(job->recording, lock, row->facts->lock.name,
-					       share->id - row->facts->lock_offset, &waits);
+			recording_add_instance(job->recording, lock, row->info->lock.name,
+					       share->id - row->info->lock_offset, &waits);
 		return;
 	}
 	if (entry->table == TABLE_TASKS)

@@ -5,7 +5,7 @@
 #include "util/interrupt.h"
 
 struct known_row {
-	struct row_facts facts;
+	struct row_info info;
 	bool wanted, hasty;
 	uint64_t waits; /* when it was last described */
 };
@@ -17,9 +17,9 @@ static struct lock_sample lock_sample_of(const struct snapshot *snapshot, const 
 				     snapshot_cache(snapshot, row->key.origin) };
 }
 
-static bool is_named(const struct row_facts *facts)
+static bool is_named(const struct row_info *info)
 {
-	return rec_lock_is_named(&(struct rec_lock){ .id = facts->lock });
+	return rec_lock_is_named(&(struct rec_lock){ .id = info->lock });
 }
 
 /* On PREEMPT_RT the tracepoint's flags do not tell an rwlock from an rwsem. */
@@ -34,12 +34,12 @@ static enum wait_type true_type(enum wait_type type, const char *primitive)
 	return type;
 }
 
-static const char *holder_hint(struct analysis *analysis, const struct row_facts *facts)
+static const char *holder_hint(struct analysis *analysis, const struct row_info *info)
 {
-	const struct rec_frame *caller = facts->frames.items;
+	const struct rec_frame *caller = info->frames.items;
 	_free_ char *hint = NULL;
 
-	if (!wait_type_has(wait_type_named(facts->lock.type), TRAIT_SPINS))
+	if (!wait_type_has(wait_type_named(info->lock.type), TRAIT_SPINS))
 		return NULL;
 	if (analysis->offers_spin_holders)
 		return "try: --spin-holders";
@@ -67,26 +67,26 @@ static uint32_t inner_offset(const struct btf *btf, enum wait_type outer)
 }
 
 void analysis_describe_lock(struct analysis *analysis, const struct lock_sample *lock,
-			    const struct callers *callers, struct row_facts *facts)
+			    const struct callers *callers, struct row_info *info)
 {
 	struct lock_sample typed = *lock;
 	struct lock_name name;
 
 	typed.key.type = true_type(lock->key.type, callers->primitive);
 	name = symbolizer_name_lock(analysis->symbolizer, &typed);
-	*facts = (struct row_facts){
+	*info = (struct row_info){
 		.lock = { name.name, name.named_by,
 			  name.outer_type ?: wait_type_name(typed.key.type), name.object, false },
 	};
 	array_for_each(frame, &callers->frames)
-		array_push(&facts->frames, *frame);
+		array_push(&info->frames, *frame);
 	/* A wait for a part of the lock has the mode that the whole was asked for in. */
 	if (name.outer_type && callers->primitive)
-		function_sleeps_for(callers->primitive, &(enum wait_type){ 0 }, &facts->mode);
-	facts->lock_offset = inner_offset(kernel_btf(symbolizer_kernel(analysis->symbolizer)),
-					  wait_type_named(name.outer_type));
-	facts->final = is_named(facts);
-	facts->holder_hint = holder_hint(analysis, facts);
+		function_sleeps_for(callers->primitive, &(enum wait_type){ 0 }, &info->mode);
+	info->lock_offset = inner_offset(kernel_btf(symbolizer_kernel(analysis->symbolizer)),
+					 wait_type_named(name.outer_type));
+	info->final = is_named(info);
+	info->holder_hint = holder_hint(analysis, info);
 }
 
 const struct callers *analysis_callers(struct analysis *analysis, uint32_t id,
@@ -106,19 +106,19 @@ const struct callers *analysis_callers(struct analysis *analysis, uint32_t id,
 }
 
 static void describe_row(struct analysis *analysis, const struct snapshot *snapshot,
-			 const struct row *row, struct row_facts *facts)
+			 const struct row *row, struct row_info *info)
 {
 	struct lock_sample lock = lock_sample_of(snapshot, row);
 
-	array_free(&facts->frames);
-	*facts = (struct row_facts){};
+	array_free(&info->frames);
+	*info = (struct row_info){};
 	if (row->key.space) {
-		analysis->ops->describe_row(analysis->data, row, facts);
+		analysis->ops->describe_row(analysis->data, row, info);
 		return;
 	}
 	analysis_describe_lock(analysis, &lock,
-			       analysis_callers(analysis, row->key.stack, lock.stack), facts);
-	facts->final &= !row->key.stack || lock.stack.count;
+			       analysis_callers(analysis, row->key.stack, lock.stack), info);
+	info->final &= !row->key.stack || lock.stack.count;
 }
 
 static struct known_row *find_row(const struct analysis *analysis, uint32_t id)
@@ -135,7 +135,7 @@ static bool needs_describing(const struct analysis *analysis, const struct snaps
 		return true;
 	if (symbolizer_is_hurried(analysis->symbolizer) || known->hasty)
 		return !symbolizer_is_hurried(analysis->symbolizer);
-	if (known->facts.final || row->row.rejected)
+	if (known->info.final || row->row.rejected)
 		return false;
 	return row->row.key.space || analysis->ended ||
 	       timing_count(&row->row.waits) > 2 * known->waits;
@@ -181,21 +181,21 @@ void analysis_update(struct analysis *analysis, struct snapshot *snapshot)
 		if (!known)
 			*map_slot(&analysis->rows, &row->id, sizeof(row->id)) = known =
 				xcalloc(1, sizeof(*known));
-		describe_row(analysis, snapshot, &row->row, &known->facts);
+		describe_row(analysis, snapshot, &row->row, &known->info);
 		known->hasty = symbolizer_is_hurried(analysis->symbolizer) && !row->row.key.space;
 		known->waits = timing_count(&row->row.waits);
-		known->wanted = known->facts.lock.name && !known->facts.idle &&
-				analysis->ops->wants_row(analysis->data, &known->facts);
-		if (!known->wanted && !known->hasty && (known->facts.final || known->facts.idle))
+		known->wanted = known->info.lock.name && !known->info.idle &&
+				analysis->ops->wants_row(analysis->data, &known->info);
+		if (!known->wanted && !known->hasty && (known->info.final || known->info.idle))
 			row->row.rejected = true;
 	}
 }
 
-const struct row_facts *analysis_row(const struct analysis *analysis, uint32_t id)
+const struct row_info *analysis_row(const struct analysis *analysis, uint32_t id)
 {
 	const struct known_row *known = find_row(analysis, id);
 
-	return known && known->wanted ? &known->facts : NULL;
+	return known && known->wanted ? &known->info : NULL;
 }
 
 bool analysis_is_hasty(const struct analysis *analysis)
@@ -217,7 +217,7 @@ static void free_callers(struct map *callers)
 void analysis_forget(struct analysis *analysis)
 {
 	map_for_each(entry, &analysis->rows)
-		array_free(&((struct known_row *)entry->value)->facts.frames);
+		array_free(&((struct known_row *)entry->value)->info.frames);
 	map_free_values(&analysis->rows);
 	free_callers(&analysis->callers);
 	free_callers(&analysis->hasty_callers);

@@ -4,7 +4,7 @@
 #include "analysis/callers.h"
 
 /* The strings must live until analysis_forget(): see symbolizer_text(). */
-struct row_facts {
+struct row_info {
 	struct rec_lock_id lock;
 	struct frame_list frames; /* from the caller outwards */
 	const char *holder_hint;
@@ -16,8 +16,8 @@ struct row_facts {
 
 /* What only the measuring side knows. The last two are for rows whose `space` is not 0. */
 struct analysis_ops {
-	bool (*wants_row)(void *data, const struct row_facts *facts);
-	void (*describe_row)(void *data, const struct row *row, struct row_facts *facts);
+	bool (*wants_row)(void *data, const struct row_info *info);
+	void (*describe_row)(void *data, const struct row *row, struct row_info *info);
 	void (*describe_stack)(void *data, uint32_t space, uint32_t stack,
 			       struct frame_list *frames);
 };
@@ -45,7 +45,7 @@ void analysis_update(struct analysis *analysis, struct snapshot *snapshot);
 /* The slow part of that for one row, which may be done early. It decides nothing. */
 void analysis_learn_row(struct analysis *analysis, uint32_t id, const struct lock_sample *lock);
 /* NULL for a row that has not been described, is idle or is not wanted. */
-const struct row_facts *analysis_row(const struct analysis *analysis, uint32_t id);
+const struct row_info *analysis_row(const struct analysis *analysis, uint32_t id);
 /* The callers in the kernel stack that has this @id. They live until analysis_forget(). */
 const struct callers *analysis_callers(struct analysis *analysis, uint32_t id,
 				       struct raw_stack stack);
@@ -56,4 +56,4 @@ void analysis_forget(struct analysis *analysis);
 
 /* Describes one lock sample of a kernel lock whose @callers are known. */
 void analysis_describe_lock(struct analysis *analysis, const struct lock_sample *lock,
-			    const struct callers *callers, struct row_facts *facts);
+			    const struct callers *callers, struct row_info *info);

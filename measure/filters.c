@@ -167,7 +167,7 @@ static bool filters_lock_names(const struct session_filters *filters)
 	return filters->locks.count && !parse_address(filters->locks.items[0], &address);
 }
 
-bool filters_need_facts(const struct session_filters *filters)
+bool filters_need_names(const struct session_filters *filters)
 {
 	return filters_lock_names(filters) || filters->callers.count;
 }
@@ -202,10 +202,10 @@ static bool passes_caller(const struct session_filters *filters, const struct fr
 	return !filters->callers.count;
 }
 
-bool filters_pass_facts(const struct session_filters *filters, const struct row_facts *facts)
+bool filters_pass_row(const struct session_filters *filters, const struct row_info *info)
 {
-	return (!filters->types.count || strings_contain(&filters->types, facts->lock.type)) &&
-	       passes_lock(filters, facts->lock.name) && passes_caller(filters, &facts->frames);
+	return (!filters->types.count || strings_contain(&filters->types, info->lock.type)) &&
+	       passes_lock(filters, info->lock.name) && passes_caller(filters, &info->frames);
 }
 
 static bool passes_number(const struct number_filter *filter, uint64_t value)

@@ -11,8 +11,8 @@ struct error *filters_configure(struct session *session);
 /* After loading. */
 void filters_select_cpus(struct session *session);
 /* Whether any of them needs a row's name or callers. */
-bool filters_need_facts(const struct session_filters *filters);
-bool filters_pass_facts(const struct session_filters *filters, const struct row_facts *facts);
+bool filters_need_names(const struct session_filters *filters);
+bool filters_pass_row(const struct session_filters *filters, const struct row_info *info);
 /* Whether the lock at this address passes --lock with addresses. */
 bool filters_pass_lock(struct session *session, uint64_t lock);
 /* Once the program that watches for new cgroups is attached. */

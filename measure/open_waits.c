@@ -201,15 +201,15 @@ void blocked_observe(struct session *session, const struct snapshot *snapshot)
 	}
 }
 
-static void add_stuck(struct record_job *job, struct rec_stuck stuck, const struct row_facts *facts,
+static void add_stuck(struct record_job *job, struct rec_stuck stuck, const struct row_info *info,
 		      const struct holder_view *holder)
 {
 	_cleanup_(callers_free) struct callers callers = {};
 
 	callers_of_blocked_task(job->analysis->symbolizer, stack_of(&holder->asleep), &callers);
-	stuck.lock = facts->lock.name;
-	stuck.type = facts->lock.type;
-	stuck.stack = recording_stack(job->recording, facts->frames.items, facts->frames.count);
+	stuck.lock = info->lock.name;
+	stuck.type = info->lock.type;
+	stuck.stack = recording_stack(job->recording, info->frames.items, info->frames.count);
 	stuck.holder = record_task(job->recording, &holder->task);
 	stuck.holder_stack =
 		recording_stack(job->recording, callers.frames.items, callers.frames.count);
@@ -218,24 +218,24 @@ static void add_stuck(struct record_job *job, struct rec_stuck stuck, const stru
 
 static void record_open_wait(struct record_job *job, const struct open_wait *open)
 {
-	static const struct row_facts without_row = {};
+	static const struct row_info without_row = {};
 	const struct wait *wait = &open->wait.wait;
-	const struct row_facts *facts =
+	const struct row_info *info =
 		wait->row ? analysis_row(job->analysis, wait->row) : &without_row;
 
-	if (facts)
+	if (info)
 		add_stuck(job,
 			  (struct rec_stuck){
 				  .task = record_task(job->recording, &open->wait.task),
-				  .mode = record_mode(wait->mode ?: facts->mode),
-				  .address = wait->lock - facts->lock_offset,
+				  .mode = record_mode(wait->mode ?: info->mode),
+				  .address = wait->lock - info->lock_offset,
 				  .wait_ns = job->snapshot->time_ns - wait->start_ns,
 			  },
-			  facts, &open->holder);
+			  info, &open->holder);
 }
 
 static void describe_early_wait(struct record_job *job, const struct early_wait *early,
-				struct row_facts *facts)
+				struct row_info *info)
 {
 	_cleanup_(callers_free) struct callers callers = {};
 	struct lock_sample lock = { early->key, early->lock, stack_of(&early->blocked_task),
@@ -249,9 +249,9 @@ static void describe_early_wait(struct record_job *job, const struct early_wait 
 	memcpy(frames + 1, lock.stack.frames + callers.first, lock.stack.count * sizeof(*frames));
 	lock.stack.frames = frames;
 	lock.stack.count++;
-	analysis_describe_lock(job->analysis, &lock, &callers, facts);
-	if (!early->lock && !facts->final)
-		facts->lock.name = NULL;
+	analysis_describe_lock(job->analysis, &lock, &callers, info);
+	if (!early->lock && !info->final)
+		info->lock.name = NULL;
 }
 
 static void record_early_wait(struct session *session, struct record_job *job,
@@ -260,20 +260,20 @@ static void record_early_wait(struct session *session, struct record_job *job,
 	struct rec_task task = record_task(job->recording, &early->blocked_task.task);
 	uint64_t ns = subtract_capped(early->seen_ns, session->start_ns);
 	_free_ char *note = NULL;
-	struct row_facts facts;
+	struct row_info info;
 
 	/* On a busy machine, some tasks are blocked at any moment. */
 	if (!ns)
 		return;
-	describe_early_wait(job, early, &facts);
-	if (!filters_pass_facts(&session->options->filters, &facts)) {
-		array_free(&facts.frames);
+	describe_early_wait(job, early, &info);
+	if (!filters_pass_row(&session->options->filters, &info)) {
+		array_free(&info.frames);
 		return;
 	}
 	if (early->over) {
 		note = xasprintf(
 			"%s (%u) was already blocked on %s at the start, and for at least %s more. That wait is in no total.",
-			task.comm, task.tid, facts.lock.name ?: "a lock", format_time(ns).text);
+			task.comm, task.tid, info.lock.name ?: "a lock", format_time(ns).text);
 		recording_add_note(job->recording, REC_NOTE_PLAIN, note);
 	} else {
 		add_stuck(job,
@@ -282,9 +282,9 @@ static void record_early_wait(struct session *session, struct record_job *job,
 					      .address = early->lock,
 					      .wait_ns = ns,
 					      .before_start = true },
-			  &facts, &early->holder);
+			  &info, &early->holder);
 	}
-	array_free(&facts.frames);
+	array_free(&info.frames);
 }
 
 void blocked_record(struct session *session, struct record_job *job)

@@ -31,20 +31,20 @@ static bool read_kernel(void *aggregator, uint64_t address, void *into, size_t s
 	return aggregator_read_kernel(aggregator, address, into, size);
 }
 
-static bool wants_row(void *data, const struct row_facts *facts)
+static bool wants_row(void *data, const struct row_info *info)
 {
 	const struct session *session = data;
 
-	return filters_pass_facts(&session->options->filters, facts);
+	return filters_pass_row(&session->options->filters, info);
 }
 
-static void describe_row(void *data, const struct row *row, struct row_facts *facts)
+static void describe_row(void *data, const struct row *row, struct row_info *info)
 {
 	struct session *session = data;
 
 	array_for_each(source, &session->sources)
 		if (source->ops->describe_row)
-			source->ops->describe_row(session, source->state, row, facts);
+			source->ops->describe_row(session, source->state, row, info);
 }
 
 static void describe_stack(void *data, uint32_t space, uint32_t stack, struct frame_list *frames)
@@ -63,7 +63,7 @@ void session_prepare_analysis(struct session *session)
 
 	session->symbolizer = symbolizer_new(reader, &session->options->paths);
 	session->analysis = (struct analysis){ session->symbolizer, &ops, session,
-					       .selects_by_name = filters_need_facts(
+					       .selects_by_name = filters_need_names(
 						       &session->options->filters) };
 }
 

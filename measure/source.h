@@ -20,7 +20,7 @@ struct source_ops {
 	void (*detach)(struct session *session, void *state);
 	/* For rows and holders' stacks whose `space` is not 0. */
 	void (*describe_row)(struct session *session, void *state, const struct row *row,
-			     struct row_facts *facts);
+			     struct row_info *info);
 	void (*describe_stack)(struct session *session, void *state, uint32_t space, uint32_t stack,
 			       struct frame_list *frames);
 	/* Who holds the lock of such a wait now; zeroed if that is not known. */
@@ -30,7 +30,7 @@ struct source_ops {
 		       struct recording *recording);
 	/*
 	 * The tables are being renewed. The ids in @sweep will be given to other keys, and the
-	 * strings of symbolizer_text() and of all row_facts are no longer needed. Drop whatever
+	 * strings of symbolizer_text() and of all row_info are no longer needed. Drop whatever
 	 * else grows.
 	 */
 	void (*forget)(struct session *session, void *state, const struct sweep *sweep);

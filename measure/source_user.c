@@ -151,23 +151,23 @@ static void analyse_rows(struct session *session, struct user_source *source)
 }
 
 static void describe_row(struct session *session, void *state, const struct row *row,
-			 struct row_facts *facts)
+			 struct row_info *info)
 {
 	struct user_source *source = state;
 	const struct user_stack *stack = stack_of(session, source, row->key.stack);
 
 	if (!stack)
 		return;
-	facts->final = true;
-	facts->idle = stack->purpose != PURPOSE_LOCK;
-	if (facts->idle)
+	info->final = true;
+	info->idle = stack->purpose != PURPOSE_LOCK;
+	if (info->idle)
 		return;
 	if (!map_find(&source->analysed, &row->key, sizeof(row->key)))
 		analyse_rows(session, source);
-	facts->lock = user_namer_name(&source->namer, stack, lock_of(row, stack));
-	facts->mode = stack->mode;
-	facts->lock_offset = stack->futex_offset;
-	user_stack_describe(stack, session->symbolizer, &facts->frames);
+	info->lock = user_namer_name(&source->namer, stack, lock_of(row, stack));
+	info->mode = stack->mode;
+	info->lock_offset = stack->futex_offset;
+	user_stack_describe(stack, session->symbolizer, &info->frames);
 }
 
 static void describe_stack(struct session *session, void *state, uint32_t space _unused_,
