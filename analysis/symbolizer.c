@@ -1,39 +1,6 @@
-#include "analysis/symbolizer.h"
+#include "analysis/symbolizer_private.h"
 
-#include <inttypes.h>
 #include <string.h>
-
-static const char *const known_structs[KNOWN_COUNT] = {
-	[KNOWN_TASK] = "task_struct",
-	[KNOWN_MM] = "mm_struct",
-	[KNOWN_SIGHAND] = "sighand_struct",
-	[KNOWN_SIGNAL] = "signal_struct",
-	[KNOWN_FILES] = "files_struct",
-	[KNOWN_FS] = "fs_struct",
-	[KNOWN_NODE] = "pglist_data",
-	[KNOWN_LRUVEC] = "lruvec",
-	[KNOWN_PAGE] = "page",
-};
-
-/* The kernel's symbols as they were in one epoch. */
-struct kernel_view {
-	struct kernel *kernel;
-	uint32_t epoch;
-};
-
-struct symbolizer {
-	struct kernel_reader reader;
-	struct module_log modules;
-	const struct search_paths *paths;
-	/* The first view stays, to name the functions of a module that has left since. */
-	struct kernel_view first, now;
-	struct lock_namer *namer;
-	struct address_range text, lock_text, sched_text;
-	struct program_code_list programs;
-	bool programs_read, hurried;
-	struct map lines; /* an address, to its struct frame_list */
-	struct map texts;
-};
 
 static struct kernel *open_kernel(const struct symbolizer *symbolizer)
 {
@@ -101,16 +68,6 @@ static bool same_modules(struct kernel *a, struct kernel *b)
 			return false;
 	}
 	return true;
-}
-
-static struct lock_namer *namer_of(struct symbolizer *symbolizer)
-{
-	return symbolizer->namer = symbolizer->namer ?: lock_namer_new(symbolizer->now.kernel);
-}
-
-void symbolizer_prepare(struct symbolizer *symbolizer, const struct btf *types)
-{
-	lock_namer_prepare(namer_of(symbolizer), types);
 }
 
 void symbolizer_start(struct symbolizer *symbolizer, const struct module_log *modules)
@@ -199,9 +156,7 @@ bool symbolizer_in_locking_text(const struct symbolizer *symbolizer, uint64_t ad
 	       in_range(symbolizer->sched_text, address);
 }
 
-/* Whether @module, which is NULL for vmlinux, was the same load in two epochs. */
-static bool module_stayed(const struct symbolizer *symbolizer, const char *module, uint32_t a,
-			  uint32_t b)
+bool module_stayed(const struct symbolizer *symbolizer, const char *module, uint32_t a, uint32_t b)
 {
 	for (uint32_t epoch = a < b ? a : b; module && epoch != (a < b ? b : a);) {
 		const struct module_event *event =
@@ -213,9 +168,9 @@ static bool module_stayed(const struct symbolizer *symbolizer, const char *modul
 	return true;
 }
 
-/* The symbol that @view has at @address, if it was there in @epoch too. */
-static const struct ksym *symbol_in(const struct symbolizer *symbolizer, struct kernel_view view,
-				    uint64_t address, uint32_t epoch, uint64_t *gap)
+const struct ksym *symbolizer_symbol_in(const struct symbolizer *symbolizer,
+					struct kernel_view view, uint64_t address, uint32_t epoch,
+					uint64_t *gap)
 {
 	const struct ksym *symbol =
 		kallsyms_at(kernel_kallsyms(view.kernel), (struct address){ address }, gap);
@@ -224,7 +179,7 @@ static const struct ksym *symbol_in(const struct symbolizer *symbolizer, struct 
 										      : NULL;
 }
 
-static const struct program_code *program_at(struct symbolizer *symbolizer, uint64_t address)
+const struct program_code *symbolizer_program_at(struct symbolizer *symbolizer, uint64_t address)
 {
 	if (!symbolizer->programs_read)
 		symbolizer->reader.list_programs(&symbolizer->programs);
@@ -247,7 +202,7 @@ bool symbolizer_needs_only_vmlinux(struct symbolizer *symbolizer, struct raw_sta
 		return false;
 	/* Our own programs lead the stack. */
 	while (at < stack.count && !in_range(symbolizer->text, stack.frames[at]) &&
-	       program_at(symbolizer, stack.frames[at]))
+	       symbolizer_program_at(symbolizer, stack.frames[at]))
 		at++;
 	while (at < stack.count && in_range(symbolizer->text, stack.frames[at]))
 		at++;
@@ -277,18 +232,19 @@ static bool module_holds(struct symbolizer *symbolizer, const struct ksym *symbo
 struct code_symbol symbolizer_code(struct symbolizer *symbolizer, uint64_t address, uint32_t epoch)
 {
 	bool in_vmlinux = in_range(symbolizer->text, address), current = true;
-	const struct program_code *program = in_vmlinux ? NULL : program_at(symbolizer, address);
+	const struct program_code *program =
+		in_vmlinux ? NULL : symbolizer_program_at(symbolizer, address);
 	const struct ksym *symbol;
 	uint64_t gap = 0;
 
 	if (program)
 		return (struct code_symbol){ symbolizer_text(symbolizer, program->name), "bpf",
 					     program->start, program->size, false };
-	symbol = symbol_in(symbolizer, symbolizer->now, address, epoch, &gap);
+	symbol = symbolizer_symbol_in(symbolizer, symbolizer->now, address, epoch, &gap);
 	if (!in_vmlinux && !(symbol && symbol->module && ksym_is_code(symbol) &&
 			     module_holds(symbolizer, symbol, address, gap))) {
 		current = false;
-		symbol = symbol_in(symbolizer, symbolizer->first, address, epoch, &gap);
+		symbol = symbolizer_symbol_in(symbolizer, symbolizer->first, address, epoch, &gap);
 		/* Only for a real module that has left: generated code comes and goes unseen. */
 		if (symbol &&
 		    (!ksym_is_code(symbol) ||
@@ -322,106 +278,4 @@ const struct frame_list *symbolizer_lines(struct symbolizer *symbolizer, uint64_
 					  .inlined = frame != &found.items[found.count - 1],
 				  });
 	return lines;
-}
-
-/* Whether what the namer would find at @address is not what was there in @epoch. */
-static bool address_changed(struct symbolizer *symbolizer, uint64_t address, uint32_t epoch)
-{
-	const struct ksym *symbol;
-
-	if (epoch == symbolizer->now.epoch)
-		return false;
-	symbol = kallsyms_at(kernel_kallsyms(symbolizer->now.kernel), (struct address){ address },
-			     NULL);
-	return symbol && !module_stayed(symbolizer, symbol->module, epoch, symbolizer->now.epoch);
-}
-
-/* @stack has room for STACK_DEPTH frames. */
-static struct lock_evidence gather_evidence(struct symbolizer *symbolizer,
-					    const struct lock_sample *lock, uint64_t *stack)
-{
-	const struct row_key *key = &lock->key;
-	struct lock_evidence evidence = { .type = wait_type_name(key->type), .stack = stack };
-
-	for (size_t i = 0; i < lock->stack.count && i < STACK_DEPTH; i++) {
-		uint64_t frame = lock->stack.frames[i];
-
-		/* Our own programs lead the stack, and may lie beside any module. */
-		if (address_changed(symbolizer, frame, lock->stack.epoch) &&
-		    !program_at(symbolizer, frame))
-			break;
-		stack[evidence.depth++] = frame;
-	}
-	if (key->class != CLASS_ANY && !address_changed(symbolizer, lock->address, key->epoch))
-		evidence.address.value = lock->address;
-	if (key->class == CLASS_KNOWN && key->origin < KNOWN_COUNT) {
-		evidence.known = known_structs[key->origin];
-		evidence.offset = key->where;
-	} else if (key->class == CLASS_SLAB) {
-		evidence.cache =
-			lock->cache ? symbolizer_text(symbolizer, lock->cache->name) : NULL;
-		evidence.object_size = lock->cache ? lock->cache->object_size : 0;
-		evidence.offset = key->where;
-	}
-	return evidence;
-}
-
-void symbolizer_analyse_lock(struct symbolizer *symbolizer, const struct lock_sample *lock)
-{
-	uint64_t stack[STACK_DEPTH];
-	struct lock_evidence evidence = gather_evidence(symbolizer, lock, stack);
-
-	if (!symbolizer->hurried)
-		lock_namer_analyse(namer_of(symbolizer), &evidence);
-}
-
-/* Of a module that has left, only the symbols remain: they name a lock that starts a variable. */
-static struct lock_name name_by_address(struct symbolizer *symbolizer,
-					const struct lock_sample *lock)
-{
-	const struct ksym *symbol =
-		symbol_in(symbolizer, symbolizer->first, lock->address, lock->key.epoch, NULL);
-	_free_ char *hex = xasprintf("%#" PRIx64, lock->address);
-
-	if (lock->key.class == CLASS_ANY)
-		return (struct lock_name){ "(many addresses)", .named_by = "address" };
-	if (symbol && symbol->module && symbol->address.value == lock->address &&
-	    !module_stayed(symbolizer, symbol->module, lock->key.epoch, symbolizer->now.epoch))
-		return (struct lock_name){ symbol->name, "symbol", .object = symbol->module };
-	return (struct lock_name){ symbolizer_text(symbolizer, hex), .named_by = "address" };
-}
-
-static struct lock_name name_in_a_hurry(struct symbolizer *symbolizer,
-					const struct lock_sample *lock,
-					const struct lock_evidence *evidence)
-{
-	const struct ksym *symbol =
-		symbol_in(symbolizer, symbolizer->now, lock->address, lock->key.epoch, NULL);
-	const char *around = evidence->known ?: evidence->cache;
-	_free_ char *name =
-		around ? xasprintf("%s+%#" PRIx64, around, (uint64_t)evidence->offset) : NULL;
-
-	if (name)
-		return (struct lock_name){ symbolizer_text(symbolizer, name), .named_by = "hint" };
-	if (symbol && lock->key.class == CLASS_ADDRESS && symbol->address.value == lock->address)
-		return (struct lock_name){ symbol->name, "symbol", .object = symbol->module };
-	return (struct lock_name){ .named_by = "address" };
-}
-
-struct lock_name symbolizer_name_lock(struct symbolizer *symbolizer, const struct lock_sample *lock)
-{
-	uint64_t stack[STACK_DEPTH];
-	struct lock_evidence evidence = gather_evidence(symbolizer, lock, stack);
-	struct lock_name name = symbolizer->hurried
-					? name_in_a_hurry(symbolizer, lock, &evidence)
-					: lock_namer_name(namer_of(symbolizer), &evidence);
-
-	/* A module's per-CPU variables lie outside its memory, so only the name can tell. */
-	if (str_equal(name.named_by, "address") ||
-	    !module_stayed(symbolizer, name.object, lock->key.epoch, symbolizer->now.epoch))
-		name = name_by_address(symbolizer, lock);
-	return (struct lock_name){ symbolizer_text(symbolizer, name.name),
-				   symbolizer_text(symbolizer, name.named_by),
-				   symbolizer_text(symbolizer, name.object),
-				   symbolizer_text(symbolizer, name.outer_type) };
 }
