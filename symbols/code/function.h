@@ -1,7 +1,7 @@
 /* A compiled function with its split-off parts, as instructions and basic blocks. */
 #pragma once
 
-#include "symbols/code/instruction.h"
+#include "arch/insn.h"
 #include "symbols/elf/image.h"
 
 struct block_indexes {

@@ -3,7 +3,7 @@
 
 #include <capstone/capstone.h>
 
-#include "symbols/code/instruction.h"
+#include "arch/insn.h"
 #include "symbols/elf/image.h"
 
 struct decoder;
