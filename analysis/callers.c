@@ -1,18 +1,12 @@
 #include "analysis/callers.h"
 
 #include <inttypes.h>
-#include <string.h>
 
+#include "arch/arch.h"
 #include "locks/frame_roles.h"
 
 /* The tracing frames, and those of a wake-up, are never more than this. */
 #define LEADING_FRAMES_MAX 16
-/* A function's call of its tracer is within this distance of its start. */
-#define FENTRY_END 9
-
-#define X86_CALL 0xe8
-#define X86_JUMP 0xe9
-#define X86_BRANCH_SIZE 5
 
 static struct code_symbol symbol_of_frame(struct symbolizer *symbolizer, struct raw_stack stack,
 					  size_t index)
@@ -33,22 +27,19 @@ static bool is_tracing(struct code_symbol symbol)
 	return symbol.name && !symbol.module && function_is_tracing(symbol.name);
 }
 
-/* The function that starts exactly where the x86 branch at @address leads. */
-static struct code_symbol branch_target(struct symbolizer *symbolizer, const uint8_t *bytes,
-					uint64_t address, uint32_t epoch)
+/* The function that starts exactly where @branch leads. */
+static struct code_symbol branch_target(struct symbolizer *symbolizer, struct raw_branch branch,
+					uint32_t epoch)
 {
+	uint64_t address = branch.target, gap;
 	const struct ksym *nearest;
 	struct code_symbol symbol;
-	int32_t distance;
-	uint64_t gap;
 
-	memcpy(&distance, bytes + 1, sizeof(distance));
-	address += X86_BRANCH_SIZE + (int64_t)distance;
 	/* Most bytes that look like a branch are none, and lead nowhere. */
 	nearest = kallsyms_at(kernel_kallsyms(symbolizer_kernel(symbolizer)),
 			      (struct address){ address }, &gap);
 	/* With retbleed=stuff, a call leads into the padding before its function. */
-	if (nearest && bytes[0] == X86_CALL && name_is_padding(nearest->name))
+	if (nearest && branch.flow == FLOW_CALL && name_is_padding(nearest->name))
 		address = nearest->address.value + gap;
 	else if (!nearest || nearest->address.value != address)
 		return (struct code_symbol){};
@@ -60,16 +51,15 @@ static struct code_symbol branch_target(struct symbolizer *symbolizer, const uin
 static struct code_symbol called_function(struct symbolizer *symbolizer, struct raw_stack stack,
 					  size_t index)
 {
-#ifdef __x86_64__
-	uint64_t call = stack.frames[index] - X86_BRANCH_SIZE;
-	uint8_t bytes[X86_BRANCH_SIZE];
+	const struct arch_code *arch = arch_running()->code;
+	uint8_t bytes[INSN_SIZE_MAX];
+	struct code_bytes code = { bytes, arch->call_size, stack.frames[index] - arch->call_size };
+	struct raw_branch call = {};
 
 	if (symbol_of_frame(symbolizer, stack, index).current &&
-	    symbolizer_read(symbolizer, call, bytes, sizeof(bytes)) && bytes[0] == X86_CALL)
-		return branch_target(symbolizer, bytes, call, stack.epoch);
-#else
-	(void)symbolizer, (void)stack, (void)index;
-#endif
+	    symbolizer_read(symbolizer, code.address, bytes, code.size) &&
+	    arch->next_branch(code, &call) && call.flow == FLOW_CALL)
+		return branch_target(symbolizer, call, stack.epoch);
 	return (struct code_symbol){};
 }
 
@@ -79,25 +69,29 @@ struct tail_call {
 	uint64_t jump; /* 0 if there are several */
 };
 
+/* It scans and does not decode: there may be no image, and a kprobe hides the start of its
+ * instruction. */
 static bool find_tail_call(struct symbolizer *symbolizer, struct code_symbol from, uint32_t epoch,
 			   bool releases, struct tail_call *call)
 {
 	size_t size = from.size < READ_KERNEL_SIZE ? from.size : READ_KERNEL_SIZE;
+	const struct arch_code *arch = arch_running()->code;
 	uint8_t bytes[READ_KERNEL_SIZE];
+	struct code_bytes code = { bytes, size, from.start };
 
 	*call = (struct tail_call){ .from = from };
 	if (!from.name || is_locking(symbolizer, from) ||
 	    !symbolizer_read(symbolizer, from.start, bytes, size))
 		return false;
-	for (size_t i = 0; i + X86_BRANCH_SIZE <= size; i++) {
+	for (struct raw_branch jump = {}; arch->next_branch(code, &jump);) {
 		struct code_symbol to;
 
-		if (bytes[i] != X86_JUMP)
+		if (jump.flow != FLOW_JUMP || jump.size != arch->call_size)
 			continue;
-		to = branch_target(symbolizer, &bytes[i], from.start + i, epoch);
+		to = branch_target(symbolizer, jump, epoch);
 		if (!is_locking(symbolizer, to) || function_releases(to.name) != releases)
 			continue;
-		call->jump = call->to.name ? 0 : from.start + i;
+		call->jump = call->to.name ? 0 : from.start + jump.offset;
 		call->to = to;
 	}
 	return call->to.name;
@@ -149,7 +143,8 @@ static bool is_trampoline(struct symbolizer *symbolizer, struct raw_stack stack,
 	if (index + 1 >= stack.count)
 		return false;
 	entry = symbol_of_frame(symbolizer, stack, index + 1);
-	return entry.name && stack.frames[index + 1] - entry.start <= FENTRY_END;
+	return entry.name &&
+	       stack.frames[index + 1] - entry.start <= arch_running()->code->entry_size;
 }
 
 static void add_outer_frames(struct symbolizer *symbolizer, struct raw_stack stack, size_t index,

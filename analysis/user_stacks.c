@@ -7,7 +7,6 @@
 #include "symbols/code/user_code.h"
 #include "symbols/dwarf/source_name.h"
 
-#define CALL_SIZE 5
 #define RWLOCK_PHASE_FUTEX 8
 #define RWLOCK_WRITERS_FUTEX 12
 
@@ -177,19 +176,15 @@ void user_stack_unwind(struct user_stack *stack, const struct stack *words)
 const struct symbol *user_stack_vanished_function(const struct user_stack *stack)
 {
 	const struct user_frame *caller = &stack->frames.items[stack->caller], *callee = caller - 1;
-	_cleanup_(decoder_freep) struct decoder *decoder = NULL;
 	_array_ struct offset_list jumps = {};
 	const struct symbol *called;
 	struct image *image;
 	struct insn call;
 
-	if (!stack->caller || stack->caller >= stack->frames.count || !caller->place.object ||
-	    caller->place.site.offset < CALL_SIZE)
+	if (!stack->caller || stack->caller >= stack->frames.count || !caller->place.object)
 		return NULL;
 	image = caller->place.object->image;
-	if (error_ignore(decoder_new(image, &decoder)) ||
-	    !decoder_read(decoder, site_add(caller->place.site, 1 - CALL_SIZE), &call) ||
-	    call.flow != FLOW_CALL || call.size != CALL_SIZE || !call.target.section ||
+	if (!insn_call_before(image, site_add(caller->place.site, 1), &call) ||
 	    strstr(call.target.section->name, "plt"))
 		return NULL;
 	called = image_symbol_at(image, call.target);

@@ -1,21 +1,23 @@
 /* One decoded instruction, in terms that fit any processor. Registers are numbered as in DWARF. */
 #pragma once
 
-#include "symbols/elf/address.h"
+#include <stdbool.h>
+
+#include "util/site.h"
 
 #define NO_REGISTER (-1)
 
-enum insn_flow {
+enum __attribute__((packed)) insn_flow {
 	FLOW_NEXT,
 	FLOW_CALL,
 	FLOW_JUMP,
 	FLOW_BRANCH, /* a conditional jump */
 	FLOW_RETURN, /* also a jump to the kernel's return thunk */
-	FLOW_TRAP,   /* int3, ud2, hlt */
+	FLOW_TRAP,
 };
 
 /* What an instruction does with @reg, @source and @memory. */
-enum insn_effect {
+enum __attribute__((packed)) insn_effect {
 	EFFECT_OTHER,
 	EFFECT_NONE,	/* a nop or a landing pad */
 	EFFECT_COPY,	/* reg = source, which may be widened */
@@ -28,6 +30,51 @@ enum insn_effect {
 	EFFECT_POP,	/* reg */
 };
 
+/* What marks an instruction out for those who look for one thing. */
+enum __attribute__((packed)) insn_idiom {
+	IDIOM_NONE,
+	IDIOM_IF_ZERO, /* a branch, by its condition */
+	IDIOM_IF_NOT_ZERO,
+	IDIOM_IF_ABOVE,	     /* unsigned */
+	IDIOM_TEST_RESULT,   /* compares the int that a call returned with zero */
+	IDIOM_ATOMIC_ADD,    /* to memory; it may also subtract, or fetch */
+	IDIOM_MOVES_FRAME,   /* saves, sets or restores the frame pointer */
+	IDIOM_BUG,	     /* the trap of BUG() and WARN(); others are filler */
+	IDIOM_CONSTANT_CALL, /* what the kernel puts in place of a static call that returns 0 */
+	IDIOM_VECTOR,	     /* moves a whole vector to or from memory, or computes on all of one */
+	IDIOM_ZEROS,	     /* what zero bytes decode as */
+};
+
+/* What an instruction does to pointers. Its operand is base + index * scale + displacement. */
+enum __attribute__((packed)) op_kind {
+	OP_OTHER,    /* sets the registers that it writes to what cannot be followed */
+	OP_NONE,     /* changes none */
+	OP_SET,	     /* reg = operand */
+	OP_MASK,     /* reg = a multiple of scale */
+	OP_LOAD,     /* reg = *operand */
+	OP_ADD_LOAD, /* reg += *operand */
+	OP_STORE,    /* *operand = reg, or something else if there is no reg */
+	OP_SELECT,   /* reg = reg or operand; with a size, reg or *operand */
+	OP_PUSH,
+	OP_POP,
+	/* decode() leaves these to whoever knows the function. */
+	OP_CALL,
+	OP_TAIL_CALL, /* may be conditional */
+	OP_RETURN,
+};
+
+struct insn_op {
+	int64_t displacement;
+	int32_t scale;
+	enum op_kind kind;
+	int8_t reg, base, index;
+	uint8_t size; /* of the memory that the operand addresses; 0 if none is touched */
+	/* What the displacement may be, besides a number. */
+	bool is_target; /* the instruction's target, if it has one */
+	bool may_be_address;
+	bool per_cpu; /* a per-CPU variable's offset */
+};
+
 /* base + index * scale + displacement. One that is relative to the instruction is its @target. */
 struct insn_memory {
 	int64_t displacement;
@@ -36,16 +83,16 @@ struct insn_memory {
 	uint8_t size; /* of what is read or written */
 	bool present;
 	bool written;
+	bool by_stack_pointer, by_frame_pointer; /* as its base */
 };
 
 struct insn {
+	/* symbols/code/ fills in these five, from the image. */
 	struct site site;
-	uint8_t size;
-	enum insn_flow flow;
 	/*
-	 * What it refers to: the target of a direct call or jump, a %rip-relative operand, or in a
-	 * module's file any relocated operand. @target.section is NULL if that is not in this
-	 * image.
+	 * What it refers to: the target of a direct call or jump, an operand that is relative to
+	 * the instruction, or in a module's file any relocated operand. @target.section is NULL if
+	 * that is not in this image.
 	 */
 	struct site target;
 	/*
@@ -54,21 +101,22 @@ struct insn {
 	 */
 	const char *target_name;
 	int64_t target_offset; /* from that symbol */
-
-	enum insn_effect effect;
-	int8_t reg;
-	int8_t source; /* NO_REGISTER means @constant */
-	uint8_t width; /* of the value that is moved or compared, in bytes */
-	bool indirect; /* a call or jump through @source, @memory or a retpoline */
-	/* The kernel switches it between a nop and a jump to @target. Set by function_decode(). */
+	/* The kernel switches it between a nop and a jump to @target. Set only in a function. */
 	bool jump_label;
+
+	uint8_t size;
+	enum insn_flow flow;
+	enum insn_effect effect;
+	enum insn_idiom idiom;
+	int8_t reg;
+	int8_t source;	 /* NO_REGISTER means @constant */
+	uint8_t width;	 /* of the value that is moved or compared, in bytes */
+	bool indirect;	 /* a call or jump through @source, @memory or a retpoline */
 	uint32_t writes; /* a bit for each general register; a call's callee is not counted */
 	uint32_t reads;	 /* likewise, those whose value it uses */
 	int64_t constant;
 	struct insn_memory memory;
-
-	/* For symbols/code/insn.h's callers, until the decoder's next use. NULL for AVX-512. */
-	const struct cs_insn *detail;
+	struct insn_op op;
 };
 
 static inline bool insn_is_jump(const struct insn *insn)
@@ -78,5 +126,22 @@ static inline bool insn_is_jump(const struct insn *insn)
 
 static inline struct site insn_end(const struct insn *insn)
 {
-	return site_add(insn->site, insn->size);
+	return (struct site){ insn->site.section, insn->site.offset + insn->size };
+}
+
+static inline bool insn_has_target(const struct insn *insn)
+{
+	return insn->target.section || insn->target_name;
+}
+
+/* Whether its memory operand is in the function's stack frame. */
+static inline bool insn_in_frame(const struct insn *insn, bool has_frame_pointer)
+{
+	return insn->memory.by_stack_pointer ||
+	       (has_frame_pointer && insn->memory.by_frame_pointer);
+}
+
+static inline bool insn_only_moves_frame(const struct insn *insn)
+{
+	return insn->idiom == IDIOM_MOVES_FRAME;
 }

@@ -70,6 +70,7 @@ const struct arch arch_x86_64 = {
 	.argument_count = ARRAY_SIZE(x86_64_arguments),
 	.callee_saved = 1U << BX | 1U << BP | 1U << SP | 0xfU << R12,
 	.frame_at_entry = sizeof(uint64_t),
+	.code = &x86_64_code,
 	.relocation_kind = relocation_kind,
 	.parse_operand = x86_64_parse_operand,
 	.loader = {

@@ -3,6 +3,7 @@
 #include <bpf/btf.h>
 #include <string.h>
 
+#include "symbols/code/insn.h"
 #include "symbols/dwarf/type.h"
 #include "symbols/elf/reloc.h"
 #include "symbols/kernel/kernel.h"
@@ -14,7 +15,7 @@
 #define LOOK_AHEAD 8
 
 struct lock_finder {
-	struct body_reader reader;
+	struct image *image;
 	struct map findings; /* by the function's link address */
 	bool inline_unlocks;
 	int64_t paravirt_unlock; /* its offset in pv_ops, or -1 */
@@ -56,15 +57,14 @@ static int64_t find_paravirt_unlock(struct image *image)
 	return (int64_t)((group.bit_offset + unlock.bit_offset) / 8);
 }
 
-struct error *lock_finder_new(struct image *image, struct lock_finder **made)
+struct lock_finder *lock_finder_new(struct image *image)
 {
-	_free_ struct lock_finder *finder = xcalloc(1, sizeof(*finder));
+	struct lock_finder *finder = xcalloc(1, sizeof(*finder));
 
-	TRY(body_reader_open(&finder->reader, image));
+	finder->image = image;
 	finder->inline_unlocks = has_inline_unlocks(image);
 	finder->paravirt_unlock = finder->inline_unlocks ? find_paravirt_unlock(image) : -1;
-	*made = take(finder);
-	return NULL;
+	return finder;
 }
 
 void lock_finder_free(struct lock_finder *finder)
@@ -75,10 +75,9 @@ void lock_finder_free(struct lock_finder *finder)
 		array_for_each(use, &findings->uses)
 			array_free(&use->releases);
 		array_free(&findings->uses);
-		array_free(&findings->pieces);
+		array_free(&findings->parts);
 	}
 	map_free_values(&finder->findings);
-	body_reader_close(&finder->reader);
 	free(finder);
 }
 
@@ -95,85 +94,128 @@ static bool is_inlined_from(struct image *image, struct site site, const char *p
 	return false;
 }
 
-/* At boot a paravirtual unlock becomes a call of this, or a store that is padded with a nop. */
-static bool is_patched_unlock(const struct body *body, const struct instruction *insn)
+static bool clears_byte(const struct insn *insn)
 {
-	const struct instruction *next = body_after(body, insn);
+	return insn->effect == EFFECT_STORE && insn->memory.size == 1 &&
+	       insn->source == NO_REGISTER && !insn->constant;
+}
+
+/* Sets the lock of @use to the memory operand, if that is a variable or at a register. */
+static bool find_operand(struct image *image, const struct insn *insn, struct lock_use *use)
+{
+	const struct insn_memory *memory = &insn->memory;
+
+	use->base = NULL;
+	use->variable = insn->target;
+	if (!memory->present || memory->index != NO_REGISTER)
+		return false;
+	if (memory->base == NO_REGISTER)
+		return insn_has_target(insn)
+			       ? insn->target.section != NULL
+			       : image_site_at(image, (struct link_address){ memory->displacement },
+					       &use->variable);
+	use->base = image_arch(image)->registers[memory->base].assembly_name;
+	use->displacement = memory->displacement;
+	/* A relocated displacement is not in the file's bytes. */
+	return !insn_has_target(insn);
+}
+
+/* At boot a paravirtual unlock becomes a call of this, or a store that is padded with a nop. */
+static bool is_patched_unlock(const struct function *function, const struct insn *insn)
+{
+	const struct insn *next = function_insn_after(function, insn);
 
 	if (insn->flow == FLOW_CALL)
 		return insn->target_name && str_starts(insn->target_name, "__raw_callee_save_") &&
 		       str_ends(insn->target_name, "_queued_spin_unlock");
-	return insn->shape == SHAPE_CLEAR_BYTE && str_equal(insn->base, "rdi") &&
-	       !insn->displacement && next && next->shape == SHAPE_NOP &&
-	       !insn->site.section->bytes;
+	return clears_byte(insn) &&
+	       insn->memory.base == image_arch(function->image)->arguments[0] &&
+	       insn->memory.index == NO_REGISTER && !insn->memory.displacement && next &&
+	       next->effect == EFFECT_NONE && !insn->site.section->bytes;
 }
 
-static bool is_paravirt_unlock(const struct lock_finder *finder, const struct instruction *insn)
+static bool is_paravirt_unlock(const struct lock_finder *finder, const struct insn *insn)
 {
-	if (insn->shape != SHAPE_CALL_THROUGH || !str_equal(insn->target_name, "pv_ops"))
+	const char *name = insn->target_name;
+	int64_t offset = insn->target_offset;
+	const struct symbol *symbol;
+	struct site site;
+
+	if (insn->flow != FLOW_CALL || !insn->memory.present || insn->memory.base != NO_REGISTER ||
+	    insn->memory.index != NO_REGISTER)
+		return false;
+	/* Older kernels give its absolute address. */
+	if (!name &&
+	    image_site_at(finder->image, (struct link_address){ insn->memory.displacement },
+			  &site) &&
+	    (symbol = image_symbol_at(finder->image, site))) {
+		name = symbol->name;
+		offset = (int64_t)(site.offset - symbol->site.offset);
+	}
+	if (!str_equal(name, "pv_ops"))
 		return false;
 	return finder->paravirt_unlock >= 0
-		       ? insn->target_offset == finder->paravirt_unlock
-		       : is_inlined_from(finder->reader.image, insn->site, "pv_queued_spin_unlock");
+		       ? offset == finder->paravirt_unlock
+		       : is_inlined_from(finder->image, insn->site, "pv_queued_spin_unlock");
 }
 
 /* Returns the function whose work it does, or NULL. */
-static const char *find_inline_unlock(const struct lock_finder *finder, const struct body *body,
-				      const struct instruction *insn, struct lock_use *use)
+static const char *find_inline_unlock(const struct lock_finder *finder,
+				      const struct function *function, const struct insn *insn,
+				      struct lock_use *use)
 {
-	struct image *image = finder->reader.image;
+	struct image *image = finder->image;
 
-	if (is_paravirt_unlock(finder, insn) || is_patched_unlock(body, insn))
+	if (is_paravirt_unlock(finder, insn) || is_patched_unlock(function, insn))
 		return "_raw_spin_unlock";
-	if (!insn->base && !insn->target.section)
+	if ((insn->idiom != IDIOM_ATOMIC_ADD && !clears_byte(insn)) ||
+	    !find_operand(image, insn, use))
 		return NULL;
-	use->base = insn->base;
-	use->displacement = insn->displacement;
-	use->variable = insn->target;
-	if (insn->shape == SHAPE_LOCKED_ADD &&
-	    is_inlined_from(image, insn->site, "queued_read_unlock"))
-		return "_raw_read_unlock";
-	if (insn->shape != SHAPE_CLEAR_BYTE)
-		return NULL;
+	if (insn->idiom == IDIOM_ATOMIC_ADD)
+		return is_inlined_from(image, insn->site, "queued_read_unlock") ? "_raw_read_unlock"
+										: NULL;
 	if (is_inlined_from(image, insn->site, "queued_write_unlock"))
 		return "_raw_write_unlock";
 	return is_inlined_from(image, insn->site, "*queued_spin_unlock") ? "_raw_spin_unlock"
 									 : NULL;
 }
 
-static bool find_use(const struct lock_finder *finder, const struct body *body,
-		     const struct instruction *insn, struct lock_use *use)
+static bool find_use(const struct lock_finder *finder, const struct function *function,
+		     const struct insn *insn, struct lock_use *use)
 {
-	*use = (struct lock_use){ insn->site, body->function, .base = "rdi" };
+	const struct arch *arch = image_arch(finder->image);
+
+	*use = (struct lock_use){ insn->site, function->parts.items[0],
+				  .base = arch->registers[arch->arguments[0]].assembly_name };
 	if (insn->flow >= FLOW_CALL && insn->flow <= FLOW_BRANCH && !insn->target_offset &&
-	    !body_target(body, insn))
+	    !function_jump_target(function, insn))
 		use->what = lock_function_named(insn->target_name);
 	if (use->what) {
 		use->callee = insn->target_name;
 		use->tail = insn->flow != FLOW_CALL;
 		use->conditional = insn->flow == FLOW_BRANCH;
 	} else if (finder->inline_unlocks) {
-		use->what = lock_function_named(find_inline_unlock(finder, body, insn, use));
+		use->what = lock_function_named(find_inline_unlock(finder, function, insn, use));
 	}
 	return use->what;
 }
 
 /* The kernel allows no probe on a jump label, which is a nop or a jump, nor on a static call. */
-static bool add_landings(const struct body *body, const struct instruction *insn, int steps,
+static bool add_landings(const struct function *function, const struct insn *insn, int steps,
 			 struct lock_use *use)
 {
-	const struct instruction *target = insn ? body_target(body, insn) : NULL;
+	const struct insn *target = insn ? function_jump_target(function, insn) : NULL;
 
 	if (!insn || insn->flow == FLOW_TRAP || steps > LOOK_AHEAD)
 		return false;
-	if (insn->flow == FLOW_JUMP && target && insn->shape != SHAPE_LABEL)
-		return add_landings(body, target, steps + 1, use);
-	if (insn->shape == SHAPE_PATCHED_CALL && use->what->action != LOCK_ACQUIRE)
+	if (insn->flow == FLOW_JUMP && target && !insn->jump_label)
+		return add_landings(function, target, steps + 1, use);
+	if (insn_is_static_call(insn) && use->what->action != LOCK_ACQUIRE)
 		return false;
-	if (insn->shape == SHAPE_NOP || insn->shape == SHAPE_LABEL ||
-	    insn->shape == SHAPE_PATCHED_CALL)
-		return add_landings(body, body_after(body, insn), steps + 1, use) &&
-		       (!target || add_landings(body, target, steps + 1, use));
+	if (insn->effect == EFFECT_NONE || insn->jump_label || insn_is_static_call(insn))
+		return add_landings(function, function_insn_after(function, insn), steps + 1,
+				    use) &&
+		       (!target || add_landings(function, target, steps + 1, use));
 	for (size_t i = 0; i < use->landing_count; i++)
 		if (site_equal(use->landings[i], insn->site))
 			return true;
@@ -184,27 +226,27 @@ static bool add_landings(const struct body *body, const struct instruction *insn
 }
 
 /* Where the code goes on with the lock held: past the test of the result, if that is in sight. */
-static const struct instruction *on_success(const struct body *body, const struct instruction *call,
-					    enum lock_action action)
+static const struct insn *on_success(const struct function *function, const struct insn *call,
+				     enum lock_action action)
 {
-	const struct instruction *next = body_after(body, call), *at = next;
+	const struct insn *next = function_insn_after(function, call), *at = next;
 	bool tested = false;
 
 	for (int i = 0; action != LOCK_ACQUIRE && at && i < LOOK_AHEAD; i++) {
-		if (tested && (at->shape == SHAPE_IF_ZERO || at->shape == SHAPE_IF_NOT_ZERO))
-			return (at->shape == SHAPE_IF_ZERO) == (action == LOCK_INTERRUPTIBLE)
-				       ? body_target(body, at)
-				       : body_after(body, at);
+		if (tested && (at->idiom == IDIOM_IF_ZERO || at->idiom == IDIOM_IF_NOT_ZERO))
+			return (at->idiom == IDIOM_IF_ZERO) == (action == LOCK_INTERRUPTIBLE)
+				       ? function_jump_target(function, at)
+				       : function_insn_after(function, at);
 		if (at->flow != FLOW_NEXT)
 			break;
-		tested |= at->shape == SHAPE_TEST_RESULT;
-		at = body_after(body, at);
+		tested |= at->idiom == IDIOM_TEST_RESULT;
+		at = function_insn_after(function, at);
 	}
 	return next;
 }
 
 struct visit {
-	const struct instruction *insn;
+	const struct insn *insn;
 	int depth; /* locks of the same type that were taken since */
 };
 
@@ -216,26 +258,25 @@ static void add_release(struct lock_use *use, struct site site)
 	array_push(&use->releases, site);
 }
 
-/* @uses has, for each instruction of the body, what it does to a lock or NULL. */
-static void follow_hold(const struct body *body, const struct lock_function *const *uses,
-			const struct instruction *call, struct lock_use *use)
+/* @uses has, for each instruction of the function, what it does to a lock or NULL. */
+static void follow_hold(const struct function *function, const struct lock_function *const *uses,
+			const struct insn *call, struct lock_use *use)
 {
-	_free_ uint8_t *seen = xcalloc(body->code.count, sizeof(*seen));
+	_free_ uint8_t *seen = xcalloc(function->insns.count, sizeof(*seen));
 	_array_ struct {
 		ARRAY_OF(struct visit);
 	} pending = {};
 
-	array_push(&pending, (struct visit){ on_success(body, call, use->what->action), 0 });
+	array_push(&pending, (struct visit){ on_success(function, call, use->what->action), 0 });
 	while (pending.count) {
 		struct visit visit = pending.items[--pending.count];
-		const struct instruction *insn = visit.insn;
-		size_t index = insn ? insn - body->code.items : 0;
-		const struct instruction *next;
+		const struct insn *insn = visit.insn;
+		size_t index = insn ? insn - function->insns.items : 0;
+		const struct basic_block *block;
 
 		if (!insn || visit.depth >= NESTING_MAX || seen[index] & 1 << visit.depth)
 			continue;
 		seen[index] |= 1 << visit.depth;
-		next = body_after(body, insn);
 		if (uses[index] && lock_function_pairs(use->what, uses[index])) {
 			if (uses[index]->action == LOCK_RELEASE) {
 				add_release(use, insn->site);
@@ -245,53 +286,62 @@ static void follow_hold(const struct body *body, const struct lock_function *con
 				visit.depth++;
 			}
 		}
-		use->escapes |= body_exits_at(body, insn);
-		array_push(&pending, (struct visit){ body_target(body, insn), visit.depth });
-		if (insn->flow <= FLOW_CALL || insn->flow == FLOW_BRANCH ||
-		    insn->shape == SHAPE_LABEL)
-			array_push(&pending, (struct visit){ next, visit.depth });
+		block = function_block_of(function, insn);
+		if (insn != block_last(function, block)) {
+			array_push(&pending, (struct visit){ insn + 1, visit.depth });
+			continue;
+		}
+		use->escapes |= function_always_exits_at(function, insn);
+		array_for_each(next, &block->successors)
+			array_push(&pending,
+				   (struct visit){
+					   block_first(function, &function->blocks.items[*next]),
+					   visit.depth });
 	}
 	use->escapes |= !use->releases.count;
 }
 
-static void find_uses(const struct lock_finder *finder, const struct body *body,
+static void find_uses(const struct lock_finder *finder, const struct function *function,
 		      struct lock_use_list *list)
 {
 	_free_ const struct lock_function **uses =
-		xcalloc(body->code.count, sizeof(const struct lock_function *));
+		xcalloc(function->insns.count, sizeof(const struct lock_function *));
 	struct lock_use found;
 
-	array_for_each(insn, &body->code)
-		if (find_use(finder, body, insn, &found))
-			uses[insn - body->code.items] = array_push(list, found)->what;
+	array_for_each(insn, &function->insns)
+		if (find_use(finder, function, insn, &found))
+			uses[insn - function->insns.items] = array_push(list, found)->what;
 	array_for_each(use, list) {
-		const struct instruction *call = body_at(body, use->site);
+		const struct insn *call = function_insn_at(function, use->site);
 
 		if (!lock_function_acquires(use->what))
 			continue;
 		use->escapes = use->tail;
 		if (use->tail)
 			continue;
-		if (!add_landings(body, body_after(body, call), 0, use))
+		if (!add_landings(function, function_insn_after(function, call), 0, use))
 			use->landing_count = 0;
-		follow_hold(body, uses, call, use);
+		follow_hold(function, uses, call, use);
 	}
 }
 
 const struct lock_findings *lock_finder_read(struct lock_finder *finder,
-					     const struct symbol *function)
+					     const struct symbol *symbol)
 {
-	struct link_address key = site_link(function->site);
+	struct link_address key = site_link(symbol->site);
 	struct lock_findings *findings = map_get(&finder->findings, &key, sizeof(key));
-	_cleanup_(body_free) struct body body = {};
+	_cleanup_(function_freep) struct function *function = NULL;
 
 	if (findings)
 		return findings;
 	*map_slot(&finder->findings, &key, sizeof(key)) = findings = xcalloc(1, sizeof(*findings));
-	body_read(&finder->reader, function, &body);
-	find_uses(finder, &body, &findings->uses);
-	findings->complete = body.complete;
-	findings->pieces = body.pieces;
-	body.pieces = (struct symbol_list){};
+	if (error_ignore(function_read(finder->image, symbol, &function))) {
+		array_push(&findings->parts, symbol);
+		return findings;
+	}
+	find_uses(finder, function, &findings->uses);
+	findings->complete = function->complete;
+	findings->parts = function->parts;
+	function->parts = (struct symbol_list){};
 	return findings;
 }

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "locks/functions.h"
-#include "symbols/code/body.h"
+#include "symbols/code/function.h"
 
 #define LANDINGS_MAX 4
 
 struct lock_use {
 	struct site site;
-	const struct symbol *function; /* for a .cold piece, the one that it was split from */
+	const struct symbol *function; /* for a .cold part, the one that it was split from */
 	const struct lock_function *what;
 	const char *callee; /* NULL for an unlock that was compiled inline */
 	bool tail;	    /* a jump: the lock is had when @function returns */
@@ -37,15 +37,15 @@ struct lock_use_list {
 /* Reads each function of one image once. */
 struct lock_finder;
 
-struct error *lock_finder_new(struct image *image, struct lock_finder **made);
+struct lock_finder *lock_finder_new(struct image *image);
 void lock_finder_free(struct lock_finder *finder);
 
 /* What was found in one function. It lives as long as the finder. */
 struct lock_findings {
 	struct lock_use_list uses;
-	struct symbol_list pieces;
+	struct symbol_list parts;
 	bool complete; /* all of its code could be read */
 };
 
 const struct lock_findings *lock_finder_read(struct lock_finder *finder,
-					     const struct symbol *function);
+					     const struct symbol *symbol);

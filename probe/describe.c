@@ -18,12 +18,11 @@ void probe_describe_place(struct probe *probe, const struct place *place)
 	probe->inlined = place->inlined;
 }
 
-/* With IBT, the kernel leaves a function's endbr64 alone and probes what follows. */
+/* With IBT, the kernel leaves a function's landing pad alone and probes what follows. */
 struct address kprobe_address(const struct place *place, struct address address)
 {
-	if (address.value && site_equal(place->site, place->symbol->site) &&
-	    insn_is_landing_pad(place->image, place->site))
-		address.value += 4;
+	if (address.value && site_equal(place->site, place->symbol->site))
+		address.value += insn_landing_pad_size(place->image, place->site);
 	return address;
 }
 

@@ -80,18 +80,6 @@ static bool is_blacklisted(const struct kprobe_limits *limits, struct module *mo
 	return lists_function(&limits->forbidden_names, module, place);
 }
 
-/* A call of __fentry__, or the nop that the kernel turns it into. */
-static bool starts_with_hook(const struct place *place)
-{
-	struct site start = place->symbol->site;
-	uint8_t code[5];
-
-	if (insn_is_landing_pad(place->image, start))
-		start.offset += 4;
-	return image_read(place->image, start, code, sizeof(code)) == sizeof(code) &&
-	       (code[0] == 0xe8 || !memcmp(code, "\x0f\x1f\x44\x00\x00", sizeof(code)));
-}
-
 /* Reading the kernel's list is slow, so when placing, a function that looks right is left to the
  * kernel. */
 static bool is_notrace(struct kernel_target *target, struct module *module,
@@ -99,7 +87,7 @@ static bool is_notrace(struct kernel_target *target, struct module *module,
 {
 	/* Without sizes, aliases are not known either. */
 	if (!target->tracefs || !place->symbol->size ||
-	    (target->placing && starts_with_hook(place)))
+	    (target->placing && insn_starts_with_hook(place->image, place->symbol->site)))
 		return false;
 	if (!target->traceable_read)
 		kprobe_limits_read_traceable(target->tracefs, &target->limits);

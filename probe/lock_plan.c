@@ -337,42 +337,26 @@ static void want_everything(struct part *part)
 			    map_find(&covered, &symbol->site, sizeof(struct site)))
 				continue;
 			findings = want_function(part, symbol, NULL);
-			array_for_each(piece, &findings->pieces)
+			array_for_each(piece, &findings->parts)
 				map_add(&covered, &(*piece)->site, sizeof(struct site));
 		}
 	}
-}
-
-/* The function that a .cold piece was split from, or @symbol itself. */
-static const struct symbol *whole_function(struct part *part, const struct symbol *symbol)
-{
-	const char *suffix = strstr(symbol->name, ".cold");
-	_free_ char *name = suffix ? xstrndup(symbol->name, suffix - symbol->name) : NULL;
-	_array_ struct symbol_list namesakes = {};
-
-	if (name)
-		image_symbols_named(part->image, name, &namesakes);
-	array_for_each(function, &namesakes)
-		array_for_each(piece, &lock_finder_read(part->finder, *function)->pieces)
-			if (site_equal((*piece)->site, symbol->site))
-				return *function;
-	return symbol;
 }
 
 /* With no @places, all of the image. */
 static struct error *plan_image(struct request *request, struct image *image,
 				const struct place_list *places)
 {
-	_cleanup_(part_free) struct part part = { request, image, .finder = NULL };
+	_cleanup_(part_free) struct part part = { request, image,
+						  .finder = lock_finder_new(image) };
 
-	TRY(lock_finder_new(image, &part.finder));
 	if (!places)
 		want_everything(&part);
 	for (size_t i = 0; places && i < places->count; i++) {
 		struct place *place = &places->items[i];
 
 		if (place->image == image)
-			want_function(&part, whole_function(&part, place->symbol),
+			want_function(&part, function_owner(image, place->symbol),
 				      place->inlined && place->scope.addr ? &place->scope : NULL);
 	}
 	plan_wanted(&part, !places);

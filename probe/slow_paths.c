@@ -4,21 +4,16 @@
 #include <string.h>
 
 #include "probe/describe.h"
-#include "symbols/code/body.h"
+#include "symbols/code/function.h"
 
 #define ANCHOR "_stext"
 
 struct scan {
 	struct module *vmlinux;
-	struct body_reader reader;
+	struct image *image;
 	const struct strings *placed;
 	struct slow_function_list *functions;
 };
-
-static void scan_free(struct scan *scan)
-{
-	body_reader_close(&scan->reader);
-}
 
 char *location_of_address(struct kernel *kernel, struct address address)
 {
@@ -38,7 +33,7 @@ static char *location_of(const struct scan *scan, struct site site)
 		       : NULL;
 }
 
-static bool is_in_body(const struct scan *scan, const struct body *body, const char *location)
+static bool is_in_body(const struct scan *scan, const struct function *body, const char *location)
 {
 	const struct ksym *first =
 		kallsyms_unique(kernel_kallsyms(module_kernel(scan->vmlinux)), NULL, ANCHOR);
@@ -47,19 +42,20 @@ static bool is_in_body(const struct scan *scan, const struct body *body, const c
 
 	if (!first || !parse_u64(str_after(location, ANCHOR "+") ?: "", 10, &distance))
 		return false;
-	array_for_each(piece, &body->pieces)
-		if (module_address_of(scan->vmlinux, (*piece)->site, &start) &&
-		    first->address.value + distance - start.value < (*piece)->size)
+	array_for_each(part, &body->parts)
+		if (module_address_of(scan->vmlinux, (*part)->site, &start) &&
+		    first->address.value + distance - start.value < (*part)->size)
 			return true;
 	return false;
 }
 
-static bool find_exits(const struct scan *scan, const struct body *body, struct strings *exits)
+static bool find_exits(const struct scan *scan, const struct function *body, struct strings *exits)
 {
 	bool hidden = false;
 
-	array_for_each(insn, &body->code) {
-		char *location = body_exits_at(body, insn) ? location_of(scan, insn->site) : NULL;
+	array_for_each(insn, &body->insns) {
+		char *location =
+			function_always_exits_at(body, insn) ? location_of(scan, insn->site) : NULL;
 
 		if (location)
 			array_push(exits, location);
@@ -79,12 +75,12 @@ static void add_function(struct scan *scan, const struct lock_function *what,
 			 const struct symbol *symbol)
 {
 	struct slow_function function = { what, symbol->name, .entry = NULL };
-	_cleanup_(body_free) struct body body = {};
-	struct place place = { scan->reader.image, symbol->site, symbol, .entry = true };
+	_cleanup_(function_freep) struct function *body = NULL;
+	struct place place = { scan->image, symbol->site, symbol, .entry = true };
 
-	body_read(&scan->reader, symbol, &body);
 	function.entry = location_of(scan, symbol->site);
-	if (!function.entry || !find_exits(scan, &body, &function.exits) ||
+	if (!function.entry || error_ignore(function_read(scan->image, symbol, &body)) ||
+	    !find_exits(scan, body, &function.exits) ||
 	    !module_address_of(scan->vmlinux, symbol->site, &function.address))
 		strings_free(&function.exits);
 	function.address = kprobe_address(&place, function.address);
@@ -99,7 +95,7 @@ static bool add_named(struct scan *scan, const struct lock_function *what, const
 
 	strings_split(&list, names, " ");
 	array_for_each(name, &list)
-		image_symbols_of_family(scan->reader.image, *name, &symbols);
+		image_symbols_of_family(scan->image, *name, &symbols);
 	array_for_each(symbol, &symbols) {
 		if (!symbol_is_code(*symbol) || symbol_role((*symbol)->name) > ROLE_CLONE)
 			continue;
@@ -112,13 +108,13 @@ static bool add_named(struct scan *scan, const struct lock_function *what, const
 struct error *slow_functions_find(struct kernel *kernel, const struct strings *placed,
 				  struct slow_function_list *functions)
 {
-	_cleanup_(scan_free) struct scan scan = { kernel_module(kernel, NULL), .placed = placed,
-						  .functions = functions };
+	struct scan scan = { kernel_module(kernel, NULL), .placed = placed,
+			     .functions = functions };
 
 	if (kernel_kallsyms(kernel)->hidden)
 		return error_hint(error_new(ERROR_UNSUPPORTED, "the kernel's addresses are hidden"),
 				  "run: sysctl kernel.kptr_restrict=1");
-	TRY(body_reader_open(&scan.reader, module_image(scan.vmlinux)));
+	scan.image = module_image(scan.vmlinux);
 	for (const struct lock_function *what = kernel_lock_functions; what->pattern; what++)
 		if (what->action == LOCK_SLOW_PATH && !add_named(&scan, what, what->pattern))
 			add_named(&scan, what, what->stand_ins ?: "");

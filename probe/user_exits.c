@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "symbols/code/function.h"
+#include "symbols/code/insn.h"
 #include "symbols/code/unwind.h"
 #include "symbols/code/user_code.h"
 #include "symbols/elf/elf_file.h"
@@ -12,8 +13,6 @@
 /* Each probe outside the function also slows down calls that are not its own. */
 #define FOLLOWED_FUNCTIONS 8
 #define CALL_SITES 64
-#define CALL_OPCODE 0xe8
-#define CALL_SIZE 5
 #define LARGEST_NAMELESS (1 << 20)
 
 struct exit_search {
@@ -88,8 +87,7 @@ static bool add_exit_of(struct exit_search *search, const struct function *funct
 			const struct insn *insn, enum exit_kind kind)
 {
 	array_for_each(part, &function->parts)
-		if (insn->site.section == (*part)->site.section &&
-		    insn->site.offset - (*part)->site.offset < (*part)->size)
+		if (symbol_covers(*part, insn->site))
 			return add_exit(search, *part, insn->site, kind);
 	return false;
 }
@@ -148,37 +146,30 @@ static void add_exits(struct exit_search *search, const struct function *functio
 }
 
 /* @call has the bytes of a call. It is one only if decoding from its function's start finds it. */
-static bool add_call_site(struct exit_search *search, struct site call)
+static bool add_call_site(struct exit_search *search, struct site call, size_t size)
 {
 	const struct symbol *around = function_around(search, call);
 	uint64_t offset = around ? call.offset - around->site.offset : 0;
 
-	return around && offset + CALL_SIZE < around->size &&
-	       !error_ignore(code_check_boundary(search->image, around, offset)) &&
-	       add_exit(search, around, site_add(call, CALL_SIZE), EXIT_CALL_SITE);
+	return around && offset + size < around->size &&
+	       !error_ignore(insn_check_boundary(search->image, around, offset)) &&
+	       add_exit(search, around, site_add(call, size), EXIT_CALL_SITE);
 }
 
 static bool add_call_sites(struct exit_search *search, const struct symbol *callee)
 {
+	const struct arch_code *code = image_arch(search->image)->code;
 	size_t count, found = 0;
 	const struct section *sections = image_sections(search->image, &count);
 
-	for (const struct section *section = sections; section < sections + count; section++) {
-		for (uint64_t at = 0;
-		     section->executable && section->bytes && at + CALL_SIZE <= section->size;
-		     at++) {
-			struct site call = { section, at };
-			int32_t distance;
-
-			if (section->bytes[at] != CALL_OPCODE)
-				continue;
-			memcpy(&distance, section->bytes + at + 1, sizeof(distance));
-			if (site_link(call).value + CALL_SIZE + distance ==
-				    site_link(callee->site).value &&
-			    (++found > CALL_SITES || !add_call_site(search, call)))
+	for (const struct section *section = sections; section < sections + count; section++)
+		for (struct raw_branch call = {}; code->next_branch(section_code(section), &call);)
+			if (call.flow == FLOW_CALL &&
+			    call.target == site_link(callee->site).value &&
+			    (++found > CALL_SITES ||
+			     !add_call_site(search, (struct site){ section, call.offset },
+					    call.size)))
 				return false;
-		}
-	}
 	return true;
 }
 

@@ -4,6 +4,7 @@
 
 #include "probe/user_target.h"
 #include "symbols/code/call_entry.h"
+#include "symbols/code/insn.h"
 #include "symbols/code/user_code.h"
 
 /* A return probe swaps the return address on the stack, which these functions use themselves. */
@@ -52,7 +53,7 @@ static struct error *choose_instruction(const struct binary *binary, const struc
 {
 	uint64_t wanted = offset_in_symbol(place);
 
-	TRY(code_check_boundary(place->image, place->symbol, wanted));
+	TRY(insn_check_boundary(place->image, place->symbol, wanted));
 	if (binary->is_go && !wanted)
 		wanted = code_after_stack_check(place->image, place->symbol);
 	*offset = wanted;
@@ -78,7 +79,7 @@ struct error *user_refusal(struct target *target, const struct place *place, boo
 				    place->symbol->name);
 	around = image_symbol_at(place->image, place->site);
 	if (around && around != place->symbol && place->symbol->kind == SYMBOL_LABEL)
-		TRY(code_check_boundary(place->image, around,
+		TRY(insn_check_boundary(place->image, around,
 					place->site.offset - around->site.offset));
 	if (is_return)
 		TRY(return_refusal(binary, place));

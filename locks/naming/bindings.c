@@ -5,20 +5,17 @@
 #include "locks/naming/members.h"
 #include "symbols/dwarf/debuginfo.h"
 
-/* The canonical frame address is just above the return address. */
-#define FRAME_ADDRESS 8
-
 struct binder {
 	struct flow *flow;
 	struct binding_list *bindings;
 	struct type_list *unplaced;
-	enum reg frame_base; /* REG_NONE: the canonical frame address */
+	int frame_base; /* NO_REGISTER: the canonical frame address */
 	bool has_frame_base;
 };
 
 /* A register or the frame base, plus an offset. */
 struct spot {
-	enum reg reg;
+	int reg;
 	int64_t offset;
 	bool in_memory; /* the variable is at that address, not equal to it */
 };
@@ -30,11 +27,11 @@ static bool parse_spot(const struct binder *binder, const Dwarf_Op *ops, size_t 
 
 	if (!count)
 		return false;
-	if (ops->atom >= DW_OP_reg0 && ops->atom < DW_OP_reg0 + REG_COUNT) {
+	if (ops->atom >= DW_OP_reg0 && ops->atom < DW_OP_reg0 + GENERAL_REGISTERS) {
 		*spot = (struct spot){ .reg = ops->atom - DW_OP_reg0 };
 		return count == 1;
 	}
-	if (ops->atom >= DW_OP_breg0 && ops->atom < DW_OP_breg0 + REG_COUNT)
+	if (ops->atom >= DW_OP_breg0 && ops->atom < DW_OP_breg0 + GENERAL_REGISTERS)
 		*spot = (struct spot){ ops->atom - DW_OP_breg0, (int64_t)ops->number, true };
 	else if (ops->atom == DW_OP_fbreg && binder->has_frame_base)
 		*spot = (struct spot){ binder->frame_base, (int64_t)ops->number, true };
@@ -61,10 +58,10 @@ static void add_binding(struct binder *binder, struct value value, struct type t
 
 static struct value value_before(struct binder *binder, const struct op *op, struct spot spot)
 {
-	struct value value = stack_value(FRAME_ADDRESS);
+	struct value value = stack_value(binder->flow->arch->frame_at_entry);
 	struct machine_state state;
 
-	if (spot.reg != REG_NONE) {
+	if (spot.reg != NO_REGISTER) {
 		flow_state_before(binder->flow, op, &state);
 		value = state.at[spot.reg];
 	}
@@ -108,7 +105,7 @@ static void bind_range(struct binder *binder, Dwarf_Addr start, Dwarf_Addr end, 
 		       struct type type)
 {
 	const struct code *code = &binder->flow->code;
-	const struct block *block;
+	const struct basic_block *block;
 	const struct op *op;
 	struct site site;
 
@@ -118,14 +115,14 @@ static void bind_range(struct binder *binder, Dwarf_Addr start, Dwarf_Addr end, 
 	if (!op || !site_equal(op->site, site))
 		return;
 	block = code_block_of(code, op);
-	if (start < end || op != &code->ops.items[block->first] || !block->first)
+	if (start < end || op != &code->ops.items[block->first] || block == code->entry)
 		bind_before(binder, op, spot, type);
 	while (++block < code->blocks.items + code->blocks.count) {
 		uint64_t at = site_link(code->ops.items[block->first].site).value;
 
 		if (at < start || at >= end)
 			break;
-		if (block->sources.count != 1)
+		if (block->predecessors.count != 1)
 			bind_before(binder, &code->ops.items[block->first], spot, type);
 	}
 }
@@ -152,7 +149,7 @@ static void bind_scope(struct binder *binder, Dwarf_Die *scope, bool is_paramete
 		    dwarf_haspc(scope, site_link(call->op->site).value) > 0)
 			last = call->op;
 	if (!last && !spot.in_memory && dwarf_tag(scope) == DW_TAG_subprogram && is_parameter)
-		last = binder->flow->code.ops.items;
+		last = &binder->flow->code.ops.items[binder->flow->code.entry->first];
 	if (last)
 		bind_before(binder, last, spot, type);
 }
@@ -233,8 +230,8 @@ static void find_frame_base(struct binder *binder, Dwarf_Die *function)
 	    dwarf_getlocation(&attribute, &ops, &count) || count != 1)
 		return;
 	if (ops->atom == DW_OP_call_frame_cfa)
-		binder->frame_base = REG_NONE;
-	else if (ops->atom >= DW_OP_reg0 && ops->atom < DW_OP_reg0 + REG_COUNT)
+		binder->frame_base = NO_REGISTER;
+	else if (ops->atom >= DW_OP_reg0 && ops->atom < DW_OP_reg0 + GENERAL_REGISTERS)
 		binder->frame_base = ops->atom - DW_OP_reg0;
 	else
 		return;

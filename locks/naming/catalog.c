@@ -19,7 +19,9 @@ struct named_id {
 struct btf_index {
 	struct named_id *slots;
 	size_t slot_count;
-	struct index_list structs;
+	struct {
+		ARRAY_OF(uint32_t);
+	} structs;
 };
 
 struct known_variable {

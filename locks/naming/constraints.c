@@ -211,7 +211,7 @@ static void add_from_result(struct frame *frame, const struct root *root, struct
 	struct type function, pointee;
 
 	if (catalog_function(frame->catalog, op->operand.global, &function) &&
-	    function_result_pointee(function, root->location == REG_DX, &pointee))
+	    function_result_pointee(function, root->location, &pointee))
 		add_type(frame, facts, 0, pointee);
 }
 

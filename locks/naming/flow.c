@@ -2,19 +2,13 @@
 
 #include <string.h>
 
-#include "locks/naming/translate.h"
-
 #define WORD 8
-#define LOCATION_COUNT (REG_COUNT + SLOT_COUNT)
+#define LOCATION_COUNT (GENERAL_REGISTERS + SLOT_COUNT)
 /* Loops that are entered in the middle may never settle, unless a choice stays a choice. */
 #define OPTIMISTIC_PASSES 8
 #define MAX_PASSES 40
 /* Tells the choice made by a conditional move from those at the start of its block. */
 #define SELECTED LOCATION_COUNT
-
-const enum reg argument_registers[ARGUMENT_COUNT] = {
-	REG_DI, REG_SI, REG_DX, REG_CX, REG_8, REG_9
-};
 
 static struct value constant(int64_t number)
 {
@@ -96,7 +90,7 @@ static struct value add_percpu_offset(struct flow *flow, struct value value, str
 
 	if (value.root)
 		return add_constant(value, percpu.offset);
-	translate_percpu_offset(flow->code.image, &operand);
+	operand_refer_to_percpu(flow->code.image, &operand);
 	if (operand.global.name)
 		return operand_global(flow, &operand);
 	return add_constant(percpu, value.offset);
@@ -124,9 +118,9 @@ static struct value add(struct flow *flow, struct value a, struct value b)
 static struct value evaluate(struct flow *flow, const struct machine_state *state,
 			     const struct operand *operand)
 {
-	struct value value = operand->base == REG_NONE ? constant(0) : state->at[operand->base];
+	struct value value = operand->base == NO_REGISTER ? constant(0) : state->at[operand->base];
 
-	if (operand->index != REG_NONE)
+	if (operand->index != NO_REGISTER)
 		value = add(flow, value, multiply(flow, state->at[operand->index], operand->scale));
 	return add(flow, value, operand_global(flow, operand));
 }
@@ -151,7 +145,7 @@ static struct value *slot_at(struct flow *flow, struct machine_state *state, str
 			return NULL;
 		flow->slots[flow->slot_count++] = address.offset;
 	}
-	return &state->at[REG_COUNT + slot];
+	return &state->at[GENERAL_REGISTERS + slot];
 }
 
 /* An empty slot holds whatever is in memory there. */
@@ -161,7 +155,7 @@ static void forget_slots(struct flow *flow, struct machine_state *state, int64_t
 {
 	for (size_t slot = 0; slot < flow->slot_count; slot++)
 		if (flow->slots[slot] > from - WORD && flow->slots[slot] < to)
-			state->at[REG_COUNT + slot] = empty;
+			state->at[GENERAL_REGISTERS + slot] = empty;
 }
 
 /*
@@ -176,7 +170,7 @@ static struct value load(struct flow *flow, struct machine_state *state, const s
 
 	if (slot && !values_equal(*slot, empty))
 		return *slot;
-	if (is_on_stack(address) || address.root == state->at[REG_SP].root)
+	if (is_on_stack(address) || address.root == state->at[flow->arch->stack_pointer].root)
 		root.at = op - flow->code.ops.items;
 	value = intern(flow, root);
 	if (slot)
@@ -192,7 +186,7 @@ static void store(struct flow *flow, struct machine_state *state, const struct o
 	if (!is_on_stack(address) || address.offset != (int32_t)address.offset)
 		return;
 	forget_slots(flow, state, address.offset, address.offset + op->size);
-	if (op->reg == REG_NONE || op->size != WORD)
+	if (op->reg == NO_REGISTER || op->size != WORD)
 		return;
 	slot = slot_at(flow, state, address, true);
 	if (slot)
@@ -228,30 +222,33 @@ static void call(struct flow *flow, struct machine_state *state, const struct op
 		struct call *made = array_push(&flow->calls, (struct call){ .op = op });
 
 		for (size_t i = 0; i < ARGUMENT_COUNT; i++)
-			made->arguments[i] = state->at[argument_registers[i]];
+			made->arguments[i] = state->at[flow->arch->arguments[i]];
 	}
 	if (op->kind == OP_TAIL_CALL)
 		return;
-	state->at[REG_AX] = made_by(flow, ROOT_RESULT, op, REG_AX);
-	state->at[REG_DX] = made_by(flow, ROOT_RESULT, op, REG_DX);
+	for (int word = 0; word < (int)ARRAY_SIZE(flow->arch->results); word++)
+		state->at[flow->arch->results[word]] = made_by(flow, ROOT_RESULT, op, word);
 	forget_slots(flow, state, flow->lowest_escape, INT64_MAX);
 }
 
 static bool sets_frame_pointer(const struct flow *flow, const struct op *op)
 {
-	if (op->reg != REG_BP || op->operand.base != REG_SP || op->operand.displacement)
+	int frame = flow->arch->frame_pointer, stack = flow->arch->stack_pointer;
+
+	if (op->reg != frame || op->operand.base != stack || op->operand.displacement)
 		return false;
 	while (op-- > flow->code.ops.items && op->flow == FLOW_NEXT)
-		if (op->kind == OP_PUSH || op->reg == REG_SP)
-			return op->reg == REG_BP;
+		if (op->kind == OP_PUSH || op->reg == stack)
+			return op->reg == frame;
 	return false;
 }
 
 static void set_register(struct flow *flow, struct machine_state *state, const struct op *op,
 			 struct value value)
 {
-	if (is_on_stack(value) && op->reg != REG_SP && value.offset < flow->lowest_escape &&
-	    value.offset > INT32_MIN && !sets_frame_pointer(flow, op))
+	if (is_on_stack(value) && op->reg != flow->arch->stack_pointer &&
+	    value.offset < flow->lowest_escape && value.offset > INT32_MIN &&
+	    !sets_frame_pointer(flow, op))
 		flow->lowest_escape = value.offset;
 	state->at[op->reg] = value;
 }
@@ -266,6 +263,7 @@ static void clobber(struct flow *flow, struct machine_state *state, const struct
 static void execute(struct flow *flow, struct machine_state *state, const struct op *op)
 {
 	struct value operand = constant(0), moved = constant(0);
+	struct value *stack = &state->at[flow->arch->stack_pointer];
 
 	if (op->size || op->kind == OP_SET || op->kind == OP_SELECT)
 		operand = evaluate(flow, state, &op->operand);
@@ -284,7 +282,7 @@ static void execute(struct flow *flow, struct machine_state *state, const struct
 		state->at[op->reg] = add(flow, state->at[op->reg], load(flow, state, op, operand));
 		break;
 	case OP_STORE:
-		if (op->reg != REG_NONE && op->size == WORD)
+		if (op->reg != NO_REGISTER && op->size == WORD)
 			moved = state->at[op->reg];
 		store(flow, state, op, operand);
 		clobber(flow, state, op);
@@ -293,11 +291,11 @@ static void execute(struct flow *flow, struct machine_state *state, const struct
 		select_value(flow, state, op, op->size ? load(flow, state, op, operand) : operand);
 		break;
 	case OP_PUSH:
-		state->at[REG_SP] = add_constant(state->at[REG_SP], -WORD);
+		*stack = add_constant(*stack, -WORD);
 		break;
 	case OP_POP:
-		state->at[REG_SP] = add_constant(state->at[REG_SP], WORD);
-		if (op->reg != REG_NONE)
+		*stack = add_constant(*stack, WORD);
+		if (op->reg != NO_REGISTER)
 			state->at[op->reg] = made_by(flow, ROOT_UNKNOWN, op, op->reg);
 		break;
 	case OP_CALL:
@@ -306,28 +304,32 @@ static void execute(struct flow *flow, struct machine_state *state, const struct
 		break;
 	case OP_RETURN:
 		if (flow->recording)
-			array_push(&flow->returned, state->at[REG_AX]);
+			array_push(&flow->returned, state->at[flow->arch->results[0]]);
 		break;
 	case OP_OTHER:
 		clobber(flow, state, op);
+		break;
+	case OP_NONE:
 		break;
 	}
 	if (op->size && flow->recording)
 		array_push(&flow->accesses, (struct access){ op, operand, moved });
 }
 
-static void start_state(struct flow *flow, const struct block *block, struct machine_state *state)
+static void start_state(struct flow *flow, const struct basic_block *block,
+			struct machine_state *state)
 {
 	const struct op *first = &flow->code.ops.items[block->first];
 
 	for (int at = 0; at < LOCATION_COUNT; at++)
-		state->at[at] =
-			at < REG_COUNT ? made_by(flow, ROOT_UNKNOWN, first, SELECTED + at) : empty;
-	if (block->first)
+		state->at[at] = at < GENERAL_REGISTERS
+					? made_by(flow, ROOT_UNKNOWN, first, SELECTED + at)
+					: empty;
+	if (block != flow->code.entry)
 		return;
-	state->at[REG_SP] = stack_value(0);
+	state->at[flow->arch->stack_pointer] = stack_value(0);
 	for (int i = 0; i < ARGUMENT_COUNT; i++)
-		state->at[argument_registers[i]] = made_by(flow, ROOT_PARAMETER, first, i);
+		state->at[flow->arch->arguments[i]] = made_by(flow, ROOT_PARAMETER, first, i);
 }
 
 struct pass {
@@ -340,7 +342,7 @@ struct state_list {
 	ARRAY_OF(const struct machine_state *);
 };
 
-static bool is_own_choice(const struct flow *flow, const struct block *block, int at,
+static bool is_own_choice(const struct flow *flow, const struct basic_block *block, int at,
 			  struct value value)
 {
 	const struct root *root = &flow->roots.items[value.root];
@@ -349,7 +351,7 @@ static bool is_own_choice(const struct flow *flow, const struct block *block, in
 	       value.scale == 1 && !value.offset;
 }
 
-static struct value join(struct flow *flow, const struct block *block, int at,
+static struct value join(struct flow *flow, const struct basic_block *block, int at,
 			 const struct state_list *sources, bool keep)
 {
 	const struct value *common = NULL;
@@ -378,16 +380,16 @@ static struct value join(struct flow *flow, const struct block *block, int at,
 /* Returns whether the state at the block's start changed. */
 static bool visit(struct flow *flow, struct pass *pass, uint32_t index)
 {
-	const struct block *block = &flow->code.blocks.items[index];
+	const struct basic_block *block = &flow->code.blocks.items[index];
 	struct machine_state *entry = &flow->entries[index], start, state;
 	_array_ struct state_list sources = {};
 	bool changed;
 
-	array_for_each(source, &block->sources)
+	array_for_each(source, &block->predecessors)
 		if (pass->visited[*source] &&
 		    flow->code.blocks.items[*source].detached == block->detached)
 			array_push(&sources, &pass->exits[*source]);
-	if (!index || !sources.count) {
+	if (block == flow->code.entry || !sources.count) {
 		start_state(flow, block, &start);
 		array_push(&sources, &start);
 	}
@@ -434,14 +436,15 @@ static bool settle(struct flow *flow)
 	return true;
 }
 
-struct flow *flow_new(struct code_reader *reader, const struct symbol *function)
+struct flow *flow_new(struct image *image, const struct symbol *function)
 {
 	struct flow *flow = xcalloc(1, sizeof(*flow));
 
+	flow->arch = image_arch(image);
 	flow->lowest_escape = INT64_MAX;
 	intern(flow, (struct root){ .kind = ROOT_ZERO });
 	intern(flow, (struct root){ .kind = ROOT_STACK });
-	if (code_read(reader, function, &flow->code)) {
+	if (code_read(image, function, &flow->code)) {
 		flow->entries = xcalloc(flow->code.blocks.count, sizeof(*flow->entries));
 		if (settle(flow))
 			return flow;
@@ -466,7 +469,7 @@ void flow_free(struct flow *flow)
 
 void flow_state_before(struct flow *flow, const struct op *op, struct machine_state *state)
 {
-	const struct block *block = code_block_of(&flow->code, op);
+	const struct basic_block *block = code_block_of(&flow->code, op);
 
 	*state = flow->entries[block - flow->code.blocks.items];
 	for (const struct op *next = &flow->code.ops.items[block->first]; next < op; next++)

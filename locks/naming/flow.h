@@ -5,9 +5,11 @@
  */
 #pragma once
 
+#include "arch/arch.h"
 #include "locks/naming/code.h"
 #include "util/map.h"
 
+/* How many of the arguments in registers are followed. */
 #define ARGUMENT_COUNT 6
 #define SLOT_COUNT 32
 
@@ -36,14 +38,14 @@ struct value_list {
 struct root {
 	enum root_kind kind;
 	uint32_t at;  /* the op that made it */
-	int location; /* the register or slot where it first was */
+	int location; /* the register or slot where it first was; which parameter or result */
 	struct value left, right;
 	struct global global;
 	struct value_list choices;
 };
 
 struct machine_state {
-	struct value at[REG_COUNT + SLOT_COUNT]; /* the registers, then stack slots */
+	struct value at[GENERAL_REGISTERS + SLOT_COUNT]; /* the registers, then stack slots */
 };
 
 struct call {
@@ -58,6 +60,7 @@ struct access {
 };
 
 struct flow {
+	const struct arch *arch;
 	struct code code;
 	struct {
 		ARRAY_OF(struct root);
@@ -79,10 +82,8 @@ struct flow {
 	bool recording;
 };
 
-extern const enum reg argument_registers[ARGUMENT_COUNT];
-
 /* NULL if the function cannot be read. */
-struct flow *flow_new(struct code_reader *reader, const struct symbol *function);
+struct flow *flow_new(struct image *image, const struct symbol *function);
 void flow_free(struct flow *flow);
 /* The state just before @op runs. */
 void flow_state_before(struct flow *flow, const struct op *op, struct machine_state *state);

@@ -11,8 +11,7 @@
 struct stack_dataflow {
 	struct kernel *kernel;
 	struct catalog *catalog;
-	struct map readers; /* by image */
-	struct map models;  /* by symbol; NULL for a function that cannot be read */
+	struct map models; /* by symbol; NULL for a function that cannot be read */
 };
 
 struct stack_walk;
@@ -60,34 +59,20 @@ static void forget_models(struct stack_dataflow *dataflow)
 void stack_dataflow_free(struct stack_dataflow *dataflow)
 {
 	forget_models(dataflow);
-	map_for_each(entry, &dataflow->readers)
-		if (entry->value)
-			code_reader_free(entry->value);
-	map_free(&dataflow->readers);
 	free(dataflow);
-}
-
-static struct code_reader *reader_of(struct stack_dataflow *dataflow, struct image *image)
-{
-	void **reader = map_slot(&dataflow->readers, &image, sizeof(image));
-
-	if (!*reader)
-		*reader = code_reader_new(image);
-	return *reader;
 }
 
 static const struct function_model *model_at(struct stack_dataflow *dataflow, struct image *image,
 					     struct site site)
 {
-	struct code_reader *reader = reader_of(dataflow, image);
-	const struct symbol *function = reader ? code_function_at(reader, site) : NULL;
+	const struct symbol *function = code_function_at(image, site);
 	const struct map_entry *known = map_find(&dataflow->models, &function, sizeof(function));
 	struct function_model *model = NULL;
 	struct flow *flow;
 
 	if (known || !function)
 		return known ? known->value : NULL;
-	flow = flow_new(reader, function);
+	flow = flow_new(image, function);
 	if (flow) {
 		model = xcalloc(1, sizeof(*model));
 		model->flow = flow;

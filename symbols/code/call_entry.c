@@ -7,14 +7,23 @@
 #include "symbols/code/unwind.h"
 #include "symbols/elf/image_private.h"
 
-static void note_jump(void *context, struct site from, struct site to)
+static void note_jumps(struct image *image, const struct section *section)
 {
-	struct image *image = context;
-	const struct symbol *source = image_symbol_at(image, from);
+	const struct arch_code *code = image_arch(image)->code;
 
-	if (!source || !symbol_covers(source, to))
-		array_push(&image->outward_jumps,
-			   (struct outward_jump){ site_link(to).value, from });
+	for (struct raw_branch jump = {}; code->next_branch(section_code(section), &jump);) {
+		struct site from = { section, jump.offset }, to;
+		const struct symbol *source;
+
+		if (jump.flow == FLOW_CALL ||
+		    !image_site_at(image, (struct link_address){ jump.target }, &to) ||
+		    !to.section->executable)
+			continue;
+		source = image_symbol_at(image, from);
+		if (!source || !symbol_covers(source, to))
+			array_push(&image->outward_jumps,
+				   (struct outward_jump){ jump.target, from });
+	}
 }
 
 static int compare_jumps(const void *a, const void *b)
@@ -47,8 +56,7 @@ static bool find_jump_from_frame(struct image *image, struct site site, struct s
 
 	if (!image->outward_jumps.read) {
 		array_for_each(section, &image->sections)
-			if (section->executable && section->bytes)
-				insn_scan_jumps(image, section, note_jump, image);
+			note_jumps(image, section);
 		array_sort(&image->outward_jumps, compare_jumps);
 		image->outward_jumps.read = true;
 	}
@@ -153,19 +161,16 @@ void call_entry_loop_exits(struct image *image, const struct symbol *symbol,
 
 bool symbol_only_jumps(struct image *image, const struct symbol *symbol, struct site *target)
 {
-	struct decoder *decoder = NULL;
 	struct insn insn;
 
-	if (error_ignore(image_decoder(image, &decoder)))
-		return false;
 	for (struct site at = symbol->site;
-	     symbol_covers(symbol, at) && decoder_read(decoder, at, &insn); at = insn_end(&insn)) {
+	     symbol_covers(symbol, at) && insn_read(image, at, &insn); at = insn_end(&insn)) {
 		if (insn.flow == FLOW_JUMP) {
 			*target = insn.target;
 			return !insn.indirect && target->section && !symbol_covers(symbol, *target);
 		}
 		if (insn.effect != EFFECT_NONE && !insn_only_moves_frame(&insn) &&
-		    !str_equal(insn.target_name, "__fentry__"))
+		    !insn_calls_ftrace(image, symbol, &insn))
 			return false;
 	}
 	return false;

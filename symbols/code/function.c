@@ -13,15 +13,20 @@
 /* It bounds the time and memory that one function can take. */
 #define PART_SIZE_LIMIT (4U << 20)
 
+void block_list_free(struct block_list *blocks)
+{
+	array_for_each(block, blocks) {
+		array_free(&block->predecessors);
+		array_free(&block->successors);
+	}
+	array_free(blocks);
+}
+
 void function_free(struct function *function)
 {
 	if (!function)
 		return;
-	array_for_each(block, &function->blocks) {
-		array_free(&block->predecessors);
-		array_free(&block->successors);
-	}
-	array_free(&function->blocks);
+	block_list_free(&function->blocks);
 	array_free(&function->insns);
 	array_free(&function->parts);
 	free(function);
@@ -33,7 +38,7 @@ void image_forget_code(struct image *image)
 		function_free(entry->value);
 	map_free(&image->functions);
 	map_free(&image->imports);
-	decoder_free(image->decoder);
+	insn_reader_free(image);
 	unwinder_free(image->unwinder);
 	array_free(&image->outward_jumps);
 }
@@ -82,23 +87,22 @@ static void resolve_target(struct function *function, const struct symbol *part,
 		array_push(&function->parts, other);
 }
 
-static void read_part(struct function *function, struct decoder *decoder, const struct symbol *part)
+static void read_part(struct function *function, const struct symbol *part)
 {
 	uint64_t size = MIN(part->size, PART_SIZE_LIMIT);
 	struct insn insn;
 
 	function->complete &= size && size == part->size;
 	for (uint64_t at = 0; at < size; at += insn.size) {
-		bool decoded = decoder_read_any(decoder, site_add(part->site, at), &insn);
+		bool decoded = insn_read(function->image, site_add(part->site, at), &insn);
 
-		if (at && (!decoded || insn.size == 2) &&
+		if (at && (!decoded || insn.idiom == IDIOM_ZEROS) &&
 		    only_zeros_follow(function->image, part, at))
 			return;
 		if (!decoded) {
 			function->complete = false;
 			return;
 		}
-		insn.detail = NULL;
 		resolve_target(function, part, &insn);
 		array_push(&function->insns, insn);
 	}
@@ -130,14 +134,12 @@ static struct error *read_whole(struct image *image, const struct symbol *symbol
 				struct function **result)
 {
 	_cleanup_(function_freep) struct function *function = xcalloc(1, sizeof(*function));
-	struct decoder *decoder = NULL;
 
-	TRY(image_decoder(image, &decoder));
 	*function = (struct function){ .image = image, .complete = true };
 	array_push(&function->parts, symbol);
 	add_parts_by_name(function);
 	for (size_t i = 0; i < function->parts.count; i++)
-		read_part(function, decoder, function->parts.items[i]);
+		read_part(function, function->parts.items[i]);
 	if (function->parts.count > 1)
 		array_sort(&function->insns, compare_insns);
 	if (!function_insn_at(function, symbol->site))
@@ -168,11 +170,14 @@ struct error *function_read(struct image *image, const struct symbol *symbol,
 	return read_whole(image, symbol, function);
 }
 
-static struct function *kept_function(struct image *image, const struct symbol *symbol)
+const struct symbol *function_owner(struct image *image, const struct symbol *symbol)
 {
-	uint64_t key[] = { site_link(symbol->site).value, symbol->size };
+	_cleanup_(function_freep) struct function *function = NULL;
 
-	return map_get(&image->functions, key, sizeof(key));
+	if (symbol_role(symbol->name) != ROLE_COLD ||
+	    error_ignore(function_read(image, symbol, &function)))
+		return symbol;
+	return function->parts.items[0];
 }
 
 struct error *function_decode(struct image *image, const struct symbol *symbol,
@@ -181,7 +186,7 @@ struct error *function_decode(struct image *image, const struct symbol *symbol,
 	uint64_t key[] = { site_link(symbol->site).value, symbol->size };
 	struct function *read;
 
-	*function = kept_function(image, symbol);
+	*function = map_get(&image->functions, key, sizeof(key));
 	if (*function)
 		return NULL;
 	TRY(function_read(image, symbol, &read));
@@ -212,20 +217,29 @@ const struct insn *function_insn_at(const struct function *function, struct site
 	return insn && site_equal(insn->site, site) ? insn : NULL;
 }
 
+const struct insn *function_insn_after(const struct function *function, const struct insn *insn)
+{
+	return function_insn_at(function, insn_end(insn));
+}
+
 static int compare_index_to_block(const void *index, const void *block)
 {
 	return compare_numbers(*(const uint32_t *)index,
 			       ((const struct basic_block *)block)->first);
 }
 
+const struct basic_block *block_list_find(const struct block_list *blocks, uint32_t index)
+{
+	size_t before = array_upper_bound(&index, blocks->items, blocks->count,
+					  sizeof(struct basic_block), compare_index_to_block);
+
+	return &blocks->items[before - 1];
+}
+
 const struct basic_block *function_block_of(const struct function *function,
 					    const struct insn *insn)
 {
-	uint32_t index = insn - function->insns.items;
-	size_t before = array_upper_bound(&index, function->blocks.items, function->blocks.count,
-					  sizeof(struct basic_block), compare_index_to_block);
-
-	return &function->blocks.items[before - 1];
+	return block_list_find(&function->blocks, insn - function->insns.items);
 }
 
 const struct insn *function_jump_target(const struct function *function, const struct insn *insn)
@@ -241,6 +255,12 @@ bool function_exits_at(const struct function *function, const struct insn *insn)
 	const struct basic_block *block = function_block_of(function, insn);
 
 	return block->exits && insn == block_last(function, block);
+}
+
+bool function_always_exits_at(const struct function *function, const struct insn *insn)
+{
+	return insn->flow == FLOW_RETURN ||
+	       (insn->flow == FLOW_JUMP && insn->target_name && function_exits_at(function, insn));
 }
 
 bool function_leads_to(const struct function *function, struct site target)
@@ -303,7 +323,7 @@ static bool has_no_way_out(struct image *image, const struct symbol *callee)
 	struct insn insn = {};
 
 	for (uint64_t at = 0; at < callee->size; at += insn.size)
-		if (!decoder_read_any(image->decoder, site_add(callee->site, at), &insn) ||
+		if (!insn_read(image, site_add(callee->site, at), &insn) ||
 		    insn.flow == FLOW_RETURN ||
 		    (insn_is_jump(&insn) && (insn.indirect || !symbol_covers(callee, insn.target))))
 			return false;

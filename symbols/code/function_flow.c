@@ -112,7 +112,7 @@ static void bound_table(const struct builder *builder, const struct insn *jump,
 		insn--;
 	if (insn - builder->insns >= 2 && insn[-1].flow == FLOW_BRANCH &&
 	    insn[-2].effect == EFFECT_COMPARE && insn[-2].source == NO_REGISTER &&
-	    insn[-2].constant > 0 && insn_branches_if_above(builder->function->image, &insn[-1]))
+	    insn[-2].constant > 0 && insn[-1].idiom == IDIOM_IF_ABOVE)
 		table->count = MIN(table->count, (uint64_t)insn[-2].constant + 1);
 	array_for_each(other, &builder->function->insns) {
 		struct site used = other->target;
@@ -172,15 +172,15 @@ static bool follow_table(struct builder *builder, const struct insn *jump)
 /* Until the kernel has patched it, static_cpu_has() jumps to a test that jumps back either way. */
 static bool follow_cpu_test(struct builder *builder, const struct insn *jump)
 {
+	struct image *image = builder->function->image;
+	const char *section = image_arch(image)->code->cpu_test_section;
 	struct site site = jump->target;
-	struct decoder *decoder = NULL;
 	struct insn insn = {};
 
-	if (!site.section || !str_equal(site.section->name, ".altinstr_aux") ||
-	    error_ignore(image_decoder(builder->function->image, &decoder)))
+	if (!site.section || !str_equal(site.section->name, section))
 		return false;
 	for (int i = 0;
-	     i < CPU_TEST_INSNS && insn.flow != FLOW_JUMP && decoder_read(decoder, site, &insn);
+	     i < CPU_TEST_INSNS && insn.flow != FLOW_JUMP && insn_read(image, site, &insn);
 	     i++, site = insn_end(&insn))
 		add_edge(builder, jump, function_jump_target(builder->function, &insn));
 	return true;
@@ -204,7 +204,7 @@ static void add_direct_edges(struct builder *builder)
 		state->stops = (insn->flow == FLOW_JUMP && !insn->jump_label) ||
 			       insn->flow == FLOW_RETURN ||
 			       (insn->flow == FLOW_TRAP &&
-				!(in_kernel && insn->size > 1 &&
+				!(in_kernel && insn->idiom == IDIOM_BUG &&
 				  image_warns_at(function->image, insn->site))) ||
 			       insn + 1 == builder->insns + function->insns.count ||
 			       !site_equal(insn_end(insn), insn[1].site);
@@ -234,7 +234,7 @@ static void end_at_last_calls(struct builder *builder)
 
 static uint32_t block_index(const struct function *function, uint32_t insn)
 {
-	return function_block_of(function, &function->insns.items[insn]) - function->blocks.items;
+	return block_list_find(&function->blocks, insn) - function->blocks.items;
 }
 
 static void connect_blocks(struct function *function, uint32_t from, uint32_t to)
@@ -253,7 +253,7 @@ static bool is_filler(const struct function *function, const struct basic_block 
 	for (const struct insn *insn = block_first(function, block);
 	     insn <= block_last(function, block); insn++)
 		if ((insn->effect != EFFECT_NONE || insn->jump_label) &&
-		    (insn->flow != FLOW_TRAP || insn->size > 1))
+		    (insn->flow != FLOW_TRAP || insn->idiom == IDIOM_BUG))
 			return false;
 	return true;
 }

@@ -1,39 +1,26 @@
-/* Instructions of an image, decoded by capstone. x86-64. */
+/* Single instructions of an image, with their targets found. For a function's, see function.h. */
 #pragma once
 
-#include <capstone/capstone.h>
-
-#include "arch/insn.h"
+#include "arch/arch.h"
 #include "symbols/elf/image.h"
 
-struct decoder;
+/* Of the trampoline through which a static call goes. */
+#define STATIC_CALL_PREFIX "__SCT__"
 
-struct error *decoder_new(struct image *image, struct decoder **decoder);
-void decoder_free(struct decoder *decoder);
-DEFINE_CLEANUP(struct decoder *, decoder_free)
-/* For cs_regs_access() and the like. */
-csh decoder_handle(const struct decoder *decoder);
 /* False if the bytes cannot be read or are no instruction. */
-bool decoder_read(struct decoder *decoder, struct site site, struct insn *insn);
-/* The same, but also for the newer instructions that capstone lacks, which get no detail. */
-bool decoder_read_any(struct decoder *decoder, struct site site, struct insn *insn);
-/* One that the image keeps, for a caller that needs no detail once it has called other code. */
-struct error *image_decoder(struct image *image, struct decoder **decoder);
-/* The length of the VEX or EVEX instruction at @code, and its opcode; 0 for any other. */
-size_t vector_insn_length(const uint8_t *code, size_t size, uint8_t *opcode);
-/* The register in which a call passes it. */
-int insn_first_argument(void);
-/* Whether its memory operand is in the function's stack frame. */
-bool insn_in_frame(const struct insn *insn, bool has_frame_pointer);
-/* Whether it saves, sets or restores the frame pointer. */
-bool insn_only_moves_frame(const struct insn *insn);
-
-typedef void jump_visitor(void *context, struct site from, struct site to);
-/* Visits whatever looks like a direct jump, without decoding: far quicker, but some are none. */
-void insn_scan_jumps(struct image *image, const struct section *section, jump_visitor *visit,
-		     void *context);
-/* Whether a branch is taken if the unsigned value that was compared is the greater. */
-bool insn_branches_if_above(struct image *image, const struct insn *insn);
+bool insn_read(struct image *image, struct site site, struct insn *insn);
+/* The direct call that returns to @site. */
+bool insn_call_before(struct image *image, struct site site, struct insn *call);
+/* As in struct arch_code. The name is valid until the image's next instruction is read. */
+const char *insn_uprobe_refusal(struct image *image, struct site site, bool *keeps_registers);
+/* Whether the kernel rewrites it as a static call. */
+bool insn_is_static_call(const struct insn *insn);
+/* Whether it calls ftrace's hook, as a function first does. */
+bool insn_calls_ftrace(struct image *image, const struct symbol *function, const struct insn *insn);
+/* The size of the landing pad at @site, or of what the kernel overwrites one with; or 0. */
+size_t insn_landing_pad_size(struct image *image, struct site site);
+/* Whether the function at @site starts with ftrace's hook. */
+bool insn_starts_with_hook(struct image *image, struct site site);
 
 /*
  * Fails unless an instruction of @function starts at @offset, and then names the nearest that do.
@@ -41,5 +28,10 @@ bool insn_branches_if_above(struct image *image, const struct insn *insn);
  */
 struct error *insn_check_boundary(struct image *image, const struct symbol *function,
 				  uint64_t offset);
-/* Whether the code at @site starts with endbr64, or with what the kernel overwrites one with. */
-bool insn_is_landing_pad(struct image *image, struct site site);
+
+static inline struct code_bytes section_code(const struct section *section)
+{
+	return (struct code_bytes){ section->bytes,
+				    section->executable && section->bytes ? section->size : 0,
+				    section->link_start };
+}

@@ -1,5 +1,6 @@
 #include "symbols/code/patched.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "symbols/elf/image_private.h"
@@ -7,6 +8,7 @@
 #define BUGFLAG_WARNING 1
 /* How many entries must make sense for their size to be taken as right. */
 #define ENTRIES_CHECKED 8
+#define TABLE_SIZE_LIMIT (64U << 20)
 
 struct code_table_entry {
 	uint64_t address; /* of the instruction */
@@ -39,38 +41,50 @@ static const struct table_format {
 			 false },
 };
 
+/* A table's bytes. They are read at once, since each read of the running kernel is a system call.
+ */
+struct raw_table {
+	struct image *image;
+	struct site first;
+	uint8_t *bytes;
+	uint64_t size;
+};
+
 /* A field that holds the distance from itself to an instruction. */
-static bool read_field(struct image *image, struct site field, struct site *site)
+static bool read_field(const struct raw_table *table, uint64_t at, struct site *site)
 {
-	const struct relocation *relocation = image_relocation_in(image, field, sizeof(int32_t));
+	struct site field = site_add(table->first, at);
+	const struct relocation *relocation =
+		image_relocation_in(table->image, field, sizeof(int32_t));
 	int32_t distance;
 
 	if (relocation) {
 		*site = site_add(relocation->target, relocation->addend);
 		return site->section;
 	}
-	return image_read(image, field, &distance, sizeof(distance)) == sizeof(distance) &&
-	       image_site_at(image, (struct link_address){ site_link(field).value + distance },
-			     site);
+	memcpy(&distance, table->bytes + at, sizeof(distance));
+	return image_site_at(table->image,
+			     (struct link_address){ site_link(field).value + distance }, site);
 }
 
-static bool entries_fit(struct image *image, struct site first, uint64_t size, size_t entry_size)
+static bool entries_fit(const struct raw_table *table, size_t entry_size)
 {
 	struct site site;
 
-	for (uint64_t at = 0; at < MIN(size, ENTRIES_CHECKED * entry_size); at += entry_size)
-		if (!read_field(image, site_add(first, at), &site) || !site.section->executable)
+	if (table->size % entry_size)
+		return false;
+	for (uint64_t at = 0; at < MIN(table->size, ENTRIES_CHECKED * entry_size); at += entry_size)
+		if (!read_field(table, at, &site) || !site.section->executable)
 			return false;
-	return size % entry_size == 0;
+	return true;
 }
 
 /* A struct bug_entry ends with its flags, but for the short one, which is padded. */
-static bool is_warning(struct image *image, struct site entry, size_t entry_size)
+static bool is_warning(const uint8_t *entry, size_t entry_size)
 {
-	uint16_t flags = 0;
+	uint16_t flags;
 
-	image_read(image, site_add(entry, entry_size > 8 ? entry_size - sizeof(flags) : 4), &flags,
-		   sizeof(flags));
+	memcpy(&flags, entry + (entry_size > 8 ? entry_size - sizeof(flags) : 4), sizeof(flags));
 	return flags & BUGFLAG_WARNING;
 }
 
@@ -88,25 +102,31 @@ static void read_table(struct image *image, int kind)
 	struct site first = { image_section_named(image, format->section), 0 }, from;
 	uint64_t size = first.section ? first.section->size : 0;
 	size_t step = format->entry_sizes[0];
+	_free_ uint8_t *bytes = NULL;
+	struct raw_table table;
 
 	if (start && stop && start->site.section == stop->site.section) {
 		first = start->site;
 		size = MIN(stop->site.offset - first.offset, first.section->size);
 	}
+	/* A table that the file does not hold can claim any size. */
+	if (!size || size > TABLE_SIZE_LIMIT)
+		return;
+	bytes = xcalloc(size, 1);
+	table = (struct raw_table){ image, first, bytes, image_read(image, first, bytes, size) };
 	for (size_t i = 1; i < ARRAY_SIZE(format->entry_sizes) && format->entry_sizes[i] &&
-			   !entries_fit(image, first, size, step);
+			   !entries_fit(&table, step);
 	     i++)
 		step = format->entry_sizes[i];
-	for (uint64_t at = 0; at + step <= size; at += step) {
-		struct site field = site_add(first, at);
+	for (uint64_t at = 0; at + step <= table.size; at += step) {
 		struct code_table_entry entry = {};
 
-		if (!read_field(image, field, &from))
+		if (!read_field(&table, at, &from))
 			continue;
 		entry.address = site_link(from).value;
-		entry.warns = kind == TABLE_BUGS && is_warning(image, field, step);
+		entry.warns = kind == TABLE_BUGS && is_warning(bytes + at, step);
 		if (format->has_target)
-			read_field(image, site_add(field, sizeof(int32_t)), &entry.target);
+			read_field(&table, at + sizeof(int32_t), &entry.target);
 		array_push(&image->code_tables[kind], entry);
 	}
 	array_sort(&image->code_tables[kind], compare_entries);
@@ -133,7 +153,7 @@ static const struct site *target_of(const struct code_table_entry *entry)
 
 bool image_patches_site(struct image *image, struct site site)
 {
-	/* Without a file, each entry would take a system call: the kernel's refusal is cheaper. */
+	/* Without a file, the kernel's own refusal is cheaper than reading its tables. */
 	return image->file && (find_entry(image, TABLE_JUMP_LABELS, site) ||
 			       find_entry(image, TABLE_STATIC_CALLS, site));
 }

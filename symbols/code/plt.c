@@ -37,15 +37,13 @@ static const char *import_in_slot(struct image *image, struct site slot)
 
 const char *plt_import_at(struct image *image, struct site site)
 {
-	struct decoder *decoder = NULL;
 	struct insn insn;
 
 	if (str_starts(site.section->name, ".got"))
 		return import_in_slot(image, site);
-	if (!str_starts(site.section->name, ".plt") ||
-	    error_ignore(image_decoder(image, &decoder)) || !decoder_read(decoder, site, &insn))
+	if (!str_starts(site.section->name, ".plt") || !insn_read(image, site, &insn))
 		return NULL;
-	if (insn.effect == EFFECT_NONE && !decoder_read(decoder, insn_end(&insn), &insn))
+	if (insn.effect == EFFECT_NONE && !insn_read(image, insn_end(&insn), &insn))
 		return NULL;
 	return insn.indirect && insn.target.section ? import_in_slot(image, insn.target) : NULL;
 }

@@ -9,9 +9,6 @@ struct offset_list {
 
 /* Offsets are from the start of @function. */
 
-/* Fails unless an instruction starts at @offset. */
-struct error *code_check_boundary(struct image *image, const struct symbol *function,
-				  uint64_t offset);
 /*
  * The kernel cannot step over some instructions. This moves *@offset past them where every
  * execution goes on to the next with its registers unchanged, and fails where not.

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "util/site.h"
+
 /* A part of a file that is loaded into memory. */
 struct section {
 	const char *name;
@@ -14,12 +16,6 @@ struct section {
 	uint32_t index; /* in the ELF file */
 	bool executable;
 	const uint8_t *bytes; /* NULL if the file does not hold them; see image_read() */
-};
-
-/* A place in a file. Unlike an address, it stays true however the sections are laid out. */
-struct site {
-	const struct section *section;
-	uint64_t offset;
 };
 
 /* The address that the linker chose, as symbol tables and DWARF give it. */

@@ -82,7 +82,7 @@ struct image {
 	struct map imports;				 /* by the address of their GOT slot */
 	bool imports_read;
 	struct map functions; /* those that were decoded, by address and size */
-	struct decoder *decoder;
+	struct insn_reader *insn_reader;
 	struct unwinder *unwinder;
 	struct {
 		ARRAY_OF(struct outward_jump); /* by target */

@@ -37,7 +37,8 @@ static bool same_operation(const struct insn *a, const struct insn *b)
 static bool is_shared(const struct inline_host *host, const struct basic_block *block,
 		      const struct insn *insn)
 {
-	int input = insn->flow == FLOW_NEXT ? insn->source : insn_first_argument();
+	int input = insn->flow == FLOW_NEXT ? insn->source
+					    : image_arch(host->function->image)->arguments[0];
 
 	if (block->predecessors.count < 2 || input == NO_REGISTER)
 		return false;

@@ -1,7 +1,6 @@
 /* Chooses how a line's starts are found, by what the compiler left of it in each copy. */
 #include "symbols/places/line_starts.h"
 
-#include "symbols/code/insn_vector.h"
 #include "symbols/places/line_flow.h"
 
 #define DOUBT_NO_CODE                                                                        \
@@ -198,7 +197,7 @@ static bool is_in_vector_loop(const struct function *function, struct site site)
 	for (const struct insn *insn = block_first(function, block);
 	     loops && insn <= block_last(function, block); insn++) {
 		loops = insn->flow != FLOW_CALL;
-		wide = wide || insn_is_vector(function->image, insn);
+		wide = wide || insn->idiom == IDIOM_VECTOR;
 	}
 	return loops && wide;
 }

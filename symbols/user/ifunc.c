@@ -1,8 +1,6 @@
 /* Follows every path through a resolver, keeping track of which registers hold code addresses. */
 #include "symbols/user/ifunc.h"
 
-#include <string.h>
-
 #include "symbols/code/insn.h"
 #include "symbols/user/program.h"
 #include "util/map.h"
@@ -12,29 +10,15 @@
 /* With this bit, a value is whatever the function at that address returns. */
 #define RESULT_OF (1ULL << 63)
 
-enum {
-	RAX,
-	RCX,
-	RDX,
-	RSI,
-	RDI,
-	R8,
-	R9,
-	R10,
-	R11,
-	FIRST_PRESERVED,
-	REGISTER_COUNT = 15
-};
-
 /* A value is a link address of code, or 0 for anything else. */
 struct path {
 	uint64_t pc;
-	uint64_t values[REGISTER_COUNT + STACK_SLOTS]; /* then -8(%rbp), -16(%rbp) and so on */
+	uint64_t values[GENERAL_REGISTERS + STACK_SLOTS]; /* the words below the frame pointer */
 };
 
 struct walk {
 	struct image *image;
-	struct decoder *decoder;
+	const struct arch *arch;
 	struct map seen;
 	struct {
 		ARRAY_OF(struct path);
@@ -44,43 +28,21 @@ struct walk {
 
 static void walk_free(struct walk *walk)
 {
-	decoder_free(walk->decoder);
 	map_free(&walk->seen);
 	array_free(&walk->pending);
 }
 
-static uint64_t *register_value(struct path *path, unsigned int name)
+static uint64_t *register_home(struct path *path, int reg)
 {
-	static const x86_reg names[REGISTER_COUNT][4] = {
-#define NAMED(r) { X86_REG_R##r##X, X86_REG_E##r##X, X86_REG_##r##X, X86_REG_##r##L }
-#define POINTER(r)                                                      \
-	{                                                               \
-		X86_REG_R##r, X86_REG_E##r, X86_REG_##r, X86_REG_##r##L \
-	}
-#define NUMBERED(r)                                                             \
-	{                                                                       \
-		X86_REG_R##r, X86_REG_R##r##D, X86_REG_R##r##W, X86_REG_R##r##B \
-	}
-		NAMED(A),    NAMED(C),	   NAMED(D),	 POINTER(SI),  POINTER(DI),
-		NUMBERED(8), NUMBERED(9),  NUMBERED(10), NUMBERED(11), NAMED(B),
-		POINTER(BP), NUMBERED(12), NUMBERED(13), NUMBERED(14), NUMBERED(15),
-	};
-
-	for (size_t i = 0; i < REGISTER_COUNT; i++)
-		for (size_t width = 0; width < ARRAY_SIZE(names[i]); width++)
-			if (names[i][width] == name)
-				return &path->values[i];
-	return NULL;
+	return reg == NO_REGISTER ? NULL : &path->values[reg];
 }
 
-static uint64_t *operand_home(struct path *path, const cs_x86_op *operand)
+static uint64_t *memory_home(struct path *path, const struct insn_memory *memory)
 {
-	if (operand->type == X86_OP_REG)
-		return register_value(path, operand->reg);
-	if (operand->type != X86_OP_MEM || operand->mem.base != X86_REG_RBP || operand->mem.index ||
-	    operand->mem.disp >= 0 || operand->mem.disp < -8L * STACK_SLOTS)
+	if (!memory->by_frame_pointer || memory->index != NO_REGISTER ||
+	    memory->displacement >= 0 || memory->displacement < -8L * STACK_SLOTS)
 		return NULL;
-	return &path->values[REGISTER_COUNT + (-operand->mem.disp - 1) / 8];
+	return &path->values[GENERAL_REGISTERS + (-memory->displacement - 1) / 8];
 }
 
 static uint64_t if_code(const struct walk *walk, struct link_address address)
@@ -94,44 +56,42 @@ static uint64_t if_code(const struct walk *walk, struct link_address address)
 
 static uint64_t source_value(const struct walk *walk, struct path *path, const struct insn *insn)
 {
-	const cs_x86_op *source = &insn->detail->detail->x86.operands[1];
-	const uint64_t *home = operand_home(path, source);
+	bool loads = insn->memory.present && !insn->memory.written;
+	const uint64_t *home =
+		loads ? memory_home(path, &insn->memory) : register_home(path, insn->source);
 	struct link_address loaded;
 
-	if (insn->detail->id == X86_INS_LEA)
+	if (insn->effect == EFFECT_ADDRESS)
 		return insn->target.section ? if_code(walk, site_link(insn->target)) : 0;
-	if (source->type == X86_OP_IMM && image_file(walk->image)->header.e_type == ET_EXEC)
-		return if_code(walk, (struct link_address){ source->imm });
+	if (!loads && !home && image_file(walk->image)->header.e_type == ET_EXEC)
+		return if_code(walk, (struct link_address){ insn->constant });
 	if (insn->target.section && program_got_value(walk->image, insn->target, &loaded))
 		return if_code(walk, loaded);
 	return home ? *home : 0;
 }
 
+static void forget(struct path *path, uint32_t registers)
+{
+	for (int reg = 0; reg < GENERAL_REGISTERS; reg++)
+		if (registers & 1U << reg)
+			path->values[reg] = 0;
+}
+
 static void execute(struct walk *walk, struct path *path, const struct insn *insn)
 {
-	const cs_x86 *x86 = &insn->detail->detail->x86;
-	uint64_t *home = x86->op_count ? operand_home(path, &x86->operands[0]) : NULL;
-	bool is_choice = str_starts(insn->detail->mnemonic, "cmov");
-	unsigned int id = insn->detail->id;
-	uint8_t read_count, written_count;
-	cs_regs read, written;
+	uint64_t *home = insn->memory.written ? memory_home(path, &insn->memory)
+					      : register_home(path, insn->reg);
+	bool is_choice = insn->op.kind == OP_SELECT;
 
 	if (is_choice)
 		array_push(&walk->pending, *path);
-	if (home && (is_choice || id == X86_INS_MOV || id == X86_INS_MOVABS || id == X86_INS_LEA)) {
+	if (home && (is_choice || (insn->effect >= EFFECT_COPY && insn->effect <= EFFECT_STORE))) {
 		*home = source_value(walk, path, insn);
 		return;
 	}
-	if (home && x86->operands[0].access & CS_AC_WRITE && id != X86_INS_TEST)
+	if (home && insn->memory.written)
 		*home = 0;
-	if (id == X86_INS_TEST || cs_regs_access(decoder_handle(walk->decoder), insn->detail, read,
-						 &read_count, written, &written_count))
-		return;
-	for (size_t i = 0; i < written_count; i++) {
-		home = register_value(path, written[i]);
-		if (home)
-			*home = 0;
-	}
+	forget(path, insn->writes);
 }
 
 static struct error *note_result(struct walk *walk, uint64_t value)
@@ -153,24 +113,23 @@ static struct error *note_result(struct walk *walk, uint64_t value)
 
 static uint64_t direct_target(const struct insn *insn)
 {
-	return insn->target.section && insn->detail->detail->x86.operands[0].type == X86_OP_IMM
-		       ? site_link(insn->target).value
-		       : 0;
+	return insn->target.section && !insn->indirect ? site_link(insn->target).value : 0;
 }
 
 /* Runs one instruction, and queues the paths that lead on from it. */
 static struct error *step(struct walk *walk, struct path path)
 {
+	uint64_t *result = &path.values[walk->arch->results[0]];
 	struct insn insn;
 	struct site site;
 
 	if (!image_site_at(walk->image, (struct link_address){ path.pc }, &site) ||
-	    !decoder_read(walk->decoder, site, &insn))
+	    !insn_read(walk->image, site, &insn))
 		return error_failed("its code cannot be decoded");
 	path.pc += insn.size;
 	switch (insn.flow) {
 	case FLOW_RETURN:
-		return note_result(walk, path.values[RAX]);
+		return note_result(walk, *result);
 	case FLOW_TRAP:
 		return NULL;
 	case FLOW_CALL:
@@ -178,8 +137,8 @@ static struct error *step(struct walk *walk, struct path path)
 		if (image_symbol_at(walk->image, site) !=
 		    image_symbol_at(walk->image, site_add(site, insn.size)))
 			return NULL;
-		memset(path.values, 0, FIRST_PRESERVED * sizeof(path.values[0]));
-		path.values[RAX] = direct_target(&insn) ? direct_target(&insn) | RESULT_OF : 0;
+		forget(&path, ~walk->arch->callee_saved);
+		*result = direct_target(&insn) ? direct_target(&insn) | RESULT_OF : 0;
 		break;
 	case FLOW_BRANCH:
 	case FLOW_JUMP:
@@ -200,9 +159,9 @@ static struct error *step(struct walk *walk, struct path path)
 struct error *ifunc_implementations(struct image *image, struct site resolver,
 				    struct implementation_list *implementations)
 {
-	_cleanup_(walk_free) struct walk walk = { .image = image, .found = implementations };
+	_cleanup_(walk_free) struct walk walk = { image, image_arch(image),
+						  .found = implementations };
 
-	TRY(decoder_new(image, &walk.decoder));
 	array_push(&walk.pending, (struct path){ .pc = site_link(resolver).value });
 	while (walk.pending.count) {
 		struct path path = walk.pending.items[--walk.pending.count];

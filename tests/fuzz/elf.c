@@ -57,16 +57,13 @@ static void visit_place(const struct place *place)
 
 static void visit_code(struct image *image, struct lock_namer *namer, const struct symbol *function)
 {
-	_cleanup_(decoder_freep) struct decoder *decoder = NULL;
 	struct debuginfo *info = image_debuginfo(image);
 	struct site site = function->site;
 	struct place place;
 	struct insn insn;
 
 	refused(insn_check_boundary(image, function, function->size / 2));
-	if (refused(decoder_new(image, &decoder)))
-		return;
-	for (int i = 0; i < MOST_INSTRUCTIONS && decoder_read(decoder, site, &insn); i++) {
+	for (int i = 0; i < MOST_INSTRUCTIONS && insn_read(image, site, &insn); i++) {
 		_array_ struct source_frames frames = {};
 
 		if (insn.flow == FLOW_CALL) {

@@ -1,7 +1,7 @@
 /* Source names, markers' operands, vector instructions and the listings of the loader. */
 #include <string.h>
 
-#include "symbols/code/insn.h"
+#include "arch/x86_64_decode.h"
 #include "symbols/code/user_code.h"
 #include "symbols/dwarf/source_name.h"
 #include "symbols/user/loader.h"
@@ -99,7 +99,9 @@ TEST(a_vector_instruction_is_as_long_as_capstone_finds_it)
 			code[1] = (code[1] & 0xe0) | (1 + random_below(&random, 3));
 		if (cs_disasm(handle, code, sizeof(words), 0, 1, &insn) != 1)
 			continue;
-		assert_int_equal(vector_insn_length(code, sizeof(words), &opcode), insn->size);
+		assert_int_equal(
+			x86_vector_length((struct code_bytes){ code, sizeof(words), 0 }, &opcode),
+			insn->size);
 		cs_free(insn, 1);
 		compared++;
 	}
