@@ -219,7 +219,12 @@ const struct insn *function_insn_at(const struct function *function, struct site
 
 const struct insn *function_insn_after(const struct function *function, const struct insn *insn)
 {
-	return function_insn_at(function, insn_end(insn));
+	const struct insn *next = insn + 1;
+
+	return next < function->insns.items + function->insns.count &&
+			       site_equal(next->site, insn_end(insn))
+		       ? next
+		       : NULL;
 }
 
 static int compare_index_to_block(const void *index, const void *block)
@@ -313,7 +318,7 @@ static bool is_named_as_never_returning(const char *name)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (str_equal(name, names[i]))
+		if (*name == *names[i] && str_equal(name, names[i]))
 			return true;
 	return str_starts(name, "_ZSt") && strstr(name, "__throw_");
 }

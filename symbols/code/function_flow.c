@@ -206,8 +206,7 @@ static void add_direct_edges(struct builder *builder)
 			       (insn->flow == FLOW_TRAP &&
 				!(in_kernel && insn->idiom == IDIOM_BUG &&
 				  image_warns_at(function->image, insn->site))) ||
-			       insn + 1 == builder->insns + function->insns.count ||
-			       !site_equal(insn_end(insn), insn[1].site);
+			       !function_insn_after(function, insn);
 		state[1].leads |=
 			state->stops || (insn->flow != FLOW_NEXT && insn->flow != FLOW_CALL);
 	}

@@ -54,8 +54,7 @@ uint64_t code_after_stack_check(struct image *image, const struct symbol *symbol
 	if (error_ignore(function_read(image, symbol, &function)))
 		return 0;
 	for (const struct insn *insn = function_insn_at(function, symbol->site), *first = insn;
-	     insn && insn - first < STACK_CHECK_INSNS;
-	     insn = function_insn_at(function, insn_end(insn))) {
+	     insn && insn - first < STACK_CHECK_INSNS; insn = function_insn_after(function, insn)) {
 		const struct insn *target = function_jump_target(function, insn);
 
 		if (insn->flow == FLOW_NEXT)

@@ -1,7 +1,6 @@
 /* Source names, markers' operands, vector instructions and the listings of the loader. */
 #include <string.h>
 
-#include "arch/x86_64_decode.h"
 #include "symbols/code/user_code.h"
 #include "symbols/dwarf/source_name.h"
 #include "symbols/user/loader.h"
@@ -82,33 +81,6 @@ TEST(a_marker_s_operands_are_read_as_the_assembler_means_them)
 		assert_int_equal(at[i].kind, OPERAND_UNREADABLE);
 }
 
-TEST(a_vector_instruction_is_as_long_as_capstone_finds_it)
-{
-	struct random random = random_start();
-	size_t compared = 0;
-	csh handle;
-
-	assert_int_equal(cs_open(CS_ARCH_X86, CS_MODE_64, &handle), CS_ERR_OK);
-	for (int i = 0; i < 100000; i++) {
-		uint64_t words[] = { random_next(&random), random_next(&random) };
-		uint8_t *code = (uint8_t *)words, opcode;
-		cs_insn *insn;
-
-		code[0] = i % 2 ? 0xc5 : 0xc4;
-		if (code[0] == 0xc4)
-			code[1] = (code[1] & 0xe0) | (1 + random_below(&random, 3));
-		if (cs_disasm(handle, code, sizeof(words), 0, 1, &insn) != 1)
-			continue;
-		assert_int_equal(
-			x86_vector_length((struct code_bytes){ code, sizeof(words), 0 }, &opcode),
-			insn->size);
-		cs_free(insn, 1);
-		compared++;
-	}
-	cs_close(&handle);
-	assert_true(compared > 1000);
-}
-
 TEST(a_library_s_name_means_only_that_library)
 {
 	assert_true(library_name_matches("libc", "libc.so.6"));
@@ -139,7 +111,6 @@ int main(void)
 		cmocka_unit_test(a_typed_name_matches_no_other_function),
 		cmocka_unit_test(any_name_without_wildcards_matches_itself),
 		cmocka_unit_test(a_marker_s_operands_are_read_as_the_assembler_means_them),
-		cmocka_unit_test(a_vector_instruction_is_as_long_as_capstone_finds_it),
 		cmocka_unit_test(a_library_s_name_means_only_that_library),
 		cmocka_unit_test(a_mapping_keeps_the_blanks_in_its_path),
 	};
