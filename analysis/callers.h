@@ -9,7 +9,7 @@ struct callers {
 	/* The locking function that the caller called, or NULL; and its address. */
 	const char *primitive;
 	uint64_t primitive_address;
-	bool releases; /* one of the locking frames lets a lock go */
+	bool releases; /* one of the locking frames releases a lock */
 	bool indirect; /* the caller may have called something else, which then jumped there */
 	/* Where the raw stack goes on after the locking frames. */
 	size_t first;

@@ -32,6 +32,5 @@ void record_rows(struct record_job *job);
 void record_holders(struct record_job *job);
 
 struct rec_task record_task(struct recording *recording, const struct task_id *task);
-enum rec_mode record_mode(enum wait_mode mode);
 /* Appends @timing to @stats. */
 void stats_add_timing(struct stats *stats, const struct timing *timing);

@@ -31,13 +31,6 @@ struct rec_task record_task(struct recording *recording, const struct task_id *t
 	return recording_task(recording, shown);
 }
 
-enum rec_mode record_mode(enum wait_mode mode)
-{
-	return mode == WAIT_READ    ? REC_MODE_READ
-	       : mode == WAIT_WRITE ? REC_MODE_WRITE
-				    : REC_MODE_NONE;
-}
-
 /* For these the programs do not count the spinning apart. */
 static bool only_spins(const struct row *row)
 {
@@ -82,8 +75,7 @@ static void add_row(struct record_job *job, const struct snapshot_row *entry)
 		return;
 	if (info->holder_hint && !placed.lock->holder_hint)
 		placed.lock->holder_hint = recording_text(job->recording, info->holder_hint);
-	recording_add_waits(job->recording, placed.lock, placed.stack,
-			    record_mode(row->key.mode ?: info->mode),
+	recording_add_waits(job->recording, placed.lock, placed.stack, row->key.mode ?: info->mode,
 			    charge_scopes(job, row->key.scope_path, &waits), &waits);
 	if (row->key.class == CLASS_ADDRESS)
 		recording_add_instance(job->recording, placed.lock, info->lock.name,

@@ -11,7 +11,7 @@
 
 static const char *const status_names[] = { "ok", "limited", "blocked", "unknown" };
 
-static void put_labelled(struct page *page, const char *label, const char *lines)
+static void put_labelled(struct text_page *page, const char *label, const char *lines)
 {
 	_strings_ struct strings list = {};
 
@@ -28,7 +28,7 @@ static void print_table(const struct doctor *doctor, const struct utsname *syste
 {
 	static const enum style styles[] = { STYLE_GOOD, STYLE_HEADING, STYLE_BAD, STYLE_FAINT };
 	_text_ struct text text = {};
-	struct page page = page_start(&(struct view){ .colour = show_wants_colour() }, &text);
+	struct text_page page = page_start(&(struct view){ .colour = show_wants_colour() }, &text);
 
 	page_words(&page, STYLE_HEADING, 2, "lprobe %s on Linux %s, %s", LPROBE_VERSION,
 		   system->release, system->machine);

@@ -301,7 +301,7 @@ static long count_lines(const struct text *text)
 
 /* Draws a page from its line @first into the lines from @y to @end, empties it, and returns the
  * next line. */
-static int draw_page(struct page *page, long first, int y, int end)
+static int draw_page(struct text_page *page, long first, int y, int end)
 {
 	char *rest = page->out->data, *line;
 
@@ -322,7 +322,7 @@ static void draw_rows(struct top_screen *screen, int y, int end)
 		MAX(MIN(screen->first_row, screen->selected), screen->selected - room + 1);
 	for (long i = screen->first_row; i < (long)screen->rows.count && y < end; i++) {
 		_text_ struct text line = {};
-		struct page page = { &line, UNWRAPPED, screen->view.colour, 0 };
+		struct text_page page = { &line, UNWRAPPED, screen->view.colour, 0 };
 
 		table_put_row(&page, screen->recording, &screen->rows.items[i]);
 		line.data[strcspn(line.data, "\n")] = '\0';
@@ -331,7 +331,7 @@ static void draw_rows(struct top_screen *screen, int y, int end)
 }
 
 /* The list, and beneath it, if there is room, the first details of the selected row. */
-static void draw_list(struct top_screen *screen, struct page *page, int y, int end)
+static void draw_list(struct top_screen *screen, struct text_page *page, int y, int end)
 {
 	const struct view brief = { .limit = 1 };
 	const struct rec_row *row = selection(screen);
@@ -357,7 +357,7 @@ static void draw_list(struct top_screen *screen, struct page *page, int y, int e
 	draw_page(page, 0, end - preview + 1, end);
 }
 
-static void put_pane(const struct top_screen *screen, struct page *page)
+static void put_pane(const struct top_screen *screen, struct text_page *page)
 {
 	const struct view full = { .histograms = true, .stacks = screen->view.stacks };
 	const struct rec_row *row = selection(screen);
@@ -398,7 +398,7 @@ static void draw_status(const struct top_screen *screen, const struct top_contro
 void top_screen_draw(struct top_screen *screen, const struct top_controls *controls)
 {
 	_text_ struct text text = {};
-	struct page page = { &text, MAX(COLS - 1, 79), screen->view.colour, 0 };
+	struct text_page page = { &text, MAX(COLS - 1, 79), screen->view.colour, 0 };
 	int y = 1, end = LINES - 1;
 
 	erase();

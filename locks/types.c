@@ -9,7 +9,7 @@ static const struct {
 	const char *const *structs;
 } types[] = { WAIT_TYPES(TYPE_ROW, ) };
 
-__attribute__((weak)) const char *wait_type_name(enum wait_type type)
+const char *wait_type_name(enum wait_type type)
 {
 	return type < WAIT_TYPE_COUNT ? types[type].name : NULL;
 }

@@ -227,7 +227,7 @@ static void record_open_wait(struct record_job *job, const struct open_wait *ope
 		add_stuck(job,
 			  (struct rec_stuck){
 				  .task = record_task(job->recording, &open->wait.task),
-				  .mode = record_mode(wait->mode ?: info->mode),
+				  .mode = wait->mode ?: info->mode,
 				  .address = wait->lock - info->lock_offset,
 				  .wait_ns = job->snapshot->time_ns - wait->start_ns,
 			  },
@@ -278,7 +278,7 @@ static void record_early_wait(struct session *session, struct record_job *job,
 	} else {
 		add_stuck(job,
 			  (struct rec_stuck){ .task = task,
-					      .mode = record_mode(early->key.mode),
+					      .mode = early->key.mode,
 					      .address = early->lock,
 					      .wait_ns = ns,
 					      .before_start = true },

@@ -1,4 +1,4 @@
-/* The kernel's waits, from the contention tracepoints; and where their holders let go. */
+/* The kernel's waits, from the contention tracepoints; and where their holders release. */
 #include <string.h>
 
 #include "bpf/attach.h"

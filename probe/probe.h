@@ -80,7 +80,7 @@ struct probe {
 	bool call_entry;
 	char *file;
 	int line;
-	/* Of a kprobe's instruction: past the endbr64 that a function may start with. */
+	/* Of a kprobe's instruction: past the landing pad that a function may start with. */
 	struct address address;
 
 	char *build_id;	      /* of the module or binary when the probe was placed */

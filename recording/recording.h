@@ -14,10 +14,6 @@
 
 #define RECORDING_FORMAT "lprobe-contention"
 #define RECORDING_VERSION 1
-#define rec_mode wait_mode
-#define REC_MODE_NONE WAIT_EXCLUSIVE
-#define REC_MODE_READ WAIT_READ
-#define REC_MODE_WRITE WAIT_WRITE
 
 struct rec_frame {
 	const char *function;
@@ -54,7 +50,7 @@ struct rec_instance {
 	struct stats waits;
 };
 
-/* The waiting that a task caused, and where it let the lock go. Either may be unknown. */
+/* The waiting that a task caused, and where it released the lock. Either may be unknown. */
 struct rec_holder {
 	struct rec_task task;
 	const struct rec_stack *stack;

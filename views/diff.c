@@ -32,7 +32,7 @@ static const char *match(const struct diff_row *row)
 	return direction(row) > 0 ? "worse" : direction(row) ? "better" : "same";
 }
 
-static void put_figures(struct page *page, const struct diff_row *row)
+static void put_figures(struct text_page *page, const struct diff_row *row)
 {
 	double ratio = row->before.rate > 0 ? row->after.rate / row->before.rate : INFINITY;
 	enum style style = direction(row) > 0 ? STYLE_BAD : STYLE_GOOD;
@@ -55,7 +55,7 @@ static void put_figures(struct page *page, const struct diff_row *row)
 		page_put(page, style, "%+6.*f%%  ", fabs(ratio - 1) < 0.1, 100 * (ratio - 1));
 }
 
-static void put_section(struct page *page, const struct diff *diff, const struct view *view,
+static void put_section(struct text_page *page, const struct diff *diff, const struct view *view,
 			int sign)
 {
 	size_t count = 0, hidden = 0;
@@ -91,7 +91,7 @@ static void put_section(struct page *page, const struct diff *diff, const struct
 	}
 }
 
-static void put_side(struct page *page, const char *title, const struct recording *recording)
+static void put_side(struct text_page *page, const char *title, const struct recording *recording)
 {
 	page_put(page, STYLE_HEADING, "%-8s", title);
 	if (recording->origin.host)
@@ -106,7 +106,7 @@ static void put_side(struct page *page, const char *title, const struct recordin
 
 static void render_table(const struct diff *diff, const struct view *view, struct text *out)
 {
-	struct page page = page_start(view, out);
+	struct text_page page = page_start(view, out);
 
 	put_side(&page, "Before", diff->before);
 	put_side(&page, "After", diff->after);

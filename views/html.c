@@ -34,7 +34,7 @@ static void add_name(struct text *out, const char *name)
 }
 
 /* Moves what is on @page into a block of its own. */
-static void add_block(struct text *out, const char *class, struct page *page)
+static void add_block(struct text *out, const char *class, struct text_page *page)
 {
 	if (page->out->length) {
 		text_printf(out, "<pre class=\"%s\">", class);
@@ -96,7 +96,7 @@ static void add_figures(struct text *out, const struct recording *recording,
 }
 
 static void add_rows(struct text *out, const struct recording *recording, const struct view *view,
-		     struct page *page)
+		     struct text_page *page)
 {
 	struct view details = { .limit = 1,
 				.stacks = view->stacks,
@@ -233,7 +233,7 @@ void format_html(const struct recording *recording, const struct view *view, str
 			      .histograms = view->histograms,
 			      .width = TEXT_WIDTH };
 	_text_ struct text scratch = {};
-	struct page page = page_start(&plain, &scratch);
+	struct text_page page = page_start(&plain, &scratch);
 
 	add_head(out, &recording->origin);
 	table_put_summary(&page, recording);

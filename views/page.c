@@ -8,9 +8,9 @@
 #define DEFAULT_WIDTH 80
 #define LEAST_INDENT 4
 
-struct page page_start(const struct view *view, struct text *out)
+struct text_page page_start(const struct view *view, struct text *out)
 {
-	return (struct page){ out, view->width ?: DEFAULT_WIDTH, view->colour, 0 };
+	return (struct text_page){ out, view->width ?: DEFAULT_WIDTH, view->colour, 0 };
 }
 
 /* East Asian letters and pictures take two columns, and all lie from U+2E80 up. */
@@ -39,7 +39,7 @@ size_t page_measure(const char *string)
 	return width_of(safe, strlen(safe));
 }
 
-static void emit(struct page *page, enum style style, const char *safe, size_t length)
+static void emit(struct text_page *page, enum style style, const char *safe, size_t length)
 {
 	static const char *const codes[] = {
 		[STYLE_HEADING] = "1", [STYLE_NAME] = "1;36", [STYLE_FAINT] = "2",
@@ -55,13 +55,13 @@ static void emit(struct page *page, enum style style, const char *safe, size_t l
 	page->column += width_of(safe, length);
 }
 
-void page_pad(struct page *page, size_t column)
+void page_pad(struct text_page *page, size_t column)
 {
 	for (; page->column < column; page->column++)
 		text_add(page->out, " ");
 }
 
-void page_end_line(struct page *page)
+void page_end_line(struct text_page *page)
 {
 	while (page->out->length && page->out->data[page->out->length - 1] == ' ')
 		page->out->length--;
@@ -69,7 +69,7 @@ void page_end_line(struct page *page)
 	page->column = 0;
 }
 
-void page_gap(struct page *page)
+void page_gap(struct text_page *page)
 {
 	const struct text *out = page->out;
 
@@ -80,7 +80,7 @@ void page_gap(struct page *page)
 }
 
 /* A piece too long for any line is broken at the margin. */
-static void emit_piece(struct page *page, enum style style, size_t indent, const char *safe,
+static void emit_piece(struct text_page *page, enum style style, size_t indent, const char *safe,
 		       size_t length)
 {
 	size_t width = width_of(safe, length);
@@ -115,7 +115,7 @@ static _printf_(1, 0) char *format_printable(const char *format, va_list args)
 	return str_printable(string);
 }
 
-void page_put(struct page *page, enum style style, const char *format, ...)
+void page_put(struct text_page *page, enum style style, const char *format, ...)
 {
 	_free_ char *safe = NULL;
 	va_list args;
@@ -126,7 +126,7 @@ void page_put(struct page *page, enum style style, const char *format, ...)
 	emit(page, style, safe, strlen(safe));
 }
 
-void page_words(struct page *page, enum style style, size_t indent, const char *format, ...)
+void page_words(struct text_page *page, enum style style, size_t indent, const char *format, ...)
 {
 	_free_ char *safe = NULL;
 	va_list args;
@@ -144,7 +144,8 @@ void page_words(struct page *page, enum style style, size_t indent, const char *
 	}
 }
 
-void page_name(struct page *page, enum style style, size_t gap, size_t indent, const char *name)
+void page_name(struct text_page *page, enum style style, size_t gap, size_t indent,
+	       const char *name)
 {
 	_free_ char *safe = str_printable(name);
 
@@ -152,7 +153,7 @@ void page_name(struct page *page, enum style style, size_t gap, size_t indent, c
 	emit_piece(page, style, indent, safe, strlen(safe));
 }
 
-void page_source(struct page *page, size_t at, const struct rec_frame *frame)
+void page_source(struct text_page *page, size_t at, const struct rec_frame *frame)
 {
 	_free_ char *source = frame_source(frame);
 	size_t start = MAX(at, page->column + 2);

@@ -12,26 +12,27 @@ enum style {
 	STYLE_GOOD,
 };
 
-struct page {
+struct text_page {
 	struct text *out;
 	size_t width;
 	bool colour;
 	size_t column;
 };
 
-struct page page_start(const struct view *view, struct text *out);
+struct text_page page_start(const struct view *view, struct text *out);
 /* The columns that @string takes once it is printable. */
 size_t page_measure(const char *string);
 /* Columns of figures. They are never wrapped. */
-_printf_(3, 4) void page_put(struct page *page, enum style style, const char *format, ...);
+_printf_(3, 4) void page_put(struct text_page *page, enum style style, const char *format, ...);
 /* Words. Those that do not fit go on further lines, which start at column @indent. */
-_printf_(4, 5) void page_words(struct page *page, enum style style, size_t indent,
+_printf_(4, 5) void page_words(struct text_page *page, enum style style, size_t indent,
 			       const char *format, ...);
 /* A name, at least @gap spaces on: moved down whole if it does not fit, and never cut short. */
-void page_name(struct page *page, enum style style, size_t gap, size_t indent, const char *name);
+void page_name(struct text_page *page, enum style style, size_t gap, size_t indent,
+	       const char *name);
 /* FILE:LINE from column @at or later, without its directories if they leave no room. */
-void page_source(struct page *page, size_t at, const struct rec_frame *frame);
-void page_pad(struct page *page, size_t column);
-void page_end_line(struct page *page);
+void page_source(struct text_page *page, size_t at, const struct rec_frame *frame);
+void page_pad(struct text_page *page, size_t column);
+void page_end_line(struct text_page *page);
 /* Ends the line if one is begun, and leaves one empty line unless the page is empty. */
-void page_gap(struct page *page);
+void page_gap(struct text_page *page);

@@ -13,12 +13,13 @@
 #define BAR_WIDTH 36
 
 /* Column 49 of 80. A wider page gives the names before it more room. */
-static size_t source_column(const struct page *page)
+static size_t source_column(const struct text_page *page)
 {
 	return MIN(page->width - 31, 64);
 }
 
-void table_put_stack(struct page *page, const struct rec_stack *stack, size_t first, size_t indent)
+void table_put_stack(struct text_page *page, const struct rec_stack *stack, size_t first,
+		     size_t indent)
 {
 	for (size_t i = first; stack && i < stack->count; i++) {
 		const struct rec_frame *frame = &stack->frames[i];
@@ -32,7 +33,7 @@ void table_put_stack(struct page *page, const struct rec_stack *stack, size_t fi
 }
 
 /* One line for each power of two. */
-void table_put_histogram(struct page *page, const char *title, const struct stats *stats)
+void table_put_histogram(struct text_page *page, const char *title, const struct stats *stats)
 {
 	uint64_t counts[64], most = stats_by_power(stats, counts);
 	int first = 0, last = 63;
@@ -54,7 +55,7 @@ void table_put_histogram(struct page *page, const char *title, const struct stat
 	}
 }
 
-static void start_detail(struct page *page, const char *title, uint64_t part, uint64_t whole)
+static void start_detail(struct text_page *page, const char *title, uint64_t part, uint64_t whole)
 {
 	page_put(page, STYLE_PLAIN, "    %-8s%5s  ", title, format_share(part, whole).text);
 }
@@ -65,7 +66,7 @@ static bool is_listed(size_t index, uint64_t part, uint64_t whole, const struct 
 	return !index || !view->limit || (index < DETAILS_SHOWN && part >= whole / 100);
 }
 
-static void put_rest(struct page *page, size_t count, uint64_t part, uint64_t whole)
+static void put_rest(struct text_page *page, size_t count, uint64_t part, uint64_t whole)
 {
 	if (!count || part < whole / 100)
 		return;
@@ -74,7 +75,7 @@ static void put_rest(struct page *page, size_t count, uint64_t part, uint64_t wh
 	page_end_line(page);
 }
 
-static void put_list(struct page *page, const struct recording *recording,
+static void put_list(struct text_page *page, const struct recording *recording,
 		     const struct rec_lock *lock, enum rows_by key, const char *title,
 		     const struct view *view)
 {
@@ -103,7 +104,7 @@ static void put_list(struct page *page, const struct recording *recording,
 	put_rest(page, left, rest, whole);
 }
 
-static void put_instances(struct page *page, const struct rec_lock *lock)
+static void put_instances(struct text_page *page, const struct rec_lock *lock)
 {
 	const struct rec_instance *hottest;
 
@@ -118,7 +119,7 @@ static void put_instances(struct page *page, const struct rec_lock *lock)
 	page_end_line(page);
 }
 
-static void put_holders(struct page *page, const struct recording *recording,
+static void put_holders(struct text_page *page, const struct recording *recording,
 			const struct rec_lock *lock, const struct view *view)
 {
 	uint64_t unknown = lock_unknown_holder_ns(lock);
@@ -138,7 +139,7 @@ static void put_holders(struct page *page, const struct recording *recording,
 	}
 }
 
-static void put_lock_name(struct page *page, const struct rec_lock *lock, enum style style,
+static void put_lock_name(struct text_page *page, const struct rec_lock *lock, enum style style,
 			  size_t indent)
 {
 	_free_ char *label = lock_kind_label(lock), *kind = xasprintf("(%s)", label);
@@ -147,7 +148,7 @@ static void put_lock_name(struct page *page, const struct rec_lock *lock, enum s
 	page_name(page, STYLE_PLAIN, 1, indent, kind);
 }
 
-static void put_shares(struct page *page, const struct rec_row *row, const struct view *view)
+static void put_shares(struct text_page *page, const struct rec_row *row, const struct view *view)
 {
 	uint64_t rest = 0;
 	size_t left = 0;
@@ -169,7 +170,7 @@ static void put_shares(struct page *page, const struct rec_row *row, const struc
 	put_rest(page, left, rest, row->waits.total_ns);
 }
 
-void table_put_details(struct page *page, const struct recording *recording,
+void table_put_details(struct text_page *page, const struct recording *recording,
 		       const struct rec_row *row, const struct view *view)
 {
 	_free_ char *source = frame_source(rec_stack_caller(row->stack));
@@ -192,7 +193,7 @@ void table_put_details(struct page *page, const struct recording *recording,
 		table_put_histogram(page, "spread", &row->waits);
 }
 
-void table_put_heading(struct page *page, const struct view *view)
+void table_put_heading(struct text_page *page, const struct view *view)
 {
 	_free_ char *name = xstrdup(group_by_names[view->by]);
 
@@ -202,7 +203,8 @@ void table_put_heading(struct page *page, const struct view *view)
 	page_end_line(page);
 }
 
-void table_put_row(struct page *page, const struct recording *recording, const struct rec_row *row)
+void table_put_row(struct text_page *page, const struct recording *recording,
+		   const struct rec_row *row)
 {
 	page_put(page, STYLE_PLAIN, "%5s %7s %7s %7s %7s  ",
 		 format_share(row->waits.total_ns, recording->total.total_ns).text,
@@ -218,7 +220,7 @@ void table_put_row(struct page *page, const struct recording *recording, const s
 		page_words(page, STYLE_PLAIN, NAME_COLUMN, " (%s)", wait_mode_name(row->mode));
 }
 
-void table_put_nothing(struct page *page, const struct recording *recording,
+void table_put_nothing(struct text_page *page, const struct recording *recording,
 		       const struct view *view)
 {
 	if (recording->total.count)
@@ -233,13 +235,14 @@ void table_put_nothing(struct page *page, const struct recording *recording,
 	page_end_line(page);
 }
 
-static void start_remainder(struct page *page, const struct recording *recording, uint64_t ns)
+static void start_remainder(struct text_page *page, const struct recording *recording, uint64_t ns)
 {
 	page_put(page, STYLE_PLAIN, "%5s %7s  ", format_share(ns, recording->total.total_ns).text,
 		 format_time(ns).text);
 }
 
-static void put_rows(struct page *page, const struct recording *recording, const struct view *view)
+static void put_rows(struct text_page *page, const struct recording *recording,
+		     const struct view *view)
 {
 	uint64_t hidden = 0, unaccounted = recording->total.total_ns;
 	const char *noun = group_by_names[view->by];
@@ -279,7 +282,7 @@ static void put_rows(struct page *page, const struct recording *recording, const
 
 void format_table(const struct recording *recording, const struct view *view, struct text *out)
 {
-	struct page page = page_start(view, out);
+	struct text_page page = page_start(view, out);
 
 	table_put_summary(&page, recording);
 	page_gap(&page);

@@ -10,7 +10,7 @@ static bool needs_attention(const struct rec_probe *probe)
 	return probe->detached || probe->missed;
 }
 
-static void put_warnings(struct page *page, const struct rec_probe *probe)
+static void put_warnings(struct text_page *page, const struct rec_probe *probe)
 {
 	if (probe->detached) {
 		page_words(page, STYLE_BAD, 6,
@@ -23,7 +23,8 @@ static void put_warnings(struct page *page, const struct rec_probe *probe)
 	}
 }
 
-static void put_scope(struct page *page, const struct rec_probe *probe, const struct view *view)
+static void put_scope(struct text_page *page, const struct rec_probe *probe,
+		      const struct view *view)
 {
 	page_name(page, STYLE_NAME, 0, 0, str_after(probe->event, "lprobe/") ?: probe->event);
 	if (page->column > SCOPE_NAME_WIDTH + 16)
@@ -40,7 +41,7 @@ static void put_scope(struct page *page, const struct rec_probe *probe, const st
 		table_put_histogram(page, "inside", &probe->inside);
 }
 
-static void put_hold_warnings(struct page *page, const struct rec_probe *probe)
+static void put_hold_warnings(struct text_page *page, const struct rec_probe *probe)
 {
 	_free_ char *task = task_label(&probe->longest_holder);
 	_strings_ struct strings warnings = {};
@@ -63,7 +64,7 @@ static void put_hold_warnings(struct page *page, const struct rec_probe *probe)
 	page_end_line(page);
 }
 
-static void put_site(struct page *page, const struct rec_probe *probe, const struct view *view)
+static void put_site(struct text_page *page, const struct rec_probe *probe, const struct view *view)
 {
 	const struct stats *hold = &probe->hold;
 
@@ -91,8 +92,8 @@ static void put_site(struct page *page, const struct rec_probe *probe, const str
 	}
 }
 
-static void put_list(struct page *page, const struct recording *recording, const struct view *view,
-		     bool sites)
+static void put_list(struct text_page *page, const struct recording *recording,
+		     const struct view *view, bool sites)
 {
 	size_t shown = 0, hidden = 0, idle = 0;
 	const char *noun = sites ? "site" : "probe";
@@ -125,7 +126,8 @@ static void put_list(struct page *page, const struct recording *recording, const
 	}
 }
 
-void table_put_probes(struct page *page, const struct recording *recording, const struct view *view)
+void table_put_probes(struct text_page *page, const struct recording *recording,
+		      const struct view *view)
 {
 	put_list(page, recording, view, false);
 	page_gap(page);

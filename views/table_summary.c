@@ -19,7 +19,7 @@ double recording_cpu_ns(const struct recording *recording)
 		       : (double)recording->origin.duration_ns * recording->origin.cpus;
 }
 
-void table_put_origin(struct page *page, const struct recording *recording, enum style style)
+void table_put_origin(struct text_page *page, const struct recording *recording, enum style style)
 {
 	const struct rec_origin *origin = &recording->origin;
 	_text_ struct text line = {};
@@ -47,7 +47,7 @@ static int decimals_for(double value)
 	return value >= 0.095 || value == 0 ? 1 : value >= 0.0095 ? 2 : 3;
 }
 
-void table_put_summary(struct page *page, const struct recording *recording)
+void table_put_summary(struct text_page *page, const struct recording *recording)
 {
 	uint64_t spin = MIN(recording->total.spin_ns, recording->total.total_ns);
 	uint64_t sleep = recording->total.total_ns - spin;
@@ -68,7 +68,8 @@ void table_put_summary(struct page *page, const struct recording *recording)
 	page_end_line(page);
 }
 
-static void put_stuck(struct page *page, const struct rec_stuck *stuck, const struct view *view)
+static void put_stuck(struct text_page *page, const struct rec_stuck *stuck,
+		      const struct view *view)
 {
 	_free_ char *task = task_label(&stuck->task), *holder = task_label(&stuck->holder);
 	const char *caller = rec_stack_caller(stuck->stack)->function;
@@ -105,7 +106,8 @@ static void put_stuck(struct page *page, const struct rec_stuck *stuck, const st
 }
 
 /* On a busy machine some waits are under way at any moment, and those are not stuck. */
-void table_put_stuck(struct page *page, const struct recording *recording, const struct view *view)
+void table_put_stuck(struct text_page *page, const struct recording *recording,
+		     const struct view *view)
 {
 	uint64_t threshold = MIN(STUCK_NS, recording->origin.duration_ns / 2), longest = 0;
 	size_t shown = 0, left = 0;
@@ -128,7 +130,7 @@ void table_put_stuck(struct page *page, const struct recording *recording, const
 	page_end_line(page);
 }
 
-static void put_coverage(struct page *page, const struct recording *recording)
+static void put_coverage(struct text_page *page, const struct recording *recording)
 {
 	bool first = true;
 
@@ -152,7 +154,7 @@ static void put_coverage(struct page *page, const struct recording *recording)
 	page_end_line(page);
 }
 
-void table_put_footer(struct page *page, const struct recording *recording)
+void table_put_footer(struct text_page *page, const struct recording *recording)
 {
 	if (recording->total.total_ns)
 		page_put(page, STYLE_PLAIN, "Named %s. ",

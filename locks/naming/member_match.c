@@ -11,10 +11,10 @@
 /* Smaller structs, like a list's link, are in nearly everything. */
 #define NEIGHBOUR_MIN_SIZE 32
 
-void member_match_free(struct member_match *match)
+void member_match_free(struct lock_match *match)
 {
 	free(match->name);
-	*match = (struct member_match){};
+	*match = (struct lock_match){};
 }
 
 static bool path_is_final(const struct lock_path *path)
@@ -26,7 +26,7 @@ static bool path_is_final(const struct lock_path *path)
 	return false;
 }
 
-bool member_match_is_final(const struct member_match *match)
+bool member_match_is_final(const struct lock_match *match)
 {
 	return match->name && path_is_final(&match->path);
 }
@@ -41,7 +41,7 @@ static bool encloses(const struct lock_path *outer, const struct lock_path *inne
 }
 
 /* Of two answers of which one lies inside the other, @outer_wins says which to keep. */
-static void offer(struct member_match *match, const struct lock_path *path, bool outer_wins)
+static void offer(struct lock_match *match, const struct lock_path *path, bool outer_wins)
 {
 	_free_ char *name = lock_path_in_object(path);
 	bool is_outer, is_inner;
@@ -65,7 +65,7 @@ static bool is_indexed(const struct fact *fact)
 	return fact->strides.bytes[0];
 }
 
-static bool fits_in_slab(const struct fact *fact, const struct slab_place *slab)
+static bool fits_in_slab(const struct fact *fact, const struct slab_object *slab)
 {
 	int64_t start = slab->offset + fact->offset;
 
@@ -75,8 +75,8 @@ static bool fits_in_slab(const struct fact *fact, const struct slab_place *slab)
 }
 
 /* Every type is true of the memory, so the outermost says the most. */
-static void judge_by_types(const struct constraints *constraints, const struct slab_place *slab,
-			   struct member_match *match)
+static void judge_by_types(const struct constraints *constraints, const struct slab_object *slab,
+			   struct lock_match *match)
 {
 	struct lock_path path;
 
@@ -153,7 +153,7 @@ static uint32_t next_smaller_general_size(uint32_t size)
 	}
 }
 
-static bool could_fill(struct shape shape, const struct slab_place *slab)
+static bool could_fill(struct shape shape, const struct slab_object *slab)
 {
 	if (shape.size > slab->size)
 		return false;
@@ -189,7 +189,7 @@ static bool cache_resembles(const char *cache, struct type type)
  */
 struct shape_search {
 	const struct constraints *constraints;
-	struct member_match *match;
+	struct lock_match *match;
 	bool confirmed;
 };
 
@@ -212,7 +212,7 @@ static void try_shape(struct shape_search *search, struct type type, int64_t loc
 		try_path(search, &path, 0);
 }
 
-static int support_of_size(struct shape shape, const struct slab_place *slab)
+static int support_of_size(struct shape shape, const struct slab_object *slab)
 {
 	if (slab->general || shape.size != slab->size)
 		return 1;
@@ -225,7 +225,7 @@ static int support_of_size(struct shape shape, const struct slab_place *slab)
  */
 static const struct shape_list *shapes_with_lock(struct catalog *catalog,
 						 const struct shape_list *shapes, int64_t offset,
-						 wait_mask kinds, const struct slab_place *slab)
+						 wait_mask kinds, const struct slab_object *slab)
 {
 	uint64_t key[] = { (uintptr_t)shapes, offset, kinds, slab ? slab->size : UINT64_MAX,
 			   slab && slab->general };
@@ -244,8 +244,8 @@ static const struct shape_list *shapes_with_lock(struct catalog *catalog,
 
 /* The struct starts @offset bytes before the lock and, unless @slab is NULL, fills its object. */
 static void judge_by_start(struct catalog *catalog, const struct shape_list *shapes, int64_t offset,
-			   const struct constraints *constraints, const struct slab_place *slab,
-			   struct member_match *match)
+			   const struct constraints *constraints, const struct slab_object *slab,
+			   struct lock_match *match)
 {
 	struct shape_search search = { constraints, .match = match };
 
@@ -258,7 +258,7 @@ static void judge_by_start(struct catalog *catalog, const struct shape_list *sha
 
 /* A `void *` was assigned to a variable that DWARF lists, but does not place. */
 static void judge_by_candidates(const struct constraints *constraints, const struct fact *origin,
-				struct member_match *match)
+				struct lock_match *match)
 {
 	struct shape_search search = { constraints, .match = match };
 
@@ -271,8 +271,8 @@ static void judge_by_candidates(const struct constraints *constraints, const str
 
 /* The struct embeds @part, from which container_of() or a cast led to the lock. */
 static void judge_by_part(const struct shape_list *shapes, const struct fact *part,
-			  const struct constraints *constraints, const struct slab_place *slab,
-			  struct member_match *match)
+			  const struct constraints *constraints, const struct slab_object *slab,
+			  struct lock_match *match)
 {
 	struct shape_search search = { constraints, .match = match };
 	uint64_t least = type_size(part->type);
@@ -307,7 +307,7 @@ static const struct fact *find_neighbour(const struct constraints *constraints)
 }
 
 /* An array of bare locks has no struct of its own, and is called after the pointer to it. */
-static void judge_by_pointer(const struct constraints *constraints, struct member_match *match)
+static void judge_by_pointer(const struct constraints *constraints, struct lock_match *match)
 {
 	array_for_each(fact, &constraints->facts) {
 		_free_ char *pointer = NULL;
@@ -320,7 +320,7 @@ static void judge_by_pointer(const struct constraints *constraints, struct membe
 		pointer = fact->variable.name && path.count == 1 ? xstrdup(fact->variable.name)
 								 : lock_path_in_object(&path);
 		if (pointer) {
-			*match = (struct member_match){ .name = xasprintf("%s[*]", pointer) };
+			*match = (struct lock_match){ .name = xasprintf("%s[*]", pointer) };
 			return;
 		}
 	}
@@ -328,8 +328,8 @@ static void judge_by_pointer(const struct constraints *constraints, struct membe
 
 /* A cache that one type has to itself is named after it, and has its size. */
 static void judge_by_cache(struct catalog *catalog, const struct shape_list *shapes,
-			   const struct constraints *constraints, const struct slab_place *slab,
-			   struct member_match *match)
+			   const struct constraints *constraints, const struct slab_object *slab,
+			   struct lock_match *match)
 {
 	shapes = shapes_with_lock(catalog, shapes, slab->offset, constraints->kinds, slab);
 	array_for_each(shape, shapes)
@@ -339,8 +339,8 @@ static void judge_by_cache(struct catalog *catalog, const struct shape_list *sha
 }
 
 static bool some_struct_agrees(struct catalog *catalog, const struct shape_list *shapes,
-			       const struct constraints *constraints, const struct slab_place *slab,
-			       const struct member_match *match)
+			       const struct constraints *constraints,
+			       const struct slab_object *slab, const struct lock_match *match)
 {
 	const struct path_step *head = match->path.steps;
 
@@ -374,7 +374,7 @@ static bool starts_a_struct(const struct constraints *constraints, const struct 
 }
 
 /* Takes over @other if it says more than @match and agrees with it. */
-static void improve(struct member_match *match, struct member_match *other)
+static void improve(struct lock_match *match, struct lock_match *other)
 {
 	if (other->name && (!match->name || encloses(&other->path, &match->path))) {
 		member_match_free(match);
@@ -385,13 +385,13 @@ static void improve(struct member_match *match, struct member_match *other)
 }
 
 static void judge_by_shape(struct catalog *catalog, const struct constraints *constraints,
-			   const struct slab_place *slab, struct member_match *match)
+			   const struct slab_object *slab, struct lock_match *match)
 {
 	const struct fact *origin = find_origin(constraints),
 			  *neighbour = find_neighbour(constraints);
 	const struct shape_list *shapes =
 		origin ? catalog_shapes_of(catalog, origin->in_function) : NULL;
-	struct member_match other = {};
+	struct lock_match other = {};
 
 	if (!shapes)
 		return;
@@ -414,13 +414,13 @@ static void judge_by_shape(struct catalog *catalog, const struct constraints *co
 }
 
 static void judge_in_cache(struct catalog *catalog, const struct btf *btf,
-			   const struct constraints *constraints, const struct slab_place *slab,
-			   struct member_match *match)
+			   const struct constraints *constraints, const struct slab_object *slab,
+			   struct lock_match *match)
 {
 	const struct fact *origin = find_origin(constraints);
 	const struct shape_list *shapes =
 		origin ? catalog_shapes_of(catalog, origin->in_function) : NULL;
-	struct member_match other = {};
+	struct lock_match other = {};
 
 	shapes = shapes ?: catalog_shapes(catalog, btf);
 	if (!member_match_is_final(match) && slab->dedicated) {
@@ -434,8 +434,8 @@ static void judge_in_cache(struct catalog *catalog, const struct btf *btf,
 }
 
 void member_match_find(struct catalog *catalog, const struct btf *btf,
-		       const struct constraints *constraints, const struct slab_place *slab,
-		       struct member_match *match)
+		       const struct constraints *constraints, const struct slab_object *slab,
+		       struct lock_match *match)
 {
 	judge_by_types(constraints, slab, match);
 	if (slab->size && !slab->general)

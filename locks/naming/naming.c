@@ -169,11 +169,11 @@ static uint32_t distance_into_lock(struct lock_namer *namer, const struct lock_e
 	return 0;
 }
 
-static struct slab_place slab_place_of(struct lock_namer *namer,
-				       const struct lock_evidence *evidence,
-				       const struct constraints *constraints)
+static struct slab_object slab_place_of(struct lock_namer *namer,
+					const struct lock_evidence *evidence,
+					const struct constraints *constraints)
 {
-	struct slab_place slab = { .cache = evidence->cache };
+	struct slab_object slab = { .cache = evidence->cache };
 
 	if (!slab.cache || evidence->offset >= evidence->object_size)
 		return slab;
@@ -214,8 +214,8 @@ static const struct finding *finding_of(struct lock_namer *namer,
 	_free_ char *place = slab_key(evidence),
 		    *key = xasprintf("%p %s", (void *)constraints, place);
 	struct finding *finding = map_get_string(&namer->findings, key);
-	struct member_match match = {};
-	struct slab_place slab;
+	struct lock_match match = {};
+	struct slab_object slab;
 
 	if (finding)
 		return finding;
@@ -412,13 +412,13 @@ struct lock_name lock_namer_name(struct lock_namer *namer, const struct lock_evi
 /* Takes @constraints over. */
 static const char *name_by_code(struct lock_namer *namer, struct constraints constraints)
 {
-	struct member_match match = {};
+	struct lock_match match = {};
 	struct static_place place;
 	struct lock_path path;
 
 	match.name = statics_name_by_constraints(namer->statics, &constraints, &place, &path);
 	if (!match.name)
-		member_match_find(namer->catalog, NULL, &constraints, &(struct slab_place){},
+		member_match_find(namer->catalog, NULL, &constraints, &(struct slab_object){},
 				  &match);
 	array_free(&constraints.facts);
 	return keep(namer, match.name);
