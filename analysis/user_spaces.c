@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "symbols/user/process.h"
 #include "symbols/user/program.h"
 #include "tracefs/map_events.h"
 #include "util/clock.h"
@@ -226,7 +227,6 @@ void space_keep(struct space *space)
 static void object_free(struct object *object)
 {
 	map_free(&object->primitives);
-	unwinder_free(object->unwinder);
 	image_free(object->image);
 	free(object->root);
 	free(object);
@@ -319,9 +319,8 @@ static struct object *open_object(const struct space *space, const struct region
 		*map_slot(&spaces->objects, key, sizeof(key)) = object =
 			xcalloc(1, sizeof(*object));
 		paths.root = object->root = process_path(space->pid, "root");
-		if (!error_ignore(elf_file_open_as(opened, region->mapping.path, &file)) &&
-		    !error_ignore(image_from_file(file, NULL, &paths, &object->image)))
-			object->unwinder = unwinder_new(object->image);
+		if (!error_ignore(elf_file_open_as(opened, region->mapping.path, &file)))
+			error_ignore(image_from_file(file, NULL, &paths, &object->image));
 	}
 	return object->image ? object : NULL;
 }

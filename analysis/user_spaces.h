@@ -18,7 +18,6 @@ enum c_library {
 /* A program or library. It lives as long as a space that maps it. */
 struct object {
 	struct image *image;
-	struct unwinder *unwinder;
 	struct map primitives; /* for analysis/user_roles.c */
 	bool primitives_known;
 	enum c_library c_library; /* likewise */

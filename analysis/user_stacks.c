@@ -14,7 +14,7 @@ static struct unwind_rule rule_at(struct user_place place)
 {
 	struct frame_layout layout;
 
-	if (!place.object || !unwinder_layout(place.object->unwinder, place.site, &layout) ||
+	if (!place.object || !frame_layout_at(place.object->image, place.site, &layout) ||
 	    layout.size <= 0 || layout.size > INT32_MAX ||
 	    layout.saved_frame_pointer != (int16_t)layout.saved_frame_pointer)
 		return (struct unwind_rule){ .base = UNWIND_STOP };
@@ -57,7 +57,7 @@ static void unwind_findings(struct user_stack *stack, const __u64 *findings, con
 		sp = (frame->rule.base == UNWIND_FROM_FP ? fp : sp) + frame->rule.frame_size;
 		if (frame->rule.saved_fp)
 			fp = finding_at(findings, end, sp + frame->rule.saved_fp, true);
-		caller = finding_at(findings, end, sp - (int64_t)sizeof(*findings), false);
+		caller = finding_at(findings, end, sp - arch_running()->frame_at_entry, false);
 		if (caller < 0)
 			return;
 	}

@@ -76,12 +76,15 @@ struct arch {
 
 	struct arch_register registers[GENERAL_REGISTERS];
 	const char *program_counter; /* as tracefs writes it */
+	const char *width_prefixes;  /* letters that an assembler may put before such a name */
 	int stack_pointer, frame_pointer, return_address;
 	int results[2];
 	const int *arguments; /* of the usual convention */
 	size_t argument_count;
 	uint32_t callee_saved;	/* a bit for each register */
 	int64_t frame_at_entry; /* from the stack pointer to the canonical frame address */
+	size_t entry_padding;	/* the most that a landing pad and ftrace's hook take */
+	const char *nop;	/* the bytes at a USDT marker */
 
 	const struct arch_calls *calls;
 	const struct arch_code *code;

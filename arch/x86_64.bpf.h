@@ -39,6 +39,13 @@ static __always_inline bool traps_as_nmi(__u32 word)
 	return (__u8)word == 0xcc;
 }
 
+/* Where the direct call leads that ends the 8 bytes of @code before @address; 0 if there is none.
+ */
+static __always_inline __u64 direct_call_target(__u64 code, __u64 address)
+{
+	return (code >> 24 & 0xff) == 0xe8 ? address + ((__s64)code >> 32) : 0;
+}
+
 /* Whether 8 bytes of code end with a call: direct, or through a register or memory. */
 static __always_inline bool ends_with_call(__u64 code)
 {

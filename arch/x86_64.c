@@ -62,6 +62,7 @@ const struct arch arch_x86_64 = {
 		       { "r12", "r12", 3 }, { "r13", "r13", 2 }, { "r14", "r14", 1 },
 		       { "r15", "r15", 0 } },
 	.program_counter = "ip",
+	.width_prefixes = "re",
 	.stack_pointer = SP,
 	.frame_pointer = BP,
 	.return_address = RETURN_ADDRESS,
@@ -71,6 +72,9 @@ const struct arch arch_x86_64 = {
 	.callee_saved = 1U << BX | 1U << BP | 1U << SP | 0xfU << R12,
 	.frame_at_entry = sizeof(uint64_t),
 	.code = &x86_64_code,
+	.entry_padding = 4 + 5, /* endbr64 and a call */
+	.nop = "\x90",
+	.calls = &x86_64_calls,
 	.relocation_kind = relocation_kind,
 	.parse_operand = x86_64_parse_operand,
 	.loader = {

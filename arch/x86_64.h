@@ -25,6 +25,7 @@ enum {
 
 extern const struct arch arch_x86_64;
 extern const struct arch_code x86_64_code;
+extern const struct arch_calls x86_64_calls;
 extern const int x86_64_arguments[6];
 
 enum operand_kind x86_64_parse_operand(char *text, struct marker_operand *operand);

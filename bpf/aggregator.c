@@ -67,51 +67,6 @@ struct lprobe *aggregator_skeleton(const struct aggregator *aggregator)
 	return aggregator->skeleton;
 }
 
-static _Noreturn void missing(const char *name)
-{
-	log_warning("bug: the BPF object has no %s", name);
-	abort();
-}
-
-static struct bpf_map *find_map(const struct aggregator *aggregator, const char *name)
-{
-	struct bpf_map *map = bpf_object__find_map_by_name(aggregator->skeleton->obj, name);
-
-	if (!map)
-		missing(name);
-	return map;
-}
-
-static const struct btf_var_secinfo *find_variable(const struct aggregator *aggregator,
-						   const char *section_name, const char *name)
-{
-	const struct btf *btf = bpf_object__btf(aggregator->skeleton->obj);
-	const struct btf_type *section =
-		btf__type_by_id(btf, btf__find_by_name_kind(btf, section_name, BTF_KIND_DATASEC));
-
-	for (int i = 0; section && i < btf_vlen(section); i++) {
-		const struct btf_var_secinfo *variable = &btf_var_secinfos(section)[i];
-
-		if (str_equal(btf__name_by_offset(btf,
-						  btf__type_by_id(btf, variable->type)->name_off),
-			      name))
-			return variable;
-	}
-	missing(name);
-}
-
-void aggregator_set_constant(struct aggregator *aggregator, const char *name, const void *value,
-			     size_t size)
-{
-	const struct btf_var_secinfo *variable = find_variable(aggregator, ".rodata", name);
-	size_t total;
-	char *constants = (char *)bpf_map__initial_value(find_map(aggregator, ".rodata"), &total);
-
-	if (variable->size != size)
-		missing(name);
-	memcpy(constants + variable->offset, value, size);
-}
-
 void use_program(struct bpf_program *program)
 {
 	bpf_program__set_autoload(program, true);

@@ -47,9 +47,6 @@ struct settings *aggregator_settings(struct aggregator *aggregator);
 void use_program(struct bpf_program *program);
 /* Asks for a map that a source declares. With 0 @entries it keeps its declared size. */
 void use_map(struct bpf_map *map, uint32_t entries);
-/* Sets a `const volatile` variable by its name. Prefer the skeleton's `rodata`. */
-void aggregator_set_constant(struct aggregator *aggregator, const char *name, const void *value,
-			     size_t size);
 /* Every stack's id will be below this. */
 uint32_t aggregator_stack_ids(const struct aggregator *aggregator);
 /* Returns a number for scope_enter() and scope_exit(). */

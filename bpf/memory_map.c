@@ -4,56 +4,42 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "symbols/dwarf/type.h"
+
 #define KFENCE_DEFAULT_OBJECTS 255
-/* On x86 the struct pages end before this, with four levels of paging or five. */
-#define X86_CPU_ENTRY_AREA 0xfffffe0000000000
-/* vmlinux and the modules lie within reach of each other's 32-bit displacements. */
-#define STATICS_SIZE (1ULL << 31)
 #define PER_CPU_UNIT_MAX (4ULL << 20)
 
 struct reader {
 	struct aggregator *aggregator;
 	struct kernel *kernel;
+	const struct arch_kernel *arch;
 };
 
-static long offset_within(const struct btf *btf, const struct btf_type *type, const char *name)
-{
-	for (int i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
-		const struct btf_member *member = &btf_members(type)[i];
-		long inner = -1;
-
-		if (!member->name_off)
-			inner = offset_within(btf, btf__type_by_id(btf, member->type), name);
-		else if (str_equal(btf__name_by_offset(btf, member->name_off), name))
-			inner = 0;
-		if (inner >= 0)
-			return btf_member_bit_offset(type, i) / 8 + inner;
-	}
-	return -1;
-}
-
-static const struct btf_type *find_struct(const struct btf *btf, const char *name)
+static struct type find_struct(const struct btf *btf, const char *name)
 {
 	int id = btf ? btf__find_by_name_kind(btf, name, BTF_KIND_STRUCT) : -1;
 
-	return id > 0 ? btf__type_by_id(btf, id) : NULL;
+	return id > 0 ? type_from_btf(btf, id) : (struct type){};
 }
 
 long btf_member_offset(const struct btf *btf, const char *struct_name, const char *member)
 {
-	return offset_within(btf, find_struct(btf, struct_name), member);
+	struct member found;
+
+	return type_find_member(find_struct(btf, struct_name), member, &found)
+		       ? (long)(found.bit_offset / 8)
+		       : -1;
 }
 
 void layout_choose_functions(struct aggregator *aggregator, const struct btf *btf)
 {
-	uint8_t found = btf && btf__find_by_name_kind(btf, "bpf_get_kmem_cache", BTF_KIND_FUNC) > 0;
-
-	aggregator_set_constant(aggregator, "has_get_kmem_cache", &found, sizeof(found));
+	aggregator_skeleton(aggregator)->rodata->has_get_kmem_cache =
+		btf && btf__find_by_name_kind(btf, "bpf_get_kmem_cache", BTF_KIND_FUNC) > 0;
 }
 
 static const struct ksym *find(const struct reader *reader, const char *name)
 {
-	return kallsyms_unique(kernel_kallsyms(reader->kernel), NULL, name);
+	return name ? kallsyms_unique(kernel_kallsyms(reader->kernel), NULL, name) : NULL;
 }
 
 /* One word of a variable, or 0. */
@@ -76,25 +62,23 @@ struct address_range layout_page_array(uint64_t start, struct address_range dire
 				       uint32_t page_shift, uint32_t struct_size)
 {
 	uint64_t size = (direct_map.size >> page_shift) * struct_size;
+	uint64_t limit = arch_running()->kernel.page_array_limit;
 
-	return (struct address_range){ start, start < X86_CPU_ENTRY_AREA
-						      ? MIN(size, X86_CPU_ENTRY_AREA - start)
-						      : 0 };
+	return (struct address_range){ start, start < limit ? MIN(size, limit - start) : 0 };
 }
 
-/* These variables are x86's. Elsewhere, slabs are found only with bpf_get_kmem_cache(). */
 static void describe_pages(const struct reader *reader, struct memory_layout *memory)
 {
-	uint64_t start = read_variable(reader, "page_offset_base", 0);
-	uint64_t end = read_variable(reader, "vmalloc_base", 0);
-	uint64_t pages = read_variable(reader, "vmemmap_base", 0);
-	const struct btf_type *page = find_struct(kernel_btf(reader->kernel), "page");
+	uint64_t start = read_variable(reader, reader->arch->direct_map, 0);
+	uint64_t end = read_variable(reader, reader->arch->after_direct_map, 0);
+	uint64_t pages = read_variable(reader, reader->arch->page_array, 0);
+	uint64_t struct_size = type_size(find_struct(kernel_btf(reader->kernel), "page"));
 
-	if (!start || end <= start || !pages || !page)
+	if (!start || end <= start || !pages || !struct_size)
 		return;
 	memory->direct_map = (struct address_range){ start, end - start };
 	memory->page_array =
-		layout_page_array(pages, memory->direct_map, memory->page_shift, page->size);
+		layout_page_array(pages, memory->direct_map, memory->page_shift, struct_size);
 }
 
 static void describe_kfence(const struct reader *reader, struct memory_layout *memory)
@@ -125,20 +109,21 @@ static void describe_nodes(const struct reader *reader, struct memory_layout *me
 	}
 }
 
-/* x86 keeps preempt_count for each CPU: by itself, or from Linux 6.2 to 6.14 in pcpu_hot. */
 static void describe_preemption(const struct reader *reader, struct memory_layout *memory)
 {
-	const struct ksym *symbol = find(reader, "__preempt_count");
+	const struct ksym *symbol = find(reader, reader->arch->preempt_count);
 	struct cpu_state *cpus = aggregator_memory(reader->aggregator)->cpus;
 	/* The change that counts disabled interrupts there (Linux 7.3) moved these bits up. */
 	bool moved = find(reader, "local_interrupt_disable_state");
 	long offset = 0;
 
 	if (!symbol) {
-		symbol = find(reader, "pcpu_hot");
-		offset = btf_member_offset(kernel_btf(reader->kernel), "pcpu_hot", "preempt_count");
+		symbol = find(reader, reader->arch->preempt_count_struct);
+		offset = symbol ? btf_member_offset(kernel_btf(reader->kernel), symbol->name,
+						    "preempt_count")
+				: -1;
 	}
-	if (!symbol || offset < 0)
+	if (offset < 0)
 		return;
 	memory->hardirq_mask = moved ? 0x0f000000 : 0x000f0000;
 	memory->nmi_mask = moved ? 0x70000000 : 0x00f00000;
@@ -159,7 +144,8 @@ static void describe_statics(const struct reader *reader, struct memory_layout *
 
 	if (text && text->address.value)
 		memory->statics =
-			(struct address_range){ text->address.value & -STATICS_SIZE, STATICS_SIZE };
+			(struct address_range){ text->address.value & -reader->arch->statics_size,
+						reader->arch->statics_size };
 	if (!first || !end)
 		return;
 	low = read_variable(reader, "__per_cpu_offset", 0) + first->address.value;
@@ -169,13 +155,12 @@ static void describe_statics(const struct reader *reader, struct memory_layout *
 		memory->per_cpu = (struct address_range){ low, high - low };
 }
 
-/* The outermost frame of an interrupt: one of the IDT's stubs, or of these functions. */
+/* The outermost frame of an interrupt: one of the entry stubs, or of these functions. */
 static void describe_interrupts(const struct reader *reader, struct memory_layout *memory)
 {
-	static const char *const functions[INTERRUPT_ENTRIES - 1] = {
-		"handle_softirqs", "__do_softirq",	     "exc_nmi",
-		"fred_exc_nmi",	   "fred_entry_from_kernel",
-	};
+	const char *const *own = reader->arch->interrupt_entries;
+	const char *functions[INTERRUPT_ENTRIES - 1] = { "handle_softirqs", "__do_softirq", own[0],
+							 own[1], own[2] };
 	const struct ksym *first = find(reader, "__irqentry_text_start");
 	const struct ksym *end = find(reader, "__irqentry_text_end");
 	struct address_range *entry = memory->interrupt_entries;
@@ -196,7 +181,7 @@ static void describe_interrupts(const struct reader *reader, struct memory_layou
 void layout_describe(struct aggregator *aggregator, struct kernel *kernel)
 {
 	struct memory_layout *memory = &aggregator_memory(aggregator)->globals->memory;
-	struct reader reader = { aggregator, kernel };
+	struct reader reader = { aggregator, kernel, &arch_running()->kernel };
 
 	memory->page_shift = __builtin_ctzl(sysconf(_SC_PAGESIZE));
 	describe_pages(&reader, memory);

@@ -21,9 +21,10 @@ void unread_futexes_prepare(struct session *session)
 	use_program(session->skeleton->progs.lp_futex_uring);
 }
 
-static void watch(struct session *session, struct unread_futexes *unread, const char *function,
-		  const struct bpf_program *program)
+static void watch(struct session *session, struct unread_futexes *unread, const char *prefix,
+		  const char *name, const struct bpf_program *program)
 {
+	_free_ char *function = xasprintf("%s%s", prefix, name);
 	struct bpf_link *link;
 
 	if (!kallsyms_unique(kernel_kallsyms(session_kernel(session)), NULL, function))
@@ -37,13 +38,16 @@ static void watch(struct session *session, struct unread_futexes *unread, const 
 
 void unread_futexes_attach(struct session *session, struct unread_futexes *unread)
 {
+	const struct arch_kernel *arch = &arch_running()->kernel;
 	const struct lprobe *skeleton = session->skeleton;
 
-	watch(session, unread, "__ia32_sys_futex_time32", skeleton->progs.lp_futex_32_bit);
-	watch(session, unread, "__ia32_sys_futex", skeleton->progs.lp_futex_32_bit);
-	watch(session, unread, "futex_wait_multiple", skeleton->progs.lp_futex_waitv);
-	watch(session, unread, "__x64_sys_futex_wait", skeleton->progs.lp_futex_wait);
-	watch(session, unread, "io_futex_wait", skeleton->progs.lp_futex_uring);
+	watch(session, unread, arch->compat_syscall_prefix, "futex_time32",
+	      skeleton->progs.lp_futex_32_bit);
+	watch(session, unread, arch->compat_syscall_prefix, "futex",
+	      skeleton->progs.lp_futex_32_bit);
+	watch(session, unread, "", "futex_wait_multiple", skeleton->progs.lp_futex_waitv);
+	watch(session, unread, arch->syscall_prefix, "futex_wait", skeleton->progs.lp_futex_wait);
+	watch(session, unread, "", "io_futex_wait", skeleton->progs.lp_futex_uring);
 }
 
 /* One more than is shown says that there are others. */

@@ -2,9 +2,9 @@
 CLANG ?= $(firstword $(shell command -v clang clang-19 clang-14) clang)
 BPFTOOL ?= $(firstword $(shell command -v bpftool /usr/sbin/bpftool) bpftool)
 BPF_MACHINE = $(shell $(CC) -dumpmachine)
-BPF_ARCH = $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(firstword $(subst -, ,$(BPF_MACHINE)))))
+BPF_ARCH = arch/$(firstword $(subst -, ,$(BPF_MACHINE))).bpf.h
 # Linux 5.10 has none of the later instructions.
-BPF_FLAGS = -target bpf -mcpu=v2 -std=gnu11 -D__TARGET_ARCH_$(BPF_ARCH) -iquote . \
+BPF_FLAGS = -target bpf -mcpu=v2 -std=gnu11 -include $(BPF_ARCH) -iquote . \
 	-idirafter /usr/include/$(BPF_MACHINE) -idirafter /usr/include \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I libbpf))
 BPF_TIDY_FLAGS = $(BPF_FLAGS)

@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "probe/value.h"
-#include "symbols/values/abi.h"
 
 #define ARRAY_LENGTH_MAX 64
 #define PARTS_CHECKED 16
@@ -303,7 +302,8 @@ static struct error *add_untyped_result(struct fetcher *fetcher, const struct ar
 				  "the type of $retval is not known");
 	word = fetcher->reach->by_own_name
 		       ? xstrdup("$retval")
-		       : xasprintf("%%%s", register_name(location.dwarf_register));
+		       : xasprintf("%%%s", arch_register_name(image_arch(fetcher->place->image),
+							      location.dwarf_register));
 	type = xasprintf("%s%s", argument->type ?: "x",
 			 argument->type && argument->type[1] ? "" : "64");
 	if (strstr(type, "string") || strchr(type, '['))
@@ -403,31 +403,34 @@ static struct error *add_all(struct fetcher *fetcher, bool only_parameters)
 	return NULL;
 }
 
-/* "$arg1" as a register or stack slot, and "%rdi" as "%di". Returns how much of @at it has taken.
+/* "$arg1" as a register or stack slot, and a register by tracefs's name. Returns how much of @at it
+ * has taken.
  */
 static size_t translate_word(const struct fetcher *fetcher, const char *at, struct text *into)
 {
+	const struct arch *arch = image_arch(fetcher->place->image);
 	bool is_entry = place_is_call_entry(fetcher->place) && !fetcher->probe->is_return;
 	char *end = NULL;
 	unsigned long number = str_starts(at, "$arg") ? strtoul(at + 4, &end, 10) : 0;
 
 	if (number && is_entry &&
 	    !(fetcher->reach->by_own_name && fetcher->probe->kind == KPROBE)) {
-		struct location passed = abi_argument(number);
-
-		if (passed.in_memory)
-			text_printf(into, "+%" PRIu64 "(%%%s)", (uint64_t)passed.addend,
-				    register_name(passed.dwarf_register));
+		if (number > arch->argument_count)
+			text_printf(into, "+%" PRIu64 "(%%%s)",
+				    (number - arch->argument_count - 1) * sizeof(uint64_t) +
+					    arch->frame_at_entry,
+				    arch->registers[arch->stack_pointer].name);
 		else
-			text_printf(into, "%%%s", register_name(passed.dwarf_register));
+			text_printf(into, "%%%s",
+				    arch->registers[arch->arguments[number - 1]].name);
 		return end - at;
 	}
 	if (str_starts(at, "$retval") && !fetcher->reach->by_own_name) {
-		text_printf(into, "%%%s", register_name(abi.result));
+		text_printf(into, "%%%s", arch->registers[arch->results[0]].name);
 		return strlen("$retval");
 	}
 	text_add_bytes(into, at, 1);
-	if (at[0] == '%' && (at[1] == 'r' || at[1] == 'e') && at[2] >= 'a')
+	if (at[0] == '%' && at[1] && strchr(arch->width_prefixes, at[1]) && at[2] >= 'a')
 		return 2;
 	return 1;
 }

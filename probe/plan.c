@@ -75,7 +75,7 @@ struct skip *plan_skip(struct plan *plan, const struct place *place, const char 
 			  });
 }
 
-/* "a=%di:u32 b=%si:x64" gives "a:u32 b:x64 ". */
+/* "a=$arg1:u32 b=$arg2:x64" gives "a:u32 b:x64 ". */
 static char *fields_of(const struct probe *probe)
 {
 	_strings_ struct strings words = {};

@@ -21,7 +21,7 @@ enum argument_kind {
 	ARGUMENT_RESULT,     /* $retval */
 	ARGUMENT_PARAMETERS, /* $params */
 	ARGUMENT_ALL,	     /* $vars */
-	ARGUMENT_RAW,	     /* in tracefs's own syntax: %di, +8(%sp), $comm */
+	ARGUMENT_RAW,	     /* in tracefs's own syntax: %REGISTER, +8(%sp), $comm */
 };
 
 struct argument {

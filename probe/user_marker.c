@@ -4,7 +4,6 @@
 
 #include "probe/user_target.h"
 
-#define NOP 0x90
 #define MARKERS_NAMED 12
 
 /* The name of its places, which no function can have. */
@@ -18,7 +17,8 @@ static void add_place(struct binary *binary, const struct marker *marker, struct
 	_free_ char *name = marker_name(marker);
 	struct place place = { .image = binary->image };
 	struct site site;
-	uint8_t code;
+	const char *nop = image_arch(binary->image)->nop;
+	char code[8];
 
 	if (!image_site_at(binary->image, marker->address, &site) || !site.section->executable)
 		return;
@@ -28,7 +28,8 @@ static void add_place(struct binary *binary, const struct marker *marker, struct
 	}
 	place.function = image_keep_text(binary->image, name);
 	place.entry = false;
-	if (!image_read(binary->image, site, &code, 1) || code != NOP)
+	if (image_read(binary->image, site, code, strlen(nop)) != strlen(nop) ||
+	    memcmp(code, nop, strlen(nop)) != 0)
 		place.unwanted = "its note does not point to a marker's instruction";
 	array_push(places, place);
 }

@@ -5,29 +5,45 @@
 #include <sys/param.h>
 
 #include "symbols/dwarf/class.h"
-#include "symbols/values/abi.h"
 #include "symbols/values/binding.h"
 
 #define WORD 8
 
+/* Which $argN a register is at a function's entry; 0 if it is none. */
+static uint64_t argument_in_register(const struct arch *arch, int dwarf_register)
+{
+	for (size_t i = 0; i < arch->argument_count; i++)
+		if (arch->arguments[i] == dwarf_register)
+			return i + 1;
+	return 0;
+}
+
+/* Likewise for the word at @offset from the stack pointer. */
+static uint64_t argument_on_stack(const struct arch *arch, int64_t offset)
+{
+	offset -= arch->frame_at_entry;
+	return offset < 0 ? 0 : arch->argument_count + 1 + offset / WORD;
+}
+
 /* A return probe has no registers of the call left; newer kernels save the words it asks for. */
-static struct error *save_at_entry(struct fetch_value *value, uint64_t size)
+static struct error *save_at_entry(const struct arch *arch, struct fetch_value *value,
+				   uint64_t size)
 {
 	struct location *location = &value->location;
 	int64_t offset = *location_first_offset(location);
-	uint64_t number = abi_argument_in_register(location->dwarf_register);
+	uint64_t number = argument_in_register(arch, location->dwarf_register);
 
 	if (location->base != BASE_REGISTER)
 		return NULL;
-	if (location->dwarf_register == abi.stack_pointer && location->load_count) {
-		number = offset % WORD ? 0 : abi_argument_on_stack(offset);
+	if (location->dwarf_register == arch->stack_pointer && location->load_count) {
+		number = offset % WORD ? 0 : argument_on_stack(arch, offset);
 		memmove(location->loads, location->loads + 1,
 			--location->load_count * sizeof(*location->loads));
-	} else if (location->dwarf_register == abi.stack_pointer && location->in_memory) {
+	} else if (location->dwarf_register == arch->stack_pointer && location->in_memory) {
 		location->shift += offset % WORD * 8;
 		location->in_memory = false;
 		location->addend = 0;
-		number = location->shift + size > 64 ? 0 : abi_argument_on_stack(offset);
+		number = location->shift + size > 64 ? 0 : argument_on_stack(arch, offset);
 	}
 	if (!number)
 		return error_failed("%s is not passed where a return probe can save it",
@@ -51,14 +67,15 @@ static struct error *locate_variable(const struct fetcher *fetcher, struct fetch
 			error_failed("a return probe cannot read %s here", variable->name),
 			"kprobes can from Linux 6.9 on; or read it with a probe at the entry");
 	TRY(variable_locate(fetcher->place, variable, part, &value->location));
-	return save_at_entry(value, part.size);
+	return save_at_entry(image_arch(fetcher->place->image), value, part.size);
 }
 
 static struct error *locate_result(const struct fetcher *fetcher, struct fetch_value *value,
 				   struct bits part)
 {
 	TRY(result_locate(fetcher->place, &value->variable.type, part, &value->location));
-	if (fetcher->reach->by_own_name && value->location.dwarf_register == abi.result)
+	if (fetcher->reach->by_own_name &&
+	    value->location.dwarf_register == image_arch(fetcher->place->image)->results[0])
 		snprintf(value->word, sizeof(value->word), "$retval");
 	return NULL;
 }
@@ -270,8 +287,11 @@ static struct error *render(const struct fetcher *fetcher, const struct fetch_va
 		*fetch = xasprintf("%c0x%" PRIx64, done ? '@' : '\\',
 				   (uint64_t)(done ? location->loads[0] : location->addend));
 	} else {
-		*fetch = *value->word ? xstrdup(value->word)
-				      : xasprintf("%%%s", register_name(location->dwarf_register));
+		*fetch = *value->word
+				 ? xstrdup(value->word)
+				 : xasprintf("%%%s",
+					     arch_register_name(image_arch(fetcher->place->image),
+								location->dwarf_register));
 	}
 	for (; done < location->load_count; done++) {
 		_free_ char *inner = *fetch;

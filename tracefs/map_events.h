@@ -1,7 +1,11 @@
 /* The kernel's running account of which process maps which code, through perf's side band. */
 #pragma once
 
-#include "symbols/user/process.h"
+#include <sys/types.h>
+
+#include "util/array.h"
+#include "util/error.h"
+#include "util/mapping.h"
 
 enum map_event_kind {
 	MAP_EVENT_MAPPED,

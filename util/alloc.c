@@ -51,7 +51,7 @@ bool memory_available(size_t size)
 /* Touching a large table page by page costs more than filling it. */
 static void *in_huge_pages(void *pointer, size_t size)
 {
-	size_t ragged = (uintptr_t)pointer % 4096;
+	size_t ragged = (uintptr_t)pointer % getpagesize();
 
 	if (size >= 2 * HUGE_PAGE_SIZE)
 		madvise((char *)pointer - ragged, size + ragged, MADV_HUGEPAGE);

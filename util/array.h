@@ -26,10 +26,15 @@ __attribute__((returns_nonnull)) void *array_grow(void *items, size_t count, siz
 		&array_->items[array_->count++];                                            \
 	})
 
-/* Declares @item, a pointer to each element in turn. */
-#define array_for_each(item, array)                                                            \
-	for (typeof(*(array)->items) *item = (array)->items; /* NOLINT(*-macro-parentheses) */ \
-	     (item) && (item) < (array)->items + (array)->count; (item)++)
+/* Declares @item, a pointer to each element in turn. @array is evaluated once. */
+/* NOLINTBEGIN(*-macro-parentheses) */
+#define array_for_each(item, array)                                         \
+	for (typeof(*(array)->items) *item##_of_ = (void *)(array),         \
+				     *item = array_of_(item, array)->items; \
+	     item && item < array_of_(item, array)->items + array_of_(item, array)->count; item++)
+/* One `for` can declare only one type, so the array is kept as a pointer to an element. */
+#define array_of_(item, array) ((typeof(&*(array)))(void *)item##_of_)
+/* NOLINTEND(*-macro-parentheses) */
 
 #define array_sort(array, compare)                                                             \
 	do {                                                                                   \

@@ -1,27 +1,36 @@
 #include "symbols/code/unwind.h"
 
 #include <dwarf.h>
+#include <elfutils/libdw.h>
 #include <string.h>
-
-#include "symbols/dwarf/debuginfo.h"
-#include "symbols/elf/image_private.h"
-
-struct unwinder {
-	struct image *image;
-	Dwarf_CFI *eh_frame;
-};
 
 struct unwinder *unwinder_new(struct image *image)
 {
-	return xmemdup(&(struct unwinder){ image, dwarf_getcfi_elf(image_file(image)->elf) },
-		       sizeof(struct unwinder));
+	return (struct unwinder *)image;
 }
 
-void unwinder_free(struct unwinder *unwinder)
+void unwinder_free(struct unwinder *unwinder _unused_)
 {
-	if (unwinder)
-		dwarf_cfi_end(unwinder->eh_frame);
-	free(unwinder);
+}
+
+bool unwinder_layout(struct unwinder *unwinder, struct site site, struct frame_layout *layout)
+{
+	return frame_layout_at((struct image *)unwinder, site, layout);
+}
+
+static void eh_frame_free(void *state)
+{
+	dwarf_cfi_end(*(Dwarf_CFI **)state);
+}
+
+/* NULL if it has none, or is no program. */
+static Dwarf_CFI *eh_frame_of(struct image *image)
+{
+	Dwarf_CFI **table = image_state(image, sizeof(Dwarf_CFI *), eh_frame_free);
+
+	if (!*table && image_kind(image) == IMAGE_PROGRAM)
+		*table = dwarf_getcfi_elf(image_file(image)->elf);
+	return *table;
 }
 
 /* Where a register is saved, from the caller's stack pointer; 0 unless it is on the stack. */
@@ -46,54 +55,70 @@ static Dwarf_Frame *frame_in(Dwarf_CFI *table, struct site site)
 /* Code that was built without unwind tables may have them in its debug data. */
 static Dwarf_Frame *debug_frame_at(struct image *image, struct site site)
 {
-	struct debuginfo *info = image_debuginfo(image);
-
-	return info ? frame_in(dwarf_getcfi(debuginfo_dwarf(info)), site) : NULL;
+	return frame_in(dwarf_getcfi(image_dwarf(image)), site);
 }
 
-static bool read_layout(const struct arch *arch, Dwarf_Frame *frame, struct frame_layout *layout)
+static bool read_address(Dwarf_Frame *frame, int *dwarf_register, int64_t *offset)
 {
 	Dwarf_Op *ops;
 	size_t count;
 
 	if (!frame || dwarf_frame_cfa(frame, &ops, &count) || count != 1 ||
-	    ops->atom != DW_OP_bregx ||
-	    ((int64_t)ops->number != arch->frame_pointer &&
-	     (int64_t)ops->number != arch->stack_pointer))
+	    ops->atom != DW_OP_bregx)
 		return false;
-	*layout = (struct frame_layout){ (int64_t)ops->number == arch->frame_pointer,
-					 (int64_t)ops->number2,
+	*dwarf_register = (int)ops->number;
+	*offset = (int64_t)ops->number2;
+	return true;
+}
+
+bool frame_address_at(struct image *image, struct site site, int *dwarf_register, int64_t *offset)
+{
+	_free_ Dwarf_Frame *first = debug_frame_at(image, site), *second = NULL;
+
+	if (read_address(first, dwarf_register, offset))
+		return true;
+	second = frame_in(eh_frame_of(image), site);
+	return read_address(second, dwarf_register, offset);
+}
+
+static bool read_layout(const struct arch *arch, Dwarf_Frame *frame, struct frame_layout *layout)
+{
+	int64_t size;
+	int base;
+
+	if (!read_address(frame, &base, &size) ||
+	    (base != arch->frame_pointer && base != arch->stack_pointer))
+		return false;
+	*layout = (struct frame_layout){ base == arch->frame_pointer, size,
 					 saved_at(frame, arch->frame_pointer) };
 	return saved_at(frame, arch->return_address) == -arch->frame_at_entry;
 }
 
-bool unwinder_layout(struct unwinder *unwinder, struct site site, struct frame_layout *layout)
+bool frame_layout_at(struct image *image, struct site site, struct frame_layout *layout)
 {
-	_free_ Dwarf_Frame *frame = frame_in(unwinder->eh_frame, site);
+	_free_ Dwarf_Frame *frame = frame_in(eh_frame_of(image), site);
 
-	if (!frame && unwinder->eh_frame)
-		frame = debug_frame_at(unwinder->image, site);
-	return read_layout(image_arch(unwinder->image), frame, layout);
+	if (!frame && eh_frame_of(image))
+		frame = debug_frame_at(image, site);
+	return read_layout(image_arch(image), frame, layout);
 }
 
 enum frame_state frame_state_at(struct image *image, struct site site)
 {
-	enum frame_state state =
-		image->kind == IMAGE_PROGRAM ? FRAME_UNKNOWN : orc_frame_state_at(image, site);
+	enum frame_state state = image_kind(image) == IMAGE_PROGRAM
+					 ? FRAME_UNKNOWN
+					 : orc_frame_state_at(image, site);
+	const struct arch *arch = image_arch(image);
 	_free_ Dwarf_Frame *frame = NULL;
 	struct frame_layout layout;
 
 	if (state != FRAME_UNKNOWN)
 		return state;
-	if (image->kind == IMAGE_PROGRAM) {
-		image->unwinder = image->unwinder ?: unwinder_new(image);
-		frame = frame_in(image->unwinder->eh_frame, site);
-	}
-	frame = frame ?: debug_frame_at(image, site);
+	frame = frame_in(eh_frame_of(image), site) ?: debug_frame_at(image, site);
 	if (!frame)
 		return FRAME_UNKNOWN;
-	return read_layout(image_arch(image), frame, &layout) && !layout.from_frame_pointer &&
-			       layout.size == image_arch(image)->frame_at_entry
+	return read_layout(arch, frame, &layout) && !layout.from_frame_pointer &&
+			       layout.size == arch->frame_at_entry
 		       ? FRAME_EMPTY
 		       : FRAME_OPEN;
 }

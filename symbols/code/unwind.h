@@ -17,6 +17,9 @@ struct unwinder *unwinder_new(struct image *image);
 void unwinder_free(struct unwinder *unwinder);
 /* False for the outermost frame, and for one that is not that simple, such as a signal's. */
 bool unwinder_layout(struct unwinder *unwinder, struct site site, struct frame_layout *layout);
+bool frame_layout_at(struct image *image, struct site site, struct frame_layout *layout);
+/* Where the stack frame is at @site: its canonical frame address is that register plus @offset. */
+bool frame_address_at(struct image *image, struct site site, int *dwarf_register, int64_t *offset);
 /* The start of the function that holds @site, also of one that has no symbol. */
 bool function_start(struct image *image, struct site site, struct site *start);
 

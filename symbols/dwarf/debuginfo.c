@@ -1,7 +1,6 @@
 #include "symbols/dwarf/debuginfo.h"
 
 #include <dwarf.h>
-#include <elfutils/libdwelf.h>
 #include <string.h>
 
 #include "symbols/dwarf/debuginfo_private.h"
@@ -9,63 +8,10 @@
 #include "symbols/dwarf/line_table.h"
 #include "symbols/elf/image_private.h"
 
-static struct error *begin_dwarf(struct elf_file *file, Dwarf **dwarf)
+static void debuginfo_free(void *state)
 {
-	TRY(elf_prepare_dwarf(file));
-	*dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-	return *dwarf ? NULL : error_failed("%s", dwarf_errmsg(-1));
-}
+	struct debuginfo *info = state;
 
-static struct error *open_shared(struct debuginfo *info)
-{
-	_cleanup_(search_free) struct search search = { .paths = &info->image->paths };
-	const char *name, *own = info->file->path;
-	_free_ char *build_id = NULL, *real = NULL;
-	const void *id;
-	ssize_t id_size = dwelf_dwarf_gnu_debugaltlink(info->dwarf, &name, &id);
-
-	if (id_size <= 0)
-		return id_size ? error_failed("its link to a companion is damaged") : NULL;
-	build_id = hex_string(id, id_size);
-	search.build_id = strlen(build_id) > 2 ? build_id : "missing";
-	real = realpath(own, NULL) ?: xstrdup(own);
-	if (name[0] == '/')
-		search_add(&search, "%s", name);
-	else
-		search_add(&search, "%.*s%s", (int)(path_base(real) - real), real, name);
-	search_add(&search, "%.*s%s", (int)(path_base(own) - own), own, path_base(name));
-	search_add_build_id(&search);
-	info->shared_file = search_run(&search) ?: search_ask_debuginfod(&search);
-	if (!info->shared_file)
-		return search.refused.count ? error_failed("%s", search.refused.items[0])
-					    : error_failed("its companion %s is missing", name);
-	TRY(begin_dwarf(info->shared_file, &info->shared));
-	dwarf_setalt(info->dwarf, info->shared);
-	return NULL;
-}
-
-struct error *debuginfo_open(struct image *image, struct elf_file *file, struct debuginfo **info)
-{
-	struct debuginfo *opened = xcalloc(1, sizeof(*opened));
-	struct error *err;
-
-	opened->image = image;
-	opened->file = file;
-	err = begin_dwarf(file, &opened->dwarf) ?: open_shared(opened);
-	if (err) {
-		debuginfo_free(opened);
-		return err;
-	}
-	opened->lines = section_bytes(file, ".debug_line");
-	opened->line_strings = section_bytes(file, ".debug_line_str");
-	*info = opened;
-	return NULL;
-}
-
-void debuginfo_free(struct debuginfo *info)
-{
-	if (!info)
-		return;
 	map_for_each(entry, &info->functions)
 		array_free(entry->value);
 	map_free_values(&info->functions);
@@ -81,11 +27,21 @@ void debuginfo_free(struct debuginfo *info)
 	map_free(&info->tidy_paths);
 	array_free(&info->units);
 	inlined_index_free(&info->inlined);
-	dwarf_cfi_end(info->eh_frame);
-	dwarf_end(info->dwarf);
-	dwarf_end(info->shared);
-	elf_file_close(info->shared_file);
-	free(info);
+}
+
+struct debuginfo *image_debuginfo(struct image *image)
+{
+	struct debuginfo *info =
+		image_dwarf(image) ? image_state(image, sizeof(*info), debuginfo_free) : NULL;
+
+	if (info && !info->image) {
+		info->image = image;
+		info->dwarf = image->dwarf;
+		info->file = image_dwarf_file(image);
+		info->lines = section_bytes(info->file, ".debug_line");
+		info->line_strings = section_bytes(info->file, ".debug_line_str");
+	}
+	return info;
 }
 
 Dwarf *debuginfo_dwarf(struct debuginfo *info)
@@ -267,30 +223,6 @@ void debuginfo_scopes_at(struct debuginfo *info, struct site site, struct die_li
 
 	if (function_at(info, site, &function))
 		die_scopes_at(&function, site, scopes);
-}
-
-static bool frame_address_in(Dwarf_CFI *cfi, struct site site, int *dwarf_register, int64_t *offset)
-{
-	_free_ Dwarf_Frame *frame = NULL;
-	Dwarf_Op *ops;
-	size_t count;
-
-	if (!cfi || dwarf_cfi_addrframe(cfi, site_link(site).value, &frame) ||
-	    dwarf_frame_cfa(frame, &ops, &count) || count != 1 || ops->atom != DW_OP_bregx)
-		return false;
-	*dwarf_register = (int)ops->number;
-	*offset = (int64_t)ops->number2;
-	return true;
-}
-
-bool debuginfo_frame_address(struct debuginfo *info, struct site site, int *dwarf_register,
-			     int64_t *offset)
-{
-	if (frame_address_in(dwarf_getcfi(info->dwarf), site, dwarf_register, offset))
-		return true;
-	if (!info->eh_frame && info->image->kind == IMAGE_PROGRAM)
-		info->eh_frame = dwarf_getcfi_elf(info->image->file->elf);
-	return frame_address_in(info->eh_frame, site, dwarf_register, offset);
 }
 
 uint64_t die_number(Dwarf_Die *die, unsigned int attribute, uint64_t otherwise)

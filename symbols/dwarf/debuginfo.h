@@ -46,6 +46,8 @@ struct line_rows {
 };
 
 /* Addresses in it are link addresses: convert with site_link() and image_site_at(). */
+/* From the image's own file or its debug file, and kept with it. NULL if there is none. */
+struct debuginfo *image_debuginfo(struct image *image);
 Dwarf *debuginfo_dwarf(struct debuginfo *info);
 struct image *debuginfo_image(struct debuginfo *info);
 /* The file that holds the DWARF. */
@@ -76,9 +78,6 @@ void debuginfo_rows(struct debuginfo *info, Dwarf_Die *die, uint64_t start, uint
 		    struct line_rows *rows);
 /* The DIE of the global or static variable that @symbol is. */
 bool debuginfo_variable_of(struct debuginfo *info, const struct symbol *symbol, Dwarf_Die *die);
-/* Where the stack frame is at @site: its canonical frame address is that register plus @offset. */
-bool debuginfo_frame_address(struct debuginfo *info, struct site site, int *dwarf_register,
-			     int64_t *offset);
 
 /* A path from @die's line table, tidied as in struct source_frame. */
 const char *debuginfo_path(struct debuginfo *info, Dwarf_Die *die, const char *raw);
@@ -108,7 +107,3 @@ bool die_is_function(Dwarf_Die *die);
 bool die_static_address(Dwarf_Die *die, struct link_address *address);
 /* Where a function or an inlined copy starts to run. */
 bool die_entry(Dwarf_Die *die, struct link_address *entry);
-
-/* For symbols/elf/image.c. @file stays the caller's. */
-struct error *debuginfo_open(struct image *image, struct elf_file *file, struct debuginfo **info);
-void debuginfo_free(struct debuginfo *info);

@@ -31,8 +31,8 @@ struct split_units {
 
 struct debuginfo {
 	struct image *image;
-	struct elf_file *file, *shared_file;
-	Dwarf *dwarf, *shared; /* dwz moves what several files have in common into a shared one */
+	struct elf_file *file;
+	Dwarf *dwarf;
 	struct span_list units;
 	bool units_read;
 	struct map functions; /* a unit's Dwarf_CU, to the span_list of its functions */
@@ -41,7 +41,6 @@ struct debuginfo {
 	struct bytes lines, line_strings;
 	struct map file_tables, line_tables; /* by Dwarf_CU */
 	struct inlined_index inlined;
-	Dwarf_CFI *eh_frame;
 	struct split_units split;
 	struct map dead_extents; /* by Dwarf_CU */
 };

@@ -12,8 +12,7 @@
 /* Each thread has one chunk of the file in memory at a time. */
 #define CHUNK_SIZE (4UL << 20)
 #define THREAD_LIMIT 8
-#define PAGE_SIZE 4096UL
-#define FAULT_SPAN (16 * PAGE_SIZE)
+#define FAULT_SPAN (64UL << 10)
 
 struct offset_list {
 	ARRAY_OF(size_t);
@@ -41,10 +40,11 @@ static void map_chunk(const struct skim *skim, size_t start)
 static void unmap_chunk(const struct skim *skim, size_t start)
 {
 	const struct bytes *info = &skim->search.info;
+	size_t page = getpagesize();
 	/* The pages at the section's ends are shared with other sections. */
-	size_t end = MIN(start + CHUNK_SIZE, info->size - MIN(info->size, PAGE_SIZE));
+	size_t end = MIN(start + CHUNK_SIZE, info->size - MIN(info->size, page));
 
-	start = MAX(start, PAGE_SIZE) - (uintptr_t)info->start % PAGE_SIZE;
+	start = MAX(start, page) - (uintptr_t)info->start % page;
 	if (skim->can_unmap && start < end)
 		madvise((void *)(info->start + start), end - start, MADV_DONTNEED);
 }

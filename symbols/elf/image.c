@@ -1,11 +1,10 @@
 #include <bpf/btf.h>
+#include <elfutils/libdw.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "symbols/code/function_private.h"
-#include "symbols/dwarf/debuginfo.h"
 #include "symbols/elf/image_private.h"
-#include "symbols/places/folded.h"
 #include "util/log.h"
 #include "util/sort.h"
 
@@ -36,7 +35,14 @@ void image_free(struct image *image)
 	if (!image)
 		return;
 	image_symbol_array(image);
-	debuginfo_free(image->debuginfo);
+	array_for_each(state, &image->states) {
+		state->clear(state->data);
+		free(state->data);
+	}
+	array_free(&image->states);
+	dwarf_end(image->dwarf);
+	dwarf_end(image->shared_dwarf);
+	elf_file_close(image->shared_file);
 	btf__free(image->own_btf);
 	for (size_t i = 0; image->relocations && i < image->sections.count; i++)
 		array_free(&image->relocations[i]);
@@ -45,7 +51,6 @@ void image_free(struct image *image)
 	for (size_t i = 0; i < CODE_TABLE_COUNT; i++)
 		array_free(&image->code_tables[i]);
 	image_forget_code(image);
-	folding_free(image);
 	array_free(&image->symbols);
 	array_free(&image->sections);
 	free(image->section_of_index);
@@ -80,9 +85,22 @@ struct elf_file *image_file(const struct image *image)
 	return image->file;
 }
 
+bool image_is_live(const struct image *image)
+{
+	return image->live;
+}
+
 const char *image_build_id(const struct image *image)
 {
 	return image->build_id;
+}
+
+void *image_state(struct image *image, size_t size, void (*clear)(void *state))
+{
+	array_for_each(state, &image->states)
+		if (state->clear == clear)
+			return state->data;
+	return array_push(&image->states, (struct image_state){ xcalloc(1, size), clear })->data;
 }
 
 const char *image_keep_text(struct image *image, const char *text)
@@ -246,89 +264,6 @@ const struct symbol *image_symbol_at(const struct image *image, struct site site
 	return best;
 }
 
-struct elf_file *image_dwarf_file(struct image *image)
-{
-	_cleanup_(search_free) struct search search = {
-		.paths = &image->paths,
-		.build_id = image->build_id,
-		.needs_dwarf = true,
-	};
-
-	if (image->debug_file || !image->file)
-		return image->debug_file;
-	if (elf_file_has_dwarf(image->file))
-		return image->file;
-	if (image->debug_file_sought)
-		return NULL;
-	image->debug_file_sought = true;
-	search_add_companions(&search, image->file);
-	image->debug_file = search_run(&search) ?: search_ask_debuginfod(&search);
-	array_for_each(reason, &search.refused)
-		strings_add_once(&image->refused, *reason);
-	return image->debug_file;
-}
-
-/* A module's DWARF is relocated by its debug file's own layout, which must be the image's. */
-static struct error *check_layout(const struct image *image, struct elf_file *file)
-{
-	_free_ uint64_t *starts = elf_link_starts(file);
-
-	if (file->header.e_type != image->file->header.e_type)
-		return error_failed("it is another kind of file than %s", image->file->path);
-	for (size_t i = 1; file->header.e_type == ET_REL && i < file->section_count; i++) {
-		struct site site;
-		GElf_Shdr header;
-
-		if (starts[i] && gelf_getshdr(elf_getscn(file->elf, i), &header) &&
-		    (!image_site_at(image, (struct link_address){ starts[i] }, &site) ||
-		     site.offset ||
-		     !str_equal(site.section->name, elf_file_section_name(file, &header))))
-			return error_failed("its sections are not those of %s", image->file->path);
-	}
-	return NULL;
-}
-
-struct debuginfo *image_debuginfo(struct image *image)
-{
-	struct elf_file *file = image->debuginfo_tried ? NULL : image_dwarf_file(image);
-	struct error *err;
-
-	image->debuginfo_tried = true;
-	if (!file)
-		return image->debuginfo;
-	err = file == image->file ? NULL : check_layout(image, file);
-	err = err ?: debuginfo_open(image, file, &image->debuginfo);
-	if (err) {
-		err = error_wrap(err, "cannot use the debug data in %s", file->path);
-		log_text(LOG_WARNING, err->message);
-		array_push(&image->refused, error_into_message(err));
-	}
-	return image->debuginfo;
-}
-
-const struct strings *image_refused_files(struct image *image)
-{
-	image_debuginfo(image);
-	return &image->refused;
-}
-
-struct error *image_no_debuginfo(struct image *image)
-{
-	struct error *err =
-		error_new(ERROR_NOT_FOUND, "there is no debug data for %s", image->name);
-	_free_ char *install = image->release ? search_kernel_package_hint(image->release) : NULL;
-
-	array_for_each(reason, image_refused_files(image))
-		err = error_hint(err, "%s", *reason);
-	if (install)
-		err = error_hint(err, "for the distribution's own kernel and modules: %s", install);
-	else if (image->kind == IMAGE_PROGRAM)
-		err = error_hint(err, "build it with -g, or install its package's -dbgsym or "
-				      "-debuginfo companion");
-	return error_hint(err,
-			  "a debug file elsewhere is found through --symfs or DEBUGINFOD_URLS");
-}
-
 const struct btf *image_btf(struct image *image)
 {
 	const Elf_Data *data;
@@ -399,6 +334,12 @@ size_t symbol_owner_length(const char *name)
 	while (*dot && suffix_role(dot) != ROLE_COLD)
 		dot = strchrnul(dot + 1, '.');
 	return dot - name;
+}
+
+bool name_is_padding(const char *name)
+{
+	return name[0] == '_' && name[1] == '_' &&
+	       (!strncmp(name + 2, "pfx_", 4) || !strncmp(name + 2, "cfi_", 4));
 }
 
 bool symbol_covers(const struct symbol *symbol, struct site site)

@@ -8,7 +8,7 @@
 #include "symbols/elf/search.h"
 
 struct btf;
-struct debuginfo;
+struct Dwarf;
 struct image;
 
 enum symbol_kind {
@@ -50,8 +50,15 @@ const struct arch *image_arch(const struct image *image);
 const char *image_name(const struct image *image);
 /* NULL for an image that was made from kallsyms alone. */
 struct elf_file *image_file(const struct image *image);
+/* Whether it is the running kernel's, or a loaded module's. */
+bool image_is_live(const struct image *image);
 const char *image_build_id(const struct image *image);
 
+/*
+ * What a higher layer keeps with the image: @size bytes, zeroed at the first call with this @clear,
+ * which frees what they point to when the image goes.
+ */
+void *image_state(struct image *image, size_t size, void (*clear)(void *state));
 /* A copy of @text that lives as long as the image. */
 const char *image_keep_text(struct image *image, const char *text);
 
@@ -77,7 +84,7 @@ const struct symbol *image_unique_symbol(struct image *image, const char *name);
 const struct symbol *image_symbol_at(const struct image *image, struct site site);
 
 /* The DWARF of this file or of its separate debug file. NULL if there is none. */
-struct debuginfo *image_debuginfo(struct image *image);
+struct Dwarf *image_dwarf(struct image *image);
 /* The debug files that were found and not used, each with the reason. */
 const struct strings *image_refused_files(struct image *image);
 /* Why there is none, and what to install. */
@@ -98,5 +105,7 @@ enum symbol_role symbol_role(const char *name);
 size_t symbol_base_length(const char *name);
 /* In the name of a ROLE_COLD part, the length of the name of the symbol that it was split from. */
 size_t symbol_owner_length(const char *name);
+/* Whether the name is that of the padding before a function. */
+bool name_is_padding(const char *name);
 bool symbol_covers(const struct symbol *symbol, struct site site);
 bool symbol_is_code(const struct symbol *symbol);

@@ -3,7 +3,6 @@
 #include <sys/param.h>
 
 #include "symbols/elf/image_private.h"
-#include "symbols/kernel/kallsyms.h"
 
 /* A module's sections all start at 0. They are laid out from here on, with gaps between them. */
 #define MODULE_LINK_START 0x10000

@@ -53,6 +53,11 @@ struct live_ops {
 	const char *(*name_at)(struct module *module, struct link_address address, int64_t *offset);
 };
 
+struct image_state {
+	void *data;
+	void (*clear)(void *state);
+};
+
 struct image {
 	enum image_kind kind;
 	char *name;
@@ -88,10 +93,13 @@ struct image {
 		ARRAY_OF(struct outward_jump); /* by target */
 		bool read;
 	} outward_jumps;
-	struct folding *folding;
+	struct {
+		ARRAY_OF(struct image_state);
+	} states;
 
-	struct debuginfo *debuginfo;
-	bool debuginfo_tried;
+	struct Dwarf *dwarf, *shared_dwarf;
+	struct elf_file *shared_file;
+	bool dwarf_tried;
 	struct btf *own_btf;
 	bool btf_tried;
 

@@ -194,9 +194,3 @@ bool name_is_marker(const char *name)
 		str_starts(name, "__stop___") || str_equal(name, "__per_cpu_start") ||
 		str_equal(name, "__per_cpu_end"));
 }
-
-bool name_is_padding(const char *name)
-{
-	return name[0] == '_' && name[1] == '_' &&
-	       (!strncmp(name + 2, "pfx_", 4) || !strncmp(name + 2, "cfi_", 4));
-}

@@ -45,5 +45,3 @@ const struct ksym *kallsyms_at(struct kallsyms *kallsyms, struct address address
 bool ksym_is_code(const struct ksym *ksym);
 /* Whether the name marks a region, like _stext or __lock_text_start. */
 bool name_is_marker(const char *name);
-/* Whether the name is that of the padding before a function. */
-bool name_is_padding(const char *name);

@@ -61,11 +61,10 @@ static bool is_in_place(struct module *module, const struct symbol *symbol, size
 /* FGKASLR leaves the build id as it is, so only the distances can show it. */
 static bool distances_differ(struct module *module)
 {
-	const struct symbol_array *symbols = image_symbol_array(module->image);
 	size_t position = 0;
 
 	find_kaslr_offset(module);
-	array_for_each(symbol, symbols) {
+	array_for_each(symbol, image_symbol_array(module->image)) {
 		const struct ksym *ksym;
 
 		if (symbol->kind != SYMBOL_FUNCTION || is_in_place(module, symbol, &position))
@@ -80,11 +79,10 @@ static bool distances_differ(struct module *module)
 /* Where addresses are hidden, functions that are out of the file's order have moved. */
 static bool orders_differ(struct module *module)
 {
-	const struct symbol_array *symbols = image_symbol_array(module->image);
 	const struct symbol *previous = NULL;
 	const struct ksym *previous_ksym = NULL;
 
-	array_for_each(symbol, symbols) {
+	array_for_each(symbol, image_symbol_array(module->image)) {
 		const struct ksym *ksym =
 			symbol->kind == SYMBOL_FUNCTION ? sole_match(module, symbol) : NULL;
 
@@ -403,7 +401,7 @@ bool module_site_of(struct module *module, struct address address, struct site *
 {
 	struct image *image = module_image(module);
 
-	/* This way first, since it need not know whether the functions were shuffled. */
+	/* Only this way finds a module's code, and functions that were shuffled. */
 	if (image->file && site_by_symbol(module, address, site))
 		return true;
 	find_kaslr_offset(module);

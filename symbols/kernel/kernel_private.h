@@ -31,9 +31,9 @@ struct module {
 	bool build_id_read;
 	char *known_path; /* a file to try first, or NULL */
 	struct image *image;
-	struct elf_file *debug_file; /* found, and not yet part of an image */
-	bool debug_file_sought;
-	struct preload *preload; /* an image that is being made, or NULL */
+	struct elf_file *debug_file;			/* found, and not yet part of an image */
+	bool debug_file_sought_here, debug_file_sought; /* the second: also with debuginfod */
+	struct preload *preload;			/* an image that is being made, or NULL */
 	struct strings refused;
 	struct btf *btf;
 	bool btf_read;

@@ -104,55 +104,46 @@ static struct search search_for(struct module *module, bool needs_dwarf)
 				.needs_dwarf = needs_dwarf };
 }
 
-/* Without a build id, nothing shows that a file is the one that was loaded. */
-static struct elf_file *search_this_machine(struct search *search)
+static struct elf_file *finish_search(struct module *module, struct search *search,
+				      bool may_download)
 {
-	return search->build_id ? search_run(search) : NULL;
-}
+	/* Without a build id, nothing shows that a file is the one that was loaded. */
+	struct elf_file *file = search->build_id ? search_run(search) : NULL;
 
-static struct elf_file *finish_search(struct module *module, struct search *search)
-{
-	struct elf_file *file = search_this_machine(search);
-
-	if (!file && search->needs_dwarf)
+	if (!file && may_download)
 		file = search_ask_debuginfod(search);
 	array_for_each(reason, &search->refused)
 		strings_add_once(&module->refused, *reason);
-	search_free(search);
 	return file;
 }
 
-static struct search search_for_debug_file(struct module *module)
+/* This machine is searched once, and so are debuginfod's servers if @may_download. */
+static void seek_debug_file(struct module *module, bool may_download)
 {
 	struct kernel *kernel = module->kernel;
-	struct search search = search_for(module, true);
+	_cleanup_(search_free) struct search search = search_for(module, true);
 
-	if (!module->name && kernel->paths.vmlinux)
-		strings_add(&search.candidates, kernel->paths.vmlinux);
-	if (module->known_path)
-		strings_add(&search.candidates, module->known_path);
-	if (module->name)
-		add_module_debug_files(&search, kernel, module->name);
-	else
-		add_vmlinux_files(&search, kernel);
-	search_add_build_id(&search);
-	return search;
-}
-
-static void seek_debug_file(struct module *module)
-{
-	struct search search;
-
-	if (module->debug_file_sought)
-		return;
-	module->debug_file_sought = true;
-	search = search_for_debug_file(module);
-	module->debug_file = finish_search(module, &search);
+	if (!module->debug_file_sought_here) {
+		if (!module->name && kernel->paths.vmlinux)
+			strings_add(&search.candidates, kernel->paths.vmlinux);
+		if (module->known_path)
+			strings_add(&search.candidates, module->known_path);
+		if (module->name)
+			add_module_debug_files(&search, kernel, module->name);
+		else
+			add_vmlinux_files(&search, kernel);
+		search_add_build_id(&search);
+	}
+	if (!module->debug_file && !module->debug_file_sought)
+		module->debug_file = finish_search(module, &search, may_download);
+	module->debug_file_sought_here = true;
+	module->debug_file_sought |= may_download;
 }
 
 void module_suggest_file(struct module *module, const char *path)
 {
 	module->known_path = module->known_path ?: xstrdup(path);
+	module->debug_file_sought_here = module->debug_file_sought;
 }
 
 bool module_has_image(const struct module *module)
@@ -166,14 +157,14 @@ bool module_has_debug_file(struct module *module)
 		return image_dwarf_file(module->image);
 	if (module->preload)
 		return true;
-	seek_debug_file(module);
+	seek_debug_file(module, true);
 	return module->debug_file;
 }
 
 /* The file with the code, for want of a debug file that has it too. */
 static struct elf_file *seek_plain_file(struct module *module)
 {
-	struct search search = search_for(module, false);
+	_cleanup_(search_free) struct search search = search_for(module, false);
 
 	if (module->known_path)
 		strings_add(&search.candidates, module->known_path);
@@ -181,7 +172,7 @@ static struct elf_file *seek_plain_file(struct module *module)
 		add_installed(&search, module->kernel, module->name);
 	else if (module->kernel->paths.vmlinux)
 		strings_add(&search.candidates, module->kernel->paths.vmlinux);
-	return finish_search(module, &search);
+	return finish_search(module, &search, false);
 }
 
 static size_t read_live(struct module *module, struct site site, void *into, size_t size)
@@ -233,14 +224,14 @@ static bool has_code(struct elf_file *file)
 
 void module_preload(struct module *module)
 {
-	_cleanup_(search_free) struct search search = search_for_debug_file(module);
-	struct elf_file *file =
-		module->image || module->preload ? NULL : search_this_machine(&search);
-
-	if (file && has_code(file))
-		module->preload = preload_start(file, &module->kernel->paths);
-	else
-		elf_file_close(file);
+	if (module->image || module->preload)
+		return;
+	seek_debug_file(module, false);
+	if (!module->debug_file || !has_code(module->debug_file))
+		return;
+	module->preload = preload_start(take(module->debug_file), &module->kernel->paths);
+	/* The file is gone from here, and is sought again if the thread makes no image of it. */
+	module->debug_file_sought = module->debug_file_sought_here = false;
 }
 
 bool module_image_is_ready(const struct module *module)
@@ -253,7 +244,7 @@ static struct image *open_image(struct module *module)
 	struct elf_file *file = NULL, *debug_file;
 	struct image *image = NULL;
 
-	seek_debug_file(module);
+	seek_debug_file(module, true);
 	debug_file = take(module->debug_file);
 	if (!debug_file || !has_code(debug_file))
 		file = seek_plain_file(module);

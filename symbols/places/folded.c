@@ -31,21 +31,20 @@ static void free_lists(struct map *map)
 	map_free_values(map);
 }
 
-void folding_free(struct image *image)
+static void folding_free(void *state)
 {
-	if (!image->folding)
-		return;
-	free_lists(&image->folding->definitions);
-	free_lists(&image->folding->thunks);
-	free_lists(&image->folding->bodies);
-	map_free_values(&image->folding->nameless);
-	map_free(&image->folding->units);
-	free(image->folding);
+	struct folding *folding = state;
+
+	free_lists(&folding->definitions);
+	free_lists(&folding->thunks);
+	free_lists(&folding->bodies);
+	map_free_values(&folding->nameless);
+	map_free(&folding->units);
 }
 
 static struct folding *folding_of(struct image *image)
 {
-	return image->folding = image->folding ?: xcalloc(1, sizeof(*image->folding));
+	return image_state(image, sizeof(struct folding), folding_free);
 }
 
 /* Without a version or a compiler's suffix. The caller frees it. */
@@ -166,9 +165,9 @@ static const struct die_list *bodies_at(struct image *image, struct site site)
 	     at-- && info->units.items[at].start == address.value;) {
 		unit = info->units.items[at].die;
 		debuginfo_follow_skeleton(info, &unit);
-		add_unit(image->folding, &unit);
+		add_unit(folding_of(image), &unit);
 	}
-	return map_get(&image->folding->bodies, &address, sizeof(address));
+	return map_get(&folding_of(image)->bodies, &address, sizeof(address));
 }
 
 /* gcc gives no linkage name to a C++ function that only its own file can call. */
@@ -244,7 +243,7 @@ static void add_nameless(struct image *image, const struct symbol *symbol,
 		if (alone || is_among(die, found) ||
 		    debuginfo_is_discarded(image_debuginfo(image), die))
 			continue;
-		slot = map_slot(&image->folding->nameless, &die->addr, sizeof(die->addr));
+		slot = map_slot(&folding_of(image)->nameless, &die->addr, sizeof(die->addr));
 		*slot = *slot
 				?: xmemdup(&(struct symbol){ .name = die_symbol_name(die),
 							     .site = symbol->site,
@@ -499,7 +498,5 @@ const struct symbol *folded_symbol_of(struct image *image, Dwarf_Die *function,
 	_array_ struct symbol_list all = {};
 
 	add_neighbours(image, kept, &all);
-	return image->folding
-		       ? map_get(&image->folding->nameless, &function->addr, sizeof(function->addr))
-		       : NULL;
+	return map_get(&folding_of(image)->nameless, &function->addr, sizeof(function->addr));
 }

@@ -27,5 +27,3 @@ const struct symbol *folded_host_of(struct image *image, Dwarf_Die *function, co
 /* A stand-in for the symbol of @function, if it lost its own when it was folded with @kept. */
 const struct symbol *folded_symbol_of(struct image *image, Dwarf_Die *function,
 				      const struct symbol *kept);
-
-void folding_free(struct image *image);

@@ -4,18 +4,11 @@
 #include <sys/types.h>
 
 #include "util/error.h"
+#include "util/mapping.h"
 #include "util/text.h"
 
 /* What /proc puts after the path of a file that no longer has it. */
 #define DELETED_MARK " (deleted)"
-
-/* One line of /proc/PID/maps. */
-struct mapping {
-	uint64_t start, end, file_offset;
-	uint64_t device, inode; /* 0 if there is no file */
-	bool writable, executable, deleted;
-	char *path; /* "" if there is none */
-};
 
 struct mapping_list {
 	ARRAY_OF(struct mapping);

@@ -1,5 +1,6 @@
 #include "symbols/user/program.h"
 
+#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -136,16 +137,13 @@ struct version_names {
 static void read_version_names(struct elf_file *file, const Elf_Data *strings,
 			       struct version_names *names)
 {
-	const Elf_Data *data = elf_file_data(file, ".gnu.version_d");
-	Elf64_Verdef definition;
-	Elf64_Verdaux name;
+	Elf_Data *data = elf_file_data(file, ".gnu.version_d");
+	GElf_Verdef definition;
+	GElf_Verdaux name;
 
-	for (size_t at = 0; data && at + sizeof(definition) <= data->d_size;
+	for (int64_t at = 0; at <= INT_MAX && gelf_getverdef(data, (int)at, &definition) &&
+			     gelf_getverdaux(data, (int)(at + definition.vd_aux), &name);
 	     at += definition.vd_next) {
-		memcpy(&definition, (const char *)data->d_buf + at, sizeof(definition));
-		if (at + definition.vd_aux + sizeof(name) > data->d_size)
-			return;
-		memcpy(&name, (const char *)data->d_buf + at + definition.vd_aux, sizeof(name));
 		while (names->count <= definition.vd_ndx)
 			array_push(names, NULL);
 		if (!(definition.vd_flags & VER_FLG_BASE))
@@ -157,7 +155,7 @@ static void read_version_names(struct elf_file *file, const Elf_Data *strings,
 
 void program_exports(struct image *image, struct exported_list *exports)
 {
-	const Elf_Data *versions = elf_file_data(image->file, ".gnu.version");
+	Elf_Data *versions = elf_file_data(image->file, ".gnu.version");
 	_array_ struct version_names names = {};
 	struct symbol_table table;
 
@@ -168,14 +166,13 @@ void program_exports(struct image *image, struct exported_list *exports)
 		const Elf64_Sym *entry = &table.entries[i];
 		struct exported made = { .name = elf_data_string(table.names, entry->st_name) };
 		int type = ELF64_ST_TYPE(entry->st_info);
-		uint16_t version = 0;
+		GElf_Versym version = 0;
 
 		if (!made.name || !symbol_table_section(&table, i) ||
 		    (type != STT_FUNC && type != STT_GNU_IFUNC) ||
 		    !image_site_at(image, (struct link_address){ entry->st_value }, &made.site))
 			continue;
-		if (versions && i < versions->d_size / sizeof(version))
-			memcpy(&version, (const uint16_t *)versions->d_buf + i, sizeof(version));
+		gelf_getversym(versions, (int)i, &version);
 		made.kind = type == STT_FUNC ? SYMBOL_FUNCTION : SYMBOL_IFUNC;
 		version &= ~VERSION_HIDDEN;
 		made.version = version < names.count ? names.items[version] : NULL;
@@ -185,20 +182,17 @@ void program_exports(struct image *image, struct exported_list *exports)
 
 bool program_got_value(struct image *image, struct site slot, struct link_address *value)
 {
-	const Elf_Data *data = elf_file_data(image->file, ".rela.dyn");
+	Elf_Data *data = elf_file_data(image->file, ".rela.dyn");
 	struct symbol_table table;
-	Elf64_Rela relocation;
+	GElf_Rela relocation;
 
 	if (!str_equal(slot.section->name, ".got"))
 		return false;
-	for (size_t i = 0; data && i < data->d_size / sizeof(relocation); i++) {
-		size_t symbol;
+	for (int i = 0; gelf_getrela(data, i, &relocation); i++) {
+		size_t symbol = ELF64_R_SYM(relocation.r_info);
 
-		memcpy(&relocation, (const char *)data->d_buf + i * sizeof(relocation),
-		       sizeof(relocation));
 		if (relocation.r_offset != site_link(slot).value)
 			continue;
-		symbol = ELF64_R_SYM(relocation.r_info);
 		value->value = relocation.r_addend;
 		if (image_arch(image)->relocation_kind(ELF64_R_TYPE(relocation.r_info)) ==
 		    RELOCATION_LOAD_RELATIVE)

@@ -5,7 +5,6 @@
 
 #include "symbols/code/function.h"
 #include "symbols/elf/image_private.h"
-#include "symbols/values/abi.h"
 #include "symbols/values/expression.h"
 
 static bool has_storage(Dwarf_Die *die)
@@ -136,7 +135,9 @@ static bool find_slot(struct image *image, const struct symbol_table *table,
 		size_t index = GELF_R_SYM(relocation.r_info);
 		const Elf64_Sym *other = index < table->count ? &table->entries[index] : NULL;
 
-		if (GELF_R_TYPE(relocation.r_info) == abi.got_relocation && other &&
+		if (image_arch(image)->relocation_kind(GELF_R_TYPE(relocation.r_info)) ==
+			    RELOCATION_GOT &&
+		    other &&
 		    (other == symbol || (symbol->st_shndx && other->st_shndx == symbol->st_shndx &&
 					 other->st_value == symbol->st_value && other->st_size)))
 			return image_site_at(image, (struct link_address){ relocation.r_offset },

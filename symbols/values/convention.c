@@ -3,7 +3,6 @@
 #include <dwarf.h>
 #include <string.h>
 
-#include "symbols/kernel/kernel.h"
 #include "util/file.h"
 
 #define WORD_BITS 64
@@ -62,7 +61,7 @@ static bool is_built_by_clang(struct image *image)
 
 	if (comment)
 		return memmem(comment->d_buf, comment->d_size, "clang", strlen("clang"));
-	return image_module(image) && !error_ignore(file_read("/proc/version", &version)) &&
+	return image_is_live(image) && !error_ignore(file_read("/proc/version", &version)) &&
 	       strstr(text_string(&version), "clang");
 }
 
@@ -76,7 +75,7 @@ static bool may_differ_from_btf(const struct place *place)
 static void lay_out(const struct place *place, const struct variable_list *parameters,
 		    enum convention convention, struct call *call)
 {
-	struct call_layout layout = { .image = place->image, .convention = convention };
+	struct call_layout layout = { .image = place->image, .state.convention = convention };
 	bool may_be_changed =
 		place->scope.addr && !is_compiled_by_gcc(place) && !place->symbol->global;
 	struct type result;
@@ -92,7 +91,8 @@ static void lay_out(const struct place *place, const struct variable_list *param
 			layout.lost = true;
 		array_push(&call->parameters, call_layout_parameter(&layout, parameter->type));
 	}
-	call->spare_registers = layout.lost ? 0 : call_layout_spare_registers(&layout);
+	call->spare_registers =
+		layout.lost ? 0 : image_arch(place->image)->calls->spare_registers(&layout.state);
 }
 
 static bool locate_passed(const struct passing *passing, struct bits part,
@@ -129,7 +129,7 @@ static bool seen_arrival(struct context *context, const struct place *entry,
 	*location = home.location;
 	location->base = BASE_ENTRY_VALUE;
 	if (home.cell.dwarf_register >= 0 && (!home.whole_scope || has_tracked_variables(entry)))
-		return home.cell.dwarf_register != abi.stack_pointer;
+		return home.cell.dwarf_register != image_arch(entry->image)->stack_pointer;
 	if (home.cell.dwarf_register >= GENERAL_REGISTERS || !context_flow(context))
 		return false;
 	history = dataflow_history(context->flow, &home.cell, entry->site);
@@ -196,7 +196,8 @@ static bool find_call(struct context *context, struct call *call)
 	enum convention stated;
 
 	if (symbol_role(place->symbol->name) != ROLE_PLAIN || !is_c_or_cxx(language_of(place)) ||
-	    !convention_from_dwarf(stated_convention(place), &stated))
+	    !image_arch(place->image)
+		     ->calls->convention_from_dwarf(stated_convention(place), &stated))
 		return false;
 	place_parameters(place, &parameters);
 	/* gcc does not mark a function that has another convention, so each is tried. */
@@ -234,20 +235,21 @@ bool parameter_as_passed(struct context *context, const struct variable *paramet
 						   .registers = { location->dwarf_register } });
 }
 
-/* Whether some path from @insn on reads the result's register before it is set again. */
-static bool reads_result(const struct function *function, const struct insn *insn, int *budget)
+/* Whether some path from @insn on reads the register @result before it is set again. */
+static bool reads_result(const struct function *function, const struct insn *insn, int result,
+			 int *budget)
 {
 	const struct basic_block *block = function_block_of(function, insn);
 
 	for (; insn <= block_last(function, block); insn++) {
-		if (insn->reads >> abi.result & 1 && insn->effect != EFFECT_PUSH)
+		if (insn->reads >> result & 1 && insn->effect != EFFECT_PUSH)
 			return true;
-		if (--*budget < 0 || insn->writes >> abi.result & 1 || insn->flow == FLOW_CALL)
+		if (--*budget < 0 || insn->writes >> result & 1 || insn->flow == FLOW_CALL)
 			return false;
 	}
 	array_for_each(next, &block->successors)
 		if (reads_result(function, block_first(function, &function->blocks.items[*next]),
-				 budget))
+				 result, budget))
 			return true;
 	return false;
 }
@@ -272,7 +274,8 @@ static bool call_site_reads_result(const struct place *place, Dwarf_Die *call_si
 	next = function_insn_at(caller, site);
 	return next && next > caller->insns.items && next[-1].flow == FLOW_CALL &&
 	       site_equal(next[-1].target, place->symbol->site) &&
-	       reads_result(caller, next, &(int){ RESULT_REACH });
+	       reads_result(caller, next, image_arch(place->image)->results[0],
+			    &(int){ RESULT_REACH });
 }
 
 static bool a_caller_reads_result(const struct place *place, Dwarf_Die *scope, const char *name,
@@ -304,7 +307,7 @@ static bool sets_result_register(const struct place *place)
 	if (error_ignore(function_decode(place->image, place->symbol, &function)))
 		return false;
 	array_for_each(insn, &function->insns)
-		if (insn->writes >> abi.result & 1)
+		if (insn->writes >> image_arch(place->image)->results[0] & 1)
 			return true;
 	return false;
 }
@@ -337,11 +340,12 @@ static bool is_one_word(const struct place *place, struct type type)
 	if (kind == TYPE_INTEGER || kind == TYPE_POINTER)
 		return type_size(type) <= WORD_BITS / 8;
 	for (enum convention each = 0; each < CONVENTION_COUNT; each++) {
-		struct call_layout layout = { .image = place->image, .convention = each };
+		struct call_layout layout = { .image = place->image, .state.convention = each };
 		struct passing passing = call_layout_result(&layout, type);
 
 		if (passing.how != PASSED_IN_REGISTERS || passing.by_reference ||
-		    passing.registers[0] != abi.result || passing.registers[1] >= 0)
+		    passing.registers[0] != image_arch(place->image)->results[0] ||
+		    passing.registers[1] >= 0)
 			return false;
 	}
 	return is_c_or_cxx(language_of(place));
@@ -351,8 +355,10 @@ const char *result_as_returned(struct context *context, const struct type *type,
 			       struct location *location)
 {
 	const struct place *place = context->place;
-	_cleanup_(call_free) struct call call = { .result = { .how = PASSED_IN_REGISTERS,
-							      .registers = { abi.result, -1 } } };
+	_cleanup_(call_free) struct call call = {
+		.result = { .how = PASSED_IN_REGISTERS,
+			    .registers = { image_arch(place->image)->results[0], -1 } }
+	};
 	bool simple = !type || is_one_word(place, *type);
 
 	if (symbol_role(place->symbol->name) >= ROLE_PART ||
@@ -366,5 +372,6 @@ const char *result_as_returned(struct context *context, const struct type *type,
 	if (!locate_passed(&call.result, part, location))
 		return WHY_IN_PIECES;
 	location->base = BASE_REGISTER;
-	return register_name(location->dwarf_register) ? NULL : WHY_VECTOR;
+	return arch_register_name(image_arch(place->image), location->dwarf_register) ? NULL
+										      : WHY_VECTOR;
 }

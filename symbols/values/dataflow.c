@@ -15,6 +15,7 @@ struct registers {
 };
 
 struct dataflow {
+	const struct arch *arch;
 	const struct function *function;
 	struct registers *at_block; /* on entering each */
 	bool *reached;
@@ -47,9 +48,10 @@ static struct content copied(struct content content, uint8_t size)
 }
 
 /* The hooks that -pg adds, and the probe of a large frame, keep every register. */
-static bool is_true_call(const struct insn *insn)
+static bool is_true_call(const struct dataflow *flow, const struct insn *insn)
 {
-	return insn->flow == FLOW_CALL && !str_equal(insn->target_name, "__fentry__") &&
+	return insn->flow == FLOW_CALL &&
+	       !str_equal(insn->target_name, flow->arch->kernel.ftrace_hook) &&
 	       !str_equal(insn->target_name, "mcount") &&
 	       !str_equal(insn->target_name, "__rust_probestack");
 }
@@ -57,7 +59,7 @@ static bool is_true_call(const struct insn *insn)
 static uint32_t written_by(const struct dataflow *flow, const struct insn *insn)
 {
 	if (insn->flow == FLOW_CALL)
-		return is_true_call(insn) ? flow->clobbered : 0;
+		return is_true_call(flow, insn) ? flow->clobbered : 0;
 	return insn->writes;
 }
 
@@ -76,8 +78,8 @@ static struct content result_of(const struct registers *registers, const struct 
 static void run(const struct dataflow *flow, const struct insn *insn, struct registers *registers)
 {
 	struct content result = result_of(registers, insn);
-	struct content before = registers->of[abi.stack_pointer];
-	struct content *stack = &registers->of[abi.stack_pointer];
+	struct content before = registers->of[flow->arch->stack_pointer];
+	struct content *stack = &registers->of[flow->arch->stack_pointer];
 	uint32_t written = written_by(flow, insn);
 
 	for (int i = 0; i < GENERAL_REGISTERS; i++)
@@ -85,9 +87,9 @@ static void run(const struct dataflow *flow, const struct insn *insn, struct reg
 			registers->of[i] = i == insn->reg ? result : (struct content){};
 	if (insn->effect == EFFECT_PUSH)
 		*stack = moved(before, -WORD);
-	else if (insn->effect == EFFECT_POP && insn->reg != abi.stack_pointer)
+	else if (insn->effect == EFFECT_POP && insn->reg != flow->arch->stack_pointer)
 		*stack = moved(before, WORD);
-	else if (insn->effect == EFFECT_OTHER && insn->reg == abi.stack_pointer &&
+	else if (insn->effect == EFFECT_OTHER && insn->reg == flow->arch->stack_pointer &&
 		 insn->constant < 0 && before.kind == CONTENT_STACK &&
 		 before.origin == ANCHOR_FRAME)
 		*stack = (struct content){ .kind = CONTENT_STACK,
@@ -160,17 +162,18 @@ struct dataflow *dataflow_new(struct image *image, const struct symbol *symbol)
 	    function->entry >= function->blocks.count || function->insns.count > INSN_LIMIT)
 		return NULL;
 	flow = xcalloc(1, sizeof(*flow));
+	flow->arch = image_arch(image);
 	flow->function = function;
 	flow->at_block = xcalloc(function->blocks.count, sizeof(*flow->at_block));
 	flow->reached = xcalloc(function->blocks.count, sizeof(*flow->reached));
 	flow->clobbered = image_kind(image) == IMAGE_PROGRAM && program_is_go(image)
-				  ? ~(1U << abi.stack_pointer)
-				  : ~abi.callee_saved;
+				  ? ~(1U << flow->arch->stack_pointer)
+				  : ~flow->arch->callee_saved;
 	entry = &flow->at_block[function->entry];
 	for (uint32_t i = 0; i < GENERAL_REGISTERS; i++)
 		entry->of[i] = (struct content){ .kind = CONTENT_ENTRY, .size = WORD, .origin = i };
-	entry->of[abi.stack_pointer] =
-		(struct content){ .kind = CONTENT_STACK, .offset = -abi.frame_at_entry };
+	entry->of[flow->arch->stack_pointer] =
+		(struct content){ .kind = CONTENT_STACK, .offset = -flow->arch->frame_at_entry };
 	flow->reached[function->entry] = true;
 	solve(flow);
 	forget_after_detached(flow);
@@ -211,7 +214,8 @@ struct content dataflow_content(const struct dataflow *flow, struct site site, i
 int dataflow_holder(const struct dataflow *flow, struct site site, struct content wanted)
 {
 	struct registers registers = registers_at(flow, site);
-	int preferred = wanted.kind == CONTENT_STACK ? abi.stack_pointer : (int)wanted.origin;
+	int preferred =
+		wanted.kind == CONTENT_STACK ? flow->arch->stack_pointer : (int)wanted.origin;
 	int found = -1;
 
 	for (int i = 0; i < GENERAL_REGISTERS; i++)
@@ -271,7 +275,7 @@ struct content dataflow_settled(const struct dataflow *flow, int dwarf_register,
 		if (each.kind != CONTENT_STACK ||
 		    (between_blocks && pass.insn != block_first(function, pass.block)))
 			continue;
-		if (dwarf_register != abi.stack_pointer &&
+		if (dwarf_register != flow->arch->stack_pointer &&
 		    pass.block >= &function->blocks.items[function->entry])
 			return each;
 		if (!settled.kind || each.origin > settled.origin ||
@@ -295,14 +299,15 @@ static bool points_into(const struct cell *cell, struct content address)
 }
 
 /* A push is left out: it passes an argument or makes room, but stores no variable. */
-static struct access stack_access(const struct cell *cell, const struct insn *insn,
-				  const struct registers *registers)
+static struct access stack_access(const struct dataflow *flow, const struct cell *cell,
+				  const struct insn *insn, const struct registers *registers)
 {
 	const struct insn_memory *memory = &insn->memory;
 	struct content to = moved(held(registers, memory->base), memory->displacement);
 	struct content source = held(registers, insn->source);
 	struct access access = {
-		.may_write = is_true_call(insn) || (memory->written && to.kind != CONTENT_STACK),
+		.may_write =
+			is_true_call(flow, insn) || (memory->written && to.kind != CONTENT_STACK),
 		/* A loop may start from the end of an array. */
 		.takes_address = insn->effect == EFFECT_ADDRESS
 					 ? points_into(cell, to) || points_into(cell, moved(to, -1))
@@ -335,7 +340,7 @@ static struct access access_of(const struct dataflow *flow, const struct cell *c
 	struct access access = {};
 
 	if (cell->dwarf_register < 0)
-		return stack_access(cell, insn, registers);
+		return stack_access(flow, cell, insn, registers);
 	access.writes = written_by(flow, insn) >> cell->dwarf_register & 1;
 	if (insn->reg == cell->dwarf_register)
 		access.value = result_of(registers, insn);
@@ -439,7 +444,7 @@ bool dataflow_ends_in_store(const struct dataflow *flow, const struct cell *cell
 
 		if (at < start.value || at >= end.value)
 			continue;
-		if (is_true_call(insn))
+		if (is_true_call(flow, insn))
 			return false;
 		if (used.kind == CONTENT_STACK && used.origin == cell->address.origin &&
 		    (uint64_t)cell->address.offset - used.offset < insn->memory.size)

@@ -97,18 +97,20 @@ bool has_tracked_variables(const struct place *place)
  */
 static struct content settled_stack_pointer(const struct dataflow *flow, const struct place *place)
 {
+	const struct arch *arch = image_arch(place->image);
 	struct content content = {};
 	struct site end;
 
 	if (is_compiled_by_gcc(place)) {
-		content = dataflow_settled(flow, abi.stack_pointer, false);
+		content = dataflow_settled(flow, arch->stack_pointer, false);
 		return content.origin == ANCHOR_FRAME ? (struct content){} : content;
 	}
 	if (prologue_end(place, &end))
-		content = dataflow_content(flow, end, abi.stack_pointer);
+		content = dataflow_content(flow, end, arch->stack_pointer);
 	/* The frame may be made later, and only on the paths that need it. */
-	if (content.kind && content.origin == ANCHOR_FRAME && content.offset == -abi.frame_at_entry)
-		return dataflow_settled(flow, abi.stack_pointer, true);
+	if (content.kind && content.origin == ANCHOR_FRAME &&
+	    content.offset == -arch->frame_at_entry)
+		return dataflow_settled(flow, arch->stack_pointer, true);
 	return content;
 }
 
@@ -116,20 +118,21 @@ static struct content settled_stack_pointer(const struct dataflow *flow, const s
 static struct content frame_register(struct context *context, const struct place *place,
 				     const struct home *home)
 {
+	const struct arch *arch = image_arch(place->image);
 	bool is_exact = !home->whole_scope && is_compiled_by_gcc(place);
 	int number = home->location.dwarf_register;
 	struct content content;
 
-	if (number >= GENERAL_REGISTERS || !(abi.callee_saved >> number & 1) ||
+	if (number >= GENERAL_REGISTERS || !(arch->callee_saved >> number & 1) ||
 	    (!location_reads_memory(&home->location) && !home->location.addend) ||
 	    (is_exact && !home->range.is_new) || !context_flow(context))
 		return (struct content){};
 	if (is_exact)
 		return dataflow_content(context->flow, place->site, number);
-	if (number == abi.stack_pointer)
+	if (number == arch->stack_pointer)
 		return settled_stack_pointer(context->flow, context->place);
 	content = dataflow_settled(context->flow, number, false);
-	if (content.origin == ANCHOR_FRAME ? content.offset == -2 * abi.frame_at_entry
+	if (content.origin == ANCHOR_FRAME ? content.offset == -2 * arch->frame_at_entry
 					   : home->whole_scope)
 		return content;
 	return (struct content){};

@@ -2,6 +2,7 @@
 #include <dwarf.h>
 #include <sys/param.h>
 
+#include "symbols/code/unwind.h"
 #include "symbols/values/assignment.h"
 #include "symbols/values/binding.h"
 #include "symbols/values/convention.h"
@@ -21,6 +22,7 @@ struct query {
 	const struct variable *variable;
 	struct bits part;
 	struct home home;
+	const struct arch *arch;
 };
 
 static bool is_at_start(const struct place *place)
@@ -64,14 +66,12 @@ static const char *resolve_frame(struct query *query, struct location *location)
 {
 	struct content address = { .kind = CONTENT_STACK,
 				   .offset = *location_first_offset(location) };
-	struct debuginfo *info;
-	int64_t offset = abi.frame_at_entry;
+	int64_t offset = query->arch->frame_at_entry;
 
-	location->dwarf_register = abi.stack_pointer;
+	location->dwarf_register = query->arch->stack_pointer;
 	if (!is_at_start(query->place)) {
-		info = image_debuginfo(query->place->image);
-		if (!debuginfo_frame_address(info, query->place->site, &location->dwarf_register,
-					     &offset))
+		if (!frame_address_at(query->place->image, query->place->site,
+				      &location->dwarf_register, &offset))
 			return rebase(query, address, location)
 				       ? NULL
 				       : "is in a stack frame that no register points to here";
@@ -93,7 +93,8 @@ static const char *resolve_entry_value(struct query *query, struct location *loc
 	const struct dataflow *flow;
 
 	location->base = BASE_REGISTER;
-	if (place_is_call_entry(query->place) || !register_name(location->dwarf_register))
+	if (place_is_call_entry(query->place) ||
+	    !arch_register_name(query->arch, location->dwarf_register))
 		return NULL;
 	flow = context_flow(query->context);
 	location->dwarf_register = flow ? dataflow_holder(flow, query->place->site, wanted) : -1;
@@ -187,10 +188,11 @@ static const char *check_register_home(struct query *query, struct location *loc
 	struct cell_history history = { .origin = -1 };
 
 	*location = query->home.location;
-	if (!query->home.whole_scope || !register_name(location->dwarf_register) ||
+	if (!query->home.whole_scope ||
+	    !arch_register_name(query->arch, location->dwarf_register) ||
 	    has_tracked_variables(place))
 		return NULL;
-	if (location->dwarf_register == abi.stack_pointer)
+	if (location->dwarf_register == query->arch->stack_pointer)
 		return !is_in_prologue(place, place->site) || as_passed(query, location)
 			       ? NULL
 			       : WHY_NOT_YET;
@@ -200,7 +202,7 @@ static const char *check_register_home(struct query *query, struct location *loc
 		return NULL;
 	if (history.writers == 1 && !(history.states & CELL_UNWRITTEN) && history.states &&
 	    (!is_passed(query) || history.states == CELL_FILLED) &&
-	    abi.callee_saved >> location->dwarf_register & 1)
+	    query->arch->callee_saved >> location->dwarf_register & 1)
 		return NULL;
 	if (!is_passed(query))
 		return history.states == CELL_UNWRITTEN ? WHY_NOT_YET : WHY_UNTRACKED;
@@ -208,7 +210,7 @@ static const char *check_register_home(struct query *query, struct location *loc
 		return WHY_UNTRACKED;
 	if (!as_passed(query, location)) {
 		if (history.origin < 0 ||
-		    !(abi.callee_saved >> query->home.cell.dwarf_register & 1))
+		    !(query->arch->callee_saved >> query->home.cell.dwarf_register & 1))
 			return WHY_UNTRACKED;
 		*location = home_before_filling(&query->home, &history);
 	}
@@ -336,11 +338,12 @@ static const char *resolve(struct query *query, struct location *location)
 		why = resolve_entry_value(query, location);
 	if (why || location->base != BASE_REGISTER)
 		return why;
-	if (!register_name(location->dwarf_register))
+	if (!arch_register_name(query->arch, location->dwarf_register))
 		return WHY_VECTOR;
 	/* The kernel has no red zone: a kprobe's own trap is pushed there. */
 	if (image_kind(query->place->image) != IMAGE_PROGRAM && location_reads_memory(location) &&
-	    location->dwarf_register == abi.stack_pointer && *location_first_offset(location) < 0)
+	    location->dwarf_register == query->arch->stack_pointer &&
+	    *location_first_offset(location) < 0)
 		return "is outside the stack frame here";
 	return NULL;
 }
@@ -363,7 +366,11 @@ struct error *variable_locate(const struct place *place, const struct variable *
 {
 	_cleanup_(context_free) struct context context = { .place = place };
 	struct query query = {
-		.context = &context, .place = place, .variable = variable, .part = part
+		.context = &context,
+		.place = place,
+		.variable = variable,
+		.part = part,
+		.arch = image_arch(place->image),
 	};
 	const char *why = find(&query, location) ?: resolve(&query, location);
 
@@ -380,6 +387,7 @@ struct error *result_locate(const struct place *place, const struct type *type, 
 
 	return why ? error_hint(error_failed("the result of %s %s", place->symbol->name, why),
 				"%%%s reads the register, whatever it holds",
-				register_name(abi.result))
+				arch_register_name(image_arch(place->image),
+						   image_arch(place->image)->results[0]))
 		   : NULL;
 }

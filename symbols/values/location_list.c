@@ -10,8 +10,6 @@
 #define HEADER_SIZE_32 12
 #define HEADER_SIZE_64 20
 #define LAST_VIEW UINT64_MAX
-/* endbr64, and the call of __fentry__ or the nop that replaces it. */
-#define PATCH_AREA_MAX 9
 
 struct position {
 	uint64_t address, view;
@@ -79,17 +77,18 @@ static struct cursor views_of(Dwarf_Die *variable, Dwarf_Attribute *list)
 /* gcc starts some parameters' ranges after the instructions that tracers patch. */
 static bool is_past_patch_area(const struct place *place, uint64_t distance)
 {
+	const struct arch *arch = image_arch(place->image);
 	const struct function *function;
 	const struct insn *insn;
 
-	if (distance > PATCH_AREA_MAX || !place_is_call_entry(place) ||
+	if (distance > arch->entry_padding || !place_is_call_entry(place) ||
 	    error_ignore(function_decode(place->image, place->symbol, &function)))
 		return false;
 	for (uint64_t at = 0; at < distance; at += insn->size) {
 		insn = function_insn_at(function, site_add(place->site, at));
-		if (!insn ||
-		    (insn->effect != EFFECT_NONE &&
-		     !(insn->flow == FLOW_CALL && str_equal(insn->target_name, "__fentry__"))))
+		if (!insn || (insn->effect != EFFECT_NONE &&
+			      !(insn->flow == FLOW_CALL &&
+				str_equal(insn->target_name, arch->kernel.ftrace_hook))))
 			return false;
 	}
 	return true;

@@ -1,20 +1,18 @@
 /* The parameters and local variables that are in scope at a place. */
 #include "symbols/values/variable.h"
 
+#include <bpf/btf.h>
 #include <dwarf.h>
-
-#include "symbols/kernel/kernel.h"
 
 /* BTF has one prototype for a name, so it says nothing certain about clones and duplicate symbols.
  */
 static bool btf_prototype(const struct place *place, struct type *prototype)
 {
-	struct module *module = image_module(place->image);
 	const struct btf *btf = image_btf(place->image);
 
 	if (!btf || !place_is_call_entry(place) || symbol_role(place->symbol->name) != ROLE_PLAIN ||
 	    !image_unique_symbol(place->image, place->symbol->name) ||
-	    (module && module_name(module) && btf == kernel_btf(module_kernel(module))))
+	    (image_kind(place->image) == IMAGE_MODULE && !btf__base_btf(btf)))
 		return false;
 	return type_of_btf_function(btf, place->symbol->name, prototype);
 }
