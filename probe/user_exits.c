@@ -18,7 +18,6 @@
 struct exit_search {
 	struct image *image;
 	struct user_exits *exits;
-	struct unwinder *unwinder;
 	struct map nameless; /* a link address, to a struct symbol made for it */
 	struct {
 		ARRAY_OF(struct function *);
@@ -33,7 +32,6 @@ static void exit_search_free(struct exit_search *search)
 		function_free(*function);
 	array_free(&search->functions);
 	map_free_values(&search->nameless);
-	unwinder_free(search->unwinder);
 }
 
 static bool unwinds_as_part_of(struct exit_search *search, struct site start, uint64_t offset)
@@ -42,7 +40,7 @@ static bool unwinds_as_part_of(struct exit_search *search, struct site start, ui
 	struct frame_layout layout;
 
 	return site.offset < site.section->size && function_start(search->image, site, &found) &&
-	       site_equal(found, start) && unwinder_layout(search->unwinder, site, &layout);
+	       site_equal(found, start) && frame_layout_at(search->image, site, &layout);
 }
 
 /* In a stripped file, the unwind data gives a function's extent. NULL if nothing does. */
@@ -186,7 +184,7 @@ static void drop_exits(struct user_exits *exits, enum exit_kind kind)
 struct error *user_exits_find(struct image *image, uint64_t file_offset, struct user_exits *exits)
 {
 	_cleanup_(exit_search_free) struct exit_search search = {
-		image, exits, unwinder_new(image), .has_handlers = program_has_exceptions(image)
+		image, exits, .has_handlers = program_has_exceptions(image)
 	};
 	const struct symbol *symbol = NULL;
 	struct function *function;

@@ -312,15 +312,13 @@ static void add_shape(struct shape_list *shapes, struct type type)
 
 const struct shape_list *catalog_shapes(struct catalog *catalog, const struct btf *btf)
 {
-	const struct shape_list *base;
 	struct shape_list *shapes;
 
 	if (!catalog_keep_shapes(catalog, &btf, sizeof(const struct btf *), &shapes) || !btf)
 		return shapes;
 	array_for_each(id, &index_of(catalog, btf)->structs)
 		add_shape(shapes, type_from_btf(btf, *id));
-	base = catalog_shapes(catalog, btf__base_btf(btf));
-	array_for_each(inherited, base)
+	array_for_each(inherited, catalog_shapes(catalog, btf__base_btf(btf)))
 		array_push(shapes, *inherited);
 	return shapes;
 }

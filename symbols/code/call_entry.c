@@ -7,7 +7,24 @@
 #include "symbols/code/unwind.h"
 #include "symbols/elf/image_private.h"
 
-static void note_jumps(struct image *image, const struct section *section)
+/* What may be a jump out of a function. */
+struct outward_jump {
+	uint64_t to;
+	struct site from;
+};
+
+struct outward_jumps {
+	ARRAY_OF(struct outward_jump); /* by target */
+	bool read;
+};
+
+static void forget_jumps(void *jumps)
+{
+	array_free(jumps);
+}
+
+static void note_jumps(struct image *image, const struct section *section,
+		       struct outward_jumps *jumps)
 {
 	const struct arch_code *code = image_arch(image)->code;
 
@@ -21,8 +38,7 @@ static void note_jumps(struct image *image, const struct section *section)
 			continue;
 		source = image_symbol_at(image, from);
 		if (!source || !symbol_covers(source, to))
-			array_push(&image->outward_jumps,
-				   (struct outward_jump){ jump.target, from });
+			array_push(jumps, (struct outward_jump){ jump.target, from });
 	}
 }
 
@@ -51,19 +67,19 @@ static bool is_real_jump(struct image *image, struct site from, struct site to)
 /* Hand-written unwind data often calls a fragment an entry, as .cfi_startproc does by itself. */
 static bool find_jump_from_frame(struct image *image, struct site site, struct site *from)
 {
+	struct outward_jumps *jumps = image_state(image, sizeof(*jumps), forget_jumps);
 	const struct outward_jump key = { .to = site_link(site).value };
 	size_t at;
 
-	if (!image->outward_jumps.read) {
+	if (!jumps->read) {
 		array_for_each(section, &image->sections)
-			note_jumps(image, section);
-		array_sort(&image->outward_jumps, compare_jumps);
-		image->outward_jumps.read = true;
+			note_jumps(image, section, jumps);
+		array_sort(jumps, compare_jumps);
+		jumps->read = true;
 	}
-	at = array_upper_bound(&key, image->outward_jumps.items, image->outward_jumps.count,
-			       sizeof(key), compare_jumps);
-	while (at-- && image->outward_jumps.items[at].to == key.to) {
-		*from = image->outward_jumps.items[at].from;
+	at = array_upper_bound(&key, jumps->items, jumps->count, sizeof(key), compare_jumps);
+	while (at-- && jumps->items[at].to == key.to) {
+		*from = jumps->items[at].from;
 		if (frame_state_at(image, *from) == FRAME_OPEN && is_real_jump(image, *from, site))
 			return true;
 	}

@@ -7,7 +7,6 @@
 #include "symbols/code/insn.h"
 #include "symbols/code/patched.h"
 #include "symbols/code/plt.h"
-#include "symbols/code/unwind.h"
 #include "symbols/elf/image_private.h"
 
 /* It bounds the time and memory that one function can take. */
@@ -30,17 +29,6 @@ void function_free(struct function *function)
 	array_free(&function->insns);
 	array_free(&function->parts);
 	free(function);
-}
-
-void image_forget_code(struct image *image)
-{
-	map_for_each(entry, &image->functions)
-		function_free(entry->value);
-	map_free(&image->functions);
-	map_free(&image->imports);
-	insn_reader_free(image);
-	unwinder_free(image->unwinder);
-	array_free(&image->outward_jumps);
 }
 
 static bool has_part(const struct function *function, const struct symbol *part)
@@ -180,17 +168,25 @@ const struct symbol *function_owner(struct image *image, const struct symbol *sy
 	return function->parts.items[0];
 }
 
+static void forget_functions(void *functions)
+{
+	map_for_each(entry, (struct map *)functions)
+		function_free(entry->value);
+	map_free(functions);
+}
+
 struct error *function_decode(struct image *image, const struct symbol *symbol,
 			      const struct function **function)
 {
+	struct map *kept = image_state(image, sizeof(*kept), forget_functions);
 	uint64_t key[] = { site_link(symbol->site).value, symbol->size };
 	struct function *read;
 
-	*function = map_get(&image->functions, key, sizeof(key));
+	*function = map_get(kept, key, sizeof(key));
 	if (*function)
 		return NULL;
 	TRY(function_read(image, symbol, &read));
-	*function = *map_slot(&image->functions, key, sizeof(key)) = read;
+	*function = *map_slot(kept, key, sizeof(key)) = read;
 	return NULL;
 }
 

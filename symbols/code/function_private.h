@@ -7,6 +7,3 @@
 void function_find_blocks(struct function *function);
 /* Whether the direct call @insn is known not to return. With @look_inside, its callee is read. */
 bool call_never_returns(struct image *image, const struct insn *insn, bool look_inside);
-void insn_reader_free(struct image *image);
-/* Frees what the image keeps of its code. */
-void image_forget_code(struct image *image);

@@ -3,14 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "symbols/code/function_private.h"
 #include "symbols/elf/image_private.h"
-#include "symbols/kernel/kallsyms.h"
 
 /* Code is read in windows, since each read of the running kernel is a system call. */
 #define WINDOW_SIZE 1024
 
 struct insn_reader {
+	const struct arch_code *code;
 	struct decoder *decoder;
 	/* Only the instruction after the last comes from the window: running code changes. */
 	struct site next;
@@ -18,11 +17,12 @@ struct insn_reader {
 	uint8_t window[WINDOW_SIZE];
 };
 
-void insn_reader_free(struct image *image)
+static void forget_reader(void *state)
 {
-	if (image->insn_reader && image->insn_reader->decoder)
-		image_arch(image)->code->decoder_free(image->insn_reader->decoder);
-	free(image->insn_reader);
+	struct insn_reader *reader = state;
+
+	if (reader->decoder)
+		reader->code->decoder_free(reader->decoder);
 }
 
 static struct code_bytes read_code(struct image *image, struct site site, uint8_t *into,
@@ -35,11 +35,11 @@ static struct code_bytes read_code(struct image *image, struct site site, uint8_
 /* With the code at @site as its rest. NULL if there is none. */
 static struct insn_reader *reader_at(struct image *image, struct site site)
 {
-	struct insn_reader *reader = image->insn_reader;
+	struct insn_reader *reader = image_state(image, sizeof(*reader), forget_reader);
 
-	if (!reader) {
-		reader = image->insn_reader = xcalloc(1, sizeof(*reader));
-		reader->decoder = image_arch(image)->code->decoder_new();
+	if (!reader->code) {
+		reader->code = image_arch(image)->code;
+		reader->decoder = reader->code->decoder_new();
 	}
 	if (!site_equal(site, reader->next) || reader->rest.size < INSN_SIZE_MAX)
 		reader->rest = read_code(image, site, reader->window, WINDOW_SIZE);
@@ -120,11 +120,10 @@ static void see_through_thunk(const struct arch_code *code, struct insn *insn)
 
 bool insn_read(struct image *image, struct site site, struct insn *insn)
 {
-	const struct arch_code *code = image_arch(image)->code;
 	struct insn_reader *reader = reader_at(image, site);
 	struct code_reference reference;
 
-	if (!reader || !code->decode(reader->decoder, reader->rest, insn, &reference))
+	if (!reader || !reader->code->decode(reader->decoder, reader->rest, insn, &reference))
 		return false;
 	insn->site = site;
 	reader->next = insn_end(insn);
@@ -132,7 +131,7 @@ bool insn_read(struct image *image, struct site site, struct insn *insn)
 					    reader->rest.size - insn->size,
 					    reader->rest.address + insn->size };
 	find_target(image, reference, insn);
-	see_through_thunk(code, insn);
+	see_through_thunk(reader->code, insn);
 	return true;
 }
 
@@ -148,8 +147,7 @@ const char *insn_uprobe_refusal(struct image *image, struct site site, bool *kee
 {
 	struct insn_reader *reader = reader_at(image, site);
 
-	return reader ? image_arch(image)->code->uprobe_refusal(reader->decoder, reader->rest,
-								keeps_registers)
+	return reader ? reader->code->uprobe_refusal(reader->decoder, reader->rest, keeps_registers)
 		      : NULL;
 }
 

@@ -16,6 +16,20 @@ struct code_table_entry {
 	bool warns;
 };
 
+/* One of the kernel's tables of instructions. */
+struct code_table {
+	ARRAY_OF(struct code_table_entry); /* by link address */
+	bool read;
+};
+
+enum {
+	TABLE_JUMP_LABELS,
+	TABLE_STATIC_CALLS,
+	TABLE_FIXUPS,
+	TABLE_BUGS,
+	CODE_TABLE_COUNT
+};
+
 /* Each entry starts with its instruction. */
 static const struct table_format {
 	const char *section;	  /* in a module */
@@ -94,7 +108,7 @@ static int compare_entries(const void *a, const void *b)
 			       ((const struct code_table_entry *)b)->address);
 }
 
-static void read_table(struct image *image, int kind)
+static void read_table(struct image *image, int kind, struct code_table *into)
 {
 	const struct table_format *format = &formats[kind];
 	const struct symbol *start = image_unique_symbol(image, format->start);
@@ -127,18 +141,26 @@ static void read_table(struct image *image, int kind)
 		entry.warns = kind == TABLE_BUGS && is_warning(bytes + at, step);
 		if (format->has_target)
 			read_field(&table, at + sizeof(int32_t), &entry.target);
-		array_push(&image->code_tables[kind], entry);
+		array_push(into, entry);
 	}
-	array_sort(&image->code_tables[kind], compare_entries);
+	array_sort(into, compare_entries);
+}
+
+static void forget_tables(void *tables)
+{
+	for (int kind = 0; kind < CODE_TABLE_COUNT; kind++)
+		array_free((struct code_table *)tables + kind);
 }
 
 static const struct code_table_entry *find_entry(struct image *image, int kind, struct site site)
 {
-	struct code_table *table = &image->code_tables[kind];
+	struct code_table *tables = image_state(image, CODE_TABLE_COUNT * sizeof(*tables),
+						forget_tables),
+			  *table = &tables[kind];
 	struct code_table_entry key = {};
 
 	if (!table->read)
-		read_table(image, kind);
+		read_table(image, kind, table);
 	table->read = true;
 	if (!site.section || !table->count)
 		return NULL;

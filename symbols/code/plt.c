@@ -3,7 +3,18 @@
 #include "symbols/code/insn.h"
 #include "symbols/elf/image_private.h"
 
-static void read_relocations(struct image *image, Elf_Scn *section, const GElf_Shdr *header)
+struct imports {
+	struct map names; /* by the address of their GOT slot */
+	bool read;
+};
+
+static void forget_imports(void *imports)
+{
+	map_free(&((struct imports *)imports)->names);
+}
+
+static void read_relocations(struct image *image, struct map *names, Elf_Scn *section,
+			     const GElf_Shdr *header)
 {
 	Elf *elf = image->file->elf;
 	Elf_Scn *table = elf_getscn(elf, header->sh_link);
@@ -17,22 +28,23 @@ static void read_relocations(struct image *image, Elf_Scn *section, const GElf_S
 	for (int i = 0; gelf_getrela(data, i, &relocation); i++)
 		if (GELF_R_SYM(relocation.r_info) &&
 		    gelf_getsym(symbols, GELF_R_SYM(relocation.r_info), &symbol))
-			*map_slot(&image->imports, &relocation.r_offset, sizeof(uint64_t)) =
+			*map_slot(names, &relocation.r_offset, sizeof(uint64_t)) =
 				elf_strptr(elf, table_header.sh_link, symbol.st_name);
 }
 
 static const char *import_in_slot(struct image *image, struct site slot)
 {
+	struct imports *imports = image_state(image, sizeof(*imports), forget_imports);
 	uint64_t address = site_link(slot).value;
 	GElf_Shdr header;
 
 	for (Elf_Scn *section = NULL;
-	     !image->imports_read && (section = elf_nextscn(image->file->elf, section));)
+	     !imports->read && (section = elf_nextscn(image->file->elf, section));)
 		if (gelf_getshdr(section, &header) && header.sh_type == SHT_RELA &&
 		    header.sh_flags & SHF_ALLOC)
-			read_relocations(image, section, &header);
-	image->imports_read = true;
-	return map_get(&image->imports, &address, sizeof(address));
+			read_relocations(image, &imports->names, section, &header);
+	imports->read = true;
+	return map_get(&imports->names, &address, sizeof(address));
 }
 
 const char *plt_import_at(struct image *image, struct site site)

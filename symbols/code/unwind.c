@@ -4,20 +4,6 @@
 #include <elfutils/libdw.h>
 #include <string.h>
 
-struct unwinder *unwinder_new(struct image *image)
-{
-	return (struct unwinder *)image;
-}
-
-void unwinder_free(struct unwinder *unwinder _unused_)
-{
-}
-
-bool unwinder_layout(struct unwinder *unwinder, struct site site, struct frame_layout *layout)
-{
-	return frame_layout_at((struct image *)unwinder, site, layout);
-}
-
 static void eh_frame_free(void *state)
 {
 	dwarf_cfi_end(*(Dwarf_CFI **)state);

@@ -3,8 +3,6 @@
 
 #include "symbols/elf/image.h"
 
-struct unwinder;
-
 /* How the frame at one instruction is laid out. */
 struct frame_layout {
 	bool from_frame_pointer;     /* else from the stack pointer */
@@ -12,11 +10,7 @@ struct frame_layout {
 	int64_t saved_frame_pointer; /* from there; 0 if the register is unchanged */
 };
 
-/* @image must outlive it. */
-struct unwinder *unwinder_new(struct image *image);
-void unwinder_free(struct unwinder *unwinder);
 /* False for the outermost frame, and for one that is not that simple, such as a signal's. */
-bool unwinder_layout(struct unwinder *unwinder, struct site site, struct frame_layout *layout);
 bool frame_layout_at(struct image *image, struct site site, struct frame_layout *layout);
 /* Where the stack frame is at @site: its canonical frame address is that register plus @offset. */
 bool frame_address_at(struct image *image, struct site site, int *dwarf_register, int64_t *offset);

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "symbols/code/function_private.h"
 #include "symbols/elf/image_private.h"
 #include "util/log.h"
 #include "util/sort.h"
@@ -48,9 +47,6 @@ void image_free(struct image *image)
 		array_free(&image->relocations[i]);
 	free(image->relocations);
 	name_index_free(&image->names);
-	for (size_t i = 0; i < CODE_TABLE_COUNT; i++)
-		array_free(&image->code_tables[i]);
-	image_forget_code(image);
 	array_free(&image->symbols);
 	array_free(&image->sections);
 	free(image->section_of_index);

@@ -25,26 +25,6 @@ struct symbol_table {
 	const uint32_t *wide_indexes; /* SHT_SYMTAB_SHNDX, or NULL */
 };
 
-/* One of the kernel's tables of instructions. */
-struct code_table {
-	ARRAY_OF(struct code_table_entry); /* by link address */
-	bool read;
-};
-
-enum {
-	TABLE_JUMP_LABELS,
-	TABLE_STATIC_CALLS,
-	TABLE_FIXUPS,
-	TABLE_BUGS,
-	CODE_TABLE_COUNT
-};
-
-/* What may be a jump out of a function. */
-struct outward_jump {
-	uint64_t to;
-	struct site from;
-};
-
 /* How an image that belongs to a loaded module asks the running kernel for what its file lacks. */
 struct live_ops {
 	size_t (*read)(struct module *module, struct site site, void *into, size_t size);
@@ -83,16 +63,6 @@ struct image {
 	struct strings strings;		     /* names that are not in the file as they stand */
 	struct relocation_list *relocations; /* one list for each section */
 
-	struct code_table code_tables[CODE_TABLE_COUNT]; /* see symbols/code/patched.h */
-	struct map imports;				 /* by the address of their GOT slot */
-	bool imports_read;
-	struct map functions; /* those that were decoded, by address and size */
-	struct insn_reader *insn_reader;
-	struct unwinder *unwinder;
-	struct {
-		ARRAY_OF(struct outward_jump); /* by target */
-		bool read;
-	} outward_jumps;
 	struct {
 		ARRAY_OF(struct image_state);
 	} states;
