@@ -72,9 +72,10 @@ COMMAND(contention) = {
 	.summary = "Measure lock waits and the placed probes, and report",
 	.usage = "[OPTION...] [-- COMMAND...]",
 	.description =
-		"Measures every wait for a lock on the whole machine, and every probe that was\n"
+		"Measures the waits for locks on the whole machine, and every probe that was\n"
 		"placed with `lprobe add`. It ends after --duration, when COMMAND exits, or on\n"
-		"Ctrl-C. The report names the worst locks, who waits for them and who holds them.",
+		"Ctrl-C. The report names the worst locks, who waits for them and who holds them,\n"
+		"and says which kinds of wait it could not see.",
 	.examples = "lprobe contention --duration 10\n"
 		    "lprobe contention --pid 4211 --by caller --stack\n"
 		    "lprobe contention --lock 'inode.*' --by holder -- make -j16\n"

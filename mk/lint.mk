@@ -4,16 +4,19 @@ LINT_C = $(filter %.c %.h %.cc,$(FILES))
 LINT_SHELL = $(sort $(filter %.sh %.bash %.bats,$(FILES)) \
 	$(shell awk '/^\#!.*sh$$/ { print FILENAME } { nextfile }' $(FILES)))
 LINT_TIDY = $(filter %.c,$(FILES))
-BPF_TIDY_FLAGS ?= -target bpf -D__TARGET_ARCH_x86 -iquote . -idirafter /usr/include/$(shell $(CC) -dumpmachine)
 tidy_flags = $(if $(filter %.bpf.c,$(1)),$(BPF_TIDY_FLAGS),\
 	$(if $(filter tests/kmod/%,$(1)),$$(tests/vm/kmod-flags),$(COMPILE_FLAGS)))
 
-.PHONY: lint lint-format lint-shell lint-tidy
+.PHONY: lint lint-format lint-layout lint-shell lint-tidy
 
-lint: lint-format lint-shell lint-tidy
+lint: lint-format lint-layout lint-shell lint-tidy
 
 lint-format:
 	$(if $(LINT_C),clang-format --dry-run -Werror $(LINT_C))
+
+lint-layout:
+	scripts/check-includes
+	scripts/check-arch
 
 lint-shell:
 	$(if $(LINT_SHELL),shellcheck -x $(LINT_SHELL))

@@ -30,7 +30,8 @@ UNIT_RESULTS := $(UNIT_NAMES:%=$(RESULTS)/unit-%.tap)
 CLI_RESULTS := $(patsubst tests/cli/%.bats,$(RESULTS)/cli-%.tap,$(wildcard tests/cli/*.bats))
 GUEST_RESULTS := $(KERNELS:%=$(RESULTS)/guest-%.tap)
 LONG_RESULTS := $(KERNELS:%=$(RESULTS)/long-%.tap)
-LINT_RESULTS := $(addprefix $(RESULTS)/,lint-format.tap lint-shell.tap lint-tidy.tap lint-python.tap)
+LINT_RESULTS := $(addprefix $(RESULTS)/,lint-format.tap lint-layout.tap lint-shell.tap lint-tidy.tap \
+	lint-python.tap)
 
 $(UNIT_NAMES:%=$(BUILD)/unit/%): $(BUILD)/unit/%: $(BUILD)/san/tests/unit/%.o $(BUILD)/san/liblprobe.a
 	mkdir -p $(@D)
@@ -64,7 +65,7 @@ endef
 # The downloads go on while the compilers and linters run. Whatever needs one waits for it.
 test: deps
 	tests/vm/fetch qemu $(KERNELS) $(KERNELS:%=headers-%) &
-	$(call run_tests,$(UNIT_RESULTS) $(LINT_RESULTS) $(GUEST_RESULTS) $(CLI_RESULTS))
+	$(call run_tests,$(UNIT_RESULTS) $(LINT_RESULTS) $(GUEST_RESULTS) $(ORACLE_RESULTS) $(CLI_RESULTS))
 
 test-unit:
 	$(call run_tests,$(UNIT_RESULTS))
