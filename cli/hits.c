@@ -62,13 +62,8 @@ static void add_value(struct text *line, struct json_object *value, bool is_text
 
 _printf_(2, 3) static void add_line(struct hit_printer *printer, const char *format, ...)
 {
-	_free_ char *line = NULL, *safe = NULL;
-	va_list args;
+	_free_ char *line = FORMAT_ARGUMENTS(format), *safe = str_printable(line);
 
-	va_start(args, format);
-	line = xvasprintf(format, args);
-	va_end(args);
-	safe = str_printable(line);
 	text_printf(&printer->lines, "%s\n", safe);
 }
 

@@ -99,13 +99,8 @@ void output_start(bool verbose)
 
 void output_line(const char *format, ...)
 {
-	_free_ char *line = NULL, *safe = NULL;
-	va_list args;
+	_free_ char *line = FORMAT_ARGUMENTS(format), *safe = str_printable(line);
 
-	va_start(args, format);
-	line = xvasprintf(format, args);
-	va_end(args);
-	safe = str_printable(line);
 	puts(safe);
 }
 

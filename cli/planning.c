@@ -51,10 +51,8 @@ static bool is_argument_of(struct target *target, const struct spec *point, cons
 		return true;
 	error_ignore(
 		target->ops->find(target, &(struct lookup){ point, false, PLACE_LIMIT }, &places));
-	array_for_each(place, &places)
-		if (!error_ignore(variable_find(place, argument.variable, &variable)))
-			return true;
-	return false;
+	return array_any(place, &places,
+			 !error_ignore(variable_find(place, argument.variable, &variable)));
 }
 
 struct error *plan_specs(struct plan *plan, const struct args *args, struct target *target,

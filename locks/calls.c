@@ -88,10 +88,7 @@ static bool is_inlined_from(struct image *image, struct site site, const char *p
 
 	if (info)
 		debuginfo_frames_at(info, site, &frames);
-	array_for_each(frame, &frames)
-		if (frame->function && glob_match(pattern, frame->function))
-			return true;
-	return false;
+	return array_any(frame, &frames, frame->function && glob_match(pattern, frame->function));
 }
 
 static bool clears_byte(const struct insn *insn)

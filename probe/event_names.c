@@ -14,10 +14,8 @@ struct slot {
 static struct slot *slot_for(struct map *slots, const char *group, const char *name)
 {
 	_free_ char *key = xasprintf("%s/%s", group, name);
-	void **slot = map_slot_string(slots, key);
 
-	*slot = *slot ?: xcalloc(1, sizeof(struct slot));
-	return *slot;
+	return map_get_or_new_string(slots, key, sizeof(struct slot));
 }
 
 static bool same_place(const struct probe *a, const struct probe *b)

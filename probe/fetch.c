@@ -346,10 +346,7 @@ static struct error *check_parts(const struct fetcher *fetcher, const struct fet
 		err = check_parts(fetcher, &part, budget);
 		if (!err)
 			return NULL;
-		if (first)
-			error_free(err);
-		else
-			first = err;
+		error_keep_first(&first, err);
 		if (*budget <= 0)
 			break;
 	}

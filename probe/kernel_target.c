@@ -49,10 +49,8 @@ static void list_images(struct target *base, const struct spec *spec, struct ima
 
 static bool has_place(const struct place_list *places, const struct place *place)
 {
-	array_for_each(other, places)
-		if (other->image == place->image && site_equal(other->site, place->site))
-			return true;
-	return false;
+	return array_any(other, places,
+			 other->image == place->image && site_equal(other->site, place->site));
 }
 
 /* A live patch sends each call elsewhere from the first instruction, so the old body never runs. */

@@ -98,10 +98,7 @@ static void refuse(struct part *part, const struct place *place, struct error *e
 	struct request *request = part->request;
 
 	plan_skip(request->plan, place, err->message);
-	if (request->first_refusal)
-		error_free(err);
-	else
-		request->first_refusal = err;
+	error_keep_first(&request->first_refusal, err);
 }
 
 /* The probe stays where it is until the next one is made. */

@@ -186,14 +186,6 @@ static void request_free(struct request *request)
 	free(request->available);
 }
 
-static void keep_first(struct error **first, struct error *err)
-{
-	if (*first)
-		error_free(err);
-	else
-		*first = err;
-}
-
 /* A copy that lacks an argument is still probed, in an event without it, so that no call is lost.
  */
 static struct error *add_arguments(struct request *request, const struct place *place,
@@ -214,7 +206,7 @@ static struct error *add_arguments(struct request *request, const struct place *
 		if (err) {
 			array_push(&fetcher.omitted,
 				   xasprintf("%s: %s", argument->text, err->message));
-			keep_first(&request->missing[i], err);
+			error_keep_first(&request->missing[i], err);
 		}
 	}
 	if (reach->marker && !request->spec->arguments.count)
@@ -272,7 +264,7 @@ static struct error *plan_place(struct request *request, const struct place *pla
 
 	if (err) {
 		plan_skip(request->plan, place, err->message);
-		keep_first(&request->first_refusal, err);
+		error_keep_first(&request->first_refusal, err);
 		return NULL;
 	}
 	if (reach.uncertain && spec->file && !place->in_every_duplicate)

@@ -19,9 +19,7 @@ struct event_places {
 
 static void event_table_free(struct event_table *table)
 {
-	map_for_each(entry, &table->events)
-		array_free(entry->value);
-	map_free_values(&table->events);
+	map_free_arrays(&table->events);
 	definitions_free(&table->definitions);
 }
 
@@ -30,11 +28,10 @@ static struct error *event_table_read(const struct tracefs *tracefs, struct even
 	TRY(dynamic_list(tracefs, &table->definitions));
 	array_for_each(definition, &table->definitions) {
 		_free_ char *name = xasprintf("%s/%s", definition->group, definition->name);
-		struct event_places **places =
-			(struct event_places **)map_slot_string(&table->events, name);
+		struct event_places *places =
+			map_get_or_new_string(&table->events, name, sizeof(*places));
 
-		*places = *places ?: xcalloc(1, sizeof(**places));
-		array_push(*places, definition);
+		array_push(places, definition);
 	}
 	return NULL;
 }

@@ -42,11 +42,9 @@ static bool is_in_body(const struct scan *scan, const struct function *body, con
 
 	if (!first || !parse_u64(str_after(location, ANCHOR "+") ?: "", 10, &distance))
 		return false;
-	array_for_each(part, &body->parts)
-		if (module_address_of(scan->vmlinux, (*part)->site, &start) &&
-		    first->address.value + distance - start.value < (*part)->size)
-			return true;
-	return false;
+	return array_any(part, &body->parts,
+			 module_address_of(scan->vmlinux, (*part)->site, &start) &&
+				 first->address.value + distance - start.value < (*part)->size);
 }
 
 static bool find_exits(const struct scan *scan, const struct function *body, struct strings *exits)

@@ -79,10 +79,7 @@ static struct error *places_at_offset(const struct spec *spec, const struct plac
 		if (err)
 			array_push(places, *entry)->unwanted =
 				image_keep_text(entry->image, err->message);
-		if (first)
-			error_free(err);
-		else
-			first = err;
+		error_keep_first(&first, err);
 	}
 	if (any || !entries->count)
 		return NULL;

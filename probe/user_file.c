@@ -148,10 +148,7 @@ static bool find_in_any_process(struct user_file *file, const struct probe *prob
 	if (noted && find_in_process(file, noted, probe))
 		return true;
 	process_list(&all);
-	array_for_each(pid, &all)
-		if (find_in_process(file, *pid, probe))
-			return true;
-	return false;
+	return array_any(pid, &all, find_in_process(file, *pid, probe));
 }
 
 static struct error *find_file(const struct probe *probe, struct user_file *file)

@@ -117,10 +117,8 @@ static void note_exports(struct naming *naming)
 
 static bool is_version(const struct binary *binary, const char *text)
 {
-	array_for_each(export, &binary->exports)
-		if (text && str_equal(export->version, text + (*text == '@')))
-			return true;
-	return false;
+	return array_any(export, &binary->exports,
+			 text && str_equal(export->version, text + (*text == '@')));
 }
 
 /* A glob for the DW_AT_name, which has no scopes, of every copy that can match. */
@@ -177,10 +175,7 @@ static struct error *find_entries(struct user_target *target, const struct looku
 
 		if (err && err->code != ERROR_NOT_FOUND)
 			return err;
-		if (first)
-			error_free(err);
-		else
-			first = err;
+		error_keep_first(&first, err);
 	}
 	return places->count ? NULL : take(first);
 }

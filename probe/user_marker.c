@@ -81,11 +81,9 @@ struct error *user_find_markers(struct target *base, const struct spec *spec,
 
 const struct marker *user_marker_at(struct binary *binary, const struct place *place)
 {
-	array_for_each(marker, &binary->markers)
-		if (place->function[0] == '%' &&
-		    marker->address.value == site_link(place->site).value)
-			return marker;
-	return NULL;
+	return array_find(marker, &binary->markers,
+			  place->function[0] == '%' &&
+				  marker->address.value == site_link(place->site).value);
 }
 
 void marker_arguments_free(struct marker_arguments *arguments)

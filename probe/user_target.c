@@ -41,12 +41,8 @@ const struct symbol *binary_symbol_at(struct binary *binary, struct site site, c
 void user_note(struct target *target, const char *format, ...)
 {
 	struct strings *said = &((struct user_target *)target)->said;
-	_free_ char *text = NULL;
-	va_list args;
+	_free_ char *text = FORMAT_ARGUMENTS(format);
 
-	va_start(args, format);
-	text = xvasprintf(format, args);
-	va_end(args);
 	if (!strings_contain(said, text))
 		log_text(LOG_NOTE, text);
 	strings_add_once(said, text);

@@ -110,12 +110,6 @@ static void add_event(const struct perf_event_header *header, void *context)
 		array_push(list, event);
 }
 
-static int compare_times(const void *a, const void *b)
-{
-	return compare_numbers(((const struct map_event *)a)->time_ns,
-			       ((const struct map_event *)b)->time_ns);
-}
-
 uint64_t map_events_read(struct map_events *events, struct map_event_list *list)
 {
 	_array_ struct map_event_list all = events->early;
@@ -129,7 +123,7 @@ uint64_t map_events_read(struct map_events *events, struct map_event_list *list)
 				   (struct map_event){ .kind = MAP_EVENT_LOST, .time_ns = now });
 	}
 	rings_read(events->rings, add_event, &all);
-	array_sort(&all, compare_times);
+	array_sort_by(&all, time_ns);
 	array_for_each(event, &all)
 		array_push(event->time_ns <= now ? list : &events->early, *event);
 	return now;

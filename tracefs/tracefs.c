@@ -138,36 +138,20 @@ bool tracefs_is_marked(const struct tracefs *tracefs, uint64_t number)
 	return fd >= 0 && lock.l_type != F_UNLCK;
 }
 
-_printf_(2, 0) static char *full_path(const struct tracefs *tracefs, const char *format,
-				      va_list args)
-{
-	_free_ char *relative = xvasprintf(format, args);
-
-	return xasprintf("%s/%s", tracefs->path, relative);
-}
-
 bool tracefs_has(const struct tracefs *tracefs, const char *format, ...)
 {
-	_free_ char *path = NULL;
-	va_list args;
+	_free_ char *relative = FORMAT_ARGUMENTS(format);
 
-	va_start(args, format);
-	path = full_path(tracefs, format, args);
-	va_end(args);
-	return !access(path, F_OK);
+	return file_exists("%s/%s", tracefs->path, relative);
 }
 
 struct error *tracefs_read(const struct tracefs *tracefs, struct text *into, const char *format,
 			   ...)
 {
-	_free_ char *path = NULL;
-	struct error *err;
-	va_list args;
+	_free_ char *relative = FORMAT_ARGUMENTS(format);
+	_free_ char *path = xasprintf("%s/%s", tracefs->path, relative);
+	struct error *err = file_read(path, into);
 
-	va_start(args, format);
-	path = full_path(tracefs, format, args);
-	va_end(args);
-	err = file_read(path, into);
 	return err ? tracefs_explain_denial(err) : NULL;
 }
 

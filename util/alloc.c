@@ -94,13 +94,7 @@ char *xvasprintf(const char *format, va_list args)
 
 char *xasprintf(const char *format, ...)
 {
-	va_list args;
-	char *text;
-
-	va_start(args, format);
-	text = xvasprintf(format, args);
-	va_end(args);
-	return text;
+	return FORMAT_ARGUMENTS(format);
 }
 
 void free_pointer(void *address_of_pointer)

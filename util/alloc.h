@@ -64,6 +64,16 @@ __attribute__((returns_nonnull)) char *xstrndup(const char *text, size_t length)
 __attribute__((returns_nonnull)) _printf_(1, 2) char *xasprintf(const char *format, ...);
 __attribute__((returns_nonnull)) _printf_(1, 0) char *xvasprintf(const char *format, va_list args);
 
+/* In a function whose arguments end with a format, @last, and "...": their text, to be freed. */
+#define FORMAT_ARGUMENTS(last)                         \
+	({                                             \
+		va_list args_;                         \
+		va_start(args_, last);                 \
+		char *text_ = xvasprintf(last, args_); \
+		va_end(args_);                         \
+		text_;                                 \
+	})
+
 void free_pointer(void *address_of_pointer);
 void close_descriptor(const int *fd);
 void close_stream(FILE **stream);

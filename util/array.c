@@ -23,6 +23,19 @@ void array_free(void *array)
 	memset(array, 0, sizeof(any));
 }
 
+static int compare_u64_at(const void *a, const void *b, void *key_offset)
+{
+	size_t at = *(size_t *)key_offset / sizeof(uint64_t);
+
+	return compare_numbers(((const uint64_t *)a)[at], ((const uint64_t *)b)[at]);
+}
+
+void sort_by_u64(void *items, size_t count, size_t item_size, size_t key_offset)
+{
+	if (count > 1)
+		qsort_r(items, count, item_size, compare_u64_at, &key_offset);
+}
+
 size_t array_upper_bound(const void *key, const void *items, size_t count, size_t item_size,
 			 int (*compare)(const void *key, const void *item))
 {

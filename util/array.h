@@ -1,6 +1,7 @@
 /* Growing arrays of any type. A zeroed array is empty. Pushing may move the items. */
 #pragma once
 
+#include <stdint.h>
 #include <stdlib.h>
 
 #include "util/alloc.h"
@@ -42,6 +43,54 @@ __attribute__((returns_nonnull)) void *array_grow(void *items, size_t count, siz
 			qsort((array)->items, (array)->count, sizeof(typeof(*(array)->items)), \
 			      compare);                                                        \
 	} while (0)
+
+/* Sorts by a member that is a uint64_t. */
+#define array_sort_by(array, member)                                         \
+	sort_by_u64((array)->items, (array)->count, sizeof(*(array)->items), \
+		    _Generic((array)->items->member, uint64_t                \
+			     : offsetof(typeof(*(array)->items), member)))
+void sort_by_u64(void *items, size_t count, size_t item_size, size_t key_offset);
+
+/* The next four take a condition on @item, which they declare as array_for_each() does. */
+
+/* The first item that meets it, or NULL. */
+#define array_find(item, array, ...)                         \
+	({                                                   \
+		typeof((array)->items) item##_found_ = NULL; \
+		array_for_each(item, array)                  \
+			if (__VA_ARGS__) {                   \
+				item##_found_ = (item);      \
+				break;                       \
+			}                                    \
+		item##_found_;                               \
+	})
+#define array_any(item, array, ...) (array_find(item, array, __VA_ARGS__) != NULL)
+
+/* Drops those that do not, without freeing them. */
+#define array_keep_if(item, array, ...)                            \
+	do {                                                       \
+		size_t kept_ = 0;                                  \
+		array_for_each(item, array)                        \
+			if (__VA_ARGS__)                           \
+				(array)->items[kept_++] = *(item); \
+		(array)->count = kept_;                            \
+	} while (0)
+
+/* How many do, if they all come before the others. It bisects. */
+#define array_partition_point(item, array, ...)                                             \
+	({                                                                                  \
+		size_t low_ = 0;                                                            \
+		for (size_t high_ = (array)->count; low_ < high_;) {                        \
+			size_t middle_ = low_ + (high_ - low_) / 2;                         \
+			const typeof(*(array)->items) *item =                               \
+				/* NOLINT(*-macro-parentheses) */ &(array)->items[middle_]; \
+			if (__VA_ARGS__)                                                    \
+				low_ = middle_ + 1;                                         \
+			else                                                                \
+				high_ = middle_;                                            \
+		}                                                                           \
+		low_;                                                                       \
+	})
 
 /* Frees the storage, not what the items point to. Fits _cleanup_() for any array. */
 void array_free(void *array);

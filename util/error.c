@@ -6,15 +6,6 @@
 
 #include "util/log.h"
 
-#define FORMAT_ARGUMENTS(last)                         \
-	({                                             \
-		va_list args_;                         \
-		va_start(args_, last);                 \
-		char *text_ = xvasprintf(last, args_); \
-		va_end(args_);                         \
-		text_;                                 \
-	})
-
 static struct error *error_from(enum error_code code, int errnum, char *message)
 {
 	struct error *err = xcalloc(1, sizeof(*err));
@@ -71,6 +62,14 @@ bool error_ignore(struct error *err)
 	log_text(LOG_DEBUG, err->message);
 	error_free(err);
 	return true;
+}
+
+void error_keep_first(struct error **first, struct error *err)
+{
+	if (*first)
+		error_free(err);
+	else
+		*first = err;
 }
 
 void error_free(struct error *err)

@@ -36,6 +36,8 @@ _error_ _printf_(2, 3) struct error *error_hint(struct error *err, const char *f
 char *error_into_message(struct error *err);
 /* Frees @err, which may be NULL, after logging it for --verbose. Returns whether there was one. */
 bool error_ignore(struct error *err);
+/* Moves @err, which may be NULL, to *@first if that is empty, and otherwise frees it. */
+void error_keep_first(struct error **first, struct error *err);
 void error_free(struct error *err);
 DEFINE_CLEANUP(struct error *, error_free)
 

@@ -39,12 +39,8 @@ struct error *file_read(const char *path, struct text *into)
 char *file_read_line(const char *path_format, ...)
 {
 	_text_ struct text content = {};
-	_free_ char *path = NULL;
-	va_list args;
+	_free_ char *path = FORMAT_ARGUMENTS(path_format);
 
-	va_start(args, path_format);
-	path = xvasprintf(path_format, args);
-	va_end(args);
 	if (error_ignore(file_read(path, &content)))
 		return NULL;
 	return xstrndup(text_string(&content), strcspn(text_string(&content), "\n"));
@@ -52,12 +48,8 @@ char *file_read_line(const char *path_format, ...)
 
 bool file_exists(const char *path_format, ...)
 {
-	_free_ char *path = NULL;
-	va_list args;
+	_free_ char *path = FORMAT_ARGUMENTS(path_format);
 
-	va_start(args, path_format);
-	path = xvasprintf(path_format, args);
-	va_end(args);
 	return !access(path, F_OK);
 }
 

@@ -15,13 +15,7 @@ void log_text(enum log_level level, const char *text)
 
 void log_at(enum log_level level, const char *format, ...)
 {
-	_free_ char *text = NULL;
-	va_list args;
+	_free_ char *text = FORMAT_ARGUMENTS(format);
 
-	if (!current_sink)
-		return;
-	va_start(args, format);
-	text = xvasprintf(format, args);
-	va_end(args);
-	current_sink(level, text);
+	log_text(level, text);
 }

@@ -93,6 +93,18 @@ void **map_slot_string(struct map *map, const char *key)
 	return map_slot(map, key, strlen(key));
 }
 
+void *map_get_or_new(struct map *map, const void *key, size_t key_size, size_t size)
+{
+	void **slot = map_slot(map, key, key_size);
+
+	return *slot = *slot ?: xcalloc(1, size);
+}
+
+void *map_get_or_new_string(struct map *map, const char *key, size_t size)
+{
+	return map_get_or_new(map, key, strlen(key), size);
+}
+
 bool map_add(struct map *map, const void *key, size_t key_size)
 {
 	size_t before = map->count;
@@ -120,4 +132,11 @@ void map_free_values(struct map *map)
 	map_for_each(entry, map)
 		free(entry->value);
 	map_free(map);
+}
+
+void map_free_arrays(struct map *map)
+{
+	map_for_each(entry, map)
+		array_free(entry->value);
+	map_free_values(map);
 }

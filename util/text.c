@@ -25,12 +25,8 @@ void text_add(struct text *text, const char *string)
 
 void text_printf(struct text *text, const char *format, ...)
 {
-	_free_ char *piece = NULL;
-	va_list args;
+	_free_ char *piece = FORMAT_ARGUMENTS(format);
 
-	va_start(args, format);
-	piece = xvasprintf(format, args);
-	va_end(args);
 	text_add(text, piece);
 }
 
@@ -66,10 +62,7 @@ void strings_add_once(struct strings *list, const char *string)
 
 bool strings_contain(const struct strings *list, const char *string)
 {
-	array_for_each(item, list)
-		if (str_equal(*item, string))
-			return true;
-	return false;
+	return array_any(item, list, str_equal(*item, string));
 }
 
 void strings_split(struct strings *list, const char *string, const char *separators)

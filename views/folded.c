@@ -18,7 +18,7 @@ static void add_line(struct map *lines, const char *root, const struct rec_stack
 		     const struct rec_lock *lock, uint64_t ns)
 {
 	_text_ struct text line = {};
-	uint64_t **sum;
+	uint64_t *sum;
 
 	if (!ns)
 		return;
@@ -28,9 +28,8 @@ static void add_line(struct map *lines, const char *root, const struct rec_stack
 		add_name(&line, stack->frames[i].function);
 	if (lock)
 		add_name(&line, lock->id.name);
-	sum = (uint64_t **)map_slot_string(lines, text_string(&line));
-	*sum = *sum ?: xcalloc(1, sizeof(**sum));
-	**sum = add_capped(**sum, ns);
+	sum = map_get_or_new_string(lines, text_string(&line), sizeof(*sum));
+	*sum = add_capped(*sum, ns);
 }
 
 static void add_lock(struct map *lines, const struct rec_lock *lock, enum group_by by)

@@ -108,32 +108,17 @@ static void emit_piece(struct text_page *page, enum style style, size_t indent, 
 	}
 }
 
-static _printf_(1, 0) char *format_printable(const char *format, va_list args)
-{
-	_free_ char *string = xvasprintf(format, args);
-
-	return str_printable(string);
-}
-
 void page_put(struct text_page *page, enum style style, const char *format, ...)
 {
-	_free_ char *safe = NULL;
-	va_list args;
+	_free_ char *string = FORMAT_ARGUMENTS(format), *safe = str_printable(string);
 
-	va_start(args, format);
-	safe = format_printable(format, args);
-	va_end(args);
 	emit(page, style, safe, strlen(safe));
 }
 
 void page_words(struct text_page *page, enum style style, size_t indent, const char *format, ...)
 {
-	_free_ char *safe = NULL;
-	va_list args;
+	_free_ char *string = FORMAT_ARGUMENTS(format), *safe = str_printable(string);
 
-	va_start(args, format);
-	safe = format_printable(format, args);
-	va_end(args);
 	for (const char *word = safe; *word;) {
 		size_t spaces = strspn(word, " "), length = strcspn(word + spaces, " ");
 

@@ -130,16 +130,10 @@ const struct symbol *code_function_at(struct image *image, struct site site)
 	return symbol_role(part->name) == ROLE_COLD ? NULL : part;
 }
 
-static int compare_site_to_op(const void *site, const void *op)
-{
-	return compare_numbers(site_link(*(const struct site *)site).value,
-			       site_link(((const struct op *)op)->site).value);
-}
-
 const struct op *code_op_at(const struct code *code, struct site site)
 {
-	size_t before = array_upper_bound(&site, code->ops.items, code->ops.count,
-					  sizeof(struct op), compare_site_to_op);
+	size_t before = array_partition_point(each, &code->ops,
+					      site_link(each->site).value <= site_link(site).value);
 	const struct op *op = before ? &code->ops.items[before - 1] : NULL;
 
 	return op && op->site.section == site.section && site.offset - op->site.offset < op->length

@@ -11,9 +11,7 @@ static const struct fact_list *facts_of_root(struct frame *frame, uint32_t root)
 
 void frame_forget(struct frame *frame)
 {
-	map_for_each(entry, &frame->known)
-		array_free(entry->value);
-	map_free_values(&frame->known);
+	map_free_arrays(&frame->known);
 }
 
 static const struct flow *flow_of(const struct frame *frame)
@@ -33,10 +31,7 @@ static bool same_claim(const struct fact *a, const struct fact *b)
 
 static bool has_claim(const struct fact_list *facts, const struct fact *claim)
 {
-	array_for_each(fact, facts)
-		if (same_claim(fact, claim))
-			return true;
-	return false;
+	return array_any(fact, facts, same_claim(fact, claim));
 }
 
 static void add_fact(struct fact_list *facts, struct fact fact)
@@ -117,10 +112,8 @@ static bool is_of_root(struct value value, uint32_t root)
 
 static bool is_dereferenced(const struct flow *flow, struct value value)
 {
-	array_for_each(access, &flow->accesses)
-		if (value.root && is_of_root(access->address, value.root))
-			return true;
-	return false;
+	return array_any(access, &flow->accesses,
+			 value.root && is_of_root(access->address, value.root));
 }
 
 static void add_from_calls(struct frame *frame, uint32_t root, struct fact_list *facts)
@@ -142,11 +135,10 @@ static void add_from_calls(struct frame *frame, uint32_t root, struct fact_list 
 
 static bool knows_object(const struct fact_list *facts)
 {
-	array_for_each(fact, facts)
-		if (fact->kind == FACT_TYPE && !fact->offset &&
-		    type_size(fact->type) >= OBJECT_MIN_SIZE && !wait_mask_of_type(fact->type))
-			return true;
-	return false;
+	return array_any(fact, facts,
+			 fact->kind == FACT_TYPE && !fact->offset &&
+				 type_size(fact->type) >= OBJECT_MIN_SIZE &&
+				 !wait_mask_of_type(fact->type));
 }
 
 static void add_from_accesses(struct frame *frame, uint32_t root, struct fact_list *facts)
@@ -255,10 +247,8 @@ static bool depends_on(const struct flow *flow, uint32_t root, uint32_t source, 
 		return root == source;
 	if (own->kind == ROOT_LOAD)
 		return depends_on(flow, own->left.root, source, budget);
-	array_for_each(choice, &own->choices)
-		if (choice->root != root && depends_on(flow, choice->root, source, budget))
-			return true;
-	return false;
+	return array_any(choice, &own->choices,
+			 choice->root != root && depends_on(flow, choice->root, source, budget));
 }
 
 static void analyse_alternative(struct frame *frame, uint32_t choice, struct value value,

@@ -480,8 +480,5 @@ const struct call *flow_call_at(const struct flow *flow, struct site site)
 {
 	const struct op *op = code_op_at(&flow->code, site);
 
-	array_for_each(made, &flow->calls)
-		if (made->op == op)
-			return made;
-	return NULL;
+	return array_find(made, &flow->calls, made->op == op);
 }

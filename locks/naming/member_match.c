@@ -348,10 +348,7 @@ static bool some_struct_agrees(struct catalog *catalog, const struct shape_list 
 	    type_size(head->type) + SIZE_SLACK > slab->size)
 		return true;
 	shapes = shapes_with_lock(catalog, shapes, slab->offset, constraints->kinds, slab);
-	array_for_each(shape, shapes)
-		if (encloses(shape->path, &match->path))
-			return true;
-	return false;
+	return array_any(shape, shapes, encloses(shape->path, &match->path));
 }
 
 /* The outermost frame's: it is the last to be added. */

@@ -53,8 +53,6 @@ void lock_namer_forget(struct lock_namer *namer)
 	map_free_values(&namer->consensus);
 	map_free(&namer->merged);
 	map_free(&namer->texts);
-	namer->constraints = namer->findings = namer->consensus = namer->merged = namer->texts =
-		(struct map){};
 }
 
 void lock_namer_free(struct lock_namer *namer)
@@ -245,9 +243,8 @@ static struct consensus *consensus_on(struct lock_namer *namer,
 				      const struct lock_evidence *evidence, uint64_t address)
 {
 	_free_ char *place = slab_key(evidence), *key = xasprintf("%" PRIx64 " %s", address, place);
-	void **slot = map_slot_string(&namer->consensus, key);
 
-	return *slot = *slot ?: xcalloc(1, sizeof(struct consensus));
+	return map_get_or_new_string(&namer->consensus, key, sizeof(struct consensus));
 }
 
 static void vote(struct consensus *consensus, const struct finding *finding)

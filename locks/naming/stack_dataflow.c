@@ -135,11 +135,10 @@ static bool leads_to_goal(struct stack_walk *walk, struct image *image, struct g
 	model = hops ? model_of_callee(walk, callee) : NULL;
 	if (!model)
 		return false;
-	array_for_each(call, &model->flow->calls)
-		if (call->op->kind == OP_TAIL_CALL &&
-		    leads_to_goal(walk, callee.image, callee_of(walk, call), hops - 1))
-			return true;
-	return false;
+	return array_any(
+		call, &model->flow->calls,
+		call->op->kind == OP_TAIL_CALL &&
+			leads_to_goal(walk, callee.image, callee_of(walk, call), hops - 1));
 }
 
 /* Of several tail calls that may have been the one, only the arguments that they share are known.

@@ -45,9 +45,7 @@ void statics_free(struct statics *statics)
 	map_for_each(entry, &statics->layouts)
 		array_free(&((struct learnt_layout *)entry->value)->lock_offsets);
 	map_free_values(&statics->layouts);
-	map_for_each(entry, &statics->structs)
-		array_free((struct type_list *)entry->value);
-	map_free_values(&statics->structs);
+	map_free_arrays(&statics->structs);
 	array_free(&statics->percpu_offsets);
 	array_free(&statics->module_percpu);
 	free(statics);
@@ -239,18 +237,15 @@ static bool may_wrap_array(struct statics *statics, const struct static_place *p
 /* A struct that starts with an array looks like one, but its other members are no elements. */
 static bool is_in_element(const struct learnt_layout *layout, uint64_t offset)
 {
-	array_for_each(seen, &layout->lock_offsets)
-		if (*seen == offset % layout->stride)
-			return true;
-	return false;
+	return array_any(seen, &layout->lock_offsets, *seen == offset % layout->stride);
 }
 
 void statics_learn(struct statics *statics, const struct static_place *place,
 		   const struct constraints *constraints)
 {
 	const struct symbol *symbol = place->variable.symbol;
-	void **slot = map_slot(&statics->layouts, &symbol, sizeof(symbol));
-	struct learnt_layout *layout = *slot = *slot ?: xcalloc(1, sizeof(*layout));
+	struct learnt_layout *layout =
+		map_get_or_new(&statics->layouts, &symbol, sizeof(symbol), sizeof(*layout));
 
 	array_for_each(fact, &constraints->facts) {
 		uint32_t stride = stride_of(fact);

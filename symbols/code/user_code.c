@@ -78,10 +78,8 @@ bool code_has_jump_to(struct image *image, const struct symbol *symbol, uint64_t
 	block = insn ? function_block_of(function, insn) : NULL;
 	if (!block || insn != block_first(function, block))
 		return false;
-	array_for_each(before, &block->predecessors)
-		if (block_last(function, &function->blocks.items[*before]) + 1 != insn)
-			return true;
-	return false;
+	return array_any(before, &block->predecessors,
+			 block_last(function, &function->blocks.items[*before]) + 1 != insn);
 }
 
 bool code_leads_to(struct image *image, const struct symbol *symbol, struct site target)

@@ -12,12 +12,8 @@ static void debuginfo_free(void *state)
 {
 	struct debuginfo *info = state;
 
-	map_for_each(entry, &info->functions)
-		array_free(entry->value);
-	map_free_values(&info->functions);
-	map_for_each(entry, &info->file_tables)
-		array_free(entry->value);
-	map_free_values(&info->file_tables);
+	map_free_arrays(&info->functions);
+	map_free_arrays(&info->file_tables);
 	map_for_each(entry, &info->line_tables)
 		line_table_free(entry->value);
 	map_free(&info->line_tables);
@@ -85,11 +81,6 @@ void debuginfo_units(struct debuginfo *info, struct die_list *units)
 		debuginfo_add_unit(info, unit, units);
 }
 
-static int compare_spans(const void *a, const void *b)
-{
-	return compare_numbers(((const struct span *)a)->start, ((const struct span *)b)->start);
-}
-
 static void add_spans(struct debuginfo *info, struct span_list *spans, Dwarf_Die *die)
 {
 	Dwarf_Addr base, start, end;
@@ -101,11 +92,10 @@ static void add_spans(struct debuginfo *info, struct span_list *spans, Dwarf_Die
 
 static bool find_span(const struct span_list *spans, struct site site, Dwarf_Die *die)
 {
-	struct span key = { .start = site_link(site).value };
-	size_t before =
-		array_upper_bound(&key, spans->items, spans->count, sizeof(key), compare_spans);
+	uint64_t address = site_link(site).value;
+	size_t before = array_partition_point(span, spans, span->start <= address);
 
-	if (!before || key.start >= spans->items[before - 1].end)
+	if (!before || address >= spans->items[before - 1].end)
 		return false;
 	*die = spans->items[before - 1].die;
 	return true;
@@ -120,7 +110,7 @@ static void read_unit_spans(struct debuginfo *info)
 	while (!dwarf_get_units(info->dwarf, cu, &cu, NULL, NULL, &unit, NULL))
 		if (can_have_code(&unit))
 			add_spans(info, &info->units, &unit);
-	array_sort(&info->units, compare_spans);
+	array_sort_by(&info->units, start);
 }
 
 /*
@@ -176,7 +166,7 @@ static bool function_at(struct debuginfo *info, struct site site, Dwarf_Die *fun
 	if (!*spans) {
 		*spans = xcalloc(1, sizeof(**spans));
 		add_function_spans(info, *spans, &unit, unit_nesting(&unit));
-		array_sort(*spans, compare_spans);
+		array_sort_by(*spans, start);
 	}
 	return find_span(*spans, site, function);
 }

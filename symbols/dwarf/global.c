@@ -40,17 +40,6 @@ static bool find_variable(Dwarf_Die *parent, uint64_t address, int levels, Dwarf
 	return false;
 }
 
-/* Drops the units that the symbol table says a static variable is not from. */
-static void keep_units_of(const char *source, struct die_list *units)
-{
-	size_t kept = 0;
-
-	array_for_each(unit, units)
-		if (!source || str_equal(path_base(dwarf_diename(unit) ?: ""), source))
-			units->items[kept++] = *unit;
-	units->count = kept;
-}
-
 bool debuginfo_variable_of(struct debuginfo *info, const struct symbol *symbol, Dwarf_Die *die)
 {
 	_array_ struct die_list units = {};
@@ -64,10 +53,9 @@ bool debuginfo_variable_of(struct debuginfo *info, const struct symbol *symbol, 
 		debuginfo_units(info, &units);
 	} else if (symbol->unit) {
 		debuginfo_units(info, &units);
-		keep_units_of(symbol->unit, &units);
+		/* The symbol table says which file a static variable is from. */
+		array_keep_if(unit, &units,
+			      str_equal(path_base(dwarf_diename(unit) ?: ""), symbol->unit));
 	}
-	array_for_each(unit, &units)
-		if (find_variable(unit, address, DIE_DEPTH_LIMIT, die))
-			return true;
-	return false;
+	return array_any(unit, &units, find_variable(unit, address, DIE_DEPTH_LIMIT, die));
 }

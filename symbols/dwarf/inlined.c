@@ -79,12 +79,11 @@ static void walk_units(struct walk *walk, const struct die_list *units)
 
 static bool add_to_index(Dwarf_Die *copy, Dwarf_Die *host, void *context)
 {
-	struct die_list **copies =
-		(struct die_list **)map_slot_string(context, dwarf_diename(copy));
+	struct die_list *copies =
+		map_get_or_new_string(context, dwarf_diename(copy), sizeof(*copies));
 
-	*copies = *copies ?: xcalloc(1, sizeof(**copies));
-	array_push(*copies, *copy);
-	array_push(*copies, *host);
+	array_push(copies, *copy);
+	array_push(copies, *host);
 	return true;
 }
 
@@ -126,7 +125,5 @@ void inlined_find(struct debuginfo *info, const char *pattern, bool plain_walk,
 
 void inlined_index_free(struct inlined_index *index)
 {
-	map_for_each(entry, &index->copies)
-		array_free(entry->value);
-	map_free_values(&index->copies);
+	map_free_arrays(&index->copies);
 }

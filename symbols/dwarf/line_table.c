@@ -146,17 +146,12 @@ static bool bookmark_sequence(struct line_table *table, struct cursor *cursor,
 	return ascends;
 }
 
-static int compare_addresses(const void *a, const void *b)
+static int compare_bookmarks(const void *left, const void *right)
 {
-	return compare_numbers(((const struct bookmark *)a)->machine.row.address,
-			       ((const struct bookmark *)b)->machine.row.address);
-}
+	const struct bookmark *a = left, *b = right;
 
-static int compare_bookmarks(const void *a, const void *b)
-{
-	return compare_addresses(a, b)
-		       ?: compare_numbers((uintptr_t)((const struct bookmark *)a)->machine.next,
-					  (uintptr_t)((const struct bookmark *)b)->machine.next);
+	return compare_numbers(a->machine.row.address, b->machine.row.address)
+		       ?: compare_numbers((uintptr_t)a->machine.next, (uintptr_t)b->machine.next);
 }
 
 /* A linker that folds functions can leave a sequence for each. The first stays. */
@@ -204,10 +199,7 @@ void line_table_free(struct line_table *table)
 
 static size_t bookmarks_up_to(const struct line_table *table, uint64_t address)
 {
-	struct bookmark key = { .machine.row.address = address };
-
-	return array_upper_bound(&key, table->bookmarks.items, table->bookmarks.count, sizeof(key),
-				 compare_addresses);
+	return array_partition_point(each, &table->bookmarks, each->machine.row.address <= address);
 }
 
 bool line_table_find(const struct line_table *table, uint64_t address, struct line_state *row)

@@ -161,10 +161,7 @@ static struct error *find_unit(struct debuginfo *info, Dwarf_Die *skeleton, uint
 		err = join_dwo(info, skeleton, *path, id, unit);
 		if (!err)
 			return NULL;
-		if (first)
-			error_free(err);
-		else
-			first = err;
+		error_keep_first(&first, err);
 	}
 	if (first)
 		return take(first);
@@ -177,11 +174,9 @@ static bool first_code(struct debuginfo *info, Dwarf_Die *unit, struct site *sit
 	_array_ struct line_rows rows = {};
 
 	debuginfo_rows(info, unit, 0, UINT64_MAX, &rows);
-	array_for_each(row, &rows)
-		if (image_site_at(info->image, (struct link_address){ row->address }, site) &&
-		    image_symbol_at(info->image, *site))
-			return true;
-	return false;
+	return array_any(row, &rows,
+			 image_site_at(info->image, (struct link_address){ row->address }, site) &&
+				 image_symbol_at(info->image, *site));
 }
 
 /* A unit that has no code left cannot make a count short. */

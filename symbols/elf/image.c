@@ -104,15 +104,9 @@ const char *image_keep_text(struct image *image, const char *text)
 	return *array_push(&image->strings, xstrdup(text));
 }
 
-static int compare_sections(const void *a, const void *b)
-{
-	return compare_numbers(((const struct section *)a)->link_start,
-			       ((const struct section *)b)->link_start);
-}
-
 void image_order_sections(struct image *image)
 {
-	array_sort(&image->sections, compare_sections);
+	array_sort_by(&image->sections, link_start);
 }
 
 const struct section *image_sections(const struct image *image, size_t *count)
@@ -123,10 +117,7 @@ const struct section *image_sections(const struct image *image, size_t *count)
 
 const struct section *image_section_named(const struct image *image, const char *name)
 {
-	array_for_each(section, &image->sections)
-		if (str_equal(section->name, name))
-			return section;
-	return NULL;
+	return array_find(section, &image->sections, str_equal(section->name, name));
 }
 
 const struct section *image_section_by_index(const struct image *image, size_t elf_index)
@@ -139,9 +130,8 @@ const struct section *image_section_by_index(const struct image *image, size_t e
 
 bool image_site_at(const struct image *image, struct link_address address, struct site *site)
 {
-	struct section key = { .link_start = address.value };
-	size_t before = array_upper_bound(&key, image->sections.items, image->sections.count,
-					  sizeof(key), compare_sections);
+	size_t before =
+		array_partition_point(each, &image->sections, each->link_start <= address.value);
 	const struct section *section = before ? &image->sections.items[before - 1] : NULL;
 
 	if (!section || address.value - section->link_start >= section->size)
@@ -228,12 +218,6 @@ const struct symbol *image_unique_symbol(struct image *image, const char *name)
 	return found.count == 1 ? found.items[0] : NULL;
 }
 
-static int compare_link_to_symbol(const void *key, const void *item)
-{
-	return compare_numbers(((const struct link_address *)key)->value,
-			       site_link(((const struct symbol *)item)->site).value);
-}
-
 /* How many symbols that do not cover a site, such as labels in its function, are looked past. */
 #define COVER_SEARCH_LIMIT 64
 
@@ -241,8 +225,7 @@ const struct symbol *image_symbol_at(const struct image *image, struct site site
 {
 	struct link_address key = site_link(site);
 	const struct symbol_array *all = image_symbol_array(image);
-	size_t at = array_upper_bound(&key, all->items, all->count, sizeof(struct symbol),
-				      compare_link_to_symbol);
+	size_t at = array_partition_point(each, all, site_link(each->site).value <= key.value);
 	const struct symbol *best = NULL;
 
 	for (int tries = 0; at && tries < COVER_SEARCH_LIMIT; tries++) {

@@ -12,12 +12,8 @@
 void search_add(struct search *search, const char *format, ...)
 {
 	const char *roots[] = { search->paths->symfs, search->paths->root, "" };
-	_free_ char *path = NULL;
-	va_list args;
+	_free_ char *path = FORMAT_ARGUMENTS(format);
 
-	va_start(args, format);
-	path = xvasprintf(format, args);
-	va_end(args);
 	for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
 		_free_ char *full = roots[i] ? xasprintf("%s%s", roots[i], path) : NULL;
 

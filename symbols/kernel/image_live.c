@@ -118,17 +118,6 @@ static void fit_sections(struct image *image, const struct live_symbols *symbols
 	}
 }
 
-static void drop_empty_sections(struct image *image)
-{
-	size_t kept = 0;
-
-	array_for_each(section, &image->sections)
-		if (section->size)
-			image->sections.items[kept++] = *section;
-	image->sections.count = kept;
-	image_order_sections(image);
-}
-
 static void add_symbol(struct image *image, const struct live_symbol *live, bool hidden)
 {
 	const struct ksym *ksym = live->ksym;
@@ -161,7 +150,8 @@ struct image *image_from_kallsyms(struct module *module)
 		add_listed_sections(image, module);
 	image_order_sections(image);
 	fit_sections(image, &symbols);
-	drop_empty_sections(image);
+	array_keep_if(section, &image->sections, section->size);
+	image_order_sections(image);
 	array_for_each(symbol, &symbols)
 		add_symbol(image, symbol, hidden);
 	return image;

@@ -55,13 +55,8 @@ void kernel_free(struct kernel *kernel)
 
 void kernel_read_file(const struct kernel *kernel, struct text *into, const char *format, ...)
 {
-	_free_ char *path = NULL, *full = NULL;
-	va_list args;
+	_free_ char *path = FORMAT_ARGUMENTS(format), *full = xasprintf("%s%s", kernel->root, path);
 
-	va_start(args, format);
-	path = xvasprintf(format, args);
-	va_end(args);
-	full = xasprintf("%s%s", kernel->root, path);
 	if (error_ignore(file_read(full, into)))
 		text_free(into);
 }

@@ -24,20 +24,13 @@ struct folding {
 	bool thunks_read;
 };
 
-static void free_lists(struct map *map)
-{
-	map_for_each(entry, map)
-		array_free(entry->value);
-	map_free_values(map);
-}
-
 static void folding_free(void *state)
 {
 	struct folding *folding = state;
 
-	free_lists(&folding->definitions);
-	free_lists(&folding->thunks);
-	free_lists(&folding->bodies);
+	map_free_arrays(&folding->definitions);
+	map_free_arrays(&folding->thunks);
+	map_free_arrays(&folding->bodies);
 	map_free_values(&folding->nameless);
 	map_free(&folding->units);
 }
@@ -145,11 +138,6 @@ static bool has_other_code(struct debuginfo *info, Dwarf_Die *die, const struct 
 	       entry.value != site_link(symbol->site).value;
 }
 
-static int compare_start_to_span(const void *start, const void *span)
-{
-	return compare_numbers(*(const uint64_t *)start, ((const struct span *)span)->start);
-}
-
 /* The DIEs of the functions that start at @site, in every unit that has code there. */
 static const struct die_list *bodies_at(struct image *image, struct site site)
 {
@@ -160,8 +148,7 @@ static const struct die_list *bodies_at(struct image *image, struct site site)
 	if (!info || !debuginfo_unit_at(info, site, &unit))
 		return NULL;
 	add_unit(folding_of(image), &unit);
-	for (size_t at = array_upper_bound(&address.value, info->units.items, info->units.count,
-					   sizeof(struct span), compare_start_to_span);
+	for (size_t at = array_partition_point(span, &info->units, span->start <= address.value);
 	     at-- && info->units.items[at].start == address.value;) {
 		unit = info->units.items[at].die;
 		debuginfo_follow_skeleton(info, &unit);
@@ -214,10 +201,7 @@ static bool find_definition(struct image *image, const struct symbol *symbol, Dw
 
 static bool is_among(Dwarf_Die *function, const struct symbol_list *symbols)
 {
-	array_for_each(symbol, symbols)
-		if (is_symbol_of(function, *symbol))
-			return true;
-	return false;
+	return array_any(symbol, symbols, is_symbol_of(function, *symbol));
 }
 
 static bool same_position(struct debuginfo *info, Dwarf_Die *a, Dwarf_Die *b)
@@ -277,14 +261,13 @@ static const struct symbol_list *thunks_to(struct image *image, struct site site
 
 	for (size_t i = 0; !folding->thunks_read && i < image_symbol_array(image)->count; i++) {
 		const struct symbol *symbol = &image_symbol_array(image)->items[i];
-		struct symbol_list **thunks;
+		struct symbol_list *thunks;
 
 		if (symbol->kind != SYMBOL_FUNCTION || symbol->size > THUNK_SIZE_LIMIT ||
 		    !symbol_only_jumps(image, symbol, &target))
 			continue;
-		thunks = (struct symbol_list **)map_slot(&folding->thunks, &target, sizeof(target));
-		*thunks = *thunks ?: xcalloc(1, sizeof(**thunks));
-		array_push(*thunks, symbol);
+		thunks = map_get_or_new(&folding->thunks, &target, sizeof(target), sizeof(*thunks));
+		array_push(thunks, symbol);
 	}
 	folding->thunks_read = true;
 	return map_get(&folding->thunks, &site, sizeof(site));

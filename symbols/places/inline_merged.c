@@ -125,10 +125,8 @@ static bool starts_alike(const struct inline_host *host, const struct inline_cop
 	const struct line_row *row =
 		host_row_of(host, function_insn_at(host->function, entry->site));
 
-	array_for_each(insn, &host->function->insns)
-		if (copy_covers(copy, insn) && rows_agree(host_row_of(host, insn), row))
-			return true;
-	return false;
+	return array_any(insn, &host->function->insns,
+			 copy_covers(copy, insn) && rows_agree(host_row_of(host, insn), row));
 }
 
 /*

@@ -205,10 +205,9 @@ static bool is_in_vector_loop(const struct function *function, struct site site)
 static bool has_start_in(const struct function *function, const struct basic_block *block,
 			 const struct line_starts *starts)
 {
-	array_for_each(start, starts)
-		if (function_block_of(function, function_insn_at(function, start->site)) == block)
-			return true;
-	return false;
+	return array_any(start, starts,
+			 function_block_of(function, function_insn_at(function, start->site)) ==
+				 block);
 }
 
 /* The usual case, which needs no search by effects: each block with the line's rows has a start. */

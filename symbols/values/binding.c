@@ -71,11 +71,9 @@ bool binding_definition(const struct place *place, Dwarf_Die *declaration, bool 
 		return true;
 	if (global && is_made_by_lto(&own))
 		debuginfo_units(image_debuginfo(place->image), &units);
-	array_for_each(other, &units)
-		if (is_made_by_lto(other) && other->addr != own.addr &&
-		    find_definition(other, &origin, false, 0, definition))
-			return true;
-	return false;
+	return array_any(other, &units,
+			 is_made_by_lto(other) && other->addr != own.addr &&
+				 find_definition(other, &origin, false, 0, definition));
 }
 
 struct variable binding_variable(const struct place *place, Dwarf_Die *declaration)
@@ -209,11 +207,9 @@ static bool function_uses_directly(const struct place *place, const Elf64_Sym *s
 
 	if (error_ignore(function_decode(place->image, place->symbol, &function)))
 		return false;
-	array_for_each(insn, &function->insns)
-		if (insn->target.section &&
-		    site_link(insn->target).value - symbol->st_value < symbol->st_size)
-			return true;
-	return false;
+	return array_any(insn, &function->insns,
+			 insn->target.section && site_link(insn->target).value - symbol->st_value <
+							 symbol->st_size);
 }
 
 const char *binding_follow_loader(const struct place *place, struct location *location)

@@ -247,11 +247,10 @@ static bool reads_result(const struct function *function, const struct insn *ins
 		if (--*budget < 0 || insn->writes >> result & 1 || insn->flow == FLOW_CALL)
 			return false;
 	}
-	array_for_each(next, &block->successors)
-		if (reads_result(function, block_first(function, &function->blocks.items[*next]),
-				 result, budget))
-			return true;
-	return false;
+	return array_any(next, &block->successors,
+			 reads_result(function,
+				      block_first(function, &function->blocks.items[*next]), result,
+				      budget));
 }
 
 static bool call_site_reads_result(const struct place *place, Dwarf_Die *call_site)
@@ -306,10 +305,8 @@ static bool sets_result_register(const struct place *place)
 
 	if (error_ignore(function_decode(place->image, place->symbol, &function)))
 		return false;
-	array_for_each(insn, &function->insns)
-		if (insn->writes >> image_arch(place->image)->results[0] & 1)
-			return true;
-	return false;
+	return array_any(insn, &function->insns,
+			 insn->writes >> image_arch(place->image)->results[0] & 1);
 }
 
 /* Nothing says whether a function that was rewritten kept its result, but a caller that uses it. */

@@ -184,19 +184,14 @@ static bool reaches_line(const struct place *place, Dwarf_Die *block)
 
 static bool has_name(const struct variable_list *variables, const char *name)
 {
-	array_for_each(variable, variables)
-		if (str_equal(variable->name, name))
-			return true;
-	return false;
+	return array_any(variable, variables, str_equal(variable->name, name));
 }
 
 static bool declares_by_line(const struct place *place, const struct variable_list *variables)
 {
-	array_for_each(variable, variables)
-		if (die_number(&variable->die, DW_AT_decl_line, 0) &&
-		    !is_declared_later(place, variable))
-			return true;
-	return false;
+	return array_any(variable, variables,
+			 die_number(&variable->die, DW_AT_decl_line, 0) &&
+				 !is_declared_later(place, variable));
 }
 
 /*
