@@ -15,11 +15,9 @@ const struct lock_function *primitive_named(const char *function)
 /* In a stripped glibc, pthread_join() and others end by jumping to a function without a name. */
 static void find_nameless_primitives(struct object *object)
 {
-	size_t count;
-	const struct symbol *symbols = image_symbols(object->image, &count);
 
 	object->primitives_known = true;
-	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+	array_for_each(symbol, image_symbol_array(object->image)) {
 		const struct lock_function *primitive = runtime_function_named(symbol->name);
 		_array_ struct offset_list targets = {};
 

@@ -94,14 +94,13 @@ static void adding_free(struct adding *adding)
 	tracefs_close(adding->tracefs);
 }
 
-static struct error *plan_batch(struct adding *adding, const struct args *args,
-				const struct strings *texts)
+static struct error *plan_batch(struct adding *adding, const struct args *args)
 {
 	_cleanup_(specs_free) struct spec_list specs = {};
 	struct target *target;
 
 	if (!args_flag(args, "locks"))
-		TRY(specs_parse(texts, &specs));
+		TRY(specs_parse(&args->words, &specs));
 	if (!adding->dry_run && !adding->tracefs)
 		TRY(tracefs_open(&adding->tracefs));
 	if (!adding->dry_run)
@@ -109,7 +108,7 @@ static struct error *plan_batch(struct adding *adding, const struct args *args,
 	TRY(target_from_args(args, adding->dry_run ? NEED_PLAN : NEED_RUNNING, &target));
 	array_push(&adding->targets, target);
 	if (args_flag(args, "locks"))
-		return plan_locks(&adding->plan, args, target, texts);
+		return plan_locks(&adding->plan, args, target, &args->words);
 	return plan_specs(&adding->plan, args, target, &specs);
 }
 
@@ -119,7 +118,7 @@ static struct error *plan_file(struct adding *adding, const struct args *args, c
 
 	TRY(spec_file_read(path, args, &file));
 	array_for_each(batch, &file.batches) {
-		struct error *err = plan_batch(adding, &batch->args, &batch->args.words);
+		struct error *err = plan_batch(adding, batch);
 
 		if (err)
 			return error_wrap(err, "%s", path);
@@ -164,7 +163,7 @@ static struct error *run_add(const struct args *args)
 	else if (!whole_module)
 		TRY(args_expect_words(args, 1, SIZE_MAX, "SPEC"));
 	if (args->words.count || whole_module)
-		TRY(plan_batch(&adding, args, &args->words));
+		TRY(plan_batch(&adding, args));
 	TRY(adding.dry_run ? finish_dry_run(&adding, force) : place(&adding, force));
 	print_result(args, &adding.plan);
 	return NULL;

@@ -19,8 +19,7 @@ static void put_labelled(struct text_page *page, const char *label, const char *
 	array_for_each(line, &list) {
 		page_put(page, STYLE_PLAIN, "%*s ", FOUND_COLUMN - 1,
 			 line == list.items ? label : "");
-		page_words(page, STYLE_PLAIN, FOUND_COLUMN, "%s", *line);
-		page_end_line(page);
+		page_words_line(page, STYLE_PLAIN, FOUND_COLUMN, "%s", *line);
 	}
 }
 
@@ -36,8 +35,7 @@ static void print_table(const struct doctor *doctor, const struct utsname *syste
 	array_for_each(check, doctor) {
 		page_put(&page, styles[check->status], "%-9s", status_names[check->status]);
 		page_put(&page, STYLE_PLAIN, "%-18s", check->name);
-		page_words(&page, STYLE_PLAIN, FOUND_COLUMN, "%s", check->found);
-		page_end_line(&page);
+		page_words_line(&page, STYLE_PLAIN, FOUND_COLUMN, "%s", check->found);
 		if (!check->hint)
 			continue;
 		put_labelled(&page, "so:", check->without);

@@ -126,7 +126,7 @@ static bool is_target_option(const struct option_info *info)
 
 static struct error *read_line(char *line, const struct args *given, struct spec_file *file)
 {
-	struct spec_batch *last =
+	struct args *last =
 		file->batches.count ? &file->batches.items[file->batches.count - 1] : NULL;
 	_cleanup_(args_free) struct args args = {};
 	_spec_ struct spec spec = {};
@@ -140,11 +140,11 @@ static struct error *read_line(char *line, const struct args *given, struct spec
 	/* As `add -m MODULE --locks`, which takes all of the module's functions. */
 	whole_module = !*line && args_flag(&args, "locks") && args_value(&args, "module");
 	TRY(spec_parse(whole_module ? "*" : unquote(line), &spec));
-	if (!last || !same_options(&last->args, &args)) {
-		last = array_push(&file->batches, (struct spec_batch){ args });
+	if (!last || !same_options(last, &args)) {
+		last = array_push(&file->batches, args);
 		args = (struct args){};
 	}
-	strings_add(&last->args.words, spec.text);
+	strings_add(&last->words, spec.text);
 	return NULL;
 }
 
@@ -187,7 +187,7 @@ struct error *spec_file_read(const char *path, const struct args *args, struct s
 void spec_file_free(struct spec_file *file)
 {
 	array_for_each(batch, &file->batches)
-		args_free(&batch->args);
+		args_free(batch);
 	array_free(&file->batches);
 	strings_free(&file->values);
 }

@@ -4,15 +4,10 @@
 #include "cli/args.h"
 #include "probe/probe.h"
 
-/* Consecutive SPECs for one target, as if each batch had been a command line. */
-struct spec_batch {
-	struct args args;
-};
-
 struct spec_file {
 	struct {
-		ARRAY_OF(struct spec_batch);
-	} batches;
+		ARRAY_OF(struct args);
+	} batches; /* consecutive SPECs for one target, as if each had been a command line */
 	struct strings values; /* of the lines' own options */
 };
 

@@ -5,13 +5,14 @@
 #include <unistd.h>
 
 #include "probe/registry.h"
+#include "symbols/user/process.h"
 #include "util/file.h"
 #include "util/interrupt.h"
 #include "util/progress.h"
 
-static bool holds_perf_event(const char *pid)
+static bool holds_perf_event(pid_t pid)
 {
-	_free_ char *directory = xasprintf("/proc/%s/fd", pid);
+	_free_ char *directory = xasprintf("/proc/%d/fd", pid);
 	_strings_ struct strings descriptors = {};
 
 	error_ignore(file_list(directory, &descriptors));
@@ -29,18 +30,17 @@ static bool holds_perf_event(const char *pid)
 /* The kernel does not say which event a perf descriptor is for, so these are only suspects. */
 static char *perf_users(void)
 {
-	_strings_ struct strings processes = {}, users = {};
-	uint64_t pid;
+	_strings_ struct strings users = {};
+	_array_ struct pid_list all = {};
 
-	error_ignore(file_list("/proc", &processes));
-	array_for_each(process, &processes) {
+	process_list(&all);
+	array_for_each(pid, &all) {
 		_free_ char *command = NULL;
 
-		if (users.count == 8 || !parse_u64(*process, 10, &pid) ||
-		    !holds_perf_event(*process))
+		if (users.count == 8 || !holds_perf_event(*pid))
 			continue;
-		command = file_read_line("/proc/%s/comm", *process);
-		array_push(&users, xasprintf("%s (pid %s)", command ?: "?", *process));
+		command = file_read_line("/proc/%d/comm", *pid);
+		array_push(&users, xasprintf("%s (pid %d)", command ?: "?", *pid));
 	}
 	return users.count ? strings_join(&users, ", ") : NULL;
 }

@@ -329,13 +329,12 @@ static struct error *add_result(struct fetcher *fetcher, const struct argument *
 static struct error *check_parts(const struct fetcher *fetcher, const struct fetch_value *whole,
 				 int *budget)
 {
-	enum type_kind kind = type_kind(type_strip(whole->type));
 	_cleanup_(error_freep) struct error *first = NULL;
 	_array_ struct member_list members = {};
 	struct fetch_value part = *whole;
 	_free_ char *fetch = NULL;
 
-	if (--*budget > 0 && (kind == TYPE_STRUCT || kind == TYPE_UNION))
+	if (--*budget > 0 && type_is_aggregate(whole->type))
 		type_members(whole->type, &members);
 	array_for_each(member, &members) {
 		struct error *err;

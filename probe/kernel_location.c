@@ -46,12 +46,12 @@ static bool name_is_certain(struct image *image, const struct symbol *symbol, bo
 static const struct symbol *find_anchor(const struct place *place, struct address address)
 {
 	struct module *module = image_module(place->image);
-	size_t count;
-	const struct symbol *first = image_symbols(place->image, &count), *at = place->symbol;
+	const struct symbol_array *all = image_symbol_array(place->image);
+	const struct symbol *first = all->items, *at = place->symbol;
 
 	if (module && !module_section_is_rigid(module, place->site.section))
 		return NULL;
-	while (at + 1 < first + count && site_equal(at[1].site, at->site))
+	while (at + 1 < first + all->count && site_equal(at[1].site, at->site))
 		at++;
 	for (size_t left = at - first + 1; left--;) {
 		const struct symbol *anchor = &first[left];
@@ -155,13 +155,13 @@ static bool is_freed_data(struct image *image, struct site site)
 /* The variable itself if its name is certain, or else a neighbour in its section whose name is. */
 static const struct symbol *find_data_anchor(struct image *image, const struct symbol *symbol)
 {
-	size_t count;
-	const struct symbol *all = image_symbols(image, &count);
+	const struct symbol *all = image_symbol_array(image)->items;
 
 	for (size_t i = 0; i < DATA_ANCHORS_TRIED; i++) {
 		size_t at = symbol - all + (i % 2 ? -((i + 1) / 2) : i / 2);
 
-		if (at < count && all[at].site.section == symbol->site.section &&
+		if (at < image_symbol_array(image)->count &&
+		    all[at].site.section == symbol->site.section &&
 		    (!i || (all[at].kind == SYMBOL_OBJECT && !symbol_is_code(symbol))) &&
 		    name_is_certain(image, &all[at], false))
 			return &all[at];

@@ -53,12 +53,13 @@ static bool lists_name(const struct map *names, struct module *module, const cha
 static bool lists_function(const struct map *names, struct module *module,
 			   const struct place *place)
 {
-	size_t count;
-	const struct symbol *all = image_symbols(place->image, &count), *alias = place->symbol;
+	const struct symbol_array *all = image_symbol_array(place->image);
+	const struct symbol *alias = place->symbol;
 
-	while (alias > all && site_equal(alias[-1].site, place->symbol->site))
+	while (alias > all->items && site_equal(alias[-1].site, place->symbol->site))
 		alias--;
-	for (; alias < all + count && site_equal(alias->site, place->symbol->site); alias++)
+	for (; alias < all->items + all->count && site_equal(alias->site, place->symbol->site);
+	     alias++)
 		if (lists_name(names, module, alias->name, strlen(alias->name)))
 			return true;
 	return lists_name(names, module, place->symbol->name, strcspn(place->symbol->name, "."));

@@ -53,8 +53,7 @@ static void request_free(struct request *request)
 
 static void part_free(struct part *part)
 {
-	if (part->finder)
-		lock_finder_free(part->finder);
+	lock_finder_free(part->finder);
 	array_free(&part->wanted);
 	map_free(&part->chosen);
 	map_free(&part->locations);
@@ -247,10 +246,8 @@ static void follow_elsewhere(struct part *part, const struct lock_use *acquire)
 {
 	uint64_t at = site_link(acquire->function->site).value;
 	const char *name = lock_name(part, acquire);
-	size_t count;
-	const struct symbol *symbols = image_symbols(part->image, &count);
 
-	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+	array_for_each(symbol, image_symbol_array(part->image)) {
 		if ((image_kind(part->image) == IMAGE_VMLINUX &&
 		     site_link(symbol->site).value - at + NEIGHBOURHOOD > 2ULL * NEIGHBOURHOOD) ||
 		    !is_function(symbol) || symbol_role(symbol->name) == ROLE_COLD)
@@ -321,12 +318,10 @@ static const struct lock_findings *want_function(struct part *part, const struct
 static void want_everything(struct part *part)
 {
 	_cleanup_(map_free) struct map covered = {};
-	size_t count;
-	const struct symbol *symbols = image_symbols(part->image, &count);
 
 	/* Pieces that no function claims come second. */
 	for (int cold = 0; cold <= 1; cold++) {
-		for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+		array_for_each(symbol, image_symbol_array(part->image)) {
 			const struct lock_findings *findings;
 
 			if (!is_function(symbol) ||
@@ -341,8 +336,8 @@ static void want_everything(struct part *part)
 }
 
 /* With no @places, all of the image. */
-static struct error *plan_image(struct request *request, struct image *image,
-				const struct place_list *places)
+static void plan_image(struct request *request, struct image *image,
+		       const struct place_list *places)
 {
 	_cleanup_(part_free) struct part part = { request, image,
 						  .finder = lock_finder_new(image) };
@@ -357,7 +352,6 @@ static struct error *plan_image(struct request *request, struct image *image,
 				      place->inlined && place->scope.addr ? &place->scope : NULL);
 	}
 	plan_wanted(&part, !places);
-	return NULL;
 }
 
 /* "xfs_i*" gives xfs_iall, and "fs/namei.c" namei_c. */
@@ -387,13 +381,14 @@ static struct error *plan_images(struct request *request)
 			return error_hint(error_usage("the whole kernel has too many"),
 					  "name a function or a source file, or a module with -m");
 		request->stem = xstrdup(spec->event ?: image_name(images.items[0]));
-		return plan_image(request, images.items[0], NULL);
+		plan_image(request, images.items[0], NULL);
+		return NULL;
 	}
 	TRY(target_find(request->target, &(struct lookup){ spec, false, 0 }, &places));
 	request->stem = stem_for(spec);
 	array_for_each(place, &places)
 		if (map_add(&done, &(uintptr_t){ (uintptr_t)place->image }, sizeof(uintptr_t)))
-			TRY(plan_image(request, place->image, &places));
+			plan_image(request, place->image, &places);
 	return NULL;
 }
 

@@ -6,13 +6,8 @@
 
 struct rust_search {
 	struct image *image;
-	struct name_pattern pattern;
+	const struct name_pattern *pattern;
 };
-
-static void rust_search_free(struct rust_search *search)
-{
-	name_pattern_free(&search->pattern);
-}
 
 static bool symbol_matches(const struct name_pattern *pattern, const char *symbol)
 {
@@ -47,7 +42,7 @@ static bool is_rust(Dwarf_Die *die)
 static const char *event_function(struct rust_search *search, const char *name)
 {
 	return image_keep_text(search->image,
-			       search->pattern.is_glob ? name : search->pattern.typed);
+			       search->pattern->is_glob ? name : search->pattern->typed);
 }
 
 static const char *match_symbol(void *context, const struct symbol *symbol)
@@ -55,7 +50,7 @@ static const char *match_symbol(void *context, const struct symbol *symbol)
 	struct rust_search *search = context;
 	_free_ char *name = NULL;
 
-	if (!symbol_matches(&search->pattern, symbol->name))
+	if (!symbol_matches(search->pattern, symbol->name))
 		return NULL;
 	name = symbol_source_name(symbol->name);
 	return event_function(search, name);
@@ -66,31 +61,27 @@ static const char *match_copy(void *context, Dwarf_Die *copy)
 	struct rust_search *search = context;
 	_free_ char *name = is_rust(copy) ? die_source_name(copy) : NULL;
 
-	return name && name_pattern_matches(&search->pattern, name) ? event_function(search, name)
-								    : NULL;
+	return name && name_pattern_matches(search->pattern, name) ? event_function(search, name)
+								   : NULL;
 }
 
 static bool has_rust(struct image *image)
 {
-	size_t count;
-	const struct symbol *symbols = image_symbols(image, &count);
-
-	for (size_t i = 0; i < count; i++)
-		if (str_starts(symbols[i].name, "_R") && symbol_is_code(&symbols[i]))
-			return true;
-	return false;
+	return array_any(symbol, image_symbol_array(image),
+			 str_starts(symbol->name, "_R") && symbol_is_code(symbol));
 }
 
 static struct error *places_of_rust_function(struct image *image, struct function_query query,
 					     struct place_list *places)
 {
-	_cleanup_(rust_search_free) struct rust_search search = { .image = image };
+	_cleanup_(name_pattern_free) struct name_pattern pattern = {};
+	struct rust_search search = { image, &pattern };
 	_free_ char *glob = NULL;
 
-	name_pattern_init(&search.pattern, query.name, false);
-	search.pattern.loose = true;
-	query.name = glob = xasprintf("%s*", search.pattern.identifier);
-	query.by_glob = search.pattern.is_glob;
+	name_pattern_init(&pattern, query.name, false);
+	pattern.loose = true;
+	query.name = glob = xasprintf("%s*", pattern.identifier);
+	query.by_glob = pattern.is_glob;
 	query.rule = &(struct name_rule){ match_symbol, match_copy, &search };
 	return places_of_function(image, &query, places);
 }

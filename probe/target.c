@@ -100,62 +100,42 @@ struct error *places_apply_position(const struct spec *spec, const struct place_
 	return NULL;
 }
 
-static struct error *find_entries(struct image *image, const struct lookup *lookup,
-				  struct place_list *entries)
-{
-	const struct function_query query = {
-		.name = lookup->spec->function,
-		.file = lookup->spec->file,
-		.symbols_only = lookup->symbols_only,
-		.limit = lookup->limit,
-	};
-
-	return places_of_kernel_function(image, &query, entries);
-}
-
-static struct error *find_in(const struct image_list *images, const struct lookup *lookup,
-			     struct place_list *places)
+struct error *target_find_in_images(struct target *target, const struct lookup *lookup,
+				    struct place_list *places)
 {
 	const struct spec *spec = lookup->spec;
+	const struct function_query query = { .name = spec->function,
+					      .file = spec->file,
+					      .symbols_only = lookup->symbols_only,
+					      .limit = lookup->limit };
+	_array_ struct image_list images = {};
 	_array_ struct place_list entries = {};
 
+	target->ops->images(target, spec, &images);
 	if (spec->provider)
 		return error_hint(error_failed("a USDT marker is in a program"),
 				  "name the program with -x");
 	if (!spec->function)
-		return places_of_file_line(images->items, images->count, spec->file, spec->line,
+		return places_of_file_line(images.items, images.count, spec->file, spec->line,
 					   places);
-	array_for_each(image, images)
-		TRY(find_entries(*image, lookup, &entries));
+	array_for_each(image, &images)
+		TRY(places_of_kernel_function(*image, &query, &entries));
 	return places_apply_position(spec, &entries, places);
-}
-
-struct error *target_find_in_images(struct target *target, const struct lookup *lookup,
-				    struct place_list *places)
-{
-	_array_ struct image_list images = {};
-
-	target->ops->images(target, lookup->spec, &images);
-	return find_in(&images, lookup, places);
 }
 
 static char *nearest_functions(const struct image_list *images, const char *typed)
 {
 	struct suggestions near = { .typed = typed };
 
-	array_for_each(image, images) {
-		size_t count;
-		const struct symbol *symbols = image_symbols(*image, &count);
-
-		for (size_t i = 0; i < count; i++) {
+	array_for_each(image, images)
+		array_for_each(symbol, image_symbol_array(*image)) {
 			_free_ char *base = NULL;
 
-			if (symbols[i].kind > SYMBOL_IFUNC)
+			if (symbol->kind > SYMBOL_IFUNC)
 				continue;
-			base = xstrndup(symbols[i].name, symbol_base_length(symbols[i].name));
+			base = xstrndup(symbol->name, symbol_base_length(symbol->name));
 			suggestions_offer(&near, base);
 		}
-	}
 	return suggestions_finish(&near);
 }
 

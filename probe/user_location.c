@@ -42,16 +42,11 @@ static struct error *return_refusal(const struct binary *binary, const struct pl
 	return call_entry_check(place->image, place->symbol);
 }
 
-static uint64_t offset_in_symbol(const struct place *place)
-{
-	return place->site.offset - place->symbol->site.offset;
-}
-
 /* The place's own instruction, or a later one that each execution of it reaches once. */
 static struct error *choose_instruction(const struct binary *binary, const struct place *place,
 					uint64_t *offset)
 {
-	uint64_t wanted = offset_in_symbol(place);
+	uint64_t wanted = place->site.offset - place->symbol->site.offset;
 
 	TRY(insn_check_boundary(place->image, place->symbol, wanted));
 	if (binary->is_go && !wanted)

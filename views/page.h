@@ -27,6 +27,9 @@ _printf_(3, 4) void page_put(struct text_page *page, enum style style, const cha
 /* Words. Those that do not fit go on further lines, which start at column @indent. */
 _printf_(4, 5) void page_words(struct text_page *page, enum style style, size_t indent,
 			       const char *format, ...);
+/* Those two, and then the line's end. */
+#define page_put_line(page, ...) (page_put(page, __VA_ARGS__), page_end_line(page))
+#define page_words_line(page, ...) (page_words(page, __VA_ARGS__), page_end_line(page))
 /* A name, at least @gap spaces on: moved down whole if it does not fit, and never cut short. */
 void page_name(struct text_page *page, enum style style, size_t gap, size_t indent,
 	       const char *name);

@@ -12,15 +12,11 @@ static bool needs_attention(const struct rec_probe *probe)
 
 static void put_warnings(struct text_page *page, const struct rec_probe *probe)
 {
-	if (probe->detached) {
-		page_words(page, STYLE_BAD, 6,
-			   "    detached for passing --max-rate; its figures stop there");
-		page_end_line(page);
-	}
-	if (probe->note) {
-		page_words(page, STYLE_PLAIN, 6, "    %s", probe->note);
-		page_end_line(page);
-	}
+	if (probe->detached)
+		page_words_line(page, STYLE_BAD, 6,
+				"    detached for passing --max-rate; its figures stop there");
+	if (probe->note)
+		page_words_line(page, STYLE_PLAIN, 6, "    %s", probe->note);
 }
 
 static void put_scope(struct text_page *page, const struct rec_probe *probe,
@@ -30,12 +26,11 @@ static void put_scope(struct text_page *page, const struct rec_probe *probe,
 	if (page->column > SCOPE_NAME_WIDTH + 16)
 		page_end_line(page);
 	page_pad(page, SCOPE_NAME_WIDTH);
-	page_put(page, STYLE_PLAIN, " %*s %9s %9s %7s",
-		 page->column > 34 ? 1 : 35 - (int)page->column,
-		 format_exact_count(probe->calls).text,
-		 probe->has_inside ? format_time(probe->inside.total_ns).text : "-",
-		 format_time(probe->waits.total_ns).text, format_count(probe->missed).text);
-	page_end_line(page);
+	page_put_line(page, STYLE_PLAIN, " %*s %9s %9s %7s",
+		      page->column > 34 ? 1 : 35 - (int)page->column,
+		      format_exact_count(probe->calls).text,
+		      probe->has_inside ? format_time(probe->inside.total_ns).text : "-",
+		      format_time(probe->waits.total_ns).text, format_count(probe->missed).text);
 	put_warnings(page, probe);
 	if (view->histograms)
 		table_put_histogram(page, "inside", &probe->inside);
@@ -60,8 +55,7 @@ static void put_hold_warnings(struct text_page *page, const struct rec_probe *pr
 	if (!warnings.count)
 		return;
 	line = strings_join(&warnings, "; ");
-	page_words(page, STYLE_PLAIN, 6, "    %s", line);
-	page_end_line(page);
+	page_words_line(page, STYLE_PLAIN, 6, "    %s", line);
 }
 
 static void put_site(struct text_page *page, const struct rec_probe *probe, const struct view *view)
@@ -76,14 +70,14 @@ static void put_site(struct text_page *page, const struct rec_probe *probe, cons
 		   probe->where.function ?: probe->place ?: probe->event);
 	page_source(page, SITE_NAME_COLUMN, &probe->where);
 	page_end_line(page);
-	page_put(page, STYLE_PLAIN, "%14s %9s %9s %9s %9s %9s %9s",
-		 format_exact_count(probe->calls).text, format_exact_count(probe->waits.count).text,
-		 format_time(probe->waits.total_ns).text,
-		 probe->has_hold ? format_time(hold->total_ns).text : "-",
-		 format_rough_time(stats_percentile(hold, 50)).text,
-		 format_rough_time(stats_percentile(hold, 99)).text,
-		 format_rough_time(hold->max_ns).text);
-	page_end_line(page);
+	page_put_line(page, STYLE_PLAIN, "%14s %9s %9s %9s %9s %9s %9s",
+		      format_exact_count(probe->calls).text,
+		      format_exact_count(probe->waits.count).text,
+		      format_time(probe->waits.total_ns).text,
+		      probe->has_hold ? format_time(hold->total_ns).text : "-",
+		      format_rough_time(stats_percentile(hold, 50)).text,
+		      format_rough_time(stats_percentile(hold, 99)).text,
+		      format_rough_time(hold->max_ns).text);
 	put_hold_warnings(page, probe);
 	put_warnings(page, probe);
 	if (view->histograms) {
@@ -109,21 +103,17 @@ static void put_list(struct text_page *page, const struct recording *recording,
 			idle += !probe->calls;
 			continue;
 		}
-		if (!shown++) {
-			page_put(
+		if (!shown++)
+			page_put_line(
 				page, STYLE_HEADING,
 				sites ? "SITE  ACQUIRED    WAITED      WAIT      HOLD  HOLD P50  HOLD P99  HOLD MAX"
 				      : "PROBE                          CALLS    INSIDE   WAITING  MISSED");
-			page_end_line(page);
-		}
 		(sites ? put_site : put_scope)(page, probe, view);
 	}
-	if (hidden) {
-		page_words(page, STYLE_PLAIN, 0,
-			   "%zu%s %s%s, of which %zu never ran (--limit 0 shows all)", hidden,
-			   shown ? " more" : "", noun, hidden == 1 ? "" : "s", idle);
-		page_end_line(page);
-	}
+	if (hidden)
+		page_words_line(page, STYLE_PLAIN, 0,
+				"%zu%s %s%s, of which %zu never ran (--limit 0 shows all)", hidden,
+				shown ? " more" : "", noun, hidden == 1 ? "" : "s", idle);
 }
 
 void table_put_probes(struct text_page *page, const struct recording *recording,

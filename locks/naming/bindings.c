@@ -23,7 +23,6 @@ struct spot {
 static bool parse_spot(const struct binder *binder, const Dwarf_Op *ops, size_t count,
 		       struct spot *spot)
 {
-	size_t used = 1;
 
 	if (!count)
 		return false;
@@ -37,11 +36,9 @@ static bool parse_spot(const struct binder *binder, const Dwarf_Op *ops, size_t 
 		*spot = (struct spot){ binder->frame_base, (int64_t)ops->number, true };
 	else
 		return false;
-	if (count == 2 && ops[1].atom == DW_OP_stack_value) {
-		spot->in_memory = false;
-		used++;
-	}
-	return count == used && spot->offset == (int32_t)spot->offset;
+	spot->in_memory = count == 1;
+	return (count == 1 || (count == 2 && ops[1].atom == DW_OP_stack_value)) &&
+	       spot->offset == (int32_t)spot->offset;
 }
 
 static void add_binding(struct binder *binder, struct value value, struct type type)
@@ -240,14 +237,11 @@ static void find_frame_base(struct binder *binder, Dwarf_Die *function)
 
 void bindings_find(struct flow *flow, struct binding_list *bindings, struct type_list *unplaced)
 {
-	struct debuginfo *info = image_debuginfo(flow->code.image);
 	struct binder binder = { .flow = flow, .bindings = bindings, .unplaced = unplaced };
-	_array_ struct die_list scopes = {};
+	Dwarf_Die function;
 
-	if (info)
-		debuginfo_scopes_at(info, flow->code.function->site, &scopes);
-	if (!scopes.count)
+	if (!image_function_die(flow->code.image, flow->code.function->site, &function))
 		return;
-	find_frame_base(&binder, scopes.items);
-	bind_children(&binder, scopes.items, 0);
+	find_frame_base(&binder, &function);
+	bind_children(&binder, &function, 0);
 }

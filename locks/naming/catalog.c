@@ -173,7 +173,6 @@ static bool type_in_btf(struct catalog *catalog, struct global global, int kind,
 
 bool catalog_function(struct catalog *catalog, struct global function, struct type *type)
 {
-	_array_ struct die_list scopes = {};
 	Dwarf_Die origin;
 
 	function = catalog_resolve(catalog, function);
@@ -181,12 +180,9 @@ bool catalog_function(struct catalog *catalog, struct global function, struct ty
 		return false;
 	if (catalog_own_btf(function.image))
 		return type_in_btf(catalog, function, BTF_KIND_FUNC, type);
-	if (!image_debuginfo(function.image))
+	if (!image_function_die(function.image, function.symbol->site, &origin))
 		return false;
-	debuginfo_scopes_at(image_debuginfo(function.image), function.symbol->site, &scopes);
-	if (!scopes.count)
-		return false;
-	origin = die_origin(scopes.items);
+	origin = die_origin(&origin);
 	*type = type_from_die(&origin);
 	return true;
 }

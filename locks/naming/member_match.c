@@ -11,7 +11,7 @@
 /* Smaller structs, like a list's link, are in nearly everything. */
 #define NEIGHBOUR_MIN_SIZE 32
 
-void member_match_free(struct lock_match *match)
+static void member_match_free(struct lock_match *match)
 {
 	free(match->name);
 	*match = (struct lock_match){};

@@ -18,7 +18,6 @@ struct lock_match {
 	bool fills_slab; /* a struct of the slab object's size has the lock at that offset */
 };
 
-void member_match_free(struct lock_match *match);
 /* Whether the name starts at a whole object, so that more constraints would not change it. */
 bool member_match_is_final(const struct lock_match *match);
 /* @btf, which may be NULL, serves when the constraints lead to no types. @match starts zeroed. */

@@ -60,13 +60,6 @@ static enum type_kind shape_of(struct type type)
 	return type_kind(type_strip(type));
 }
 
-bool type_is_aggregate(struct type type)
-{
-	enum type_kind shape = shape_of(type);
-
-	return shape == TYPE_STRUCT || shape == TYPE_UNION;
-}
-
 const char *type_tag(struct type type)
 {
 	const char *name = NULL;

@@ -73,7 +73,6 @@ bool layout_allows_access(struct type type, int64_t offset, uint32_t size, bool 
 /* Whether it ends in an array without a length. */
 bool layout_is_flexible(struct type type);
 
-bool type_is_aggregate(struct type type);
 /* The tag of a struct, or else the typedef's name; NULL if it has neither. */
 const char *type_tag(struct type type);
 /* By name and size, since one may come from DWARF and the other from BTF. */

@@ -53,7 +53,6 @@ static void forget_models(struct stack_dataflow *dataflow)
 		}
 	}
 	map_free_values(&dataflow->models);
-	dataflow->models = (struct map){};
 }
 
 void stack_dataflow_free(struct stack_dataflow *dataflow)

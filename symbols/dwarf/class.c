@@ -13,11 +13,6 @@ struct walk {
 	int budget;
 };
 
-static bool is_composite(struct type type)
-{
-	return type_kind(type) == TYPE_STRUCT || type_kind(type) == TYPE_UNION;
-}
-
 /* A template's constructor is named without the class's arguments. */
 static bool is_constructor(Dwarf_Die *method, struct type class)
 {
@@ -89,7 +84,7 @@ static enum triviality triviality(struct walk *walk, struct type type, int depth
 		return TRIVIALITY_UNKNOWN;
 	if (type_kind(type) == TYPE_ARRAY)
 		return triviality(walk, type_target(type), depth + 1);
-	if (!is_composite(type) || !type.die.addr)
+	if (!type_is_aggregate(type) || !type.die.addr)
 		return TRIVIAL;
 	type = type_strip(type_complete(walk->image, type));
 	stated = die_number(&type.die, DW_AT_calling_convention, 0);
@@ -154,7 +149,7 @@ static enum member_match find(struct walk *walk, struct type type, const char *n
 	enum member_match match, each;
 
 	type = type_strip(type_complete(walk->image, type));
-	if (!is_composite(type))
+	if (!type_is_aggregate(type))
 		return MEMBER_NONE;
 	if (--walk->budget < 0 || depth > NESTING_LIMIT || type_is_incomplete(type))
 		return MEMBER_HIDDEN;

@@ -22,7 +22,7 @@ static void debuginfo_free(void *state)
 	map_free(&info->paths);
 	map_free(&info->tidy_paths);
 	array_free(&info->units);
-	inlined_index_free(&info->inlined);
+	map_free_arrays(&info->inlined.copies);
 }
 
 struct debuginfo *image_debuginfo(struct image *image)
@@ -171,26 +171,29 @@ static bool function_at(struct debuginfo *info, struct site site, Dwarf_Die *fun
 	return find_span(*spans, site, function);
 }
 
+bool image_function_die(struct image *image, struct site site, Dwarf_Die *function)
+{
+	return image_debuginfo(image) && function_at(image_debuginfo(image), site, function);
+}
+
+bool die_has_code(Dwarf_Die *die)
+{
+	return dwarf_hasattr(die, DW_AT_low_pc) || dwarf_hasattr(die, DW_AT_ranges);
+}
+
 static bool inner_scope(Dwarf_Die *scope, uint64_t pc, int levels)
 {
 	die_for_each_child(child, scope) {
 		int tag = dwarf_tag(&child);
+		Dwarf_Die inner = child;
 
 		if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_lexical_block)
 			continue;
-		if (dwarf_haspc(&child, pc) > 0) {
-			*scope = child;
-			return true;
-		}
 		/* A block without addresses of its own can hold some that have. */
-		if (levels && !dwarf_hasattr(&child, DW_AT_ranges) &&
-		    !dwarf_hasattr(&child, DW_AT_low_pc)) {
-			Dwarf_Die inner = child;
-
-			if (inner_scope(&inner, pc, levels - 1)) {
-				*scope = inner;
-				return true;
-			}
+		if (dwarf_haspc(&child, pc) > 0 ||
+		    (levels && !die_has_code(&child) && inner_scope(&inner, pc, levels - 1))) {
+			*scope = inner;
+			return true;
 		}
 	}
 	return false;

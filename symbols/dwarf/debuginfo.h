@@ -66,6 +66,8 @@ bool debuginfo_is_discarded(struct debuginfo *info, Dwarf_Die *function);
 /* The same for the address that the DWARF gives a static variable. */
 bool debuginfo_data_is_discarded(struct debuginfo *info, struct link_address address);
 bool debuginfo_unit_at(struct debuginfo *info, struct site site, Dwarf_Die *unit);
+/* The compiled function that covers @site. Without one, or any DWARF, @function stays as it is. */
+bool image_function_die(struct image *image, struct site site, Dwarf_Die *function);
 /* Adds the function, inlined copies and blocks that cover @site, outermost first. */
 void debuginfo_scopes_at(struct debuginfo *info, struct site site, struct die_list *scopes);
 /*
@@ -105,5 +107,7 @@ const char *die_build_directory(Dwarf_Die *die);
 bool die_is_function(Dwarf_Die *die);
 /* The address of a variable that has a fixed one. */
 bool die_static_address(Dwarf_Die *die, struct link_address *address);
+/* Whether it has addresses of its own. */
+bool die_has_code(Dwarf_Die *die);
 /* Where a function or an inlined copy starts to run. */
 bool die_entry(Dwarf_Die *die, struct link_address *entry);

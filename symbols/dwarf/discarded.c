@@ -50,8 +50,7 @@ bool debuginfo_is_discarded(struct debuginfo *info, Dwarf_Die *function)
 	struct site site;
 
 	if (dwarf_ranges(function, 0, &base, &start, &end) <= 0)
-		return dwarf_hasattr(function, DW_AT_ranges) ||
-		       dwarf_hasattr(function, DW_AT_low_pc);
+		return die_has_code(function);
 	if (!debuginfo_code_starts_at(info, start))
 		return true;
 	if (image_kind(info->image) != IMAGE_PROGRAM || start >= dead_extent(info, function))

@@ -41,11 +41,6 @@ static bool matches(const struct walk *walk, const char *name)
 							 : str_equal(walk->pattern, name)));
 }
 
-static bool has_code(Dwarf_Die *function)
-{
-	return dwarf_hasattr(function, DW_AT_low_pc) || dwarf_hasattr(function, DW_AT_ranges);
-}
-
 static void walk_children(struct walk *walk, Dwarf_Die *parent, Dwarf_Die *function,
 			  Dwarf_Die *host, int depth)
 {
@@ -57,7 +52,7 @@ static void walk_children(struct walk *walk, Dwarf_Die *parent, Dwarf_Die *funct
 		if (tag == DW_TAG_inlined_subroutine && host &&
 		    matches(walk, dwarf_diename(&child)) && !die_is_inlined_part(&child, function))
 			walk->stopped = !walk->visit(&child, host, walk->context);
-		if (tag == DW_TAG_subprogram && has_code(&child) &&
+		if (tag == DW_TAG_subprogram && die_has_code(&child) &&
 		    matches(walk, dwarf_diename(&child)))
 			walk->stopped = !walk->visit(&child, &child, walk->context);
 		if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine)
@@ -121,9 +116,4 @@ void inlined_find(struct debuginfo *info, const char *pattern, bool plain_walk,
 	map_for_each(entry, &index->copies)
 		if (matches(&walk, entry->key))
 			visit_all(&walk, entry->value);
-}
-
-void inlined_index_free(struct inlined_index *index)
-{
-	map_free_arrays(&index->copies);
 }

@@ -25,4 +25,3 @@ void inlined_find(struct debuginfo *info, const char *pattern, bool plain_walk,
 bool die_is_inlined_part(Dwarf_Die *copy, Dwarf_Die *enclosing);
 
 struct inlined_index *debuginfo_inlined_index(struct debuginfo *info);
-void inlined_index_free(struct inlined_index *index);

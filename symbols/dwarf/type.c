@@ -219,10 +219,17 @@ bool type_is_signed(struct type type)
 	return encoding == DW_ATE_signed || encoding == DW_ATE_signed_char;
 }
 
+bool type_is_aggregate(struct type type)
+{
+	enum type_kind kind = type_kind(type_strip(type));
+
+	return kind == TYPE_STRUCT || kind == TYPE_UNION;
+}
+
 bool type_is_incomplete(struct type type)
 {
 	type = type_strip(type);
-	if (type_kind(type) != TYPE_STRUCT && type_kind(type) != TYPE_UNION)
+	if (!type_is_aggregate(type))
 		return false;
 	return type.btf ? btf_is_fwd(btf_of(type)) : dwarf_hasattr(&type.die, DW_AT_declaration);
 }

@@ -61,6 +61,8 @@ struct type type_strip(struct type type);
 /* 0 if unknown. */
 uint64_t type_size(struct type type);
 bool type_is_signed(struct type type);
+/* Whether it is a struct or union. */
+bool type_is_aggregate(struct type type);
 /* Whether it is a struct or union that is only declared here. */
 bool type_is_incomplete(struct type type);
 bool type_is_reference(struct type type);

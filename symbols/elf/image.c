@@ -177,12 +177,6 @@ void image_order_symbols(struct image *image)
 	}
 }
 
-const struct symbol *image_symbols(const struct image *image, size_t *count)
-{
-	*count = image_symbol_array(image)->count;
-	return image->symbols.items;
-}
-
 static void find_symbols(struct image *image, const char *name, bool family,
 			 struct symbol_list *found)
 {

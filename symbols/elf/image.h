@@ -27,6 +27,10 @@ struct symbol {
 	bool global;
 };
 
+struct symbol_array {
+	ARRAY_OF(struct symbol);
+};
+
 struct symbol_list {
 	ARRAY_OF(const struct symbol *);
 };
@@ -73,7 +77,7 @@ bool image_site_at(const struct image *image, struct link_address address, struc
 size_t image_read(struct image *image, struct site site, void *into, size_t size);
 
 /* Every symbol, by address. Padding (__pfx_, __cfi_) is left out. */
-const struct symbol *image_symbols(const struct image *image, size_t *count);
+const struct symbol_array *image_symbol_array(const struct image *image);
 /* Adds the symbols called exactly @name, by address. */
 void image_symbols_named(struct image *image, const char *name, struct symbol_list *found);
 /* Likewise those called @name or @name.ANYTHING. */

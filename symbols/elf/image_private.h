@@ -13,10 +13,6 @@ struct relocation_list {
 	ARRAY_OF(struct relocation);
 };
 
-struct symbol_array {
-	ARRAY_OF(struct symbol);
-};
-
 /* An ELF symbol table, read in place. */
 struct symbol_table {
 	const Elf64_Sym *entries;
@@ -80,7 +76,6 @@ struct image {
 /* Sorts the sections. Do this before anything points to one. */
 void image_order_sections(struct image *image);
 void image_order_symbols(struct image *image);
-const struct symbol_array *image_symbol_array(const struct image *image);
 /* The file with this image's DWARF, or NULL. */
 struct elf_file *image_dwarf_file(struct image *image);
 

@@ -75,7 +75,8 @@ struct kallsyms *kernel_kallsyms(struct kernel *kernel)
 
 	if (!kernel->kallsyms_read) {
 		kernel->kallsyms_read = true;
-		kernel_modules(kernel); /* first, so that module_is_current() covers the symbols */
+		kernel_modules(
+			kernel); /* first, so that the load ids are no newer than the symbols */
 		kernel_read_file(kernel, &text, "/proc/kallsyms");
 		kallsyms_parse(&kernel->kallsyms, text_take(&text));
 	}
@@ -215,11 +216,6 @@ const char *module_build_id(struct module *module)
 uint64_t module_load_id(const struct module *module)
 {
 	return module->load_id;
-}
-
-bool module_is_current(const struct module *module)
-{
-	return !module->name || read_load_id(module->kernel, module->name) == module->load_id;
 }
 
 struct address module_section_start(const struct module *module, const char *section)

@@ -53,8 +53,6 @@ struct kernel *module_kernel(const struct module *module);
 const char *module_build_id(struct module *module);
 /* Differs each time a module is loaded. 0 for vmlinux. */
 uint64_t module_load_id(const struct module *module);
-/* Whether it is still the load that it was when the module list was read. */
-bool module_is_current(const struct module *module);
 /* From a file of this very build if there is one, else from kallsyms. Never NULL. */
 struct image *module_image(struct module *module);
 /* Starts to make that image in the background, if a debug file with the code is on this machine. */

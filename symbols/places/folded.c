@@ -119,17 +119,6 @@ static const struct die_list *definitions_of(struct image *image, const struct s
 	return map_get_string(&folding->definitions, name);
 }
 
-static bool function_die_at(struct image *image, struct site site, Dwarf_Die *function)
-{
-	_array_ struct die_list scopes = {};
-
-	if (image_debuginfo(image))
-		debuginfo_scopes_at(image_debuginfo(image), site, &scopes);
-	if (scopes.count)
-		*function = scopes.items[0];
-	return scopes.count;
-}
-
 static bool has_other_code(struct debuginfo *info, Dwarf_Die *die, const struct symbol *symbol)
 {
 	struct link_address entry;
@@ -199,11 +188,6 @@ static bool find_definition(struct image *image, const struct symbol *symbol, Dw
 	return found;
 }
 
-static bool is_among(Dwarf_Die *function, const struct symbol_list *symbols)
-{
-	return array_any(symbol, symbols, is_symbol_of(function, *symbol));
-}
-
 static bool same_position(struct debuginfo *info, Dwarf_Die *a, Dwarf_Die *b)
 {
 	return die_number(a, DW_AT_decl_line, 0) == die_number(b, DW_AT_decl_line, 0) &&
@@ -224,7 +208,7 @@ static void add_nameless(struct image *image, const struct symbol *symbol,
 
 		array_for_each(other, bodies)
 			alone &= same_position(image_debuginfo(image), die, other);
-		if (alone || is_among(die, found) ||
+		if (alone || array_any(known, found, is_symbol_of(die, *known)) ||
 		    debuginfo_is_discarded(image_debuginfo(image), die))
 			continue;
 		slot = map_slot(&folding_of(image)->nameless, &die->addr, sizeof(die->addr));
@@ -301,7 +285,7 @@ static bool is_folding_thunk(struct image *image, const struct symbol *thunk, Dw
 {
 	Dwarf_Die die;
 
-	return !function_die_at(image, thunk->site, &die) &&
+	return !image_function_die(image, thunk->site, &die) &&
 	       find_definition(image, thunk, body, &die) && could_be_folded(&die, body);
 }
 
@@ -374,10 +358,10 @@ void folded_with(struct image *image, const struct symbol *symbol, struct symbol
 
 	if (symbol->kind != SYMBOL_FUNCTION)
 		return;
-	if (!function_die_at(image, symbol->site, &body)) {
+	if (!image_function_die(image, symbol->site, &body)) {
 		add_folded_neighbours(image, symbol, NULL, others);
 		if (image_debuginfo(image) && symbol_only_jumps(image, symbol, &target) &&
-		    function_die_at(image, target, &body) && image_symbol_at(image, target) &&
+		    image_function_die(image, target, &body) && image_symbol_at(image, target) &&
 		    is_folding_thunk(image, symbol, &body))
 			array_push(others, image_symbol_at(image, target));
 		return;
@@ -423,7 +407,7 @@ bool folded_function_inlines(struct image *image, const struct symbol *symbol, c
 {
 	Dwarf_Die body, definition;
 
-	return function_die_at(image, symbol->site, &body) &&
+	return image_function_die(image, symbol->site, &body) &&
 	       find_definition(image, symbol, &body, &definition) &&
 	       inlines(&definition, name, DIE_DEPTH_LIMIT);
 }
@@ -433,7 +417,7 @@ bool folded_from_same_source(struct image *image, const struct symbol *symbol)
 	const struct die_list *dies;
 	Dwarf_Die body;
 
-	if (!function_die_at(image, symbol->site, &body))
+	if (!image_function_die(image, symbol->site, &body))
 		return false;
 	dies = definitions_of(image, symbol, &body);
 	for (size_t i = 0; dies && i < dies->count; i++)
@@ -449,7 +433,7 @@ bool folded_definition(struct image *image, const struct symbol *symbol, Dwarf_D
 	Dwarf_Die body;
 
 	add_unlike(image, symbol, &unlike);
-	return unlike.count && function_die_at(image, symbol->site, &body) &&
+	return unlike.count && image_function_die(image, symbol->site, &body) &&
 	       !die_is_named_like(&body, symbol->name) &&
 	       find_definition(image, symbol, &body, definition) &&
 	       die_origin(definition).addr != die_origin(&body).addr;
@@ -467,7 +451,7 @@ const struct symbol *folded_host_of(struct image *image, Dwarf_Die *function, co
 
 		add_unlike(image, *symbol, &unlike);
 		/* Each unit has a copy of an inline function, of which the linker keeps one. */
-		if (unlike.count && function_die_at(image, (*symbol)->site, &body) &&
+		if (unlike.count && image_function_die(image, (*symbol)->site, &body) &&
 		    !die_is_named_like(&body, (*symbol)->name) &&
 		    !inlines(&body, name, DIE_DEPTH_LIMIT))
 			return *symbol;

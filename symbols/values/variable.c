@@ -182,11 +182,6 @@ static bool reaches_line(const struct place *place, Dwarf_Die *block)
 	return false;
 }
 
-static bool has_name(const struct variable_list *variables, const char *name)
-{
-	return array_any(variable, variables, str_equal(variable->name, name));
-}
-
 static bool declares_by_line(const struct place *place, const struct variable_list *variables)
 {
 	return array_any(variable, variables,
@@ -213,7 +208,9 @@ static void add_blocks(const struct place *place, Dwarf_Die *scope, struct varia
 				 ? declares_by_line(place, &own) && reaches_line(place, &block)
 				 : has_site;
 		array_for_each(variable, &own)
-			if (inside || (has_site && !has_name(locals, variable->name)))
+			if (inside ||
+			    (has_site &&
+			     !array_any(outer, locals, str_equal(outer->name, variable->name))))
 				array_push(locals, *variable);
 		add_blocks(place, &block, locals, depth + 1);
 	}

@@ -85,8 +85,8 @@ static void visit_image(struct image *image)
 		{ .name = "work", .plain_walk = true },
 	};
 	_cleanup_(lock_namer_freep) struct lock_namer *namer = lock_namer_new(NULL);
-	size_t count, functions = 0, objects = 0;
-	const struct symbol *symbols = image_symbols(image, &count);
+	size_t count = image_symbol_array(image)->count, functions = 0, objects = 0;
+	const struct symbol *symbols = image_symbol_array(image)->items;
 
 	for (size_t i = 0; i < count; i++) {
 		image_symbol_at(image, symbols[i].site);

@@ -77,8 +77,8 @@ static void boot(struct machine *machine, struct image *file, struct random *ran
 			 TEXT_START - site_link(image_unique_symbol(file, "_stext")->site).value,
 		 end = 0;
 	_text_ struct text kallsyms = {};
-	size_t count;
-	const struct symbol *symbols = image_symbols(file, &count);
+	size_t count = image_symbol_array(file)->count;
+	const struct symbol *symbols = image_symbol_array(file)->items;
 
 	*machine = (struct machine){ .root = "/tmp/lprobe-layout-XXXXXX" };
 	assert_non_null(mkdtemp(machine->root));
