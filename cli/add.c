@@ -39,10 +39,9 @@ static void print_plan(const struct plan *plan, bool dry_run)
 
 	array_for_each(event, &plan->events) {
 		const struct probe *first = event->probes.items;
-		bool is_new = event->added;
+		bool is_new = event->added ||
+			      array_any(probe, &event->probes, probe->state == PROBE_PLANNED);
 
-		array_for_each(probe, &event->probes)
-			is_new |= probe->state == PROBE_PLANNED;
 		if (!event->probes.count || event->request == printed_set)
 			continue;
 		if (first->set) {
@@ -80,9 +79,7 @@ struct adding {
 	struct plan plan;
 	struct tracefs *tracefs;
 	bool dry_run;
-	struct {
-		ARRAY_OF(struct target *);
-	} targets; /* open until the probes are placed */
+	ARRAY(struct target *) targets; /* open until the probes are placed */
 };
 
 static void adding_free(struct adding *adding)
@@ -129,11 +126,7 @@ static struct error *plan_file(struct adding *adding, const struct args *args, c
 /* A plan for another machine's file has nothing to do with this machine's probes. */
 static struct error *finish_dry_run(struct adding *adding, bool force)
 {
-	bool here = false;
-
-	array_for_each(target, &adding->targets)
-		here |= !(*target)->elsewhere;
-	if (here && !geteuid())
+	if (array_any(target, &adding->targets, !(*target)->elsewhere) && !geteuid())
 		error_ignore(tracefs_open(&adding->tracefs));
 	return plan_dry_run(&adding->plan, adding->tracefs, force);
 }

@@ -35,10 +35,6 @@ struct error *plan_locks(struct plan *plan, const struct args *args, struct targ
 	return texts->count ? NULL : plan_add_locks(plan, target, "*", &labels);
 }
 
-struct call_list {
-	ARRAY_OF(const struct probe *);
-};
-
 static int compare_calls(const void *left, const void *right)
 {
 	const struct probe *a = *(const struct probe *const *)left;
@@ -60,7 +56,7 @@ static void print_call(const struct probe *probe)
 void print_lock_set(const struct plan *plan, const struct planned_event *first, bool dry_run)
 {
 	const struct planned_event *end = plan->events.items + plan->events.count;
-	_array_ struct call_list calls = {};
+	_array_ ARRAY(const struct probe *) calls = {};
 	size_t locks = 0, probes = 0;
 	bool is_new = false;
 

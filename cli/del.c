@@ -28,9 +28,8 @@ static struct error *check_pattern(const struct probe_list *probes, const char *
 	_free_ char *nearest = NULL;
 	struct error *err;
 
-	array_for_each(probe, probes)
-		if (is_meant(probe, pattern))
-			return NULL;
+	if (array_any(probe, probes, is_meant(probe, pattern)))
+		return NULL;
 	array_for_each(probe, probes) {
 		foreign = probe_matches(probe, pattern) ? probe : foreign;
 		if (probe->own)

@@ -110,12 +110,9 @@ static void print_json(const struct probe_list *probes)
 
 static void warn_if_switched_off(const struct probe_list *probes)
 {
-	_cleanup_(error_freep) struct error *err = NULL;
-	bool has_kprobe = false;
+	bool has_kprobe = array_any(probe, probes, probe->kind == KPROBE);
+	_cleanup_(error_freep) struct error *err = has_kprobe ? switches_check() : NULL;
 
-	array_for_each(probe, probes)
-		has_kprobe |= probe->kind == KPROBE;
-	err = has_kprobe ? switches_check() : NULL;
 	if (err)
 		log_warning("%s", err->message);
 }

@@ -26,15 +26,11 @@ struct error *saved_check_words(const struct args *args)
 
 static struct error *check_types(const struct strings *wanted, const struct recording *recording)
 {
-	array_for_each(type, wanted) {
-		bool exists = wait_type_named(*type) != WAIT_TYPE_COUNT;
-
-		array_for_each(lock, &recording->locks)
-			exists |= str_equal((*lock)->id.type, *type);
-		if (!exists)
+	array_for_each(type, wanted)
+		if (wait_type_named(*type) == WAIT_TYPE_COUNT &&
+		    !array_any(lock, &recording->locks, str_equal((*lock)->id.type, *type)))
 			return error_hint(error_usage("there is no lock type called %s", *type),
 					  "the types are %s", WAIT_TYPE_NAMES(", "));
-	}
 	return NULL;
 }
 

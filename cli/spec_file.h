@@ -5,9 +5,8 @@
 #include "probe/probe.h"
 
 struct spec_file {
-	struct {
-		ARRAY_OF(struct args);
-	} batches; /* consecutive SPECs for one target, as if each had been a command line */
+	/* consecutive SPECs for one target, as if each had been a command line */
+	ARRAY(struct args) batches;
 	struct strings values; /* of the lines' own options */
 };
 

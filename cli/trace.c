@@ -37,9 +37,7 @@ struct tracing {
 	struct event_reader *reader;
 	struct switch_watch *switches; /* NULL unless a kprobe is read */
 	struct probe_list probes;
-	struct {
-		ARRAY_OF(struct traced_event *);
-	} events;
+	ARRAY(struct traced_event *) events;
 };
 
 static void tracing_free(struct tracing *tracing)
@@ -62,10 +60,7 @@ static void tracing_free(struct tracing *tracing)
 
 static bool is_wanted(const struct probe *probe, const struct strings *patterns)
 {
-	array_for_each(pattern, patterns)
-		if (probe_matches(probe, *pattern))
-			return true;
-	return !patterns->count;
+	return array_any(pattern, patterns, probe_matches(probe, *pattern)) || !patterns->count;
 }
 
 static struct error *choose_placed(struct tracing *tracing, const struct args *args)
@@ -159,13 +154,10 @@ static struct error *read_event(struct tracing *tracing, const struct probe *pro
 
 static struct error *watch_switches(struct tracing *tracing)
 {
-	array_for_each(probe, &tracing->probes) {
-		if (probe->kind != KPROBE)
-			continue;
-		tracing->switches = switch_watch_new();
-		return switches_check();
-	}
-	return NULL;
+	if (!array_any(probe, &tracing->probes, probe->kind == KPROBE))
+		return NULL;
+	tracing->switches = switch_watch_new();
+	return switches_check();
 }
 
 static struct error *check_filter(const char *filter)

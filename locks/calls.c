@@ -247,22 +247,12 @@ struct visit {
 	int depth; /* locks of the same type that were taken since */
 };
 
-static void add_release(struct lock_use *use, struct site site)
-{
-	array_for_each(known, &use->releases)
-		if (site_equal(*known, site))
-			return;
-	array_push(&use->releases, site);
-}
-
 /* @uses has, for each instruction of the function, what it does to a lock or NULL. */
 static void follow_hold(const struct function *function, const struct lock_function *const *uses,
 			const struct insn *call, struct lock_use *use)
 {
 	_free_ uint8_t *seen = xcalloc(function->insns.count, sizeof(*seen));
-	_array_ struct {
-		ARRAY_OF(struct visit);
-	} pending = {};
+	_array_ ARRAY(struct visit) pending = {};
 
 	array_push(&pending, (struct visit){ on_success(function, call, use->what->action), 0 });
 	while (pending.count) {
@@ -276,7 +266,9 @@ static void follow_hold(const struct function *function, const struct lock_funct
 		seen[index] |= 1 << visit.depth;
 		if (uses[index] && lock_function_pairs(use->what, uses[index])) {
 			if (uses[index]->action == LOCK_RELEASE) {
-				add_release(use, insn->site);
+				if (!array_any(known, &use->releases,
+					       site_equal(*known, insn->site)))
+					array_push(&use->releases, insn->site);
 				if (!visit.depth--)
 					continue;
 			} else if (uses[index]->action == LOCK_ACQUIRE && insn != call) {

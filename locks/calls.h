@@ -24,10 +24,8 @@ struct lock_use {
 	/* The first instructions after it that can have a probe. Every way on passes one. */
 	struct site landings[LANDINGS_MAX];
 	size_t landing_count;
-	struct {
-		ARRAY_OF(struct site);
-	} releases;   /* those in the function that it can reach */
-	bool escapes; /* the function can return without passing any of them */
+	ARRAY(struct site) releases; /* those in the function that it can reach */
+	bool escapes;		     /* the function can return without passing any of them */
 };
 
 struct lock_use_list {

@@ -47,12 +47,6 @@ static void list_images(struct target *base, const struct spec *spec, struct ima
 			array_push(images, module_image(*module));
 }
 
-static bool has_place(const struct place_list *places, const struct place *place)
-{
-	return array_any(other, places,
-			 other->image == place->image && site_equal(other->site, place->site));
-}
-
 /* A live patch sends each call elsewhere from the first instruction, so the old body never runs. */
 static void follow_patch(const struct spec *spec, struct place_list *places, size_t index)
 {
@@ -78,10 +72,13 @@ static void follow_patch(const struct spec *spec, struct place_list *places, siz
 				     : "");
 	place_of_symbol(module_image(patch.module), patch.body, &body);
 	body.function = old->function;
-	if (!patch.in_transition && !has_place(places, &body))
-		*old = body;
-	else if (!has_place(places, &body))
+	if (array_any(other, places,
+		      other->image == body.image && site_equal(other->site, body.site)))
+		return;
+	if (patch.in_transition)
 		array_push(places, body);
+	else
+		*old = body;
 }
 
 static struct error *find(struct target *base, const struct lookup *lookup,

@@ -11,10 +11,6 @@
 #define NEIGHBOURHOOD (64U << 10)
 #define NO_PROBE SIZE_MAX
 
-struct use_list {
-	ARRAY_OF(const struct lock_use *);
-};
-
 /* One set while it is being planned. */
 struct request {
 	struct plan *plan;
@@ -34,7 +30,7 @@ struct part {
 	struct request *request;
 	struct image *image;
 	struct lock_finder *finder;
-	struct use_list wanted;
+	ARRAY(const struct lock_use *) wanted;
 	struct map chosen;    /* the uses that were considered, by their pointers */
 	struct map locations; /* of the probes, by struct probe_key */
 };

@@ -242,14 +242,10 @@ static bool is_in_every_duplicate(const struct place_list *places, const struct 
 	    module_match_symbol(module, place->symbol, &address) != MATCH_ONE_OF_DUPLICATES)
 		return false;
 	module_duplicates_alike(module, place->symbol, &duplicates);
-	array_for_each(duplicate, &duplicates) {
-		bool covered = false;
-
-		array_for_each(other, places)
-			covered |= site_equal(other->site, site_add((*duplicate)->site, offset));
-		if (!covered)
+	array_for_each(duplicate, &duplicates)
+		if (!array_any(other, places,
+			       site_equal(other->site, site_add((*duplicate)->site, offset))))
 			return false;
-	}
 	return true;
 }
 
@@ -275,8 +271,7 @@ static struct error *plan_place(struct request *request, const struct place *pla
 			"without @%s, all of them are probed", spec->file);
 	TRY(add_arguments(request, place, &reach, &probe));
 	probe.spec = xstrdup(spec->text);
-	if (request->target->options)
-		probe.target = xstrdup(request->target->options);
+	probe.target = xstrdup(request->target->options);
 	if (probe.is_return)
 		probe.return_slots =
 			MAX(RETURN_SLOTS_MIN,

@@ -27,12 +27,8 @@ struct skip {
 };
 
 struct plan {
-	struct {
-		ARRAY_OF(struct planned_event);
-	} events;
-	struct {
-		ARRAY_OF(struct skip);
-	} skipped;
+	ARRAY(struct planned_event) events;
+	ARRAY(struct skip) skipped;
 	struct probe_list replaced; /* stale probes that are in the way */
 	struct strings warnings;    /* for the user, each once */
 	size_t limit;		    /* of one SPEC's places; 0 for PLACE_LIMIT */

@@ -30,9 +30,7 @@ struct argument {
 	char *name; /* NULL unless the user gave one */
 	char *type; /* likewise */
 	char *variable;
-	struct {
-		ARRAY_OF(struct step);
-	} steps;
+	ARRAY(struct step) steps;
 	bool user;     /* @user: the last read is of user memory */
 	bool filtered; /* a filter may compare it, which the kernel does only with a string */
 };
@@ -48,9 +46,7 @@ struct spec {
 	bool has_line, has_offset, is_return;
 	int line; /* with a function, counted from its first line */
 	uint64_t offset;
-	struct {
-		ARRAY_OF(struct argument);
-	} arguments;
+	ARRAY(struct argument) arguments;
 };
 
 /* A malformed one is an ERROR_USAGE. Free @spec in either case. */

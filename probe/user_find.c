@@ -307,7 +307,7 @@ static void add_implementations(struct target *target, const struct place *ifunc
 				struct place_list *places)
 {
 	struct binary *binary = user_binary_of(target, ifunc->image);
-	_array_ struct implementation_list sites = {};
+	_array_ struct site_list sites = {};
 	struct error *err = ifunc_implementations(ifunc->image, ifunc->site, &sites);
 
 	if (err) {

@@ -26,9 +26,7 @@ struct user_target {
 	struct target target;
 	struct search_paths paths;
 	char *root;
-	struct {
-		ARRAY_OF(struct binary);
-	} binaries;
+	ARRAY(struct binary) binaries;
 	struct marker_arguments marker_arguments; /* of the place that was last located */
 	struct strings said;			  /* the notes that the user has had */
 };

@@ -26,9 +26,7 @@ struct event_reader {
 	struct rings *rings;
 	uint64_t cpus_checked_ns;
 	bool with_stacks, stopped;
-	struct {
-		ARRAY_OF(struct pending);
-	} pending;
+	ARRAY(struct pending) pending;
 	struct map events; /* by id */
 	struct map comms;  /* by thread id */
 	uint64_t records, samples;

@@ -18,9 +18,7 @@
 struct ring {
 	int fd;				      /* -1 while the CPU is not read */
 	struct perf_event_mmap_page *control; /* the data follow this page */
-	struct {
-		ARRAY_OF(int);
-	} events;
+	ARRAY(int) events;
 	bool changed, failing;
 };
 
@@ -32,19 +30,11 @@ struct ring_event {
 struct rings {
 	struct perf_event_attr side_band;
 	size_t page_size, size;
-	struct {
-		ARRAY_OF(struct ring);
-	} cpus;
-	struct {
-		ARRAY_OF(struct ring_event);
-	} events;
-	struct {
-		ARRAY_OF(struct pollfd);
-	} polls;
-	struct {
-		ARRAY_OF(struct perf_event_mmap_page *);
-	} closed;	       /* rings that may still hold records */
-	uint64_t closed_count; /* of their events */
+	ARRAY(struct ring) cpus;
+	ARRAY(struct ring_event) events;
+	ARRAY(struct pollfd) polls;
+	ARRAY(struct perf_event_mmap_page *) closed; /* rings that may still hold records */
+	uint64_t closed_count;			     /* of their events */
 	bool enabled;
 };
 

@@ -2,10 +2,6 @@
 
 #include <string.h>
 
-struct any_array {
-	ARRAY_OF(void);
-};
-
 void *array_grow(void *items, size_t count, size_t *capacity, size_t item_size)
 {
 	if (items && count < *capacity)
@@ -16,7 +12,7 @@ void *array_grow(void *items, size_t count, size_t *capacity, size_t item_size)
 
 void array_free(void *array)
 {
-	struct any_array any;
+	ARRAY(void) any;
 
 	memcpy(&any, array, sizeof(any));
 	free(any.items);

@@ -6,11 +6,16 @@
 
 #include "util/alloc.h"
 
-/* `struct site_list { ARRAY_OF(struct site); };` or `struct { ARRAY_OF(int); } numbers = {};` */
+/* `struct site_list { ARRAY_OF(struct site); };` */
 #define ARRAY_OF(type) \
 	type *items;   \
 	size_t count;  \
 	size_t capacity
+/* One whose type needs no name: `ARRAY(int) numbers = {};` */
+#define ARRAY(type)             \
+	struct {                \
+		ARRAY_OF(type); \
+	}
 
 /* Returns @items, grown to hold one more than @count. */
 __attribute__((returns_nonnull)) void *array_grow(void *items, size_t count, size_t *capacity,
@@ -54,15 +59,15 @@ void sort_by_u64(void *items, size_t count, size_t item_size, size_t key_offset)
 /* The next four take a condition on @item, which they declare as array_for_each() does. */
 
 /* The first item that meets it, or NULL. */
-#define array_find(item, array, ...)                         \
-	({                                                   \
-		typeof((array)->items) item##_found_ = NULL; \
-		array_for_each(item, array)                  \
-			if (__VA_ARGS__) {                   \
-				item##_found_ = (item);      \
-				break;                       \
-			}                                    \
-		item##_found_;                               \
+#define array_find(item, array, ...)                           \
+	({                                                     \
+		typeof(*(array)->items) *item##_found_ = NULL; \
+		array_for_each(item, array)                    \
+			if (__VA_ARGS__) {                     \
+				item##_found_ = (item);        \
+				break;                         \
+			}                                      \
+		item##_found_;                                 \
 	})
 #define array_any(item, array, ...) (array_find(item, array, __VA_ARGS__) != NULL)
 

@@ -7,6 +7,6 @@
 struct mapping {
 	uint64_t start, end, file_offset;
 	uint64_t device, inode; /* 0 if there is no file */
-	bool writable, executable, deleted;
+	bool executable, deleted;
 	char *path; /* "" if there is none */
 };

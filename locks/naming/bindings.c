@@ -166,9 +166,8 @@ static void note_unplaced(struct binder *binder, Dwarf_Die *variable)
 	if (type_kind(type) != TYPE_POINTER)
 		return;
 	type = type_strip(type_target(type));
-	array_for_each(known, binder->unplaced)
-		if (known->die.addr == type.die.addr)
-			return;
+	if (array_any(known, binder->unplaced, known->die.addr == type.die.addr))
+		return;
 	if (type_is_aggregate(type) && !wait_mask_of_type(type))
 		array_push(binder->unplaced, type);
 }

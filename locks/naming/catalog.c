@@ -19,9 +19,7 @@ struct named_id {
 struct btf_index {
 	struct named_id *slots;
 	size_t slot_count;
-	struct {
-		ARRAY_OF(uint32_t);
-	} structs;
+	ARRAY(uint32_t) structs;
 };
 
 struct known_variable {

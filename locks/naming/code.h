@@ -38,9 +38,7 @@ struct op {
 struct code {
 	struct image *image;
 	const struct symbol *function;
-	struct {
-		ARRAY_OF(struct op);
-	} ops; /* by link address */
+	ARRAY(struct op) ops; /* by link address */
 	struct block_list blocks;
 	const struct basic_block *entry;
 	struct block_indexes order; /* each after its predecessors, but for loops */

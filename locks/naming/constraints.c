@@ -29,17 +29,12 @@ static bool same_claim(const struct fact *a, const struct fact *b)
 		types_are_alike(a->type, b->type));
 }
 
-static bool has_claim(const struct fact_list *facts, const struct fact *claim)
-{
-	return array_any(fact, facts, same_claim(fact, claim));
-}
-
 static void add_fact(struct fact_list *facts, struct fact fact)
 {
 	if (fact.offset > -MAX_OFFSET && fact.offset < MAX_OFFSET &&
 	    facts->count < (fact.kind == FACT_ACCESS || fact.kind == FACT_CANDIDATE ? MAX_FACTS / 2
 										    : MAX_FACTS) &&
-	    !has_claim(facts, &fact))
+	    !array_any(known, facts, same_claim(known, &fact)))
 		array_push(facts, fact);
 }
 
@@ -276,7 +271,7 @@ static bool holds_for_all(const struct fact *fact, const struct alternative *alt
 {
 	for (const struct alternative *other = alternatives; other < alternatives + count;
 	     other++) {
-		if (has_claim(&other->facts, fact))
+		if (array_any(known, &other->facts, same_claim(known, fact)))
 			continue;
 		if (fact->kind != FACT_TYPE || fact->offset > 0 ||
 		    (fact->offset ? !other->interior : other->typed || !other->circular))

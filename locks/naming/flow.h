@@ -62,15 +62,9 @@ struct access {
 struct flow {
 	const struct arch *arch;
 	struct code code;
-	struct {
-		ARRAY_OF(struct root);
-	} roots;
-	struct {
-		ARRAY_OF(struct call);
-	} calls; /* tail calls too */
-	struct {
-		ARRAY_OF(struct access);
-	} accesses;
+	ARRAY(struct root) roots;
+	ARRAY(struct call) calls; /* tail calls too */
+	ARRAY(struct access) accesses;
 	struct value_list returned;
 
 	/* For flow.c. */

@@ -11,9 +11,7 @@
 struct learnt_layout {
 	wait_mask called; /* by the code that indexes it */
 	uint32_t stride;
-	struct {
-		ARRAY_OF(uint64_t);
-	} lock_offsets; /* in an element */
+	ARRAY(uint64_t) lock_offsets; /* in an element */
 	bool typed;
 	struct type type;
 };
@@ -26,9 +24,7 @@ struct statics {
 	bool percpu_read;
 	uint64_t percpu_start, percpu_end;
 	struct ksym_list module_percpu;
-	struct {
-		ARRAY_OF(uint64_t);
-	} percpu_offsets;
+	ARRAY(uint64_t) percpu_offsets;
 };
 
 struct statics *statics_new(struct kernel *kernel, struct catalog *catalog)

@@ -28,9 +28,7 @@ struct block_list {
 struct function {
 	struct image *image;
 	struct symbol_list parts; /* the function's own symbol, then .cold and the like */
-	struct {
-		ARRAY_OF(struct insn);
-	} insns;		  /* by link address */
+	ARRAY(struct insn) insns; /* by link address */
 	struct block_list blocks; /* by link address */
 	uint32_t entry;		  /* the block at which a call starts */
 	bool complete;		  /* all of it could be read and decoded */

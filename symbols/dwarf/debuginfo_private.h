@@ -17,9 +17,7 @@ struct span_list {
 };
 
 struct split_units {
-	struct {
-		ARRAY_OF(struct dwp *);
-	} packages;
+	ARRAY(struct dwp *) packages;
 	bool packages_sought;
 	char *package_reason; /* why a unit that they lack is not in the first; NULL if none is
 				 there */

@@ -20,9 +20,7 @@ struct bookmark {
 
 struct line_table {
 	struct line_header header;
-	struct {
-		ARRAY_OF(struct bookmark);
-	} bookmarks; /* by address, and none overlap */
+	ARRAY(struct bookmark) bookmarks; /* by address, and none overlap */
 };
 
 static uint32_t read_signed_leb(struct cursor *cursor)

@@ -59,10 +59,8 @@ static bool mentions(struct type type, Dwarf_Die *definition, int depth, int *bu
 		return false;
 	if (!depth || type_kind(type) == TYPE_FUNCTION)
 		type_members(type, &members);
-	array_for_each(member, &members)
-		if (mentions(member->type, definition, depth + 1, budget))
-			return true;
-	return mentions(type_target(type), definition, depth + 1, budget);
+	return array_any(member, &members, mentions(member->type, definition, depth + 1, budget)) ||
+	       mentions(type_target(type), definition, depth + 1, budget);
 }
 
 static bool is_from_header(struct debuginfo *info, Dwarf_Die *die, Dwarf_Die *unit)

@@ -18,11 +18,9 @@ struct elf_file {
 	uint8_t *bytes;
 	size_t size;
 	bool mapped;
-	bool skimmed;	 /* its DWARF has been, at least once */
-	size_t inflated; /* bytes that compressed sections have unpacked to */
-	struct {
-		ARRAY_OF(void *);
-	} buffers; /* freed with the file */
+	bool skimmed;	       /* its DWARF has been, at least once */
+	size_t inflated;       /* bytes that compressed sections have unpacked to */
+	ARRAY(void *) buffers; /* freed with the file */
 };
 
 /* Takes plain files and .xz, .zst and .gz ones, told apart by their content. */

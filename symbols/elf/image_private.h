@@ -46,10 +46,8 @@ struct image {
 	bool debug_file_sought;
 	struct strings refused; /* debug files that were found and not used, with the reason */
 
-	struct {
-		ARRAY_OF(struct section);
-	} sections;		    /* by link address */
-	uint32_t *section_of_index; /* from an ELF index to an index in @sections + 1 */
+	ARRAY(struct section) sections; /* by link address */
+	uint32_t *section_of_index;	/* from an ELF index to an index in @sections + 1 */
 	/* A thread may still be filling these in: read them through image_symbol_array(). */
 	struct symbol_array symbols;
 	struct name_index names;
@@ -59,9 +57,7 @@ struct image {
 	struct strings strings;		     /* names that are not in the file as they stand */
 	struct relocation_list *relocations; /* one list for each section */
 
-	struct {
-		ARRAY_OF(struct image_state);
-	} states;
+	ARRAY(struct image_state) states;
 
 	struct Dwarf *dwarf, *shared_dwarf;
 	struct elf_file *shared_file;

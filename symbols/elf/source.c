@@ -37,9 +37,8 @@ struct error *source_read(const struct search_paths *paths, const char *file,
 	if (file[0] != '/' && build_directory)
 		search_add(&search, "%s/%s", build_directory, file);
 	search_add(&search, "%s", file);
-	array_for_each(path, &search.candidates)
-		if (read_lines(*path, lines))
-			return NULL;
+	if (array_any(path, &search.candidates, read_lines(*path, lines)))
+		return NULL;
 	return error_hint(error_new(ERROR_NOT_FOUND, "the source file %s was not found", file),
 			  "say where the source is with --source-dir");
 }

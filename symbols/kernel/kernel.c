@@ -75,8 +75,7 @@ struct kallsyms *kernel_kallsyms(struct kernel *kernel)
 
 	if (!kernel->kallsyms_read) {
 		kernel->kallsyms_read = true;
-		kernel_modules(
-			kernel); /* first, so that the load ids are no newer than the symbols */
+		kernel_modules(kernel); /* first, so that no load id is newer than the symbols */
 		kernel_read_file(kernel, &text, "/proc/kallsyms");
 		kallsyms_parse(&kernel->kallsyms, text_take(&text));
 	}

@@ -88,9 +88,7 @@ static int compare_starts(const void *left, const void *right)
 /* The starts that marks gave and those that effects gave, in one order. */
 struct pairing {
 	struct line_flow flow;
-	struct {
-		ARRAY_OF(const struct line_start *);
-	} effects; /* of each event; NULL for a mark */
+	ARRAY(const struct line_start *) effects; /* of each event; NULL for a mark */
 };
 
 static void pair_up(struct pairing *pairing, const struct line_starts *marks,

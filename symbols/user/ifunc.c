@@ -20,10 +20,8 @@ struct walk {
 	struct image *image;
 	const struct arch *arch;
 	struct map seen;
-	struct {
-		ARRAY_OF(struct path);
-	} pending;
-	struct implementation_list *found;
+	ARRAY(struct path) pending;
+	struct site_list *found;
 };
 
 static void walk_free(struct walk *walk)
@@ -104,9 +102,8 @@ static struct error *note_result(struct walk *walk, uint64_t value)
 	}
 	if (!value || !image_site_at(walk->image, (struct link_address){ value }, &site))
 		return error_failed("it can return an address that is only known at run time");
-	array_for_each(known, walk->found)
-		if (site_equal(*known, site))
-			return NULL;
+	if (array_any(known, walk->found, site_equal(*known, site)))
+		return NULL;
 	array_push(walk->found, site);
 	return NULL;
 }
@@ -157,7 +154,7 @@ static struct error *step(struct walk *walk, struct path path)
 }
 
 struct error *ifunc_implementations(struct image *image, struct site resolver,
-				    struct implementation_list *implementations)
+				    struct site_list *implementations)
 {
 	_cleanup_(walk_free) struct walk walk = { image, image_arch(image),
 						  .found = implementations };

@@ -23,7 +23,6 @@ static bool parse_mapping(char *at, struct mapping *mapping)
 	mapping->end = strtoull(at + 1, &at, 16);
 	if (strlen(at) < strlen(" rwxp "))
 		return false;
-	mapping->writable = at[2] == 'w';
 	mapping->executable = at[3] == 'x';
 	mapping->file_offset = strtoull(at + strlen(" rwxp"), &at, 16);
 	major = strtoul(at, &at, 16);

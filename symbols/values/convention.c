@@ -14,9 +14,7 @@
 
 struct call {
 	struct passing result;
-	struct {
-		ARRAY_OF(struct passing);
-	} parameters;
+	ARRAY(struct passing) parameters;
 	uint32_t spare_registers;
 };
 
