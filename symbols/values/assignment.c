@@ -120,3 +120,26 @@ bool line_may_have_assigned(struct context *context, const struct variable *vari
 			return false;
 	}
 }
+
+bool parameter_may_be_another(struct context *context, const struct variable *parameter,
+			      struct bits part, const struct home *home)
+{
+	const struct place *place = context->place;
+	_array_ struct variable_list parameters = {};
+	Dwarf_Die scope = place->scope;
+	struct link_address entry;
+	struct home other;
+
+	if (!parameter->parameter || !home->cell.size || home->whole_scope || part.offset ||
+	    is_compiled_by_gcc(place) || !die_entry(&scope, &entry) ||
+	    home->range.start.value > entry.value)
+		return false;
+	place_parameters(place, &parameters);
+	array_for_each(each, &parameters)
+		if (each->position != parameter->position &&
+		    !home_at(context, place, each, part, &other) &&
+		    other.range.start.value == home->range.start.value &&
+		    is_same(&other.location, &home->location))
+			return true;
+	return false;
+}

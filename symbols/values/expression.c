@@ -133,8 +133,13 @@ static bool push_frame_base(struct evaluation *state, uint64_t addend)
 		function = scopes.items[0];
 	if (!function.addr || !dwarf_attr(&function, DW_AT_frame_base, &base) ||
 	    dwarf_getlocation_addr(&base, site_link(place->site).value, &ops, &count, 1) != 1 ||
-	    count != 1)
+	    !count)
 		return fail(state, "is in a stack frame that the debug data does not describe");
+	/* clang names the bottom of a frame that has no pointer. */
+	if (count == 3 && ops[1].atom == DW_OP_consts && ops[2].atom == DW_OP_plus)
+		addend += ops[1].number;
+	else if (count != 1)
+		return false;
 	if (ops->atom == DW_OP_call_frame_cfa)
 		return push(state,
 			    (struct location){ .base = BASE_FRAME, .addend = (int64_t)addend });

@@ -311,6 +311,10 @@ static const char *find(struct query *query, struct location *location)
 			       : why;
 	if (line_may_have_assigned(query->context, &variable, query->part, &query->home))
 		return "changes at this very address, and the debug data does not say whether before the line or in it";
+	if (parameter_may_be_another(query->context, &variable, query->part, &query->home))
+		return place_is_call_entry(query->place) && as_passed(query, location)
+			       ? NULL
+			       : "shares its place with another parameter, which may only be assigned to it later";
 	/* Any caller can pass any value, so a constant is what the first statement assigns. */
 	if (query->home.location.base == BASE_CONSTANT && place_is_call_entry(query->place) &&
 	    is_passed(query) && query->place->symbol->global)
