@@ -416,7 +416,11 @@ class Generator:
 
     def tiny_function(self, unit: str) -> None:
         """One store, like spin_unlock(). Its callers record its calls."""
-        function = self.new_function("tiny", unit, [self.random.choice((*INTEGERS, ITEM))], "void")
+        # gcc would fold two of one type and then inline them, and describe both as the one that it kept.
+        taken = [each.parameters[0].type for each in self.functions]
+        while (type := self.random.choice((*INTEGERS, ITEM))) in taken:
+            pass
+        function = self.new_function("tiny", unit, [type], "void")
         function.entry = self.new_spec("entry", function.name, tuple(function.parameters))
         self.open_function(function, "static inline ")
         self.emit(f"oracle_sink = {function.entry.values[0].expression};")
