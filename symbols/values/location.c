@@ -280,6 +280,18 @@ static bool as_first_seen(struct query *query, struct location *location)
 	return origin >= 0 && !is_claimed(query, origin);
 }
 
+/* Any caller can pass any value, so a constant from the entry on is one that is assigned later. */
+static bool is_assigned_early(const struct query *query)
+{
+	const struct place *place = query->place;
+
+	return query->home.location.base == BASE_CONSTANT && is_passed(query) &&
+	       place->symbol->global &&
+	       (place_is_call_entry(place) ||
+		(!is_compiled_by_gcc(place) &&
+		 query->home.range.start.value <= site_link(place->symbol->site).value));
+}
+
 static const char *from_symbol(struct query *query, struct location *location)
 {
 	Dwarf_Die die = query->variable->die;
@@ -315,10 +327,8 @@ static const char *find(struct query *query, struct location *location)
 		return place_is_call_entry(query->place) && as_passed(query, location)
 			       ? NULL
 			       : "shares its place with another parameter, which may only be assigned to it later";
-	/* Any caller can pass any value, so a constant is what the first statement assigns. */
-	if (query->home.location.base == BASE_CONSTANT && place_is_call_entry(query->place) &&
-	    is_passed(query) && query->place->symbol->global)
-		return as_passed(query, location) ? NULL : WHY_OPTIMISED_OUT;
+	if (is_assigned_early(query))
+		return place_is_call_entry(query->place) && as_passed(query, location) ? NULL : WHY_OPTIMISED_OUT;
 	if (query->home.cell.size)
 		return query->home.cell.dwarf_register < 0 ? check_stack_home(query, location)
 							   : check_register_home(query, location);
