@@ -14,6 +14,3 @@ struct call_layout {
 /* Call it first: a result in memory takes a register, for its address. */
 struct passing call_layout_result(struct call_layout *layout, struct type type);
 struct passing call_layout_parameter(struct call_layout *layout, struct type type);
-
-/* For symbols/values/assignment.c, until it asks its image. */
-#define abi (*arch_running())

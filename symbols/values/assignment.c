@@ -23,15 +23,17 @@ static bool is_effect(const struct insn *insn)
 	return insn->flow != FLOW_NEXT || (insn->memory.written && !is_stack_access(insn));
 }
 
-static bool overwrites(const struct insn *insn, const struct home *home)
+static bool overwrites(const struct question *question, const struct insn *insn,
+		       const struct home *home)
 {
+	const struct arch *arch = image_arch(question->context->place->image);
 	int number = home->cell.dwarf_register;
 
 	if (!home->cell.size || number >= GENERAL_REGISTERS)
 		return false;
 	if (number < 0)
 		return insn->memory.written && is_stack_access(insn);
-	return (insn->flow == FLOW_CALL ? ~abi.callee_saved : insn->writes) >> number & 1;
+	return (insn->flow == FLOW_CALL ? ~arch->callee_saved : insn->writes) >> number & 1;
 }
 
 /* The scheduler has put some of the line's own work ahead of the place. */
@@ -67,7 +69,7 @@ static bool is_explained(const struct question *question, const struct insn *bef
 	int line = place_line_of(&earlier, before->site);
 	struct home old;
 
-	if (overwrites(before, question->home))
+	if (overwrites(question, before, question->home))
 		return !computes_on_line(question, before);
 	/* The step of a loop lies between. */
 	if (line > earlier.line || (line == earlier.line && is_effect(before)))
@@ -76,7 +78,8 @@ static bool is_explained(const struct question *question, const struct insn *bef
 	if (home_at(question->context, &earlier, question->variable, question->part, &old))
 		return is_first_location(question);
 	return is_same(&old.location, &question->home->location) ||
-	       (overwrites(before, &old) && question->home->location.base != BASE_CONSTANT);
+	       (overwrites(question, before, &old) &&
+		question->home->location.base != BASE_CONSTANT);
 }
 
 /* Where paths join, each brings the variable in a place of its own. */
@@ -114,7 +117,7 @@ bool line_may_have_assigned(struct context *context, const struct variable *vari
 			return starts_here && !is_explained_at_start(&question, function, block);
 		if (starts_here)
 			return !is_explained(&question, insn - 1);
-		if (home->cell.dwarf_register >= 0 && overwrites(insn - 1, home))
+		if (home->cell.dwarf_register >= 0 && overwrites(&question, insn - 1, home))
 			return computes_on_line(&question, insn - 1);
 		if (is_effect(insn - 1))
 			return false;

@@ -328,7 +328,9 @@ static const char *find(struct query *query, struct location *location)
 			       ? NULL
 			       : "shares its place with another parameter, which may only be assigned to it later";
 	if (is_assigned_early(query))
-		return place_is_call_entry(query->place) && as_passed(query, location) ? NULL : WHY_OPTIMISED_OUT;
+		return place_is_call_entry(query->place) && as_passed(query, location)
+			       ? NULL
+			       : WHY_OPTIMISED_OUT;
 	if (query->home.cell.size)
 		return query->home.cell.dwarf_register < 0 ? check_stack_home(query, location)
 							   : check_register_home(query, location);
