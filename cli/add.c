@@ -1,5 +1,4 @@
 /* lprobe add */
-#include <string.h>
 #include <unistd.h>
 
 #include "cli/add_locks.h"

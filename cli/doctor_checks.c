@@ -3,7 +3,6 @@
 #include <bpf/btf.h>
 #include <linux/capability.h>
 #include <linux/magic.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>

@@ -1,7 +1,6 @@
 #include "locks/calls.h"
 
 #include <bpf/btf.h>
-#include <string.h>
 
 #include "symbols/code/insn.h"
 #include "symbols/dwarf/type.h"

@@ -1,5 +1,4 @@
 /* Gives a plan's planned events their events, beside those that exist. */
-#include <string.h>
 
 #include "probe/plan.h"
 #include "probe/temp_probes.h"

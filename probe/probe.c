@@ -1,7 +1,6 @@
 #include "probe/probe.h"
 
 #include <stddef.h>
-#include <string.h>
 
 /*
  * Every string that a probe owns, and its key in the notes. The notes outlive an upgrade, so no

@@ -1,7 +1,6 @@
 #include "probe/slow_paths.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "probe/describe.h"
 #include "symbols/code/function.h"

@@ -5,7 +5,6 @@
 
 #include "probe/rust_names.h"
 #include "symbols/code/insn.h"
-#include "symbols/kernel/kallsyms.h"
 #include "symbols/places/line.h"
 
 void target_add_option(struct target *target, const char *option, const char *value)

@@ -18,11 +18,9 @@
 struct exit_search {
 	struct image *image;
 	struct user_exits *exits;
-	struct map nameless; /* a link address, to a struct symbol made for it */
-	struct {
-		ARRAY_OF(struct function *);
-	} functions;	   /* the probed one, and those that it jumps to */
-	bool has_handlers; /* for exceptions, to which no instruction leads */
+	struct map nameless;		    /* a link address, to a struct symbol made for it */
+	ARRAY(struct function *) functions; /* the probed one, and those that it jumps to */
+	bool has_handlers;		    /* for exceptions, to which no instruction leads */
 	bool may_escape_unseen;
 };
 
@@ -97,9 +95,8 @@ static bool follow(struct exit_search *search, const struct insn *jump)
 
 	if (jump->indirect || !jump->target.section)
 		return false;
-	array_for_each(known, &search->functions)
-		if (function_insn_at(*known, jump->target))
-			return true;
+	if (array_any(known, &search->functions, function_insn_at(*known, jump->target)))
+		return true;
 	symbol = function_around(search, jump->target);
 	if (!symbol || search->functions.count > FOLLOWED_FUNCTIONS ||
 	    error_ignore(function_read(search->image, symbol, &callee)) || !callee->complete ||
@@ -171,16 +168,6 @@ static bool add_call_sites(struct exit_search *search, const struct symbol *call
 	return true;
 }
 
-static void drop_exits(struct user_exits *exits, enum exit_kind kind)
-{
-	size_t kept = 0;
-
-	array_for_each(exit, exits)
-		if (exit->kind != kind)
-			exits->items[kept++] = *exit;
-	exits->count = kept;
-}
-
 struct error *user_exits_find(struct image *image, uint64_t file_offset, struct user_exits *exits)
 {
 	_cleanup_(exit_search_free) struct exit_search search = {
@@ -200,10 +187,10 @@ struct error *user_exits_find(struct image *image, uint64_t file_offset, struct 
 		add_exits(&search, search.functions.items[i]);
 	/* A later call of the callee could then be taken for the end of this one. */
 	if (search.may_escape_unseen)
-		drop_exits(exits, EXIT_CALLEE_RETURN);
+		array_keep_if(exit, exits, exit->kind != EXIT_CALLEE_RETURN);
 	exits->call_sites = exits->escapes && add_call_sites(&search, symbol);
 	if (!exits->call_sites)
-		drop_exits(exits, EXIT_CALL_SITE);
+		array_keep_if(exit, exits, exit->kind != EXIT_CALL_SITE);
 	return NULL;
 }
 

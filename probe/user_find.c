@@ -1,5 +1,4 @@
 /* From a function's name in C, C++, Rust or Go to its entries in a program. */
-#include <dwarf.h>
 #include <inttypes.h>
 #include <string.h>
 

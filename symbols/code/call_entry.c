@@ -1,7 +1,5 @@
 #include "symbols/code/call_entry.h"
 
-#include <string.h>
-
 #include "symbols/code/function.h"
 #include "symbols/code/insn.h"
 #include "symbols/code/unwind.h"

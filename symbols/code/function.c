@@ -33,10 +33,7 @@ void function_free(struct function *function)
 
 static bool has_part(const struct function *function, const struct symbol *part)
 {
-	array_for_each(known, &function->parts)
-		if (site_equal((*known)->site, part->site))
-			return true;
-	return false;
+	return array_any(known, &function->parts, site_equal((*known)->site, part->site));
 }
 
 /* Without a file, a function seems to go on to the next, over the zeros between sections. */
@@ -223,18 +220,9 @@ const struct insn *function_insn_after(const struct function *function, const st
 		       : NULL;
 }
 
-static int compare_index_to_block(const void *index, const void *block)
-{
-	return compare_numbers(*(const uint32_t *)index,
-			       ((const struct basic_block *)block)->first);
-}
-
 const struct basic_block *block_list_find(const struct block_list *blocks, uint32_t index)
 {
-	size_t before = array_upper_bound(&index, blocks->items, blocks->count,
-					  sizeof(struct basic_block), compare_index_to_block);
-
-	return &blocks->items[before - 1];
+	return &blocks->items[array_partition_point(block, blocks, block->first <= index) - 1];
 }
 
 const struct basic_block *function_block_of(const struct function *function,
@@ -266,10 +254,8 @@ bool function_always_exits_at(const struct function *function, const struct insn
 
 bool function_leads_to(const struct function *function, struct site target)
 {
-	array_for_each(insn, &function->insns)
-		if (insn->flow != FLOW_NEXT && site_equal(insn->target, target))
-			return true;
-	return false;
+	return array_any(insn, &function->insns,
+			 insn->flow != FLOW_NEXT && site_equal(insn->target, target));
 }
 
 static bool is_named_as_never_returning(const char *name)

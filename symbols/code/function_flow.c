@@ -25,9 +25,7 @@ struct builder {
 	struct function *function;
 	const struct insn *insns;
 	struct insn_state *states;
-	struct {
-		ARRAY_OF(struct edge);
-	} edges;
+	ARRAY(struct edge) edges;
 };
 
 static bool add_edge(struct builder *builder, const struct insn *from, const struct insn *to)
@@ -240,9 +238,8 @@ static void connect_blocks(struct function *function, uint32_t from, uint32_t to
 {
 	struct block_indexes *successors = &function->blocks.items[from].successors;
 
-	array_for_each(known, successors)
-		if (*known == to)
-			return;
+	if (array_any(known, successors, *known == to))
+		return;
 	array_push(successors, to);
 	array_push(&function->blocks.items[to].predecessors, from);
 }

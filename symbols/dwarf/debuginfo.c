@@ -1,10 +1,8 @@
 #include "symbols/dwarf/debuginfo.h"
 
 #include <dwarf.h>
-#include <string.h>
 
 #include "symbols/dwarf/debuginfo_private.h"
-#include "symbols/dwarf/file_table.h"
 #include "symbols/dwarf/line_table.h"
 #include "symbols/elf/image_private.h"
 

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "symbols/elf/image_private.h"
-#include "util/log.h"
 #include "util/sort.h"
 
 struct error *image_from_file(struct elf_file *file, struct elf_file *debug_file,

@@ -1,6 +1,5 @@
 #include "symbols/values/dataflow.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 #include "symbols/user/program.h"
