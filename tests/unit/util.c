@@ -43,6 +43,24 @@ TEST(ordering_by_keys_is_sorted_and_stable)
 	}
 }
 
+TEST(searching_and_filtering_an_array_agree_with_counting)
+{
+	for (uint64_t count = 0; count < 10; count++)
+		for (uint64_t limit = 0; limit <= count; limit++) {
+			_array_ ARRAY(uint64_t) numbers = {};
+
+			for (uint64_t i = 0; i < count; i++)
+				array_push(&numbers, i);
+			assert_int_equal(array_partition_point(at, &numbers, *at < limit), limit);
+			assert_ptr_equal(array_find(at, &numbers, *at >= limit),
+					 limit < count ? &numbers.items[limit] : NULL);
+			array_keep_if(at, &numbers, *at >= limit);
+			assert_int_equal(numbers.count, count - limit);
+			for (uint64_t i = 0; i < numbers.count; i++)
+				assert_int_equal(numbers.items[i], limit + i);
+		}
+}
+
 TEST(durations_take_their_units)
 {
 	static const char *const bad[] = { "",	  "ms",	  "-1",	   "1x",
@@ -79,6 +97,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_map_holds_what_an_array_holds),
 		cmocka_unit_test(ordering_by_keys_is_sorted_and_stable),
+		cmocka_unit_test(searching_and_filtering_an_array_agree_with_counting),
 		cmocka_unit_test(durations_take_their_units),
 		cmocka_unit_test(printable_text_is_valid_utf8_without_controls),
 	};
