@@ -111,8 +111,7 @@ static void add_parts_by_name(struct function *function)
 
 static int compare_insns(const void *a, const void *b)
 {
-	return compare_numbers(site_link(((const struct insn *)a)->site).value,
-			       site_link(((const struct insn *)b)->site).value);
+	return compare_numbers(insn_address(a), insn_address(b));
 }
 
 static struct error *read_whole(struct image *image, const struct symbol *symbol,
@@ -189,13 +188,13 @@ struct error *function_decode(struct image *image, const struct symbol *symbol,
 
 const struct insn *function_insn_around(const struct function *function, struct site site)
 {
-	const struct insn key = { .site = site }, *insn;
+	const struct insn *insn;
 	size_t before;
 
 	if (!site.section)
 		return NULL;
-	before = array_upper_bound(&key, function->insns.items, function->insns.count, sizeof(key),
-				   compare_insns);
+	before = array_partition_point(each, &function->insns,
+				       insn_address(each) <= site_link(site).value);
 	insn = before ? &function->insns.items[before - 1] : NULL;
 	return insn && insn->site.section == site.section &&
 			       site.offset - insn->site.offset < insn->size
@@ -250,6 +249,23 @@ bool function_always_exits_at(const struct function *function, const struct insn
 {
 	return insn->flow == FLOW_RETURN ||
 	       (insn->flow == FLOW_JUMP && insn->target_name && function_exits_at(function, insn));
+}
+
+bool function_joins_at(const struct function *function, const struct insn *insn)
+{
+	const struct basic_block *block = function_block_of(function, insn);
+	uint32_t index = block - function->blocks.items;
+
+	if (insn != block_first(function, block))
+		return false;
+	if (index == function->entry)
+		return block->predecessors.count;
+	/* Marks that end a block come before the padding that aligns the next. */
+	array_for_each(source, &block->predecessors)
+		if (*source + 1 == index && insn[-1].flow != FLOW_JUMP &&
+		    (insn[-1].effect != EFFECT_NONE || insn[-1].jump_label))
+			return block->predecessors.count > 1;
+	return false;
 }
 
 bool function_leads_to(const struct function *function, struct site target)

@@ -65,8 +65,15 @@ const struct insn *function_jump_target(const struct function *function, const s
 bool function_exits_at(const struct function *function, const struct insn *insn);
 /* Likewise, but neither conditional nor a jump to what has no name, such as a kprobe's detour. */
 bool function_always_exits_at(const struct function *function, const struct insn *insn);
+/* Whether control can both run into @insn from before it and jump to it. */
+bool function_joins_at(const struct function *function, const struct insn *insn);
 /* Whether it calls or jumps to @target directly. */
 bool function_leads_to(const struct function *function, struct site target);
+
+static inline uint64_t insn_address(const struct insn *insn)
+{
+	return site_link(insn->site).value;
+}
 
 static inline const struct insn *block_first(const struct function *function,
 					     const struct basic_block *block)

@@ -9,12 +9,9 @@
 
 bool copy_covers(const struct inline_copy *copy, const struct insn *insn)
 {
-	uint64_t address = site_link(insn->site).value;
+	uint64_t address = insn_address(insn);
 
-	array_for_each(range, &copy->ranges)
-		if (address >= range->start && address < range->end)
-			return true;
-	return false;
+	return array_any(range, &copy->ranges, address >= range->start && address < range->end);
 }
 
 bool any_copy_covers(const struct inline_host *host, const struct insn *insn)
@@ -25,17 +22,11 @@ bool any_copy_covers(const struct inline_host *host, const struct insn *insn)
 	return false;
 }
 
-static int compare_address_to_row(const void *address, const void *row)
-{
-	return compare_numbers(*(const uint64_t *)address, ((const struct line_row *)row)->address);
-}
-
 const struct line_row *host_row_of(const struct inline_host *host, const struct insn *insn)
 {
 	static const struct line_row none;
-	uint64_t address = site_link(insn->site).value;
-	size_t before = array_upper_bound(&address, host->rows.items, host->rows.count,
-					  sizeof(struct line_row), compare_address_to_row);
+	uint64_t address = insn_address(insn);
+	size_t before = array_partition_point(row, &host->rows, row->address <= address);
 
 	return before && address < host->rows.items[before - 1].end ? &host->rows.items[before - 1]
 								    : &none;
@@ -82,7 +73,8 @@ bool host_reaches_within(const struct inline_host *host, const struct inline_cop
 		const struct basic_block *block =
 			&function->blocks.items[pending.items[--pending.count]];
 
-		if (block->successors.count > 1 && !copy_covers(copy, block_last(function, block)))
+		if (copy && block->successors.count > 1 &&
+		    !copy_covers(copy, block_last(function, block)))
 			continue;
 		array_for_each(next, &block->successors) {
 			if (&function->blocks.items[*next] == goal)
@@ -145,15 +137,11 @@ static int compare_sources(const struct hosted *a, const struct hosted *b)
 				  ?: strcmp(a->copy.place.function, b->copy.place.function);
 }
 
-static int compare_positions(const void *a, const void *b)
+static int compare_hosted(const void *left, const void *right)
 {
-	return compare_numbers(((const struct hosted *)a)->position,
-			       ((const struct hosted *)b)->position);
-}
+	const struct hosted *a = left, *b = right;
 
-static int compare_hosted(const void *a, const void *b)
-{
-	return compare_hosts(a, b) ?: compare_sources(a, b) ?: compare_positions(a, b);
+	return compare_hosts(a, b) ?: compare_sources(a, b) ?: compare_numbers(a->position, b->position);
 }
 
 static int compare_rows(const void *left, const void *right)
@@ -262,9 +250,7 @@ static void add_distinct(struct place_list *entries, struct map *seen, struct pl
 
 void inline_entries_resolve(struct place_list *places)
 {
-	_array_ struct {
-		ARRAY_OF(struct hosted);
-	} copies = {};
+	_array_ ARRAY(struct hosted) copies = {};
 	_array_ struct place_list given = *places;
 	_cleanup_(map_free) struct map seen = {};
 	size_t next = 0;
@@ -277,7 +263,7 @@ void inline_entries_resolve(struct place_list *places)
 	array_sort(&copies, compare_hosted);
 	for (size_t i = 0; i < copies.count;)
 		i += resolve_host(&copies.items[i], copies.count - i);
-	array_sort(&copies, compare_positions);
+	array_sort_by(&copies, position);
 	*places = (struct place_list){};
 	for (size_t i = 0; i < given.count; i++) {
 		if (next < copies.count && copies.items[next].position == i)

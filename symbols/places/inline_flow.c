@@ -4,7 +4,6 @@
  * the copy starts at the first of its own such instructions after one of the caller's.
  */
 #include <dwarf.h>
-#include <string.h>
 
 #include "symbols/dwarf/inlined.h"
 #include "symbols/places/inline_private.h"
@@ -35,9 +34,7 @@ struct copy_flow {
 	bool only_computes;
 	uint8_t *roles;	   /* of each instruction */
 	uint8_t *arrivals; /* at each block */
-	struct {
-		ARRAY_OF(struct head);
-	} heads;
+	ARRAY(struct head) heads;
 };
 
 static void copy_flow_free(struct copy_flow *flow)
@@ -267,9 +264,7 @@ struct repeat_step {
 static void find_repeats(struct copy_flow *flow, const struct insn *head, bool *seen)
 {
 	const struct function *function = flow->function;
-	_array_ struct {
-		ARRAY_OF(struct repeat_step);
-	} pending = {};
+	_array_ ARRAY(struct repeat_step) pending = {};
 
 	array_push(&pending, (struct repeat_step){ head, head, false });
 	while (pending.count) {
@@ -350,10 +345,9 @@ static void accept_on_edges(struct copy_flow *flow, const struct insn *head)
 
 static bool starts_like_a_first_call(const struct copy_flow *flow, const struct head *head)
 {
-	array_for_each(other, &flow->heads)
-		if (other->arrivals & ARRIVES_FIRST && same_position(flow, other->insn, head->insn))
-			return true;
-	return false;
+	return array_any(other, &flow->heads,
+			 other->arrivals & ARRIVES_FIRST &&
+				 same_position(flow, other->insn, head->insn));
 }
 
 static void resolve_copy(const struct inline_host *host, struct inline_copy *copy)

@@ -56,10 +56,9 @@ static const struct line_row *named_entry_row(const struct inline_host *host,
 
 static bool ranges_touch(const struct inline_copy *copy, uint64_t address)
 {
-	array_for_each(range, &copy->ranges)
-		if (address == range->start || (address > range->start && address < range->end))
-			return true;
-	return false;
+	return array_any(range, &copy->ranges,
+			 address == range->start ||
+				 (address > range->start && address < range->end));
 }
 
 /* The rest of a function that gcc split and inlined again is marked too, but is no call. */
@@ -171,25 +170,6 @@ static void find_marks(const struct inline_host *host, struct entry_marks *marks
 	}
 }
 
-/* Whether control can both run into @insn from before it and jump to it. */
-static bool is_two_sided(const struct inline_host *host, const struct insn *insn)
-{
-	const struct function *function = host->function;
-	const struct basic_block *block = function_block_of(function, insn);
-	uint32_t index = block - function->blocks.items;
-	bool runs_into = false;
-
-	if (insn != block_first(function, block))
-		return false;
-	if (index == function->entry)
-		return block->predecessors.count;
-	array_for_each(before, &block->predecessors)
-		runs_into |= *before + 1 == index && insn[-1].flow != FLOW_JUMP;
-	/* A mark before the label would also be before the nops that align it. */
-	return runs_into && block->predecessors.count > 1 &&
-	       (insn[-1].effect != EFFECT_NONE || insn[-1].jump_label);
-}
-
 /* Whether the copy's own code jumps back to the mark, with no statement of the caller's between. */
 static bool starts_with_loop(const struct inline_host *host, const struct entry_mark *mark)
 {
@@ -209,10 +189,7 @@ static bool starts_with_loop(const struct inline_host *host, const struct entry_
 static bool has_mark(const struct entry_marks *marks, const struct entry_mark *but,
 		     const struct insn *insn)
 {
-	array_for_each(mark, marks)
-		if (mark != but && mark->insn == insn)
-			return true;
-	return false;
+	return array_any(mark, marks, mark != but && mark->insn == insn);
 }
 
 static bool body_follows(const struct inline_host *host, const struct entry_marks *marks,
@@ -294,7 +271,8 @@ static void settle_merged(const struct inline_host *host, struct entry_marks *ma
 		array_for_each(other, marks) {
 			if (other == mark || other->insn != insn || other->redundant)
 				continue;
-			if (from->flow != FLOW_JUMP || !is_two_sided(host, insn) || other->doubt)
+			if (from->flow != FLOW_JUMP || !function_joins_at(host->function, insn) ||
+			    other->doubt)
 				return;
 			mark->redundant = true;
 			other->displaced = true;
@@ -321,7 +299,7 @@ static void settle_piled(const struct inline_host *host, struct entry_mark *mark
 {
 	const struct insn *effect = effect_after(host, next);
 
-	if (mark->insn != next->insn || !is_two_sided(host, mark->insn) || !effect ||
+	if (mark->insn != next->insn || !function_joins_at(host->function, mark->insn) || !effect ||
 	    !copy_covers(next->copy, effect))
 		return;
 	mark->redundant = true;
@@ -430,7 +408,7 @@ void inline_entries_by_marks(const struct inline_host *host)
 
 	find_marks(host, &marks);
 	array_for_each(mark, &marks)
-		if (is_two_sided(host, mark->insn))
+		if (function_joins_at(host->function, mark->insn))
 			settle_side(host, &marks, mark);
 	for (size_t i = 1; i < marks.count; i++)
 		settle_piled(host, &marks.items[i - 1], &marks.items[i]);

@@ -95,28 +95,10 @@ static void report_like(const struct inline_host *host, struct inline_copy *copy
 static bool can_follow(const struct inline_host *host, const struct place *from,
 		       const struct place *to)
 {
-	const struct function *function = host->function;
-	const struct insn *first = function_insn_at(function, from->site),
-			  *last = function_insn_at(function, to->site);
-	_free_ bool *seen = xcalloc(function->blocks.count, sizeof(*seen));
-	_array_ struct block_indexes pending = {};
+	const struct insn *first = function_insn_at(host->function, from->site),
+			  *last = function_insn_at(host->function, to->site);
 
-	if (!first || !last ||
-	    (first < last &&
-	     function_block_of(function, first) == function_block_of(function, last)))
-		return first && last;
-	array_push(&pending, function_block_of(function, first) - function->blocks.items);
-	while (pending.count) {
-		const struct basic_block *block =
-			&function->blocks.items[pending.items[--pending.count]];
-
-		array_for_each(next, &block->successors) {
-			if (!seen[*next])
-				array_push(&pending, *next);
-			seen[*next] = true;
-		}
-	}
-	return seen[function_block_of(function, last) - function->blocks.items];
+	return first && last && host_reaches_within(host, NULL, first, last);
 }
 
 static bool starts_alike(const struct inline_host *host, const struct inline_copy *copy,

@@ -16,9 +16,7 @@ struct code_range {
 
 struct inline_copy {
 	struct place place; /* as the DWARF has it */
-	struct {
-		ARRAY_OF(struct code_range);
-	} ranges;
+	ARRAY(struct code_range) ranges;
 	struct place_list entries; /* what is found */
 };
 
@@ -40,7 +38,10 @@ bool rows_agree(const struct line_row *a, const struct line_row *b);
 bool host_has_effect(const struct inline_host *host, const struct insn *insn);
 /* The instruction that always runs after @insn, or NULL. */
 const struct insn *host_next(const struct inline_host *host, const struct insn *insn);
-/* Whether control can get from @from to @to, one step or more, by the copy's own branches alone. */
+/*
+ * Whether control can get from @from to @to, one step or more, by the copy's own branches alone;
+ * or by any, if @copy is NULL.
+ */
 bool host_reaches_within(const struct inline_host *host, const struct inline_copy *copy,
 			 const struct insn *from, const struct insn *to);
 /* A loop around a call of such a function cannot depend on it, so its branches close its own. */

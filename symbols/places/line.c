@@ -86,14 +86,6 @@ static void search_function(struct line_search *search, const struct line_unit *
 	}
 }
 
-static bool has_place_in(const struct place_list *places, const struct function_copy *copy)
-{
-	array_for_each(place, places)
-		if (place->scope.addr == copy->die.addr)
-			return true;
-	return false;
-}
-
 static void add_vanished_copies(struct line_search *search, const struct line_unit *unit,
 				Dwarf_Die *function, int first)
 {
@@ -112,7 +104,7 @@ static void add_vanished_copies(struct line_search *search, const struct line_un
 		struct link_address entry;
 
 		if (!copy_is_of(&body, copy, first) || copy_marks_statements(&body, copy) ||
-		    has_place_in(search->places, copy))
+		    array_any(place, search->places, place->scope.addr == copy->die.addr))
 			continue;
 		if (!search->has_effect) {
 			if (die_entry(&copy->die, &entry) &&
@@ -189,11 +181,9 @@ static bool is_copy_among(const struct place *place, const struct place_list *en
 /* Whether the line is in the function's range, though in a lambda or the like. */
 static bool is_in_range(const struct line_ranges *ranges, const struct place *place)
 {
-	array_for_each(range, ranges)
-		if (range->file == place->file && place->function_line > range->first &&
-		    place->line <= range->last)
-			return true;
-	return false;
+	return array_any(range, ranges,
+			 range->file == place->file && place->function_line > range->first &&
+				 place->line <= range->last);
 }
 
 struct error *places_of_function_line(const struct place_list *entries, int relative,

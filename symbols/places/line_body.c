@@ -12,12 +12,6 @@ struct copy_extent {
 	uint32_t *copies;
 };
 
-static int compare_extents(const void *a, const void *b)
-{
-	return compare_numbers(((const struct copy_extent *)a)->start,
-			       ((const struct copy_extent *)b)->start);
-}
-
 const struct symbol *line_body_symbol(const struct line_body *body)
 {
 	struct link_address entry;
@@ -40,7 +34,7 @@ void line_body_read_rows(struct line_body *body, const struct line_unit *unit, D
 			array_push(&body->extents, (struct copy_extent){ start, end, NULL });
 			size += end - start;
 		}
-	array_sort(&body->extents, compare_extents);
+	array_sort_by(&body->extents, start);
 	array_for_each(extent, &body->extents)
 		debuginfo_rows(unit->info, function, extent->start, extent->end, &body->rows);
 	/* Without marks, as in some clones after LTO, each change of position is a statement. */
@@ -117,18 +111,9 @@ void line_body_free(struct line_body *body)
 	array_free(&body->uses);
 }
 
-static int compare_rows(const void *a, const void *b)
-{
-	return compare_numbers(((const struct line_row *)a)->address,
-			       ((const struct line_row *)b)->address);
-}
-
 size_t line_body_rows_from(const struct line_body *body, uint64_t address)
 {
-	struct line_row key = { .address = address - 1 };
-
-	return array_upper_bound(&key, body->rows.items, body->rows.count, sizeof(key),
-				 compare_rows);
+	return array_partition_point(row, &body->rows, row->address <= address - 1);
 }
 
 const struct line_row *line_body_row_at(const struct line_body *body, uint64_t address)

@@ -37,15 +37,9 @@ struct line_body {
 	 */
 	bool marks_statements;
 	/* The rest is filled in by line_body_read_copies(). */
-	struct {
-		ARRAY_OF(struct function_copy);
-	} copies; /* each before those inside it */
-	struct {
-		ARRAY_OF(struct copy_extent);
-	} extents;
-	struct {
-		ARRAY_OF(struct line_use);
-	} uses;
+	ARRAY(struct function_copy) copies; /* each before those inside it */
+	ARRAY(struct copy_extent) extents;
+	ARRAY(struct line_use) uses;
 };
 
 void line_body_read_rows(struct line_body *body, const struct line_unit *unit, Dwarf_Die *function);

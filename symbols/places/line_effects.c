@@ -39,15 +39,8 @@ struct effect_search {
 	uint32_t copy;
 	bool has_frame_pointer, may_unroll;
 	struct line_flow flow;
-	struct {
-		ARRAY_OF(struct effect);
-	} effects; /* of each event */
+	ARRAY(struct effect) effects; /* of each event */
 };
-
-static uint64_t address_of(const struct insn *insn)
-{
-	return site_link(insn->site).value;
-}
 
 static enum weight weight_of(const struct effect_search *search, const struct insn *insn)
 {
@@ -70,11 +63,11 @@ static bool position_in_copy(const struct effect_search *search, const struct in
 			     struct source_position *position)
 {
 	const struct line_body *body = search->body;
-	const struct line_row *row = line_body_row_at(body, address_of(insn));
+	const struct line_row *row = line_body_row_at(body, insn_address(insn));
 
 	*position = row ? (struct source_position){ row->file, row->line, row->column }
 			: (struct source_position){};
-	for (uint32_t at = line_body_copy_at(body, address_of(insn)); at != NO_COPY;
+	for (uint32_t at = line_body_copy_at(body, insn_address(insn)); at != NO_COPY;
 	     at = body->copies.items[at].parent) {
 		if (at == search->copy)
 			return true;
@@ -87,7 +80,7 @@ static bool position_in_copy(const struct effect_search *search, const struct in
 static bool is_on_line(const struct effect_search *search, const struct insn *insn)
 {
 	const struct function_copy *copies = search->body->copies.items;
-	uint32_t at = line_body_copy_at(search->body, address_of(insn));
+	uint32_t at = line_body_copy_at(search->body, insn_address(insn));
 	struct source_position position;
 
 	/* Most are ruled out without their row. Each copy comes after the one that it is in. */
@@ -145,10 +138,11 @@ static void add_events(struct effect_search *search)
 		position_in_copy(search, insn, &position);
 		array_push(&search->flow.events, event);
 		array_push(&search->effects,
-			   (struct effect){
-				   insn, line_body_row_at(body, address_of(insn)), position.column,
-				   line_body_copy_at(body, address_of(insn)) == search->copy,
-				   false });
+			   (struct effect){ insn, line_body_row_at(body, insn_address(insn)),
+					    position.column,
+					    line_body_copy_at(body, insn_address(insn)) ==
+						    search->copy,
+					    false });
 	}
 }
 
@@ -290,8 +284,8 @@ static enum counting loop_counts(const struct effect_search *search, const struc
 
 	for (uint32_t at = search->copy; at != NO_COPY && best != COUNTS; at = copies[at].parent) {
 		Dwarf_Die die = copies[at].die;
-		enum counting found =
-			scope_counts(search, &die, address_of(from->insn), address_of(to->insn), 0);
+		enum counting found = scope_counts(search, &die, insn_address(from->insn),
+						   insn_address(to->insn), 0);
 
 		best = found > best ? found : best;
 	}
@@ -321,11 +315,9 @@ static const struct effect *earlier_like(const struct effect_search *search,
 
 static bool leader_recurs(const struct effect_search *search)
 {
-	array_for_each(effect, &search->effects)
-		if (is_mark(search, effect) && likeness_to_leader(search, effect) == SAME &&
-		    earlier_like(search, effect, SAME))
-			return true;
-	return false;
+	return array_any(effect, &search->effects,
+			 is_mark(search, effect) && likeness_to_leader(search, effect) == SAME &&
+				 earlier_like(search, effect, SAME));
 }
 
 /* Whether the marks in the effect's block are all one store to the elements of one array. */
@@ -524,11 +516,11 @@ static void add_starts(struct effect_search *search, struct line_starts *starts)
 		if (roles[i] == MARK_INSIDE)
 			continue;
 		insn = first_of_run(search, i);
-		row = line_body_row_at(search->body, address_of(insn));
+		row = line_body_row_at(search->body, insn_address(insn));
 		start.doubt = start.doubt ?: doubt_about(search, search->effects.items[i].insn);
 		start.site = insn->site;
 		start.effect = search->effects.items[i].insn;
-		start.view = row && row->address == address_of(insn) ? row->view : 0;
+		start.view = row && row->address == insn_address(insn) ? row->view : 0;
 		array_push(starts, start);
 	}
 	line_flow_free(&search->flow);
@@ -556,10 +548,7 @@ static bool may_unroll(const struct line_body *body)
 		       dwarf_hasattr(&die, DW_AT_GNU_all_call_sites);
 	if (body->unit->unoptimised && !body->marks_statements)
 		return false;
-	array_for_each(row, &body->rows)
-		if (row->view)
-			return true;
-	return !body->unit->by_gcc;
+	return array_any(row, &body->rows, row->view) || !body->unit->by_gcc;
 }
 
 static struct effect_search search_for(const struct line_body *body,

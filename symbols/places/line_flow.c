@@ -22,9 +22,7 @@ struct tracer {
 	struct block_facts *blocks;
 	uint32_t clock;
 	size_t walk;
-	struct {
-		ARRAY_OF(struct visit);
-	} pending;
+	ARRAY(struct visit) pending;
 };
 
 static void number_blocks(struct tracer *tracer, uint32_t root)

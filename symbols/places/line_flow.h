@@ -37,12 +37,9 @@ struct flow_step {
 
 struct line_flow {
 	const struct function *function;
-	struct {
-		ARRAY_OF(struct flow_event);
-	} events; /* by instruction, and at one instruction in the order in which they happen */
-	struct {
-		ARRAY_OF(struct flow_step);
-	} steps;
+	/* by instruction, and at one instruction in the order in which they happen */
+	ARRAY(struct flow_event) events;
+	ARRAY(struct flow_step) steps;
 	struct block_times *times; /* of each block */
 };
 

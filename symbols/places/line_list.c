@@ -56,10 +56,7 @@ static bool has_sure_start(const struct line_body *body, int line)
 	_array_ struct line_starts starts = {};
 
 	line_starts_in(body, line, &starts);
-	array_for_each(start, &starts)
-		if (!start->doubt)
-			return true;
-	return false;
+	return array_any(start, &starts, !start->doubt);
 }
 
 /* The lines that a function has in the unit's file, each once, with the function that has it. */

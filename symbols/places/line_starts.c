@@ -282,7 +282,7 @@ const struct insn *line_body_merged_effect(const struct line_body *body, const s
 	if (!symbol || error_ignore(function_decode(body->unit->image, symbol, &function)))
 		return NULL;
 	array_for_each(insn, &function->insns) {
-		const struct line_row *row = line_body_row_at(body, site_link(insn->site).value);
+		const struct line_row *row = line_body_row_at(body, insn_address(insn));
 
 		if (row && !row->line && has_same_effect(effect, insn))
 			return insn;

@@ -18,33 +18,8 @@ struct statement_search {
 	int line;
 	const struct declaration *owner;
 	struct line_flow flow;
-	struct {
-		ARRAY_OF(const struct line_row *);
-	} rows; /* of each event */
+	ARRAY(const struct line_row *) rows; /* of each event */
 };
-
-static uint64_t address_of(const struct insn *insn)
-{
-	return site_link(insn->site).value;
-}
-
-/* Whether control can both run into the instruction and jump to it. */
-static bool is_join(const struct function *function, const struct insn *insn)
-{
-	const struct basic_block *block = function_block_of(function, insn);
-	uint32_t index = block - function->blocks.items;
-
-	if (insn != block_first(function, block))
-		return false;
-	if (index == function->entry)
-		return block->predecessors.count;
-	/* Marks that end a block come before the padding that aligns the next. */
-	array_for_each(source, &block->predecessors)
-		if (*source + 1 == index && insn[-1].flow != FLOW_JUMP &&
-		    (insn[-1].effect != EFFECT_NONE || insn[-1].jump_label))
-			return block->predecessors.count > 1;
-	return false;
-}
 
 static bool is_called_from(const struct line_body *body, uint64_t address,
 			   const struct line_row *mark)
@@ -60,10 +35,10 @@ static bool is_called_from(const struct line_body *body, uint64_t address,
 static bool is_code_of(const struct line_body *body, const struct insn *insn,
 		       const struct line_row *mark, bool calls)
 {
-	const struct line_row *row = line_body_row_at(body, address_of(insn));
+	const struct line_row *row = line_body_row_at(body, insn_address(insn));
 
 	return (row && row->line == mark->line && row->file == mark->file) ||
-	       (calls && is_called_from(body, address_of(insn), mark));
+	       (calls && is_called_from(body, insn_address(insn), mark));
 }
 
 /* Whether the block, from @insn on, has code of the mark's line, or with @calls its calls'.
@@ -160,7 +135,7 @@ static void add_events(struct statement_search *search)
 				add_event(search, row, insn, PASSED_LINE);
 			continue;
 		}
-		if (is_join(search->function, insn))
+		if (function_joins_at(search->function, insn))
 			keep_before_label(search, insn - search->function->insns.items);
 		if (first_column && row->column == first_column)
 			add_event(search, row, insn, PASSED_LINE);
@@ -173,7 +148,7 @@ static uint32_t copy_entered(const struct statement_search *search, const struct
 			     const struct line_row *mark)
 {
 	const struct line_body *body = search->body;
-	uint64_t start = address_of(
+	uint64_t start = insn_address(
 		block_first(search->function, function_block_of(search->function, insn)));
 
 	for (const struct line_row *row = mark; row >= body->rows.items && row->address >= start;
@@ -214,10 +189,10 @@ static uint32_t copy_of_mark(const struct statement_search *search, const struct
 		return found;
 	found = copy_entered(search, insn, mark);
 	for (; found == NO_COPY && insn <= last; insn++) {
-		const struct line_row *row = line_body_row_at(body, address_of(insn));
+		const struct line_row *row = line_body_row_at(body, insn_address(insn));
 
 		if (row && row->line == mark->line && row->file == mark->file)
-			found = copy_around(search, address_of(insn));
+			found = copy_around(search, insn_address(insn));
 	}
 	if (found == NO_COPY)
 		found = copy_around(search, mark->address - 1);
@@ -233,9 +208,10 @@ static bool is_past_line(const struct statement_search *search, size_t event)
 	const struct function *function = search->function;
 	const struct insn *insn = &function->insns.items[search->flow.events.items[event].insn];
 	const struct line_row *mark = search->rows.items[event];
-	const struct basic_block *before = is_join(function, insn) && insn > function->insns.items
-						   ? function_block_of(function, insn - 1)
-						   : NULL;
+	const struct basic_block *before =
+		function_joins_at(function, insn) && insn > function->insns.items
+			? function_block_of(function, insn - 1)
+			: NULL;
 	bool code_before =
 		before && block_has_code(search, block_first(function, before), mark, true);
 
@@ -321,7 +297,7 @@ static bool is_stray(const struct statement_search *search, const struct insn *i
 	/* The last mark of a block leads on to the next. */
 	for (const struct line_row *row = mark;
 	     row < rows->items + rows->count &&
-	     row->address <= address_of(block_last(function, block));
+	     row->address <= insn_address(block_last(function, block));
 	     row++)
 		if (row->is_stmt && row->file == mark->file && row->line != mark->line)
 			return line_has_effect(search->body, function, copy, mark->line);
@@ -357,7 +333,7 @@ void starts_by_statements(const struct line_body *body, const struct function *f
 			start.copy = copy_of_mark(&search, insn, row);
 		if (roles[i] == MARK_SHARED)
 			start.doubt = DOUBT_SHARED;
-		else if (is_join(function, insn) && !follows_label(&search, insn, row))
+		else if (function_joins_at(function, insn) && !follows_label(&search, insn, row))
 			start.doubt = DOUBT_LABEL;
 		else if (is_stray(&search, insn, row, start.copy))
 			start.doubt = DOUBT_STRAY;

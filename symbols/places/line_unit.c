@@ -62,8 +62,7 @@ static void add_function(struct line_unit *unit, Dwarf_Die *function)
 		declaration.file = debuginfo_path(unit->info, &unit->die, declaration.file);
 	if (declaration.name && declaration.file == unit->file)
 		array_push(&unit->declarations, declaration);
-	if ((dwarf_hasattr(function, DW_AT_low_pc) || dwarf_hasattr(function, DW_AT_ranges)) &&
-	    !debuginfo_is_discarded(unit->info, function))
+	if (die_has_code(function) && !debuginfo_is_discarded(unit->info, function))
 		array_push(&unit->functions, *function);
 }
 

@@ -18,10 +18,8 @@ struct line_unit {
 	Dwarf_Die die;
 	const char *file;
 	/* The rest is filled in by line_unit_read(). */
-	struct {
-		ARRAY_OF(struct declaration);
-	} declarations;		   /* in @file; after LTO they are in another unit */
-	struct die_list functions; /* all that were compiled and not discarded */
+	ARRAY(struct declaration) declarations; /* in @file; after LTO they are in another unit */
+	struct die_list functions;		/* all that were compiled and not discarded */
 	bool by_gcc, by_clang;
 	bool unoptimised; /* by the switches that gcc has recorded */
 	bool nests;	  /* its language has functions inside functions */

@@ -91,12 +91,10 @@ static bool is_fragment(struct place *place)
 static void describe_entry(struct place *place)
 {
 	struct debuginfo *info = image_debuginfo(place->image);
-	_array_ struct die_list scopes = {};
+	Dwarf_Die function;
 
-	if (info)
-		debuginfo_scopes_at(info, place->site, &scopes);
-	if (scopes.count)
-		describe_declaration(place, &scopes.items[0]);
+	if (image_function_die(place->image, place->site, &function))
+		describe_declaration(place, &function);
 	if (info && (!place->file || !place->line))
 		describe_by_line(info, place);
 	place->entry = place->entry && !is_fragment(place);
@@ -111,7 +109,6 @@ void place_of_symbol(struct image *image, const struct symbol *symbol, struct pl
 void place_move(struct place *place, struct site site)
 {
 	struct debuginfo *info = image_debuginfo(place->image);
-	_array_ struct die_list scopes = {};
 
 	if (site_equal(place->site, site))
 		return;
@@ -120,12 +117,9 @@ void place_move(struct place *place, struct site site)
 				 .symbol = place->symbol,
 				 .function = place->function,
 				 .unreadable = place->unreadable };
-	if (!info)
-		return;
-	describe_by_line(info, place);
-	debuginfo_scopes_at(info, site, &scopes);
-	if (scopes.count)
-		place->scope = scopes.items[0];
+	if (info)
+		describe_by_line(info, place);
+	image_function_die(place->image, site, &place->scope);
 }
 
 bool place_at(struct image *image, struct site site, struct place *place)
@@ -437,11 +431,9 @@ static bool is_cfi_slot(const struct place *place)
 	if (str_ends(place->symbol->name, ".cfi_jt"))
 		return true;
 	image_symbols_of_family(place->image, place->symbol->name, &family);
-	array_for_each(member, &family)
-		if (str_equal((*member)->name + strlen(place->symbol->name), ".cfi") &&
-		    symbol_only_jumps(place->image, place->symbol, &target))
-			return true;
-	return false;
+	return array_any(member, &family,
+			 str_equal((*member)->name + strlen(place->symbol->name), ".cfi") &&
+				 symbol_only_jumps(place->image, place->symbol, &target));
 }
 
 static void describe_symbol(const struct finder *finder, struct place *place)

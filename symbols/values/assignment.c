@@ -6,7 +6,7 @@
 #include "symbols/values/location_list.h"
 
 struct question {
-	struct context *context;
+	struct value_context *context;
 	const struct variable *variable;
 	struct bits part;
 	const struct home *home;
@@ -94,7 +94,7 @@ static bool is_explained_at_start(const struct question *question, const struct 
 	return true;
 }
 
-bool line_may_have_assigned(struct context *context, const struct variable *variable,
+bool line_may_have_assigned(struct value_context *context, const struct variable *variable,
 			    struct bits part, const struct home *home)
 {
 	const struct question question = { context, variable, part, home };
@@ -111,7 +111,7 @@ bool line_may_have_assigned(struct context *context, const struct variable *vari
 	if (!insn)
 		return false;
 	for (block = function_block_of(function, insn);; insn--) {
-		bool starts_here = site_link(insn->site).value == home->range.start.value;
+		bool starts_here = insn_address(insn) == home->range.start.value;
 
 		if (insn == block_first(function, block))
 			return starts_here && !is_explained_at_start(&question, function, block);
@@ -124,7 +124,7 @@ bool line_may_have_assigned(struct context *context, const struct variable *vari
 	}
 }
 
-bool parameter_may_be_another(struct context *context, const struct variable *parameter,
+bool parameter_may_be_another(struct value_context *context, const struct variable *parameter,
 			      struct bits part, const struct home *home)
 {
 	const struct place *place = context->place;

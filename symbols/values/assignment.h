@@ -7,11 +7,11 @@
 #include "symbols/values/home.h"
 
 /* Whether @home, from a location list, may hold what the place's line is about to assign. */
-bool line_may_have_assigned(struct context *context, const struct variable *variable,
+bool line_may_have_assigned(struct value_context *context, const struct variable *variable,
 			    struct bits part, const struct home *home);
 /*
  * clang can move `a = b` up to where b is computed, even ahead of the function's entry. Two
  * parameters then seem to start out in one register, as they also do after a call f(x, x).
  */
-bool parameter_may_be_another(struct context *context, const struct variable *parameter,
+bool parameter_may_be_another(struct value_context *context, const struct variable *parameter,
 			      struct bits part, const struct home *home);

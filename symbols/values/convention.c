@@ -115,7 +115,7 @@ static bool locate_passed(const struct passing *passing, struct bits part,
 }
 
 /* Where the debug data and the prologue show that the parameter's first byte arrives. */
-static bool seen_arrival(struct context *context, const struct place *entry,
+static bool seen_arrival(struct value_context *context, const struct place *entry,
 			 const struct variable *parameter, struct location *location)
 {
 	struct cell_history history;
@@ -139,7 +139,7 @@ static bool seen_arrival(struct context *context, const struct place *entry,
 	return true;
 }
 
-static bool agrees(struct context *context, const struct variable_list *parameters,
+static bool agrees(struct value_context *context, const struct variable_list *parameters,
 		   const struct call *call)
 {
 	struct place entry = *context->place;
@@ -173,13 +173,13 @@ static bool is_variadic(const struct place *place)
 }
 
 /* A sign of another convention, though not proof: code may read a register to no purpose. */
-static bool uses_spare_register(struct context *context, const struct call *call)
+static bool uses_spare_register(struct value_context *context, const struct call *call)
 {
 	return !is_variadic(context->place) && context_flow(context) &&
 	       dataflow_used(context->flow) & call->spare_registers;
 }
 
-static bool fits(struct context *context, const struct variable_list *parameters,
+static bool fits(struct value_context *context, const struct variable_list *parameters,
 		 enum convention convention, struct call *call)
 {
 	call->parameters.count = 0;
@@ -187,7 +187,7 @@ static bool fits(struct context *context, const struct variable_list *parameters
 	return agrees(context, parameters, call);
 }
 
-static bool find_call(struct context *context, struct call *call)
+static bool find_call(struct value_context *context, struct call *call)
 {
 	const struct place *place = context->place;
 	_array_ struct variable_list parameters = {};
@@ -205,7 +205,7 @@ static bool find_call(struct context *context, struct call *call)
 	return fits(context, &parameters, stated, call);
 }
 
-static bool is_used(struct context *context, const struct passing *passing)
+static bool is_used(struct value_context *context, const struct passing *passing)
 {
 	if (passing->how != PASSED_IN_REGISTERS || passing->registers[0] >= GENERAL_REGISTERS)
 		return passing->how != PASSED_UNKNOWN;
@@ -213,7 +213,7 @@ static bool is_used(struct context *context, const struct passing *passing)
 	       dataflow_used(context->flow) >> passing->registers[0] & 1;
 }
 
-bool parameter_as_passed(struct context *context, const struct variable *parameter,
+bool parameter_as_passed(struct value_context *context, const struct variable *parameter,
 			 struct bits part, struct location *location)
 {
 	_cleanup_(call_free) struct call call = {};
@@ -346,8 +346,8 @@ static bool is_one_word(const struct place *place, struct type type)
 	return is_c_or_cxx(language_of(place));
 }
 
-const char *result_as_returned(struct context *context, const struct type *type, struct bits part,
-			       struct location *location)
+const char *result_as_returned(struct value_context *context, const struct type *type,
+			       struct bits part, struct location *location)
 {
 	const struct place *place = context->place;
 	_cleanup_(call_free) struct call call = {

@@ -439,7 +439,7 @@ bool dataflow_ends_in_store(const struct dataflow *flow, const struct cell *cell
 		const struct insn *insn = pass.insn;
 		struct content used =
 			moved(held(&pass.registers, insn->memory.base), insn->memory.displacement);
-		uint64_t at = site_link(insn->site).value;
+		uint64_t at = insn_address(insn);
 
 		if (at < start.value || at >= end.value)
 			continue;

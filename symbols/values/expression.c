@@ -120,7 +120,6 @@ static bool names_register(const Dwarf_Op *op, uint64_t *number)
 static bool push_frame_base(struct evaluation *state, uint64_t addend)
 {
 	const struct place *place = state->place;
-	_array_ struct die_list scopes = {};
 	Dwarf_Die function = place->scope;
 	Dwarf_Attribute base;
 	uint64_t number;
@@ -128,9 +127,7 @@ static bool push_frame_base(struct evaluation *state, uint64_t addend)
 	size_t count;
 
 	if (!function.addr || dwarf_tag(&function) != DW_TAG_subprogram)
-		debuginfo_scopes_at(image_debuginfo(place->image), place->site, &scopes);
-	if (scopes.count)
-		function = scopes.items[0];
+		image_function_die(place->image, place->site, &function);
 	if (!function.addr || !dwarf_attr(&function, DW_AT_frame_base, &base) ||
 	    dwarf_getlocation_addr(&base, site_link(place->site).value, &ops, &count, 1) != 1 ||
 	    !count)
@@ -288,40 +285,28 @@ static bool apply(struct term *term, unsigned int operation, uint64_t operand)
 	}
 }
 
-static bool fold(struct term *term, unsigned int operation, uint64_t b)
+static uint64_t fold(uint64_t a, unsigned int operation, uint64_t b, uint32_t type_bits)
 {
-	uint64_t a = term->word.addend, result;
-
 	switch (operation) {
 	case DW_OP_plus:
-		result = a + b;
-		break;
+		return a + b;
 	case DW_OP_minus:
-		result = a - b;
-		break;
+		return a - b;
 	case DW_OP_mul:
-		result = a * b;
-		break;
+		return a * b;
 	case DW_OP_and:
-		result = a & b;
-		break;
+		return a & b;
 	case DW_OP_or:
-		result = a | b;
-		break;
+		return a | b;
 	case DW_OP_xor:
-		result = a ^ b;
-		break;
+		return a ^ b;
 	case DW_OP_shl:
-		result = b < WORD_BITS ? a << b : 0;
-		break;
+		return b < WORD_BITS ? a << b : 0;
 	case DW_OP_shr:
-		result = b < WORD_BITS ? extend(a, term->type_bits, false) >> b : 0;
-		break;
+		return b < WORD_BITS ? extend(a, type_bits, false) >> b : 0;
 	default:
-		result = (int64_t)extend(a, term->type_bits, true) >> MIN(b, WORD_BITS - 1);
+		return (int64_t)extend(a, type_bits, true) >> MIN(b, WORD_BITS - 1);
 	}
-	term->word.addend = (int64_t)result;
-	return true;
 }
 
 static void swap_top(struct evaluation *state)
@@ -346,8 +331,14 @@ static bool binary(struct evaluation *state, unsigned int operation)
 	operand = top(state)->word.addend;
 	state->depth--;
 	term = top(state);
-	return term->type_bits && (is_constant(term) ? fold : apply)(term, operation, operand) &&
-	       filter(term, term->type_bits, !term->unsigned_type);
+	if (!term->type_bits)
+		return false;
+	if (is_constant(term))
+		term->word.addend =
+			(int64_t)fold(term->word.addend, operation, operand, term->type_bits);
+	else if (!apply(term, operation, operand))
+		return false;
+	return filter(term, term->type_bits, !term->unsigned_type);
 }
 
 /* The operations that work on the top of the stack, which is not empty. */

@@ -7,12 +7,12 @@
 
 #define WORD 8
 
-void context_free(struct context *context)
+void context_free(struct value_context *context)
 {
 	dataflow_free(context->flow);
 }
 
-const struct dataflow *context_flow(struct context *context)
+const struct dataflow *context_flow(struct value_context *context)
 {
 	if (!context->decoded)
 		context->flow = dataflow_new(context->place->image, context->place->symbol);
@@ -23,13 +23,9 @@ const struct dataflow *context_flow(struct context *context)
 /* The compiled function, also if the place is in a copy that is inlined into it. */
 static bool compiled_function(const struct place *place, Dwarf_Die *function)
 {
-	_array_ struct die_list scopes = {};
-
 	*function = place->scope;
 	if (function->addr && dwarf_tag(function) != DW_TAG_subprogram)
-		debuginfo_scopes_at(image_debuginfo(place->image), place->site, &scopes);
-	if (scopes.count)
-		*function = scopes.items[0];
+		image_function_die(place->image, place->site, function);
 	return function->addr;
 }
 
@@ -115,7 +111,7 @@ static struct content settled_stack_pointer(const struct dataflow *flow, const s
 }
 
 /* The address that a register is meant to hold, if it is one that the frame is counted from. */
-static struct content frame_register(struct context *context, const struct place *place,
+static struct content frame_register(struct value_context *context, const struct place *place,
 				     const struct home *home)
 {
 	const struct arch *arch = image_arch(place->image);
@@ -138,7 +134,7 @@ static struct content frame_register(struct context *context, const struct place
 	return (struct content){};
 }
 
-static void find_cell(struct context *context, const struct place *place,
+static void find_cell(struct value_context *context, const struct place *place,
 		      const struct variable *variable, struct bits part, struct home *home)
 {
 	struct location *location = &home->location;
@@ -165,7 +161,7 @@ static void find_cell(struct context *context, const struct place *place,
 				       (location->load_count ? WORD : type_size(variable->type)));
 }
 
-const char *home_at(struct context *context, const struct place *place,
+const char *home_at(struct value_context *context, const struct place *place,
 		    const struct variable *variable, struct bits part, struct home *home)
 {
 	struct expression expression;

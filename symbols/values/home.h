@@ -6,15 +6,15 @@
 #include "symbols/values/variable.h"
 
 /* A place, and its function's dataflow once that is needed. Start with only @place. */
-struct context {
+struct value_context {
 	const struct place *place;
 	struct dataflow *flow;
 	bool decoded;
 };
 
-void context_free(struct context *context);
+void context_free(struct value_context *context);
 /* NULL if the function cannot be decoded. */
-const struct dataflow *context_flow(struct context *context);
+const struct dataflow *context_flow(struct value_context *context);
 
 struct home {
 	struct location location;
@@ -27,7 +27,7 @@ struct home {
 
 /* @place is in the context's function. Returns a reason, as in symbols/values/expression.h, or
  * NULL. */
-const char *home_at(struct context *context, const struct place *place,
+const char *home_at(struct value_context *context, const struct place *place,
 		    const struct variable *variable, struct bits part, struct home *home);
 /* Whether it is in the stack frame that the function itself makes. */
 bool home_is_in_own_frame(const struct home *home);

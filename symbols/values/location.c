@@ -17,7 +17,7 @@
 
 /* One part of one variable, while it is looked for. */
 struct query {
-	struct context *context;
+	struct value_context *context;
 	const struct place *place;
 	const struct variable *variable;
 	struct bits part;
@@ -221,7 +221,7 @@ static const char *check_register_home(struct query *query, struct location *loc
 }
 
 /* The register whose entry value a part of a parameter is, where its list first has it; or -1. */
-static int first_seen_from(struct context *context, const struct variable *parameter,
+static int first_seen_from(struct value_context *context, const struct variable *parameter,
 			   struct bits part, struct location *location)
 {
 	struct place later = *context->place;
@@ -380,7 +380,7 @@ bool variable_is_static(const struct place *place, const struct variable *variab
 struct error *variable_locate(const struct place *place, const struct variable *variable,
 			      struct bits part, struct location *location)
 {
-	_cleanup_(context_free) struct context context = { .place = place };
+	_cleanup_(context_free) struct value_context context = { .place = place };
 	struct query query = {
 		.context = &context,
 		.place = place,
@@ -398,7 +398,7 @@ struct error *variable_locate(const struct place *place, const struct variable *
 struct error *result_locate(const struct place *place, const struct type *type, struct bits part,
 			    struct location *location)
 {
-	_cleanup_(context_free) struct context context = { .place = place };
+	_cleanup_(context_free) struct value_context context = { .place = place };
 	const char *why = result_as_returned(&context, type, part, location);
 
 	return why ? error_hint(error_failed("the result of %s %s", place->symbol->name, why),

@@ -126,18 +126,11 @@ static bool search_namespaces(struct lookup_state *state, const struct strings *
 	return false;
 }
 
-static const struct variable *pick(const struct variable_list *variables, const char *name)
-{
-	array_for_each(each, variables)
-		if (str_equal(each->name, name))
-			return each;
-	return NULL;
-}
-
 /* clang's lambda is a method of its closure, in which the outer `this` is one more member. */
 static bool through_this(struct lookup_state *state, struct variable *variable)
 {
-	const struct variable *this = pick(state->locals, "this");
+	const struct variable *this =
+		array_find(each, state->locals, str_equal(each->name, "this"));
 	struct image *image = state->place->image;
 	struct class_member member;
 	struct type class;
@@ -244,12 +237,9 @@ void variables_global(const struct place *place, struct variable_list *variables
 
 	if (source_unit(place, &unit))
 		add_globals(&unit, &all, 0);
-	array_for_each(variable, &all) {
-		if (map_find(&seen, variable->name, strlen(variable->name)))
-			continue;
-		map_intern(&seen, variable->name);
-		array_push(variables, *variable);
-	}
+	array_for_each(variable, &all)
+		if (map_add(&seen, variable->name, strlen(variable->name)))
+			array_push(variables, *variable);
 }
 
 static void count_named(struct lookup_state *state, Dwarf_Die *scope, size_t *count, int depth)
@@ -310,7 +300,7 @@ struct error *variable_find(const struct place *place, const char *name, struct 
 	struct lookup_state state = { .place = place, .locals = &locals, .budget = SCOPE_BUDGET };
 	_strings_ struct strings names = {};
 	struct error *err = variables_at(place, &locals);
-	const struct variable *local = pick(&locals, name);
+	const struct variable *local = array_find(each, &locals, str_equal(each->name, name));
 	_free_ char *list = NULL;
 
 	if (err)
