@@ -135,7 +135,7 @@ static struct error *run_del(const struct args *args)
 	TRY(registry_list(tracefs, NULL, true, &probes));
 	array_for_each(pattern, &args->words)
 		TRY(check_pattern(&probes, *pattern));
-	interrupt_defer(); /* an event and its notes go together */
+	interrupt_defer(); /* an event and its saved state go together */
 	err = delete_chosen(args, tracefs, &state_dir, &probes, &deleted);
 	state_dir_close(&state_dir);
 	interrupt_take();

@@ -18,7 +18,7 @@ struct scope {
 	struct probe *places;
 	size_t place_count, timed_count;
 	struct descriptor_list fds;	     /* of all that is attached, entries after exits */
-	struct probe_list helpers;	     /* its probes in the lease */
+	struct probe_list helpers;	     /* its temporary probes */
 	uint64_t hits_before, missed_before; /* the kernel's counts, when it was attached */
 	uint64_t missed, missed_exits;
 	struct rate_watch rate;

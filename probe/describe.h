@@ -9,6 +9,6 @@
 void probe_describe_place(struct probe *probe, const struct place *place);
 /* Where a kprobe at @place really sits, given the place's own address. */
 struct address kprobe_address(const struct place *place, struct address address);
-/* Works all that out from a kprobe's location, for one that has no notes. */
+/* Works all that out from a kprobe's location, for one that has no saved state. */
 void probe_describe_location(struct probe *probe, struct kernel *kernel);
 bool return_probe_can_deadlock(const char *symbol);

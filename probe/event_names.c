@@ -1,4 +1,4 @@
-/* Gives a plan's planned events their events, beside those that exist. */
+/* Names a plan's events, beside those that exist. */
 
 #include "probe/plan.h"
 #include "probe/temp_probes.h"
@@ -26,7 +26,7 @@ static bool same_place(const struct probe *a, const struct probe *b)
 		return false;
 	if (a->kind == UPROBE && a->load_id && b->load_id)
 		return a->load_id == b->load_id && a->file_offset == b->file_offset;
-	/* The notes have a raw address as it is; tracefs has only its hash. */
+	/* The saved state has a raw address as it is; tracefs has only its hash. */
 	if (str_starts(a->location, "0x"))
 		return str_equal(a->location, b->location);
 	return definition_is_at(&listed, b->location);
@@ -63,8 +63,7 @@ static bool is_stale(const struct slot *slot)
 	return stale;
 }
 
-/* Whether the event is the planned event, placed before: with fewer copies, or from a wider SPEC.
- */
+/* Whether the slot holds @event, placed before: with fewer copies, or from a wider SPEC. */
 static bool continues(const struct slot *slot, const struct planned_event *event)
 {
 	const struct probe_list *planned = &event->probes;
@@ -106,7 +105,7 @@ static void give_name(struct plan *plan, struct planned_event *event, struct slo
 	}
 }
 
-/* Whether the planned event is settled by this name: it has it now, or repeats the one that has. */
+/* Whether @event is settled by this name: it has it now, or repeats the one that has. */
 static bool try_name(struct plan *plan, struct map *slots, struct planned_event *event,
 		     const char *name, bool only_if_placed)
 {
@@ -130,7 +129,7 @@ static char *numbered(const struct planned_event *event, size_t number)
 	return event_name_from(event->name, suffix);
 }
 
-/* How many unused numbers in a row end the search for a planned event that was placed before. */
+/* How many unused numbers in a row end the search for an event that was placed before. */
 #define NUMBER_GAP 8
 
 static bool find_placed(struct plan *plan, struct map *slots, struct planned_event *event)

@@ -10,8 +10,7 @@ struct planned_event {
 	char *name;   /* the one it should have; plan_name_events() says what it gets */
 	char *fields; /* the names and types of its arguments */
 	bool named_by_user;
-	bool overflow;	/* it holds copies that the kernel cannot join to an earlier planned event's
-			 */
+	bool overflow;	/* it holds copies that the kernel cannot join to an earlier event's */
 	size_t request; /* which SPEC it is for */
 	struct probe_list probes;
 	size_t added; /* how many of them plan_apply() placed; the rest were there */
@@ -42,7 +41,7 @@ void plan_free(struct plan *plan);
 
 /* Fails if the SPEC comes to no probe at all. */
 struct error *plan_add_spec(struct plan *plan, struct target *target, const struct spec *spec);
-/* Gives each planned event its event. What @existing already has keeps its event and its state. */
+/* Gives each event its name. What @existing already has keeps its name and its state. */
 struct error *plan_name_events(struct plan *plan, const struct probe_list *existing, bool force);
 
 /* The steps of plan_add_spec(), for planners of other kinds. */
@@ -52,8 +51,7 @@ void plan_begin_request(struct plan *plan);
 /* Makes a probe without arguments or event, or says why the place can have none. */
 struct error *probe_for_place(struct target *target, const struct place *place, bool is_return,
 			      struct probe *probe, struct reach *reach);
-/* Moves @probe into the planned event for @name, which may be any text. @group is NULL for
- * lprobe's. */
+/* Moves @probe into the event for @name, which may be any text. @group is NULL for lprobe's. */
 void plan_add_probe(struct plan *plan, const char *group, const char *name, bool named_by_user,
 		    struct probe *probe);
 struct skip *plan_skip(struct plan *plan, const struct place *place, const char *reason);

@@ -1,4 +1,4 @@
-/* The probes that exist: tracefs says which, and lprobe's notes say what they mean. */
+/* The probes that exist: tracefs says which, and the state directory says what they mean. */
 #pragma once
 
 #include "probe/probe.h"
@@ -6,7 +6,7 @@
 
 /*
  * Adds lprobe's lasting probes, and with @everyones all others too. The places of one event are
- * adjacent. A probe without notes is looked up in @kernel, unless that is NULL.
+ * adjacent. A probe without saved state is looked up in @kernel, unless that is NULL.
  */
 struct error *registry_list(const struct tracefs *tracefs, struct kernel *kernel, bool everyones,
 			    struct probe_list *probes);

@@ -31,7 +31,7 @@ struct error *state_dir_open(struct state_dir *state_dir, bool create)
 	struct stat status;
 
 	*state_dir = STATE_DIR_NONE;
-	/* The notes hold kernel addresses, so only their owner may read them. */
+	/* The files hold kernel addresses, so only their owner may read them. */
 	if (create && mkdir(STATE_DIR_PATH, 0700) && errno != EEXIST)
 		return tracefs_explain_denial(error_errno(errno, "cannot make " STATE_DIR_PATH));
 	directory = open(STATE_DIR_PATH, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);

@@ -7,7 +7,7 @@
 #include "probe/probe.h"
 
 struct state_dir {
-	int directory; /* -1 if there is none: then there are no notes to read */
+	int directory; /* -1 if there is none: then there is no state to read */
 };
 
 #define _state_dir_ _cleanup_(state_dir_close)

@@ -217,7 +217,7 @@ struct error *temp_probes_new(const struct tracefs *tracefs, struct temp_probes 
 	_state_dir_ struct state_dir state_dir = STATE_DIR_NONE;
 	_close_ int file = -1;
 
-	/* Without notes a run still works, and is known by its mark alone. */
+	/* Without a state directory a run still works, and is known by its mark alone. */
 	error_ignore(state_dir_open(&state_dir, true));
 	TRY(sweep_in_turn(tracefs, &state_dir));
 	file = state_dir_open_file(&state_dir, group, O_WRONLY | O_CREAT | O_APPEND);

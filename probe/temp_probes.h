@@ -8,7 +8,7 @@
 
 struct temp_probes;
 
-/* First clears up after killed commands. @tracefs must outlive the lease. */
+/* First clears up after killed commands. @tracefs must outlive the result. */
 struct error *temp_probes_new(const struct tracefs *tracefs, struct temp_probes **temp_probes);
 /* Removes its probes. Close their perf descriptors first. */
 void temp_probes_free(struct temp_probes *temp_probes);
@@ -25,7 +25,7 @@ void temp_probes_note_reader(struct temp_probes *temp_probes, const struct probe
 
 /* Rolls back a half-done `add`, and removes the probes of runs that are dead. */
 struct error *temp_probes_sweep(const struct tracefs *tracefs);
-/* The same, and its first half, for a caller that holds the notes' lock. */
+/* The same, and its first half, for a caller that holds the state directory's lock. */
 struct error *temp_probes_sweep_locked(const struct tracefs *tracefs,
 				       const struct state_dir *state_dir);
 struct error *journal_roll_back(const struct tracefs *tracefs, const struct state_dir *state_dir);

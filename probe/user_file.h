@@ -27,7 +27,7 @@ void user_file_locate(const struct user_file *file, const char *fingerprint, uin
 
 /* Marks the uprobes whose file was replaced, changed or deleted. */
 void uprobes_check_stale(struct probe_list *probes);
-/* Fills in the function and line of the uprobes that have no notes. */
+/* Fills in the function and line of the uprobes that have no saved state. */
 void uprobes_describe(struct probe_list *probes);
 
 /* Opens a placed uprobe's own file, by whatever way still leads to it. Close it also on failure. */
