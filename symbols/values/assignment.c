@@ -69,6 +69,10 @@ static bool is_explained(const struct question *question, const struct insn *bef
 	int line = place_line_of(&earlier, before->site);
 	struct home old;
 
+	/* LLVM gives the setting of a constant no line, so it seems to be on the one before. */
+	if (overwrites(question, before, question->home) && before->effect == EFFECT_COPY &&
+	    before->source == NO_REGISTER)
+		return is_first_location(question);
 	if (overwrites(question, before, question->home))
 		return !computes_on_line(question, before);
 	/* The step of a loop lies between. */
@@ -124,6 +128,33 @@ bool line_may_have_assigned(struct value_context *context, const struct variable
 	}
 }
 
+/* Whether, ahead of the first call or store, its list moves on to another register's entry value.
+ */
+static bool changes_in_prologue(struct value_context *context, const struct variable *parameter,
+				struct bits part, const struct home *home)
+{
+	struct place entry = *context->place;
+	const struct function *function;
+	const struct insn *insn;
+	struct content content;
+	struct home first;
+
+	entry.site = entry.symbol->site;
+	if (entry.inlined || home->cell.dwarf_register < 0 ||
+	    home_at(context, &entry, parameter, part, &first) || !first.cell.size ||
+	    first.cell.dwarf_register < 0 || first.range.start.value == home->range.start.value ||
+	    !context_flow(context) ||
+	    error_ignore(function_decode(entry.image, entry.symbol, &function)))
+		return false;
+	insn = function_insn_at(function, entry.site);
+	while (insn && site_link(insn->site).value < home->range.start.value)
+		insn = is_effect(insn) ? NULL : function_insn_at(function, insn_end(insn));
+	if (!insn)
+		return false;
+	content = dataflow_content(context->flow, insn->site, home->cell.dwarf_register);
+	return content.kind == CONTENT_ENTRY && (int)content.origin != first.cell.dwarf_register;
+}
+
 bool parameter_may_be_another(struct value_context *context, const struct variable *parameter,
 			      struct bits part, const struct home *home)
 {
@@ -133,9 +164,12 @@ bool parameter_may_be_another(struct value_context *context, const struct variab
 	struct link_address entry;
 	struct home other;
 
-	if (!parameter->parameter || !home->cell.size || home->whole_scope || part.offset ||
-	    is_compiled_by_gcc(place) || !die_entry(&scope, &entry) ||
-	    home->range.start.value > entry.value)
+	if (!parameter->parameter || !home->cell.size || home->whole_scope ||
+	    is_compiled_by_gcc(place))
+		return false;
+	if (changes_in_prologue(context, parameter, part, home))
+		return true;
+	if (part.offset || !die_entry(&scope, &entry) || home->range.start.value > entry.value)
 		return false;
 	place_parameters(place, &parameters);
 	array_for_each(each, &parameters)
