@@ -5,7 +5,7 @@ LINT_SHELL = $(sort $(filter %.sh %.bash %.bats,$(FILES)) \
 	$(shell awk '/^\#!.*sh$$/ { print FILENAME } { nextfile }' $(FILES)))
 LINT_TIDY = $(filter %.c,$(FILES))
 tidy_flags = $(if $(filter %.bpf.c,$(1)),$(BPF_TIDY_FLAGS),\
-	$(if $(filter tests/kmod/%,$(1)),$$(tests/vm/kmod-flags),$(COMPILE_FLAGS)))
+	$(if $(filter tests/kmod/% bench/meter/%,$(1)),$$(tests/vm/kmod-flags),$(COMPILE_FLAGS)))
 
 .PHONY: lint lint-format lint-layout lint-shell lint-tidy
 
