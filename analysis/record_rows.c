@@ -73,6 +73,8 @@ static void add_row(struct record_job *job, const struct snapshot_row *entry)
 	/* A wait that ends during a snapshot may have its count in it, and its time in the next. */
 	if (!waits.count && !waits.total_ns)
 		return;
+	if (row->key.guessed)
+		placed.lock->sampled_waits += waits.count;
 	if (info->holder_hint && !placed.lock->holder_hint)
 		placed.lock->holder_hint = recording_text(job->recording, info->holder_hint);
 	recording_add_waits(job->recording, placed.lock, placed.stack, row->key.mode ?: info->mode,

@@ -169,6 +169,7 @@ struct error *bank_switch(struct aggregator *aggregator, struct sweep *sweep)
 		sweep->dead[table] = memset(xcalloc(size, sizeof(bool)), true, size * sizeof(bool));
 	}
 	__atomic_store_n(&globals->bank, !sweep->bank, __ATOMIC_SEQ_CST);
+	__atomic_fetch_add(&globals->renewals, 1, __ATOMIC_SEQ_CST);
 	TRY(wait_for_programs());
 	keep_what_is_in_use(&marker);
 	/* A program may have read an old id from a queue, and be about to put it in a new key. */

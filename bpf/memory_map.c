@@ -33,8 +33,15 @@ long btf_member_offset(const struct btf *btf, const char *struct_name, const cha
 
 void layout_choose_functions(struct aggregator *aggregator, const struct btf *btf)
 {
-	aggregator_skeleton(aggregator)->rodata->has_get_kmem_cache =
-		btf && btf__find_by_name_kind(btf, "bpf_get_kmem_cache", BTF_KIND_FUNC) > 0;
+	struct lprobe *skeleton = aggregator_skeleton(aggregator);
+
+	if (!btf)
+		return;
+	skeleton->rodata->has_get_kmem_cache =
+		btf__find_by_name_kind(btf, "bpf_get_kmem_cache", BTF_KIND_FUNC) > 0;
+	if (btf__find_by_name_kind(btf, "bpf_rdonly_cast", BTF_KIND_FUNC) > 0)
+		skeleton->rodata->word_type =
+			MAX(0, btf__find_by_name_kind(btf, "__kernel_timespec", BTF_KIND_STRUCT));
 }
 
 static const struct ksym *find(const struct reader *reader, const char *name)
@@ -155,27 +162,46 @@ static void describe_statics(const struct reader *reader, struct memory_layout *
 		memory->per_cpu = (struct address_range){ low, high - low };
 }
 
+/* These two give an empty range for what the kernel lacks or hides. */
+static struct address_range range_between(const struct reader *reader, const char *first_name,
+					  const char *end_name)
+{
+	const struct ksym *first = find(reader, first_name), *end = find(reader, end_name);
+
+	if (!first || !end)
+		return (struct address_range){};
+	return (struct address_range){ first->address.value,
+				       end->address.value - first->address.value };
+}
+
+static struct address_range range_of_function(const struct reader *reader, const char *name)
+{
+	const struct ksym *function = find(reader, name);
+	uint64_t size;
+
+	if (!function || !function->address.value ||
+	    !kallsyms_at(kernel_kallsyms(reader->kernel), function->address, &size))
+		return (struct address_range){};
+	return (struct address_range){ function->address.value, size };
+}
+
 /* The outermost frame of an interrupt: one of the entry stubs, or of these functions. */
 static void describe_interrupts(const struct reader *reader, struct memory_layout *memory)
 {
 	const char *const *own = reader->arch->interrupt_entries;
 	const char *functions[INTERRUPT_ENTRIES - 1] = { "handle_softirqs", "__do_softirq", own[0],
 							 own[1], own[2] };
-	const struct ksym *first = find(reader, "__irqentry_text_start");
-	const struct ksym *end = find(reader, "__irqentry_text_end");
-	struct address_range *entry = memory->interrupt_entries;
 
-	if (first && end)
-		*entry++ = (struct address_range){ first->address.value,
-						   end->address.value - first->address.value };
-	for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
-		const struct ksym *function = find(reader, functions[i]);
-		uint64_t size;
+	memory->interrupt_entries[0] =
+		range_between(reader, "__irqentry_text_start", "__irqentry_text_end");
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
+		memory->interrupt_entries[1 + i] = range_of_function(reader, functions[i]);
+}
 
-		if (function && function->address.value &&
-		    kallsyms_at(kernel_kallsyms(reader->kernel), function->address, &size))
-			*entry++ = (struct address_range){ function->address.value, size };
-	}
+static void describe_stack_ends(const struct reader *reader, struct memory_layout *memory)
+{
+	memory->entry_code = range_between(reader, "__entry_text_start", "__entry_text_end");
+	memory->tracer = range_of_function(reader, "bpf_trace_run2");
 }
 
 void layout_describe(struct aggregator *aggregator, struct kernel *kernel)
@@ -190,4 +216,5 @@ void layout_describe(struct aggregator *aggregator, struct kernel *kernel)
 	describe_preemption(&reader, memory);
 	describe_statics(&reader, memory);
 	describe_interrupts(&reader, memory);
+	describe_stack_ends(&reader, memory);
 }

@@ -20,6 +20,10 @@
 #define CGROUP_PATH_SIZE 512
 #define BANKS 2
 #define SPARE_PAGES 256
+#define PATTERN_WORDS 48
+#define KNOWN_WAITS 16
+#define GUESSES 32
+#define TALLIES 64
 
 /* What the CPU is running. Only a higher level interrupts a lower one. */
 enum irq_context {
@@ -94,7 +98,7 @@ struct row_key {
 	__u32 scope_path;
 	__u32 origin;
 	__u8 class, type, mode;
-	__u8 unused;
+	__u8 guessed; /* its waits had @stack or another: see bpf/programs/stacks.h */
 };
 
 /* Bucket 0 is below 2^HISTOGRAM_FIRST_POWER ns; then four for each power of two. */
@@ -160,6 +164,7 @@ enum wait_flags {
 	WAIT_IGNORED = 1,      /* kept only so that its end is not taken for another wait's */
 	WAIT_NESTED = 2,       /* within another wait, which must not count this time again */
 	WAIT_IN_INTERRUPT = 4, /* it is no task's */
+	WAIT_GUESSED = 8,      /* its row's stack may not be its own */
 };
 
 /* A wait that has not ended. */
@@ -223,15 +228,68 @@ enum counter {
 	COUNTER_COUNT,
 };
 
+/* The words by which a stack is recognised. bpf/programs/patterns.h explains it. */
+struct pattern {
+	__u32 stack;
+	__u16 offsets[PATTERN_WORDS]; /* from the stack pointer */
+	__u64 words[PATTERN_WORDS];
+};
+
+/* A pattern in the making. The frames from @first up to @next have a place in it. */
+struct draft {
+	__u32 count, first, next, end;
+	struct pattern pattern;
+};
+
+/* The last stack that was unwound for a lock. */
+struct guess {
+	__u64 lock; /* a hash */
+	__u32 stack;
+};
+
+/* A recent wait, whose like need not be named and looked up again. */
+struct known_wait {
+	/* All that decides which counters it adds to. */
+	__u64 lock; /* 0: it must not be used again */
+	__u64 kind, stack_and_scope_path;
+	__u64 tid, comm[2], cgroup;
+	__u64 witness, witness_word; /* see memory_witness() */
+	/* As struct wait has them, so that they are copied by the word. */
+	__u32 row, instance, task, queue;
+	__u8 type, mode, level, flags;
+	__u32 switches;
+	__u32 holder, holder_tid; /* the last that it was seen to wait for: its share, and who */
+};
+
+/* Some waits of one CPU. The sums only ever grow. */
+struct tally {
+	__u64 key; /* two numbers: a row and a bucket, or the shares of an instance and a task */
+	__u64 waits, wait_ns, spin_ns, max_ns;
+	__u64 taken_waits, taken_ns, taken_spin_ns; /* set by user space */
+};
+
 struct cpu_state {
 	__u64 preempt_count_address; /* set by user space; 0 if unknown */
-	__u32 selected;		     /* set by user space: it passes --cpu */
-	__u32 spin_count;
+	__u64 selected;		     /* set by user space: it passes --cpu */
+	__u64 spin_count;
+	__u64 scratch;
+	__u64 awake_task; /* it has no sleeping wait: see current_run() */
+	__u64 losses;	  /* the sum of the counters */
+	__u64 untimed_runs;
+	__u64 timed_run_ns;	     /* when the run that is being timed began, or 0 */
+	__u64 counting_ns, stack_ns; /* what the programs have cost, in two parts */
+	__u64 paid_up_ns;	     /* when the budget will have covered its stacks so far */
 	struct wait spins[SPIN_DEPTH];
 	__u64 release_stack_ns, release_stack_cost_ns; /* when it last took one, and how long for */
 	__u64 counters[COUNTER_COUNT];
-	__u64 frames[STACK_DEPTH]; /* room to take a stack in */
-} __attribute__((aligned(64)));
+	/* Room to take a stack in, at a wait's begin and at its end. */
+	__u64 frames[2][STACK_DEPTH];
+	struct draft draft;
+	struct guess guesses[GUESSES];
+	struct known_wait known_waits[KNOWN_WAITS];
+	struct tally row_tallies[TALLIES] __attribute__((aligned(64)));
+	struct tally share_tallies[TALLIES];
+};
 
 /* One for each scope and CPU. */
 struct scope_state {
@@ -289,6 +347,7 @@ struct settings {
 	__u32 cgroup_count; /* of globals.cgroups; 0: every one passes */
 	__u32 queue_count;  /* a power of two */
 	__u32 types;	    /* a bit for each enum wait_type that counts */
+	__u32 budget_ppm;   /* the millionths of a CPU that its stacks may take; 0: no limit */
 	__u8 holders, spin_holders, scopes;
 	struct number_filter filters[FILTER_COUNT];
 };
@@ -298,7 +357,9 @@ struct memory_layout {
 	struct address_range direct_map, page_array, kfence_pool;
 	struct address_range statics, per_cpu; /* where the variables of vmlinux and modules are */
 	struct address_range interrupt_entries[INTERRUPT_ENTRIES];
-	__u32 hardirq_mask, nmi_mask; /* in preempt_count */
+	struct address_range entry_code; /* where system calls, exceptions and interrupts come in */
+	struct address_range tracer;	 /* the function that runs a lock tracepoint's program */
+	__u32 hardirq_mask, nmi_mask;	 /* in preempt_count */
 	__u32 page_shift;
 	__u32 node_count;
 	__u64 nodes[NODES_MAX];
@@ -316,7 +377,8 @@ struct self {
 struct globals {
 	__u32 counting;
 	__u32 epoch;
-	__u32 bank; /* the one that takes new keys */
+	__u32 bank;	/* the one that takes new keys */
+	__u32 renewals; /* goes up after each change of @bank: no id from before may be used anew */
 	struct self self;
 	struct memory_layout memory;
 	struct module_event modules[MODULE_LOG_SIZE];

@@ -6,6 +6,8 @@
 
 #include "bpf/aggregator.h"
 
+#include "bpf/tallies.h"
+
 #define CONTEXT_BATCH 256
 
 uint64_t timing_count(const struct timing *timing)
@@ -114,6 +116,8 @@ static void take_cpus(struct aggregator *aggregator, struct snapshot *snapshot)
 	for (uint32_t i = 0; i < aggregator_settings(aggregator)->cpu_count; i++) {
 		const struct cpu_state cpu = aggregator_memory(aggregator)->cpus[i];
 
+		snapshot->counting_ns += cpu.counting_ns;
+		snapshot->stacks_ns += cpu.stack_ns;
 		for (size_t counter = 0; counter < COUNTER_COUNT; counter++)
 			snapshot->counters[counter] += cpu.counters[counter];
 		for (size_t depth = 0; depth < cpu.spin_count && depth < SPIN_DEPTH; depth++)
@@ -181,6 +185,7 @@ struct scope_state scope_sum(struct aggregator *aggregator, uint32_t scope)
 
 void snapshot_take(struct aggregator *aggregator, uint64_t time_ns, struct snapshot *snapshot)
 {
+	tallies_collect(aggregator);
 	snapshot->time_ns = time_ns;
 	for (uint32_t scope = 0; scope < aggregator_scope_count(aggregator); scope++)
 		array_push(&snapshot->scopes, scope_sum(aggregator, scope));

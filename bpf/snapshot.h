@@ -56,11 +56,13 @@ struct snapshot {
 		ARRAY_OF(struct scope_state);
 	} scopes;
 	uint64_t counters[COUNTER_COUNT];
+	uint64_t counting_ns, stacks_ns;	/* what the programs have cost */
 	struct map stacks, caches, scope_paths; /* an id, to its struct */
 	struct module_log modules;
 	/* The programs know only numbers, so whoever takes the snapshot adds these. */
 	struct strings scope_events; /* by scope; NULL for one that has none */
 	struct map cgroup_paths;     /* by a cgroup's id */
+	uint64_t process_ns;	     /* lprobe's own CPU time since the start */
 };
 
 /* @time_ns is now, or when counting stopped. */

@@ -1,10 +1,18 @@
 #include "cli/args.h"
 
 #include <getopt.h>
+#include <math.h>
 #include <string.h>
 
 /* getopt_long() reports an option by this number plus its index, or by its letter. */
 #define FIRST_LONG_OPTION 256
+
+/* Abbreviations that a release took, and that a later option would have made ambiguous. */
+static const struct {
+	const char *typed, *name;
+} kept_abbreviations[] = {
+	{ "b", "by" },
+};
 
 static const struct option_info *option_for(const struct option_list *options, int code)
 {
@@ -45,13 +53,19 @@ struct error *args_parse(const struct command *command, int argc, char **argv, s
 	args->argv = argv++;
 	argc--;
 	command_options(command, &options);
-	table = xcalloc(options.count + 1, sizeof(*table));
+	table = xcalloc(options.count + ARRAY_SIZE(kept_abbreviations) + 1, sizeof(*table));
 	text_add(&letters, "-:");
-	for (size_t i = 0; i < options.count; i++) {
+	for (size_t i = 0, extra = options.count; i < options.count; i++) {
 		const struct option_info *info = options.items[i];
 
 		table[i] = (struct option){ info->name, info->value != NULL, NULL,
 					    FIRST_LONG_OPTION + (int)i };
+		for (size_t kept = 0; kept < ARRAY_SIZE(kept_abbreviations); kept++) {
+			if (!str_equal(kept_abbreviations[kept].name, info->name))
+				continue;
+			table[extra] = table[i];
+			table[extra++].name = kept_abbreviations[kept].typed;
+		}
 		if (info->letter)
 			text_printf(&letters, "%c%s", info->letter, info->value ? ":" : "");
 	}
@@ -114,6 +128,19 @@ struct error *args_number(const struct args *args, const char *name, uint64_t *v
 
 	if (given && !parse_u64(given, 0, value))
 		return error_usage("--%s takes a whole number, not '%s'", name, given);
+	return NULL;
+}
+
+struct error *args_percent(const struct args *args, const char *name, double *percent)
+{
+	const char *given = args_value(args, name);
+	char *end;
+
+	if (!given)
+		return NULL;
+	*percent = strtod(given, &end);
+	if (end == given || (*end && !str_equal(end, "%")) || !isfinite(*percent) || *percent < 0)
+		return error_usage("--%s takes a percentage from 0 up, not '%s'", name, given);
 	return NULL;
 }
 

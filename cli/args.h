@@ -30,6 +30,7 @@ void args_values(const struct args *args, const char *name, const char *separato
 
 /* These leave the result as it is when the option is absent. */
 struct error *args_number(const struct args *args, const char *name, uint64_t *value);
+struct error *args_percent(const struct args *args, const char *name, double *percent);
 struct error *args_duration(const struct args *args, const char *name, uint64_t *ns);
 /* @choices ends with NULL. */
 struct error *args_choice(const struct args *args, const char *name, const char *const *choices,

@@ -1,8 +1,6 @@
 /* lprobe diff */
 #include "recording/diff.h"
 
-#include <math.h>
-
 #include "cli/saved.h"
 #include "cli/show.h"
 
@@ -14,16 +12,6 @@ static const struct option_info diff_options[] = {
 	{ "format", 0, "FORMAT", "table, json or csv" },
 	{},
 };
-
-static struct error *read_percent(const char *given, double *percent)
-{
-	char *end;
-
-	*percent = strtod(given, &end);
-	if (end == given || (*end && !str_equal(end, "%")) || !isfinite(*percent) || *percent < 0)
-		return error_usage("--fail-over takes a percentage from 0 up, not '%s'", given);
-	return NULL;
-}
 
 static struct error *load_side(const struct args *args, size_t index, enum group_by by,
 			       struct recording **recording)
@@ -63,8 +51,7 @@ static struct error *run_diff(const struct args *args)
 	if (show.view.format > VIEW_CSV)
 		return error_usage("diff prints a table, json or csv, not %s",
 				   view_format_names[show.view.format]);
-	if (limit)
-		TRY(read_percent(limit, &percent));
+	TRY(args_percent(args, "fail-over", &percent));
 	TRY(args_duration(args, "noise", &noise_ns));
 	TRY(load_side(args, 0, show.view.by, &before));
 	TRY(load_side(args, 1, show.view.by, &after));

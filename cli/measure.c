@@ -1,5 +1,6 @@
 #include "cli/measure.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "cli/target.h"
@@ -9,6 +10,7 @@
 
 /* More than any machine has CPUs. */
 #define RANGE_MAX 65536
+#define BUDGET_PERCENT_MIN 0.001
 
 const struct option_info measure_options[] = {
 	{ "pid", 'p', "PID,...", "count only the waits of these processes" },
@@ -23,6 +25,8 @@ const struct option_info measure_options[] = {
 	{ "probes", 0, "PATTERN", "which placed probes to count: globs, all or none" },
 	{ "max-rate", 0, "HITS",
 	  "detach a probe that is hit more often in a second (1000000; 0: never)" },
+	{ "budget", 0, "PERCENT",
+	  "the share of all CPU time that taking stacks may use (1; 0: no limit)" },
 	{ "source", 0, "SOURCE", "what sees the kernel's waits: auto, tracepoint or kprobe" },
 	{ "spin-holders", 0, NULL,
 	  "find the holders of spinlocks too (Linux 7.3); it slows every release" },
@@ -93,6 +97,18 @@ static struct error *parse_probes(const struct args *args, bool all,
 	return NULL;
 }
 
+static struct error *parse_budget(const struct args *args, uint32_t *ppm)
+{
+	double percent = SESSION_DEFAULT_BUDGET_PERCENT;
+
+	TRY(args_percent(args, "budget", &percent));
+	if (percent > 100 || (percent > 0 && percent < BUDGET_PERCENT_MIN))
+		return error_usage("--budget is from %g to 100, or 0 for no limit",
+				   BUDGET_PERCENT_MIN);
+	*ppm = lround(percent * 1e4);
+	return NULL;
+}
+
 struct error *measure_parse(const struct args *args, bool all_probes,
 			    struct session_options *options)
 {
@@ -112,6 +128,7 @@ struct error *measure_parse(const struct args *args, bool all_probes,
 	TRY(args_choice(args, "source", sources, &source));
 	options->source = source;
 	TRY(args_number(args, "max-rate", &options->max_rate));
+	TRY(parse_budget(args, &options->budget_ppm));
 	TRY(args_number(args, "map-scale", &options->map_scale));
 	if (args_value(args, "map-scale") &&
 	    (!options->map_scale || options->map_scale > SESSION_MAP_SCALE_MAX))

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/output.h"
+#include "recording/cost.h"
 #include "recording/file.h"
 #include "util/file.h"
 #include "util/interrupt.h"
@@ -105,6 +106,19 @@ static void warn_if_unreadable(const struct text *json)
 		log_warning("lprobe could not read this JSON back: %s", err->message);
 }
 
+/* For the formats that have no place to say it. */
+static void warn_of_gaps(const struct recording *recording)
+{
+	uint64_t sampled = recording_sampled_waits(recording);
+
+	array_for_each(loss, &recording->losses)
+		log_warning("%llu %s%s%s", (unsigned long long)loss->count,
+			    loss->what ?: "were lost", loss->hint ? ": " : "", loss->hint ?: "");
+	if (sampled)
+		log_warning("the callers of %llu waits are estimates: --budget 0 takes every stack",
+			    (unsigned long long)sampled);
+}
+
 struct error *show_recording(const struct show *show, const struct recording *recording)
 {
 	_text_ struct text text = {};
@@ -122,11 +136,7 @@ struct error *show_recording(const struct show *show, const struct recording *re
 	output_text(text_string(&text));
 	if (show->view.format == VIEW_JSON && !show->saves_to_stdout)
 		warn_if_unreadable(&text);
-	/* These formats have no place to say it. */
 	if (show->view.format == VIEW_CSV || show->view.format == VIEW_FOLDED)
-		array_for_each(loss, &recording->losses)
-			log_warning("%llu %s%s%s", (unsigned long long)loss->count,
-				    loss->what ?: "were lost", loss->hint ? ": " : "",
-				    loss->hint ?: "");
+		warn_of_gaps(recording);
 	return err;
 }

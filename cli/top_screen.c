@@ -8,6 +8,7 @@
 #include <curses.h>
 
 #include "cli/output.h"
+#include "recording/cost.h"
 #include "util/file.h"
 #include "util/log.h"
 #include "views/table.h"
@@ -390,6 +391,10 @@ static void draw_status(const struct top_screen *screen, const struct top_contro
 		text_printf(&line, "   %s", controls->since_start ? "since the start" : "recent");
 	if (controls->paused)
 		text_add(&line, "   PAUSED");
+	if (screen->recording->cost.known)
+		text_printf(&line, "   cost %.1f%%",
+			    100 * recording_cpu_share(screen->recording,
+						      screen->recording->cost.cpu_ns));
 	if (screen->recording->lost)
 		text_printf(&line, "   lost %llu (i)", (unsigned long long)screen->recording->lost);
 	draw_line(y, line.data, A_REVERSE);

@@ -222,16 +222,22 @@ static void record_open_wait(struct record_job *job, const struct open_wait *ope
 	const struct wait *wait = &open->wait.wait;
 	const struct row_info *info =
 		wait->row ? analysis_row(job->analysis, wait->row) : &without_row;
+	struct row_info shown;
 
-	if (info)
-		add_stuck(job,
-			  (struct rec_stuck){
-				  .task = record_task(job->recording, &open->wait.task),
-				  .mode = wait->mode ?: info->mode,
-				  .address = wait->lock - info->lock_offset,
-				  .wait_ns = job->snapshot->time_ns - wait->start_ns,
-			  },
-			  info, &open->holder);
+	if (!info)
+		return;
+	shown = *info;
+	/* For one task, an estimate is of no use. */
+	if (wait->flags & WAIT_GUESSED)
+		shown.frames.count = 0;
+	add_stuck(job,
+		  (struct rec_stuck){
+			  .task = record_task(job->recording, &open->wait.task),
+			  .mode = wait->mode ?: info->mode,
+			  .address = wait->lock - info->lock_offset,
+			  .wait_ns = job->snapshot->time_ns - wait->start_ns,
+		  },
+		  &shown, &open->holder);
 }
 
 static void describe_early_wait(struct record_job *job, const struct early_wait *early,

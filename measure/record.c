@@ -69,6 +69,7 @@ void session_prepare_analysis(struct session *session)
 
 void session_snapshot(struct session *session, uint64_t time_ns, struct snapshot *snapshot)
 {
+	snapshot->process_ns = clock_process_ns() - session->process_start_ns;
 	snapshot_take(session->aggregator, time_ns, snapshot);
 	blocked_observe(session, snapshot);
 	array_for_each(event, &session->scope_events)
@@ -150,6 +151,17 @@ static void record_programs(const struct session *session, struct record_job *jo
 	}
 }
 
+static struct rec_cost cost_of(const struct session *session, const struct snapshot *snapshot)
+{
+	return (struct rec_cost){
+		.known = true,
+		.cpu_ns = snapshot->counting_ns + snapshot->stacks_ns + snapshot->process_ns,
+		.counting_ns = snapshot->counting_ns,
+		.stacks_ns = snapshot->stacks_ns,
+		.budget_ppm = aggregator_settings(session->aggregator)->budget_ppm,
+	};
+}
+
 static void record_caveats(struct session *session, struct recording *recording)
 {
 	if (kernel_kallsyms(session_kernel(session))->hidden)
@@ -173,6 +185,7 @@ static struct recording *make_recording(struct session *session, struct snapshot
 	recording_set_origin(job.recording, snapshot->time_ns - session->start_ns,
 			     session->options->argv);
 	job.recording->origin.source = session->wait_source;
+	job.recording->cost = cost_of(session, snapshot);
 	filters_record(&session->options->filters, job.recording);
 	session_analyse(session, snapshot);
 	record_rows(&job);

@@ -5,6 +5,7 @@
 
 #include "bpf/memory_map.h"
 #include "bpf/refusal.h"
+#include "bpf/tallies.h"
 #include "measure/cgroups.h"
 #include "measure/filters.h"
 #include "measure/open_waits.h"
@@ -221,6 +222,9 @@ static struct error *load(struct session *session)
 	session->cgroups = cgroup_names_new(session->skeleton);
 	if (session->options->renews)
 		aggregator_settings(session->aggregator)->bank_count = BANKS;
+	/* Which waits count must never rest on an estimate. */
+	if (!session->options->filters.callers.count)
+		aggregator_settings(session->aggregator)->budget_ppm = session->options->budget_ppm;
 	TRY(filters_configure(session));
 	TRY(select_probes(session));
 	module_preload(kernel_module(session_kernel(session), NULL));
@@ -272,6 +276,7 @@ struct error *session_start(struct session *session)
 	}
 	TRY(interrupt_check());
 	blocked_start(session);
+	session->process_start_ns = clock_process_ns();
 	session->start_ns = clock_now_ns();
 	set_counting(session, true);
 	return NULL;
@@ -286,6 +291,7 @@ void session_tick(struct session *session)
 	array_for_each(source, &session->sources)
 		if (source->ops->tick)
 			source->ops->tick(session, source->state);
+	tallies_collect(session->aggregator);
 	blocked_tick(session);
 	if (session->options->renews)
 		filters_tick(session);
@@ -303,6 +309,7 @@ void session_progress(struct session *session, uint64_t *waits, uint64_t *wait_n
 	const struct row *rows = aggregator_memory(session->aggregator)->rows;
 	uint32_t id = 0;
 
+	tallies_collect(session->aggregator);
 	*waits = *wait_ns = 0;
 	do {
 		/* Until they are described, a process's waits may be idleness. */

@@ -12,6 +12,7 @@
 /* session_tick() wants to be called about this often. */
 #define SESSION_TICK_MS 250
 #define SESSION_DEFAULT_MAX_RATE 1000000
+#define SESSION_DEFAULT_BUDGET_PERCENT 1
 #define SESSION_MAP_SCALE_MAX 64
 
 enum session_source {
@@ -41,8 +42,9 @@ struct session_options {
 	bool user;
 	bool renews; /* its tables can be emptied as it runs, and take twice the memory for it */
 	bool no_holders, spin_holders;
-	uint64_t max_rate;  /* hits a second at which a probe is detached; 0: no limit */
-	uint64_t map_scale; /* multiplies the size of every table; 0: 1 */
+	uint64_t max_rate;   /* hits a second at which a probe is detached; 0: no limit */
+	uint32_t budget_ppm; /* the millionths of all CPU time that stacks may take; 0: no limit */
+	uint64_t map_scale;  /* multiplies the size of every table; 0: 1 */
 	struct session_filters filters;
 	struct search_paths paths;
 	char *const *argv; /* for the recording's header */

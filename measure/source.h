@@ -60,6 +60,7 @@ struct session {
 	const char *wait_source;
 	uint32_t map_scale;
 	uint64_t start_ns, stop_ns; /* 0 until then */
+	uint64_t process_start_ns;  /* the CPU time that it took to start */
 
 	/* The rest is the session's own. */
 	struct tracefs *tracefs;
@@ -89,7 +90,7 @@ extern const struct source_ops *const session_sources[];
 struct kernel *session_kernel(struct session *session);
 /* Catches up with the modules. Returns whether they had changed. */
 bool session_follow_modules(struct session *session);
-/* Opens tracefs on first use; then session->tracefs is set too. The lease is the session's. */
+/* Opens tracefs on first use; then session->tracefs is set too. The probes are the session's. */
 struct error *session_temp_probes(struct session *session, struct temp_probes **temp_probes);
 /* Attaches a program to what its SEC() names, until counting stops. */
 struct error *session_attach(struct session *session, const struct bpf_program *program);

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "recording/cost.h"
 #include "recording/merge.h"
 
 #define LOCKS_KEPT 4096
@@ -16,6 +17,7 @@ struct recording *recording_continue(const struct recording *earlier, const stru
 	if (!earlier)
 		return both;
 	copy_figures(both, earlier, false);
+	cost_add(&both->cost, &earlier->cost);
 	both->stuck.count = stuck;
 	both->origin.started = recording_text(both, earlier->origin.started);
 	both->origin.duration_ns =

@@ -1,6 +1,7 @@
 #include "recording/filter.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "recording/merge.h"
 
@@ -173,6 +174,10 @@ static struct error *keep_callers(struct narrower *narrower, const struct rec_lo
 
 	array_for_each(path, &lock->paths)
 		matches += wants_stack(narrower, (*path)->stack);
+	if (lock->sampled_waits && narrower->wanted[FILTER_BY_CALLER])
+		recording_add_note(
+			narrower->copy.into, REC_NOTE_PLAIN,
+			"Some callers were sampled, so the figures for --caller are estimates.");
 	if (!matches)
 		return NULL;
 	if (matches == lock->paths.count)
@@ -186,6 +191,7 @@ static struct error *keep_callers(struct narrower *narrower, const struct rec_lo
 			recording_add_waits(narrower->copy.into, part,
 					    copy_stack(&narrower->copy, (*path)->stack),
 					    (*path)->mode, (*path)->probe, &(*path)->waits);
+	part->sampled_waits = MIN(lock->sampled_waits, part->waits.count);
 	return NULL;
 }
 

@@ -321,6 +321,10 @@ static void read_lock(struct reader *reader, const struct json_object *object)
 	read_paths(reader, object, lock);
 	lock->instance_count =
 		add_capped(lock->instance_count, number(reader, object, "instance_count"));
+	if (flag(reader, object, "sampled"))
+		lock->sampled_waits =
+			add_capped(lock->sampled_waits, number(reader, object, "sampled_waits")
+								?: number(reader, object, "waits"));
 	lock->holder_hint = text(reader, object, "holder_hint");
 	for (struct cursor at = list(reader, object, "instances"); next_object(reader, &at);) {
 		struct stats waits = read_sums(reader, at.item);
@@ -501,6 +505,25 @@ static void read_totals(struct reader *reader, const struct json_object *documen
 	recording_add_loss(recording, (struct rec_loss){ "other", "were lost", NULL, unexplained });
 }
 
+/* Its share is worked out again. */
+static struct rec_cost read_cost(struct reader *reader, const struct json_object *document)
+{
+	const struct json_object *cost = child(reader, document, "cost", json_type_object);
+	double budget = json_object_get_double(member(cost, "budget"));
+
+	if (member(cost, "budget") && !(budget > 0 && budget <= 1)) {
+		fault(reader, "budget", "is not a number above 0 and up to 1");
+		budget = 0;
+	}
+	return (struct rec_cost){
+		.known = member(cost, "cpu_ns"),
+		.budget_ppm = lround(budget * 1e6),
+		.cpu_ns = number(reader, cost, "cpu_ns"),
+		.counting_ns = number(reader, cost, "counting_ns"),
+		.stacks_ns = number(reader, cost, "stacks_ns"),
+	};
+}
+
 struct error *json_check_format(const struct json_object *document)
 {
 	const struct json_object *version = member(document, "version");
@@ -548,6 +571,7 @@ struct error *json_read_recording(const struct json_object *document, struct rec
 		recording_add_note(made, REC_NOTE_UNSEEN, as_text(reader, at.item, at.key));
 	for (struct cursor at = list(reader, document, "notes"); next_value(reader, &at);)
 		recording_add_note(made, REC_NOTE_PLAIN, as_text(reader, at.item, at.key));
+	made->cost = read_cost(reader, document);
 	read_totals(reader, document);
 	array_free(&reader->frames);
 	map_free(&reader->buckets);

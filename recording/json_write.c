@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "recording/cost.h"
 #include "recording/rows.h"
 #include "util/json_text.h"
 
@@ -196,6 +197,9 @@ static void set_lock(struct writer *writer, struct json_object *parent, const st
 	json_set_string(parent, "object", lock->id.object);
 	json_set_bool(parent, "user", lock->id.user);
 	set_spread(parent, &lock->waits);
+	json_set_bool(parent, "sampled", lock->sampled_waits);
+	if (lock->sampled_waits)
+		json_set_number(parent, "sampled_waits", lock->sampled_waits);
 	set_known(parent, "instance_count", lock->instance_count);
 	array = json_set_array(parent, "instances");
 	array_for_each(instance, &lock->instances) {
@@ -305,6 +309,29 @@ static void set_program(struct json_object *object, const struct rec_program *pr
 	json_set_number(object, "recursion_misses", program->recursion_misses);
 }
 
+static void set_fraction(struct json_object *object, const char *key, bool known, double value)
+{
+	_free_ char *digits = xasprintf("%.6f", value);
+
+	json_object_object_add(object, key, known ? json_object_new_double_s(value, digits) : NULL);
+}
+
+static void set_cost(struct json_object *document, const struct recording *recording)
+{
+	const struct rec_cost *cost = &recording->cost;
+	struct json_object *object;
+
+	if (!cost->known)
+		return;
+	object = json_set_object(document, "cost");
+	json_set_number(object, "cpu_ns", cost->cpu_ns);
+	set_fraction(object, "share", recording_cpu_ns(recording) > 0,
+		     recording_cpu_share(recording, cost->cpu_ns));
+	json_set_number(object, "counting_ns", cost->counting_ns);
+	json_set_number(object, "stacks_ns", cost->stacks_ns);
+	set_fraction(object, "budget", cost->budget_ppm, cost->budget_ppm / 1e6);
+}
+
 static void set_header(struct json_object *document, const struct recording *recording)
 {
 	struct json_object *array, *object;
@@ -326,6 +353,7 @@ static void set_header(struct json_object *document, const struct recording *rec
 	set_waits(object, &recording->total);
 	json_set_number(object, "named_wait_ns", recording->named_ns);
 	json_set_number(object, "lost", recording->lost);
+	set_cost(document, recording);
 }
 
 static void set_warnings(struct json_object *document, const struct recording *recording)

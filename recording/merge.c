@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "recording/cost.h"
 #include "recording/order.h"
 #include "util/text.h"
 
@@ -78,6 +79,9 @@ struct rec_lock *copy_lock(struct recording_copy *copy, const struct rec_lock *f
 	copy_tasks(copy, &lock->tasks, &from->tasks);
 	copy_cgroups(copy, &lock->cgroups, &from->cgroups);
 	lock->instance_count = copy->negate ? 0 : MAX(lock->instance_count, from->instance_count);
+	lock->sampled_waits = copy->negate
+				      ? subtract_capped(lock->sampled_waits, from->sampled_waits)
+				      : add_capped(lock->sampled_waits, from->sampled_waits);
 	lock->holder_hint = lock->holder_hint ?: recording_text(copy->into, from->holder_hint);
 	return lock;
 }
@@ -127,6 +131,7 @@ static void copy_warnings(struct recording *into, const struct recording *from)
 void copy_header(struct recording_copy *copy, const struct recording *from)
 {
 	copy->into->origin = copy_origin(copy->into, &from->origin);
+	copy->into->cost = from->cost;
 	copy_warnings(copy->into, from);
 	array_for_each(filter, &from->filters)
 		recording_add_filter(copy->into, filter->name, filter->value);
@@ -222,6 +227,10 @@ struct recording *recording_merge(const struct recording_list *list)
 	array_for_each(part, list) {
 		if (!(*part)->parts.count)
 			array_push(&merged->parts, copy_origin(merged, &(*part)->origin));
+		if (part == list->items)
+			merged->cost = (*part)->cost;
+		else
+			cost_add(&merged->cost, &(*part)->cost);
 		copy_warnings(merged, *part);
 		copy_figures(merged, *part, false);
 	}
@@ -242,6 +251,7 @@ struct recording *recording_since(const struct recording *now, const struct reco
 	copy_figures(since, now, false);
 	if (earlier) {
 		copy_figures(since, earlier, true);
+		cost_subtract(&since->cost, &earlier->cost);
 		since->origin.duration_ns =
 			subtract_capped(now->origin.duration_ns, earlier->origin.duration_ns);
 		array_for_each(loss, &since->losses) {

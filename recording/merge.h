@@ -23,7 +23,7 @@ struct recording_copy {
 
 void copy_free(struct recording_copy *copy);
 const struct rec_stack *copy_stack(struct recording_copy *copy, const struct rec_stack *stack);
-/* Origin, types, filters, losses, notes and programs, into a new recording. */
+/* Origin, cost, types, filters, losses, notes and programs, into a new recording. */
 void copy_header(struct recording_copy *copy, const struct recording *from);
 /* A row with all that is beneath it. The recording's own task and cgroup tables stay as they are.
  */

@@ -99,6 +99,7 @@ struct rec_lock {
 	struct rec_waiters tasks;
 	struct rec_cgroups cgroups;
 	uint64_t instance_count; /* at least instances.count, once finished */
+	uint64_t sampled_waits;	 /* those whose stack is an estimate */
 	const char *holder_hint; /* shown when none is known: "try: lprobe add -m xfs --locks" */
 };
 
@@ -164,6 +165,14 @@ struct rec_program {
 	uint64_t run_count, run_time_ns, recursion_misses;
 };
 
+/* The CPU time that measuring took. */
+struct rec_cost {
+	bool known;
+	uint32_t budget_ppm;		 /* in millionths of all CPU time; 0: none */
+	uint64_t cpu_ns;		 /* the two below, and lprobe's own process */
+	uint64_t counting_ns, stacks_ns; /* in the workload's own path */
+};
+
 struct rec_words {
 	ARRAY_OF(const char *);
 };
@@ -185,7 +194,8 @@ struct recording {
 		ARRAY_OF(struct rec_origin);
 	} parts;		/* what a merged recording was made of; else empty */
 	struct rec_words types; /* the lock types that the source covers */
-	struct stats unlisted;	/* waits that were counted, but are in no row (a full map) */
+	struct rec_cost cost;
+	struct stats unlisted; /* waits that were counted, but are in no row (a full map) */
 	struct {
 		ARRAY_OF(struct rec_lock *);
 	} locks;

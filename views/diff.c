@@ -1,6 +1,7 @@
 /* The formats of a comparison. */
 #include <math.h>
 
+#include "recording/cost.h"
 #include "util/format.h"
 #include "util/json_text.h"
 #include "views/csv.h"
@@ -102,6 +103,10 @@ static void put_side(struct text_page *page, const char *title, const struct rec
 			 format_exact_count(recording->lost).text);
 		page_end_line(page);
 	}
+	if (recording_sampled_waits(recording)) {
+		page_put(page, STYLE_PLAIN, "        Its split by caller is an estimate.");
+		page_end_line(page);
+	}
 }
 
 static void render_table(const struct diff *diff, const struct view *view, struct text *out)
@@ -170,6 +175,7 @@ static void set_recording(struct json_object *object, const struct recording *re
 	json_set_string(object, "release", recording->origin.release);
 	json_set_number(object, "duration_ns", recording->origin.duration_ns);
 	json_set_number(object, "lost", recording->lost);
+	json_set_bool(object, "sampled", recording_sampled_waits(recording));
 }
 
 static void render_json(const struct diff *diff, const struct view *view, struct text *out)

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "recording/cost.h"
 #include "util/clock.h"
 #include "views/view.h"
 
@@ -43,6 +44,8 @@ struct metrics {
 	struct family locks, rows, probes, losses;
 	struct counts total;
 	uint64_t named_ns, measured_ns, stuck, longest_stuck_ns;
+	uint64_t cost_ns, sampled_waits;
+	bool has_cost;
 	char *info;
 };
 
@@ -228,6 +231,10 @@ void metrics_add(struct metrics *metrics, const struct recording *interval)
 	add_counts(&metrics->total, &total);
 	metrics->named_ns = add_capped(metrics->named_ns, interval->named_ns);
 	metrics->measured_ns = add_capped(metrics->measured_ns, interval->origin.duration_ns);
+	metrics->has_cost |= interval->cost.known;
+	metrics->cost_ns = add_capped(metrics->cost_ns, interval->cost.cpu_ns);
+	metrics->sampled_waits =
+		add_capped(metrics->sampled_waits, recording_sampled_waits(interval));
 	add_rows(metrics, interval);
 	array_for_each(entry, &interval->probes) {
 		const struct rec_probe *probe = *entry;
@@ -359,6 +366,12 @@ void metrics_render(const struct metrics *metrics, struct text *out)
 	add_single(out, "lprobe_lost_total", metrics->total.missed, "Waits or details dropped.");
 	add_counter(out, &metrics->losses, "lprobe_losses_total", FIELD(missed),
 		    "Waits or details dropped, by kind.");
+	if (metrics->has_cost) {
+		add_single(out, "lprobe_cost_seconds_total", metrics->cost_ns,
+			   "CPU time that measuring took.");
+		add_single(out, "lprobe_sampled_waits_total", metrics->sampled_waits,
+			   "Waits whose caller is an estimate.");
+	}
 	add_single(out, "lprobe_stuck_tasks", metrics->stuck,
 		   "Tasks that have now been waiting for a lock for a second or more.");
 	add_single(out, "lprobe_longest_open_wait_seconds", metrics->longest_stuck_ns,

@@ -170,6 +170,16 @@ static void put_shares(struct text_page *page, const struct rec_row *row, const 
 	put_rest(page, left, rest, row->waits.total_ns);
 }
 
+/* Tasks and cgroups are never estimated, but where a task waited or took a lock may be. */
+static bool has_sampled_callers(const struct rec_row *row)
+{
+	bool sampled = row->lock && row->lock->sampled_waits;
+
+	array_for_each(share, &row->shares)
+		sampled |= row->stack && share->lock->sampled_waits;
+	return sampled;
+}
+
 void table_put_details(struct text_page *page, const struct recording *recording,
 		       const struct rec_row *row, const struct view *view)
 {
@@ -188,6 +198,11 @@ void table_put_details(struct text_page *page, const struct recording *recording
 		if (view->stacks)
 			table_put_stack(page, row->stack, 1, 14);
 		put_shares(page, row, view);
+	}
+	if (has_sampled_callers(row)) {
+		page_words(page, STYLE_PLAIN, 14,
+			   "    sampled   the split by caller is an estimate");
+		page_end_line(page);
 	}
 	if (view->histograms)
 		table_put_histogram(page, "spread", &row->waits);

@@ -13,7 +13,7 @@ void table_put_stuck(struct text_page *page, const struct recording *recording,
 /* The scopes, then the sites of `add --locks`. */
 void table_put_probes(struct text_page *page, const struct recording *recording,
 		      const struct view *view);
-/* What was named, lost and not seen. */
+/* What was named, lost and not seen, and what that cost. */
 void table_put_footer(struct text_page *page, const struct recording *recording);
 
 void table_put_heading(struct text_page *page, const struct view *view);
@@ -30,6 +30,3 @@ void table_put_histogram(struct text_page *page, const char *title, const struct
 /* The frames from the @first on, one a line. */
 void table_put_stack(struct text_page *page, const struct rec_stack *stack, size_t first,
 		     size_t indent);
-
-/* The CPU time that the machine, or all merged machines, had to give. */
-double recording_cpu_ns(const struct recording *recording);

@@ -1,23 +1,13 @@
 /* What the table says above and below its rows. */
 #include <sys/param.h>
 
+#include "recording/cost.h"
 #include "util/clock.h"
 #include "util/format.h"
 #include "views/table.h"
 
 #define STUCK_NS (500 * NS_PER_MS)
 #define STUCK_SHOWN 5
-
-double recording_cpu_ns(const struct recording *recording)
-{
-	double sum = 0;
-
-	array_for_each(part, &recording->parts)
-		sum += (double)part->duration_ns * part->cpus;
-	return recording->parts.count
-		       ? sum
-		       : (double)recording->origin.duration_ns * recording->origin.cpus;
-}
 
 void table_put_origin(struct text_page *page, const struct recording *recording, enum style style)
 {
@@ -154,6 +144,32 @@ static void put_coverage(struct text_page *page, const struct recording *recordi
 	page_end_line(page);
 }
 
+static void put_cost(struct text_page *page, const struct recording *recording)
+{
+	const struct rec_cost *cost = &recording->cost;
+	double all = 100 * recording_cpu_share(recording, cost->cpu_ns);
+	double counting = 100 * recording_cpu_share(recording, cost->counting_ns);
+	uint64_t sampled = recording_sampled_waits(recording);
+
+	if (cost->known && recording_cpu_ns(recording) > 0) {
+		page_words(page, STYLE_PLAIN, 2, "Measuring took %.*f%% of the CPUs.",
+			   decimals_for(all), all);
+		page_end_line(page);
+	}
+	if (counting_passed_budget(recording)) {
+		page_words(page, STYLE_BAD, 2,
+			   "Counting alone took %.*f%%, more than the budget of %g%%.",
+			   decimals_for(counting), counting, cost->budget_ppm / 1e4);
+		page_end_line(page);
+	}
+	if (sampled) {
+		page_words(page, STYLE_PLAIN, 2,
+			   "The callers of %s waits are estimates; --budget 0 takes every stack.",
+			   format_exact_count(sampled).text);
+		page_end_line(page);
+	}
+}
+
 void table_put_footer(struct text_page *page, const struct recording *recording)
 {
 	if (recording->total.total_ns)
@@ -168,6 +184,7 @@ void table_put_footer(struct text_page *page, const struct recording *recording)
 			   loss->hint ?: "");
 		page_end_line(page);
 	}
+	put_cost(page, recording);
 	array_for_each(note, &recording->notes) {
 		if (note->kind == REC_NOTE_UNSEEN)
 			continue;

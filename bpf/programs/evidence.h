@@ -116,6 +116,32 @@ static __always_inline bool find_slab_by_alignment(__u64 lock, struct slab_place
 	return order == read_member_u32(slab->cache, struct kmem_cache, min.x) >> SLUB_ORDER_SHIFT;
 }
 
+static __always_inline __u64 page_of(__u64 address)
+{
+	const struct memory_layout *memory = &globals.memory;
+
+	return memory->page_array.start +
+	       ((address - memory->direct_map.start) >> memory->page_shift) *
+		       bpf_core_type_size(struct page);
+}
+
+/* Where the first page of a slab has its cache. */
+static __always_inline __u64 cache_pointer(__u64 head)
+{
+	if (bpf_core_field_exists(struct page, slab_cache))
+		return head + offset_in(struct page, slab_cache);
+	return bpf_core_field_exists(struct slab, slab_cache)
+		       ? head + offset_in(struct slab, slab_cache)
+		       : 0;
+}
+
+/* The address of a word that changes if the memory of @lock goes to another cache; or 0. */
+__noinline __u64 memory_witness(__u64 lock)
+{
+	return in_range(&globals.memory.direct_map, lock) ? cache_pointer(head_page(page_of(lock)))
+							  : 0;
+}
+
 static __always_inline bool find_slab(__u64 lock, struct slab_place *slab)
 {
 	const struct memory_layout *memory = &globals.memory;
@@ -134,7 +160,7 @@ static __always_inline bool find_slab(__u64 lock, struct slab_place *slab)
 	if (!in_range(&memory->direct_map, lock))
 		return false;
 	frame = (lock - memory->direct_map.start) >> memory->page_shift;
-	page = memory->page_array.start + frame * page_size;
+	page = page_of(lock);
 	head = head_page(page);
 	frame -= (page - head) / page_size;
 	slab->start = memory->direct_map.start + (frame << memory->page_shift);
@@ -142,9 +168,7 @@ static __always_inline bool find_slab(__u64 lock, struct slab_place *slab)
 		return true;
 	if (!page_is_slab(head))
 		return false;
-	slab->cache = bpf_core_field_exists(struct page, slab_cache)
-			      ? read_member(head, struct page, slab_cache)
-			      : read_member(head, struct slab, slab_cache);
+	slab->cache = read_word(cache_pointer(head));
 	return slab->cache;
 }
 

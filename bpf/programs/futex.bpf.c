@@ -233,18 +233,22 @@ __noinline __u32 futex_called(__u64 registers)
 	struct user_walk *walk = array_item(&user_walks, 0);
 	const struct user_site *site;
 	__u32 command, stack, use;
-	__u64 key;
+	__u64 ids;
 
 	if (!walk ||
 	    bpf_probe_read_kernel(&walk->registers, sizeof(walk->registers), (void *)registers))
 		return 0;
 	/* A wait that is still open has lost its end. */
-	sleep_prepare(0, -1, false, 0);
+	sleep_prepare(context_find(bpf_get_current_task()), 0, -1, false);
 	command = PT_REGS_PARM2(&walk->registers) & FUTEX_COMMAND_BITS;
 	if (command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET || command == FUTEX_UNLOCK_PI) {
-		key = lock_in_space(PT_REGS_PARM1(&walk->registers), current_pid());
-		if (settings.holders && lock_accrued(key) >= 0)
-			lock_released_at(key, user_stack(FUTEX_USE_WAKE));
+		ids = settings.holders ? lock_queues(lock_in_space(PT_REGS_PARM1(&walk->registers),
+								   current_pid()))
+				       : 0;
+		if (ids) {
+			stack = user_stack(FUTEX_USE_WAKE);
+			queues_release(ids, stack, false, bpf_ktime_get_ns());
+		}
 		return 0;
 	}
 	if (inherits(command))
@@ -288,12 +292,15 @@ static __always_inline __u32 times_slept(void)
 SEC("kprobe/" SYSCALL_PREFIX "futex")
 int lp_futex_enter(struct pt_regs *ctx)
 {
-	struct wait_start start = { .type = WAIT_FUTEX, .space = current_pid() };
+	METERED(cpu);
+	struct wait_start start = { .kind = WAIT_FUTEX,
+				    .in_process = true,
+				    .space = current_pid() };
 	const struct user_walk *walk = array_item(&user_walks, 0);
 	struct wait *wait;
 
 	start.stack = globals.counting ? futex_called(PT_REGS_PARM1(ctx)) : 0;
-	if (!start.stack || !walk)
+	if (!start.stack || !walk || !cpu)
 		return 0;
 	start.lock = PT_REGS_PARM1(&walk->registers);
 	start.stack_pointer = PT_REGS_SP(&walk->registers);
@@ -302,7 +309,7 @@ int lp_futex_enter(struct pt_regs *ctx)
 			    PT_REGS_PARM3(&walk->registers));
 	if (settings.scopes)
 		forget_ended_calls(start.stack_pointer);
-	wait_begin(ctx, &start);
+	sleep_begin(ctx, cpu, &start);
 	wait = futex_wait_of_task(context_find(bpf_get_current_task()));
 	/* A plain wait that succeeds was woken, even if that came before it had left its CPU. */
 	if (wait)
@@ -336,6 +343,7 @@ struct syscall_exit {
 SEC("tracepoint/syscalls/sys_exit_futex")
 int lp_futex_exit(const struct syscall_exit *call)
 {
+	METERED(cpu);
 	struct wait *wait = futex_wait_of_task(context_find(bpf_get_current_task()));
 
 	if (!globals.counting || !wait)
@@ -343,7 +351,7 @@ int lp_futex_exit(const struct syscall_exit *call)
 	if (!call_slept(wait, call->result))
 		wait_cancel(wait);
 	/* A woken thread must still compete for the lock, so it is not taken for the holder. */
-	sleep_end(wait->lock, false);
+	sleep_end(NULL, cpu, wait->lock, bpf_ktime_get_ns(), false, IN_PROCESS);
 	return 1;
 }
 

@@ -5,15 +5,17 @@
  */
 #pragma once
 
+#include "bpf/programs/budget.h"
 #include "bpf/programs/context.h"
 
 #define QUEUE_WAYS 2
 #define RELEASE_DEPTH 20
 /*
  * Taking a release's stack delays the wake-up. It is done after a pause, or for a release that
- * caused much waiting: both as multiples of what taking one costs.
+ * caused much waiting: both as multiples of what taking one costs. Half of the budget, and of
+ * a CPU's credit, is kept for the stacks of waits.
  */
-#define RELEASE_STACK_PAUSE 50
+#define RELEASE_STACK_PAUSE (settings.budget_ppm ? 2000000 / settings.budget_ppm : 50)
 #define RELEASE_STACK_WAITING 100
 /* About what it costs, until that has been measured. */
 #define RELEASE_STACK_NS 5000
@@ -40,7 +42,7 @@ static __always_inline __s64 queue_accrued(const struct queue *queue, __u64 now)
 
 static __always_inline __u32 queue_first_way(__u64 key)
 {
-	return 1 + (hash_add(HASH_SEED, key) & (settings.queue_count - QUEUE_WAYS));
+	return 1 + (key * HASH_SEED >> 40 & (settings.queue_count - QUEUE_WAYS));
 }
 
 static __always_inline struct queue *queue_find(__u64 key, __u32 *id)
@@ -152,52 +154,77 @@ __noinline __u64 lock_owner(__u64 lock, __u32 type)
 	return owner & ~(__u64)OWNER_FLAGS;
 }
 
-/* Notes who has the lock, as a waiter sees it. */
-__noinline int queue_see_owner(__u32 id, __u32 row, __u64 owner, __u32 tid)
+/* Notes who has the lock, as a waiter sees it. @holder is the share of @tid, or 0 to find that. */
+static __always_inline void queue_see_owner(__u64 id, __u32 row, __u64 owner, __u32 tid,
+					    __u32 holder)
 {
 	struct queue *queue = array_item(&queues, id & ~ID_IS_NEW);
 
 	if (!queue)
-		return 0;
+		return;
 	queue->row = row;
 	if (id & ID_IS_NEW) {
 		queue->holder = 0;
 		queue->holder_tid = 0;
 	}
-	if (owner)
-		tid = task_tid(owner);
 	if (!tid || tid == queue->holder_tid)
-		return 0;
+		return;
 	if (queue->holder)
 		queue_charge(queue, bpf_ktime_get_ns(), 0);
-	queue->holder = holder_share(row, owner, tid, 0);
+	queue->holder = holder ?: holder_share(row, owner, tid, 0);
 	queue->holder_tid = tid;
-	return 0;
 }
 
 /*
- * Ends a wait. A task that has @acquired the lock is now the holder; until it is seen to release
+ * Ends a wait. A task that has the lock @alone is now the holder; until it is seen to release
  * it, its own share stands for it, and so the place where it took the lock.
  */
-static __always_inline void queue_leave(const struct wait *wait, __u64 now, bool acquired)
+__noinline int queue_leave(__u32 id, __u32 task_share, __u64 now, __u32 alone)
 {
-	struct queue *queue = array_item(&queues, wait->queue);
+	struct queue *queue = array_item(&queues, id);
 	const struct share *task;
 
 	if (!queue)
-		return;
+		return 0;
 	queue_charge(queue, now, 1);
-	if (!acquired || wait->mode == WAIT_READ)
-		return;
-	task = array_item(&shares, wait->task);
-	queue->holder = wait->task;
+	if (!alone)
+		return 0;
+	task = array_item(&shares, task_share);
+	queue->holder = task_share;
 	queue->holder_tid = task ? task->task.tid : 0;
+	return 0;
 }
 
-__noinline int queue_release(__u64 key, __u32 stack, __u32 interrupt)
+/* The ids of a lock's two queues, in the halves of a word; each is 0 if it has no waiters. */
+__noinline __u64 lock_queues(__u64 lock)
 {
-	__u32 id, tid = interrupt ? 0 : current_tid();
-	struct queue *queue = queue_find(key, &id);
+	__u64 ids = 0;
+
+	for (__u64 readers = 0; readers <= 1; readers++) {
+		__u32 id;
+		const struct queue *queue = queue_find(lock + readers, &id);
+
+		if (queue && queue_length(load(queue->word)))
+			ids = ids << 32 | id;
+	}
+	return ids;
+}
+
+/* The waiting in them that nobody has been charged for. */
+__noinline __s64 queues_accrued(__u64 ids, __u64 now)
+{
+	const struct queue *first = array_item(&queues, ids), *second;
+	__s64 accrued = first ? queue_accrued(first, now) : 0;
+
+	second = ids >> 32 ? array_item(&queues, ids >> 32) : NULL;
+	accrued += second ? queue_accrued(second, now) : 0;
+	return accrued > 0 ? accrued : 0;
+}
+
+__noinline int queue_release(__u32 id, __u32 stack, __u32 interrupt, __u64 now)
+{
+	__u32 tid = interrupt ? 0 : current_tid();
+	struct queue *queue = array_item(&queues, id);
 
 	if (!queue || !queue_length(load(queue->word)))
 		return 0;
@@ -207,51 +234,36 @@ __noinline int queue_release(__u64 key, __u32 stack, __u32 interrupt)
 	else if (stack || queue->holder_tid != tid)
 		queue->holder = holder_share(queue->row, bpf_get_current_task(), tid, stack);
 	queue->holder_tid = tid;
-	queue_charge(queue, bpf_ktime_get_ns(), 0);
+	queue_charge(queue, now, 0);
 	return 0;
 }
 
-/* The waiting on a lock that nobody has been charged for; -1 if it has no waiters. */
-__noinline __s64 lock_accrued(__u64 lock)
+/* The current task, or an @interrupt, releases the lock of some queues, at @stack, which may be 0.
+ */
+static __always_inline void queues_release(__u64 ids, __u32 stack, bool interrupt, __u64 now)
 {
-	__s64 accrued = -1;
-
-	for (__u32 readers = 0; readers <= 1; readers++) {
-		__u32 id;
-		const struct queue *queue = queue_find(lock + readers, &id);
-
-		if (queue && queue_length(load(queue->word)))
-			accrued += 1 + queue_accrued(queue, bpf_ktime_get_ns());
-	}
-	return accrued;
+	queue_release(ids, stack, interrupt, now);
+	if (ids >> 32)
+		queue_release(ids >> 32, stack, interrupt, now);
 }
 
-/* The current task, or an @interrupt, releases a lock, at @stack, which may be 0. */
-static __always_inline void release_lock(__u64 key, __u32 stack, bool interrupt)
+static __always_inline bool release_deserves_stack(const struct cpu_state *cpu, __u64 accrued,
+						   __u64 now)
 {
-	queue_release(key, stack, interrupt);
-	queue_release(key + 1, stack, interrupt);
+	__u64 cost = cpu->release_stack_cost_ns;
+
+	return accrued >= cost && debt_ns(cpu, now) <= CREDIT_NS / 2 &&
+	       (accrued >= cost * RELEASE_STACK_WAITING ||
+		now - cpu->release_stack_ns >= cost * RELEASE_STACK_PAUSE);
 }
 
-static __always_inline void lock_released_at(__u64 key, __u32 stack)
+static __always_inline __u32 release_stack(void *ctx, struct cpu_state *cpu, __u64 start,
+					   bool interrupt)
 {
-	release_lock(key, stack, false);
-}
+	__u64 cost = cpu->release_stack_cost_ns, frames[RELEASE_DEPTH];
+	__u32 stack = stack_take(ctx, frames, RELEASE_DEPTH, interrupt);
 
-static __always_inline __u32 release_stack(void *ctx, __u64 accrued, bool interrupt)
-{
-	struct cpu_state *cpu = this_cpu();
-	__u64 start = bpf_ktime_get_ns(), cost, frames[RELEASE_DEPTH] = {};
-	__u32 stack;
-
-	if (!cpu)
-		return 0;
-	cost = cpu->release_stack_cost_ns;
-	if (accrued < cost || (accrued < cost * RELEASE_STACK_WAITING &&
-			       start - cpu->release_stack_ns < cost * RELEASE_STACK_PAUSE))
-		return 0;
-	stack = stack_take(ctx, frames, RELEASE_DEPTH, interrupt);
-	cpu->release_stack_ns = bpf_ktime_get_ns();
+	cpu->release_stack_ns = budget_spend(start);
 	/* An interrupt or a hypervisor may have come between, so the estimate rises only slowly. */
 	cost = cost ? cost + cost / 8 : RELEASE_STACK_NS;
 	cpu->release_stack_cost_ns =
@@ -259,14 +271,16 @@ static __always_inline __u32 release_stack(void *ctx, __u64 accrued, bool interr
 	return stack;
 }
 
-/* Likewise for a kernel lock, at the current stack. Cheap when nobody waits. */
-static __always_inline void lock_released(void *ctx, __u64 lock)
+/* Likewise for a kernel lock, at the current stack. */
+static __always_inline void queues_release_here(void *ctx, struct cpu_state *cpu, __u64 ids,
+						bool interrupt)
 {
-	__s64 accrued = lock_accrued(lock);
-	bool interrupt;
+	__u64 now = bpf_ktime_get_ns();
+	__u32 stack = 0;
 
-	if (accrued < 0)
-		return;
-	interrupt = in_interrupt(current_level());
-	release_lock(lock, release_stack(ctx, accrued, interrupt), interrupt);
+	if (unlikely(release_deserves_stack(cpu, queues_accrued(ids, now), now))) {
+		stack = release_stack(ctx, cpu, now, interrupt);
+		now = cpu->release_stack_ns;
+	}
+	queues_release(ids, stack, interrupt, now);
 }

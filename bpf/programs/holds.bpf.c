@@ -3,7 +3,6 @@
  * handling a hit twice does the same as handling it once.
  */
 #include "bpf/holds.h"
-#include "bpf/programs/registers.h"
 #include "bpf/programs/waits.h"
 
 #define HOLDS_MAX 16
@@ -286,25 +285,25 @@ __noinline int hold_note_release(__u64 lock, __u32 reader, __u64 now)
 static __always_inline void hold_blame(void *ctx, __u64 lock, bool interrupt)
 {
 	__u64 frames[RELEASE_DEPTH];
-	__s64 accrued = lock_accrued(lock);
+	__u64 ids = lock_queues(lock);
 	long size = 0;
+	__u32 stack;
 
-	if (accrued < 0)
+	if (!ids)
 		return;
 	frames[0] = hold_unlock_frame;
-	if (accrued >= RELEASE_STACK_NS)
+	if (queues_accrued(ids, bpf_ktime_get_ns()) >= RELEASE_STACK_NS)
 		size = bpf_get_stack(ctx, &frames[1], sizeof(frames) - sizeof(*frames), 0);
-	release_lock(
-		lock,
-		size > 0 ? stack_keep(frames, 1 + size / sizeof(*frames), RELEASE_DEPTH, interrupt)
-			 : 0,
-		interrupt);
+	stack = size > 0 ? stack_keep(frames, 1 + size / sizeof(*frames), RELEASE_DEPTH, interrupt)
+			 : 0;
+	queues_release(ids, stack, interrupt, bpf_ktime_get_ns());
 }
 
 /* The result is 1, or the event's other readers would lose the hit. */
 SEC("kprobe")
 int lp_hold(struct pt_regs *registers)
 {
+	METERED(cpu);
 	__u64 now = bpf_ktime_get_ns(), address = probed_address(registers), key, lock;
 	const __u32 *found = bpf_map_lookup_elem(&hold_addresses, &address);
 	__u32 id = found ? *found : 0;
@@ -338,6 +337,7 @@ int lp_hold(struct pt_regs *registers)
 SEC("kprobe")
 int lp_hold_return(struct pt_regs *registers)
 {
+	METERED(cpu);
 	__u64 now = bpf_ktime_get_ns();
 	struct hold_point *all = array_item(&hold_points, 0);
 

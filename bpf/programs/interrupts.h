@@ -4,16 +4,21 @@
 #include "bpf/programs/tables.h"
 
 #define SERVING_SOFTIRQ 0x100
+/* On every kernel, the bits of preempt_count that tell an interrupt are among these. */
+#define INTERRUPT_BITS (0x7fff0000 | SERVING_SOFTIRQ)
 
 /* The level of the code that was probed at @address, which is 0 for a tracepoint. */
-__noinline __u32 probed_level(__u64 address)
+static __always_inline __u64 level_on(const struct cpu_state *cpu, __u64 address)
 {
-	const struct cpu_state *cpu = this_cpu();
-	__u32 nmi = globals.memory.nmi_mask, hardirq = globals.memory.hardirq_mask, count;
+	__u64 nmi, hardirq, count;
 
-	if (!cpu || !cpu->preempt_count_address)
+	if (!cpu->preempt_count_address)
 		return IN_TASK;
 	count = read_u32(cpu->preempt_count_address);
+	if (likely(!(count & INTERRUPT_BITS)))
+		return IN_TASK;
+	nmi = globals.memory.nmi_mask;
+	hardirq = globals.memory.hardirq_mask;
 	if (count & nmi && address && traps_as_nmi(read_u32(address)))
 		count -= (nmi & -nmi) + (hardirq & -hardirq);
 	return count & nmi		 ? IN_NMI
@@ -22,13 +27,20 @@ __noinline __u32 probed_level(__u64 address)
 					 : IN_TASK;
 }
 
+__noinline __u32 probed_level(__u64 address)
+{
+	const struct cpu_state *cpu = this_cpu();
+
+	return cpu ? level_on(cpu, address) : IN_TASK;
+}
+
 static __always_inline __u32 current_level(void)
 {
 	return probed_level(0);
 }
 
 /* On PREEMPT_RT a softirq runs at the level of a task, may sleep, and is counted in that task. */
-__noinline int in_interrupt(__u32 level)
+static __always_inline bool in_interrupt(__u64 level)
 {
 	if (level != IN_TASK)
 		return true;

@@ -42,6 +42,7 @@ struct kernfs_node {
 struct cgroup_subsys_state {
 	struct cgroup_subsys_state *parent;
 	unsigned int flags;
+	__u64 serial_nr;
 };
 
 struct cgroup_root {
@@ -85,7 +86,7 @@ struct task_struct {
 	unsigned int __state; /* NOLINT(*-reserved-identifier,cert-dcl*): the kernel's name */
 	int pid, tgid;
 	char comm[COMM_SIZE];
-	unsigned long nvcsw;
+	unsigned long nvcsw, nivcsw;
 	__u64 start_time, self_exec_id;
 	struct task_struct *group_leader, *real_parent;
 	struct pid *thread_pid;
@@ -189,21 +190,44 @@ enum pagetype {
 	PGTY_slab
 };
 
+#ifndef likely
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#endif
+
 #define offset_in(type, member) bpf_core_field_offset(type, member)
 
-/* A word of kernel memory, or 0. */
-static __always_inline __u64 read_word(__u64 address)
+/*
+ * Linux 6.2 lets a program take any address for that of a kernel struct, and load from it. That is
+ * as safe as the helper, at a tenth of the cost. User space gives the id of a struct that starts
+ * with a word, or 0.
+ */
+extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym __weak;
+const volatile __u64 word_type;
+
+static __always_inline __u64 read_word_as(__u64 address, __u64 type)
 {
 	__u64 word;
 
+	if (likely(type))
+		return *(volatile __u64 *)bpf_rdonly_cast((const void *)address, type);
 	bpf_probe_read_kernel(&word, sizeof(word), (const void *)address);
 	return word;
 }
 
+/* A word of kernel memory, or 0. */
+static __always_inline __u64 read_word(__u64 address)
+{
+	return read_word_as(address, word_type);
+}
+
 static __always_inline __u32 read_u32(__u64 address)
 {
+	__u64 type = word_type;
 	__u32 word;
 
+	if (likely(type))
+		return *(volatile __u32 *)bpf_rdonly_cast((const void *)address, type);
 	bpf_probe_read_kernel(&word, sizeof(word), (const void *)address);
 	return word;
 }

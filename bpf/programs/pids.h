@@ -52,13 +52,60 @@ static __always_inline bool task_shares_pid_namespace(__u64 task)
 	       !(task_tid(task) & PID_OUTSIDE);
 }
 
+/* What tells the current task from others, and from what it was. */
+struct current {
+	__u64 tid; /* the kernel's own number */
+	__u64 comm[2];
+	__u64 switches;
+	__u64 cgroup; /* a number that no other cgroup has had */
+};
+
+/* A kernel that has word_type also gives a pointer to the task that can be used as it is. */
+static __always_inline struct current read_current(void)
+{
+	const struct task_struct *task;
+	const __u64 *comm;
+	__u64 address;
+
+	if (likely(word_type)) {
+		task = bpf_get_current_task_btf();
+		comm = (const void *)task + offset_in(struct task_struct, comm);
+		return (struct current){
+			(__u32)task->pid,
+			{ comm[0], comm[1] },
+			task->nvcsw + task->nivcsw,
+			task->cgroups->dfl_cgrp->self.serial_nr,
+		};
+	}
+	address = bpf_get_current_task();
+	return (struct current){
+		(__u32)bpf_get_current_pid_tgid(),
+		{ read_member(address, struct task_struct, comm),
+		  read_member(address + sizeof(__u64), struct task_struct, comm) },
+		read_member(address, struct task_struct, nvcsw) +
+			read_member(address, struct task_struct, nivcsw),
+		bpf_get_current_cgroup_id(),
+	};
+}
+
+/* It is never 0, and differs once the current task has left its CPU. */
+static __always_inline __u64 current_run(void)
+{
+	struct current task = read_current();
+
+	return ~(task.switches << 32 | task.tid);
+}
+
+/* @id must be aligned as a word is. */
 static __always_inline void current_task_id(struct task_id *id)
 {
 	__u64 ids = current_pid_tid();
+	struct current task = read_current();
 
 	id->pid = ids >> 32;
 	id->tid = ids;
-	bpf_get_current_comm(id->comm, sizeof(id->comm));
+	__builtin_memcpy(__builtin_assume_aligned(id->comm, sizeof(__u64)), task.comm,
+			 sizeof(id->comm));
 }
 
 /* Zeroes @id for a @task of 0. */

@@ -6,6 +6,8 @@
 SEC("kprobe")
 int lp_scope_enter(struct pt_regs *registers)
 {
+	METERED(cpu);
+
 	scope_enter(patched(PATCH_SCOPE), probed_address(registers), PT_REGS_SP(registers),
 		    patched(PATCH_ACTION));
 	return 1;
@@ -14,6 +16,8 @@ int lp_scope_enter(struct pt_regs *registers)
 SEC("kprobe")
 int lp_scope_exit(void *ctx __attribute__((unused)))
 {
+	METERED(cpu);
+
 	scope_exit(patched(PATCH_SCOPE));
 	return (int)patched(PATCH_RESULT);
 }

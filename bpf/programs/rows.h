@@ -138,19 +138,44 @@ __noinline __u32 task_share(__u32 row)
 	return id;
 }
 
-static __always_inline void share_add(__u32 id, __u64 ns, __u64 spin_ns)
+/* The row that differs from a guessed one in having @stack for certain; that one if there is no
+ * room. */
+__noinline __u32 row_with_stack(__u32 id, __u32 stack, __u64 lock)
 {
-	struct share *share;
+	const struct row *row = array_item(&rows, id);
+	struct row_key key;
 
-	if (!id)
-		return;
-	share = array_item(&shares, id);
-	if (!share)
-		return;
+	if (!row || !row->ready || !stack)
+		return id;
+	key = row->key;
+	key.stack = stack;
+	key.guessed = false;
+	return row_search(TABLE_ROWS, &key, lock, true) ?: id;
+}
+
+__noinline int row_add(__u32 id, __u64 ns, __u64 spin_ns)
+{
+	struct row *row = array_item(&rows, id);
+
+	if (!row)
+		return 0;
+	timing_add(&row->waits, ns);
+	if (spin_ns)
+		atomic_add(&row->waits.spin_ns, spin_ns);
+	return 0;
+}
+
+__noinline int share_add(__u32 id, __u64 ns, __u64 spin_ns)
+{
+	struct share *share = array_item(&shares, id);
+
+	if (!id || !share)
+		return 0;
 	atomic_add(&share->waits, 1);
 	atomic_add(&share->wait_ns, ns);
 	if (spin_ns)
 		atomic_add(&share->spin_ns, spin_ns);
 	if (ns > share->max_ns)
 		share->max_ns = ns;
+	return 0;
 }

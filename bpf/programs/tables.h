@@ -81,12 +81,16 @@ static __always_inline struct cpu_state *this_cpu(void)
 	return array_item(&cpus, bpf_get_smp_processor_id());
 }
 
+#define is_counting(cpu) likely((cpu) && globals.counting)
+
 __noinline int count_loss(__u64 counter)
 {
 	struct cpu_state *cpu = this_cpu();
 
-	if (cpu && counter < COUNTER_COUNT)
-		atomic_add(&cpu->counters[counter], 1);
+	if (!cpu || counter >= COUNTER_COUNT)
+		return 0;
+	atomic_add(&cpu->counters[counter], 1);
+	atomic_add(&cpu->losses, 1);
 	return 0;
 }
 
@@ -168,14 +172,17 @@ static __always_inline __u32 stack_intern(const __u64 *frames, __u32 count, cons
 	return id;
 }
 
-static __always_inline void timing_add(struct timing *timing, __u64 ns)
+static __always_inline __u64 bucket_of(__u64 ns)
 {
 	__u64 bucket = histogram_bucket(ns);
 
 	barrier_var(bucket);
-	if (bucket >= HISTOGRAM_BUCKETS)
-		bucket = HISTOGRAM_BUCKETS - 1;
-	atomic_add(&timing->buckets[bucket], 1);
+	return bucket < HISTOGRAM_BUCKETS ? bucket : HISTOGRAM_BUCKETS - 1;
+}
+
+static __always_inline void timing_add(struct timing *timing, __u64 ns)
+{
+	atomic_add(&timing->buckets[bucket_of(ns)], 1);
 	atomic_add(&timing->total_ns, ns);
 	if (ns > timing->max_ns)
 		timing->max_ns = ns;

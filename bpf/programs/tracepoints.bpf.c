@@ -10,18 +10,15 @@ enum contention_flags {
 	FLAG_MUTEX = 1 << 5,
 };
 
-/* The type in the low byte and the mode in the next. A function of its own is verified only once.
- */
-__noinline __u32 contention_kind(__u32 flags)
+/* For all but a mutex. A function of its own is verified only once. */
+__noinline __u64 contention_kind(__u64 flags)
 {
 	__u32 mode = flags & FLAG_READ	  ? WAIT_READ
 		     : flags & FLAG_WRITE ? WAIT_WRITE
 					  : WAIT_EXCLUSIVE;
 	__u32 type = mode ? WAIT_RWSEM : WAIT_SEMAPHORE;
 
-	if (flags & FLAG_MUTEX)
-		type = WAIT_MUTEX;
-	else if (flags & FLAG_PERCPU)
+	if (flags & FLAG_PERCPU)
 		type = WAIT_PERCPU_RWSEM;
 	else if (flags & FLAG_SPIN)
 		type = mode ? WAIT_RWLOCK : WAIT_SPINLOCK;
@@ -33,23 +30,32 @@ __noinline __u32 contention_kind(__u32 flags)
 SEC("raw_tp/contention_begin")
 int lp_wait_begin(__u64 *args)
 {
-	__u32 flags = args[1], kind = contention_kind(flags);
-	struct wait_start start = {
-		.lock = args[0],
-		.stack_pointer = stack_position(args),
-		.type = kind,
-		.mode = kind >> 8,
-		.holds_cpu = (flags & (FLAG_SPIN | FLAG_MUTEX)) == FLAG_SPIN,
-		.spinning = flags & FLAG_SPIN,
-	};
+	METERED(cpu);
+	struct wait_start start = { .lock = args[0] };
+	__u64 flags = args[1];
 
-	wait_begin(args, &start);
+	if (!is_counting(cpu))
+		return 0;
+	/* As stack_position(), but sooner. No other program uses the scratch word. */
+	load(cpu->scratch) = (__u64)args;
+	start.stack_pointer = load(cpu->scratch);
+	if (likely((flags & (FLAG_SPIN | FLAG_MUTEX)) == FLAG_SPIN)) {
+		start.kind = likely(flags == FLAG_SPIN) ? WAIT_SPINLOCK : contention_kind(flags);
+		start.holds_cpu = true;
+		spin_begin(args, cpu, &start);
+	} else {
+		start.kind = flags & FLAG_MUTEX ? WAIT_MUTEX : contention_kind(flags);
+		start.spinning = flags & FLAG_SPIN;
+		sleep_begin(args, cpu, &start);
+	}
 	return 0;
 }
 
 SEC("raw_tp/contention_end")
-int lp_wait_end(const __u64 *args)
+int lp_wait_end(__u64 *args)
 {
-	wait_end(args[0], !(int)args[1]);
+	METERED(cpu);
+
+	wait_end(args, cpu, args[0], !(int)args[1]);
 	return 0;
 }

@@ -7,10 +7,10 @@
  * longjmp(), and whichever stack or thread a call goes on in.
  */
 #include "bpf/user_calls.h"
+#include "bpf/programs/budget.h"
 #include "bpf/programs/patched.h"
 #include "bpf/programs/user_calls.h"
 
-#define CALL_OPCODE 0xe8
 /* An entry's probe may lie behind a few instructions that the kernel cannot step over. */
 #define ENTRY_REACH 32
 
@@ -83,8 +83,7 @@ static __always_inline bool is_direct_call(__u64 return_address, __u64 entry)
 {
 	__u64 before = user_word(return_address - sizeof(before));
 
-	return (before >> 24 & 0xff) == CALL_OPCODE &&
-	       entry - (return_address + ((__s64)before >> 32)) < ENTRY_REACH;
+	return entry - direct_call_target(before, return_address) < ENTRY_REACH;
 }
 
 /* @entry is its address if the direct calls of it have probes; or else 0. */
@@ -193,6 +192,7 @@ __noinline int call_jump(__u64 process, __u64 place, __u32 scope, __u32 events)
 SEC("kprobe")
 int lp_user_call(struct pt_regs *registers)
 {
+	METERED(cpu);
 	__u64 process = process_identity(), place = PT_REGS_SP(registers);
 	__u32 scope = patched(PATCH_SCOPE), events = patched(PATCH_ACTION);
 

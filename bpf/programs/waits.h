@@ -1,5 +1,6 @@
 /*
- * The aggregator: a source calls wait_begin() and wait_end(), and the rest happens here.
+ * The aggregator: a source calls spin_begin() or sleep_begin(), then wait_end(), and the rest
+ * happens here.
  *
  * Waits nest. A sleeping lock takes its own wait_lock, which may have the same address, and
  * interrupts wait on top of tasks. So waits that hold the CPU go on a stack for each CPU, and
@@ -8,24 +9,10 @@
 #pragma once
 
 #include "bpf/programs/holders.h"
-#include "bpf/programs/rows.h"
-#include "bpf/programs/scopes.h"
+#include "bpf/programs/known_waits.h"
+#include "bpf/programs/tallies.h"
 
 #define MUTEX_HAS_WAITERS 1
-
-struct wait_start {
-	__u64 lock;
-	/* Anything on the current stack. A wait that nests in another is deeper. */
-	__u64 stack_pointer;
-	__u64 probed_address; /* 0 for a tracepoint */
-	__u8 type, mode;
-	bool holds_cpu; /* it cannot sleep or move to another CPU before it ends */
-	bool spinning;	/* it could sleep, but does not yet */
-	/* For a lock in a process, the source supplies what the aggregator cannot find itself. */
-	__u32 space; /* not 0 */
-	__u32 stack;
-	__u32 owner_tid; /* as task_tid() gives it */
-};
 
 static __always_inline __u64 lock_size(__u32 type)
 {
@@ -71,10 +58,10 @@ __noinline int wait_abandon(__u32 queue_id, __u32 flags)
 	return 0;
 }
 
-#define WAIT_FOLDS 8 /* not kept in a wait: the lock is a part of the one that is waited for */
+#define WAIT_FOLDS 16 /* not kept in a wait: the lock is a part of the one that is waited for */
 
 /* Clears away this CPU's dead waits. Returns the flags for a new one that holds the CPU. */
-__noinline __u32 spin_prepare(__u64 lock, __u32 level)
+__noinline __u64 spin_prepare(__u64 lock, __u32 level)
 {
 	struct cpu_state *cpu = this_cpu();
 	const struct wait *outer;
@@ -98,13 +85,15 @@ __noinline __u32 spin_prepare(__u64 lock, __u32 level)
 		cpu->spin_count--;
 	}
 	outer = top_sleep(context_find(bpf_get_current_task()));
-	if (!outer)
+	if (!outer) {
+		cpu->awake_task = current_run();
 		return 0;
+	}
 	return level == IN_TASK && wait_contains(outer, lock) ? WAIT_FOLDS : WAIT_NESTED;
 }
 
 /* A mutex wait begins again each time it goes from spinning to sleeping, or back. */
-static __always_inline bool mutex_wait_goes_on(struct wait *wait, bool spinning, __u64 now)
+static __always_inline bool mutex_wait_goes_on(struct wait *wait, bool spinning)
 {
 	if (wait->type != WAIT_MUTEX || spinning == !!wait->spin_start_ns)
 		return false;
@@ -112,27 +101,24 @@ static __always_inline bool mutex_wait_goes_on(struct wait *wait, bool spinning,
 		/* If nobody is queued, this is a new wait. The owner is a mutex's first member. */
 		if (!(read_word(wait->lock) & MUTEX_HAS_WAITERS))
 			return false;
-		wait->spin_start_ns = now;
+		wait->spin_start_ns = bpf_ktime_get_ns();
 	} else {
-		wait->spin_ns += now - wait->spin_start_ns;
+		wait->spin_ns += bpf_ktime_get_ns() - wait->spin_start_ns;
 		wait->spin_start_ns = 0;
 	}
 	return true;
 }
 
 /* Likewise for the task. A wait in a process has the highest stack pointer that there is. */
-__noinline __u32 sleep_prepare(__u64 lock, __u64 stack_pointer, __u32 spinning, __u64 now)
+static __always_inline __u64 sleep_prepare(struct context *context, __u64 lock, __u64 stack_pointer,
+					   bool spinning)
 {
-	struct context *context = context_find(bpf_get_current_task());
-
-	if (!context)
-		return 0;
 	for (int i = 0; i < SLEEP_DEPTH; i++) {
 		struct wait *outer = top_sleep(context);
 
 		if (!outer)
 			break;
-		if (outer->lock == lock && mutex_wait_goes_on(outer, spinning, now))
+		if (outer->lock == lock && mutex_wait_goes_on(outer, spinning))
 			return WAIT_FOLDS;
 		if (outer->lock != lock && stack_pointer < outer->stack_pointer)
 			return wait_contains(outer, lock) ? WAIT_FOLDS : WAIT_NESTED;
@@ -142,220 +128,283 @@ __noinline __u32 sleep_prepare(__u64 lock, __u64 stack_pointer, __u32 spinning, 
 	return 0;
 }
 
-/* lprobe's threads read files during the run. Their waits are not the machine's. */
-__noinline int wait_counts(__u64 lock, __u32 type, __u32 level)
-{
-	if (!in_interrupt(level) && task_is_lprobe(bpf_get_current_task()))
-		return false;
-	return settings.types >> type & 1 && filter_passes(FILTER_LOCKS, lock) &&
-	       level_counts(level);
-}
-
 static __always_inline bool has_holders(const struct wait_start *start)
 {
 	return start->holds_cpu ? settings.spin_holders : settings.holders;
 }
 
-/* Returns the queue. @owner is who had the lock before the stack was taken, which takes a while. */
-__noinline __u32 wait_join(__u64 lock, __u64 type_and_mode, __u64 row_and_tid, __u64 owner,
-			   __u64 start_ns)
+/*
+ * Returns the queue. @owner had the lock before the wait was looked up, which takes a while. @seen
+ * has its tid, and its share in the high half if that is known.
+ */
+__noinline __u32 wait_join(__u64 lock, __u64 kind_and_row, __u64 owner, __u64 seen, __u64 start_ns)
 {
-	__u32 id = queue_join(queue_key(lock, (__u8)type_and_mode), start_ns);
+	__u64 id = queue_join(queue_key(lock, (__u8)(kind_and_row >> 8)), start_ns), latest;
 
 	if (!id)
 		return count_loss(LOST_HOLDER);
-	if (!(id & ID_IS_NEW))
-		owner = lock_owner(lock, type_and_mode >> 8);
-	queue_see_owner(id, row_and_tid >> 32, owner, row_and_tid);
+	/* With others queued, it may have changed hands, and they will have said so. */
+	if (!(id & ID_IS_NEW) && !wait_type_has((__u8)kind_and_row, TRAIT_IN_PROCESS)) {
+		latest = lock_owner(lock, (__u8)kind_and_row);
+		if (latest != owner)
+			seen = task_tid(latest);
+		owner = latest;
+	}
+	queue_see_owner(id, kind_and_row >> 32, owner, seen, seen >> 32);
 	return id & ~ID_IS_NEW;
 }
 
-/* Finds the counters of @wait. False if it is not to be counted. */
-static __always_inline bool wait_resolve(void *ctx, struct cpu_state *cpu,
-					 const struct wait_start *start, struct wait *wait)
+/* The @seen of wait_join(). A wait that is like an earlier one often has the same holder. */
+static __always_inline __u64 holder_seen(struct known_wait *known, __u64 owner)
 {
-	struct row_key key = { .type = start->type, .mode = start->mode, .space = start->space };
-	__u64 owner = has_holders(start) ? lock_owner(start->lock, start->type) : 0;
-	bool interrupt = wait->flags & WAIT_IN_INTERRUPT;
-	const struct row *row;
+	__u32 tid = task_tid(owner);
 
-	/* The kernel never runs a program twice at once on one CPU, so the room is ours. */
-	key.stack =
-		start->space ? start->stack : stack_take(ctx, cpu->frames, STACK_DEPTH, interrupt);
-	if (!key.stack)
-		count_loss(LOST_STACK);
-	if (settings.scopes)
-		key.scope_path = scope_path_now(wait->level, start->stack_pointer);
-	wait->row = row_find(&key, start->lock);
-	row = array_item(&rows, wait->row);
-	if (!row || row->rejected)
-		return false;
-	/* Without its stack, a wait in a process may be idleness. */
-	if (start->space && !wait->row)
-		return count_loss(LOST_USER_ROW);
-	if (!interrupt)
-		wait->task = task_share(wait->row);
-	if (key.class != CLASS_ADDRESS)
-		wait->instance = share_find(TABLE_INSTANCES, wait->row, start->lock);
+	if (tid && (tid != known->holder_tid || !known->holder)) {
+		known->holder = holder_share(known->row, owner, tid, 0);
+		known->holder_tid = tid;
+	}
+	return tid ? (__u64)known->holder << 32 | tid : 0;
+}
+
+/* Holds the place of a wait that is not counted. */
+static __always_inline void spin_ignore(struct wait *wait, const struct wait_start *start,
+					__u64 level)
+{
+	*wait = (struct wait){
+		.lock = start->lock,
+		.stack_pointer = start->stack_pointer,
+		.type = start->kind,
+		.level = level,
+		.flags = WAIT_IGNORED,
+	};
+}
+
+#define COPIED_WORDS ((sizeof(struct wait) - __builtin_offsetof(struct wait, row)) / sizeof(__u64))
+_Static_assert(__builtin_offsetof(struct known_wait, holder) -
+			       __builtin_offsetof(struct known_wait, row) ==
+		       COPIED_WORDS * sizeof(__u64),
+	       "a known wait has the last members of a wait");
+
+/* Fills in @wait, which is like @known. Its clock starts last. */
+static __always_inline void wait_open(struct wait *wait, const struct wait_start *start,
+				      struct known_wait *known, __u64 flags, __u64 owner)
+{
+	__u64 seen = start->owner_tid;
+
+	barrier_var(wait);
+	wait->lock = start->lock;
+	wait->stack_pointer = start->in_process ? -1 : start->stack_pointer;
+	wait->nested_ns = 0;
+	barrier();
+	for (__u64 i = 0; i < COPIED_WORDS; i++)
+		((__u64 *)&wait->row)[i] = ((const __u64 *)&known->row)[i];
+	barrier();
+	if (unlikely(flags))
+		wait->flags |= flags;
+	if (owner)
+		seen = holder_seen(known, owner);
+	wait->start_ns = bpf_ktime_get_ns();
+	if (!start->holds_cpu) {
+		wait->spin_ns = 0;
+		wait->spin_start_ns = start->spinning ? wait->start_ns : 0;
+	}
 	if (has_holders(start))
-		wait->queue = wait_join(
-			lock_in_space(start->lock, start->space), start->type << 8 | start->mode,
-			(__u64)wait->row << 32 | start->owner_tid, owner, wait->start_ns);
-	return true;
+		wait->queue = wait_join(lock_in_space(start->lock, start->space),
+					(__u64)wait->row << 32 | start->kind, owner, seen,
+					wait->start_ns);
 }
 
-/* Where the new wait goes; it is on its stack only once it is counted. */
-static __always_inline struct wait *wait_room(struct cpu_state *cpu, struct context *context)
+static __always_inline void spin_begin(void *ctx, struct cpu_state *cpu,
+				       const struct wait_start *start)
 {
-	return context ? element(context->waits, context->wait_count)
-		       : element(cpu->spins, cpu->spin_count);
-}
-
-/* Call it once in a program: it is large. */
-static __always_inline void wait_begin(void *ctx, const struct wait_start *start)
-{
-	__u64 now = bpf_ktime_get_ns(), stack_pointer = start->space ? -1 : start->stack_pointer;
-	struct cpu_state *cpu = this_cpu();
-	struct context *context = NULL;
-	__u32 level = IN_TASK, flags;
+	__u64 level = level_on(cpu, start->probed_address), flags = 0;
+	struct known_wait *known = NULL;
 	struct wait *wait;
 
-	if (!cpu || !globals.counting)
-		return;
-	if (start->holds_cpu) {
-		level = probed_level(start->probed_address);
+	if (unlikely(cpu->spin_count || cpu->awake_task != current_run()))
 		flags = spin_prepare(start->lock, level);
-	} else {
-		flags = sleep_prepare(start->lock, stack_pointer, start->spinning, now);
+	if (likely(!(flags & WAIT_FOLDS)))
+		known = wait_recall(ctx, cpu, start, level);
+	wait = element(cpu->spins, cpu->spin_count);
+	if (unlikely(!wait)) {
+		count_loss(LOST_DEPTH);
+		return;
 	}
-	if (flags & WAIT_FOLDS || !wait_counts(start->lock, start->type, level)) {
-		if (!start->holds_cpu)
-			return;
-		flags = WAIT_IGNORED;
+	if (likely(known))
+		wait_open(wait, start, known, flags, 0);
+	else
+		spin_ignore(wait, start, level);
+	/* An interrupt's wait_end() may look at the stack at any time. */
+	barrier();
+	cpu->spin_count++;
+}
+
+static __always_inline void sleep_begin(void *ctx, struct cpu_state *cpu,
+					const struct wait_start *start)
+{
+	struct context *context = context_find(bpf_get_current_task());
+	__u64 flags = 0, owner = 0;
+	struct known_wait *known, in_process;
+	struct wait *wait;
+
+	if (context && context->wait_count)
+		flags = sleep_prepare(context, start->lock,
+				      start->in_process ? -1 : start->stack_pointer,
+				      start->spinning);
+	if (flags & WAIT_FOLDS)
+		return;
+	if (has_holders(start) && !start->in_process)
+		owner = lock_owner(start->lock, (__u8)start->kind);
+	known = start->in_process ? wait_in_process(start, &in_process)
+				  : wait_recall(ctx, cpu, start, IN_TASK);
+	if (!known)
+		return;
+	context = context ?: context_make(bpf_get_current_task());
+	if (!context) {
+		/* A mutex may begin again, but only its first begin spins at once. */
+		if ((__u8)start->kind != WAIT_MUTEX || start->spinning)
+			count_loss(LOST_CONTEXT);
+		return;
 	}
-	if (!start->holds_cpu) {
-		context = context_make(bpf_get_current_task());
-		if (!context) {
-			/* A mutex may begin again, but only its first begin spins at once. */
-			if (start->type != WAIT_MUTEX || start->spinning)
-				count_loss(LOST_CONTEXT);
-			return;
-		}
-		current_task_id(&context->task);
-	}
-	wait = wait_room(cpu, context);
+	current_task_id(&context->task);
+	wait = element(context->waits, context->wait_count);
 	if (!wait) {
 		count_loss(LOST_DEPTH);
 		return;
 	}
-	*wait = (struct wait){
-		.lock = start->lock,
-		.start_ns = now,
-		.stack_pointer = stack_pointer,
-		.spin_start_ns = start->holds_cpu || start->spinning ? now : 0,
-		.type = start->type,
-		.mode = start->mode,
-		.level = level,
-		.flags = flags | (in_interrupt(level) & 1) * WAIT_IN_INTERRUPT,
-	};
-	if (!(flags & WAIT_IGNORED) && !wait_resolve(ctx, cpu, start, wait))
-		wait->flags = WAIT_IGNORED;
-	/* An interrupt's wait_end() may look at the stack at any time. */
+	wait_open(wait, start, known, flags, owner);
 	barrier();
-	if (context)
-		context->wait_count++;
-	else
-		cpu->spin_count++;
+	context->wait_count++;
+	barrier();
+	cpu->awake_task = 0;
 }
 
-/* This runs with the lock held: it only indexes and adds. Returns the whole time of the wait. */
-static __always_inline __u64 wait_account(const struct wait *wait, bool acquired)
+/* A long wait must not be put down to a stack that was guessed. */
+static __always_inline void wait_correct(void *ctx, struct cpu_state *cpu, struct wait *wait,
+					 __u64 now)
 {
-	__u64 now = bpf_ktime_get_ns(), whole = now - wait->start_ns;
-	__u64 ns = whole > wait->nested_ns ? whole - wait->nested_ns : 0;
-	__u64 spin_ns = wait->spin_ns + (wait->spin_start_ns ? now - wait->spin_start_ns : 0);
-	struct row *row = array_item(&rows, wait->row);
+	if (likely(!(wait->flags & WAIT_GUESSED)) ||
+	    !deserves_own_stack(cpu, now - wait->start_ns, now))
+		return;
+	wait->row = row_with_stack(wait->row,
+				   stack_unwind(ctx, cpu, AT_END, wait->flags & WAIT_IN_INTERRUPT),
+				   wait->lock);
+	if (wait->task)
+		wait->task = task_share(wait->row);
+	if (wait->instance)
+		wait->instance = share_find(TABLE_INSTANCES, wait->row, wait->lock);
+	budget_spend(now);
+}
 
-	if (!row)
-		return 0;
-	/* For the types that only spin, user space knows it. */
-	if (wait_type_has(wait->type, TRAIT_SPINS))
-		spin_ns = 0;
-	if (spin_ns > ns)
+/* How a wait is counted. A constant, so that each caller gets only the code that it needs. */
+enum wait_place {
+	ON_CPU, /* all of its time is spinning, and user space knows it */
+	IN_KERNEL,
+	IN_PROCESS,
+};
+
+/* This runs with the lock held: it only indexes and adds. Returns the whole time of the wait. */
+static __always_inline __u64 wait_account(struct cpu_state *cpu, const struct wait *wait, __u64 now,
+					  bool acquired, const enum wait_place place)
+{
+	__u64 whole = now - wait->start_ns, spin_ns = 0;
+	__s64 ns = whole - wait->nested_ns;
+
+	if (unlikely(wait->flags & WAIT_IGNORED))
+		return wait->nested_ns;
+	if (unlikely(ns < 0))
+		ns = 0;
+	if (place == IN_KERNEL)
+		spin_ns = wait->spin_ns + (wait->spin_start_ns ? now - wait->spin_start_ns : 0);
+	if (spin_ns > (__u64)ns)
 		spin_ns = ns;
-	timing_add(&row->waits, ns);
-	if (spin_ns)
-		atomic_add(&row->waits.spin_ns, spin_ns);
-	share_add(wait->task, ns, spin_ns);
-	share_add(wait->instance, ns, spin_ns);
+	if (place == IN_PROCESS ||
+	    unlikely(!tally_add(cpu->row_tallies, wait->row, bucket_of(ns), ns, spin_ns)))
+		row_add(wait->row, ns, spin_ns);
+	if (place == IN_PROCESS ||
+	    unlikely(!tally_add(cpu->share_tallies, wait->instance, wait->task, ns, spin_ns))) {
+		share_add(wait->instance, ns, spin_ns);
+		share_add(wait->task, ns, spin_ns);
+	}
 	if (wait->queue)
-		queue_leave(wait, now, acquired);
+		queue_leave(wait->queue, wait->task, now, acquired && wait->mode != WAIT_READ);
 	return whole;
 }
 
-/* Ends this CPU's wait for @lock; with 0, its innermost. False if it has no such wait. */
-__noinline int spin_end(__u64 lock)
+/* The wait at @depth has ended, and the one that it was within must not count these @ns again. */
+__noinline int spin_discount(__u64 depth, __u64 ns)
 {
 	struct cpu_state *cpu = this_cpu();
-	struct wait *wait, *outer;
-	__u64 depth, ns;
+	struct wait *outer;
 
-	if (!cpu)
+	if (!cpu || !ns)
+		return 0;
+	outer = depth ? element(cpu->spins, depth - 1)
+		      : top_sleep(context_find(bpf_get_current_task()));
+	if (outer)
+		outer->nested_ns += ns;
+	return 0;
+}
+
+/* Ends this CPU's wait for @lock. False if it has none. */
+static __always_inline bool spin_end(void *ctx, struct cpu_state *cpu, __u64 lock, __u64 now)
+{
+	struct wait *wait = top_spin(cpu), *above = wait;
+	__u64 ns;
+
+	if (!wait)
 		return false;
-	/* An interrupt's wait, whose end was missed, may lie on top. It is cleared away below. */
-	depth = cpu->spin_count - 1ULL;
-	wait = element(cpu->spins, depth);
-	if (wait && lock && wait->lock != lock)
-		wait = element(cpu->spins, --depth);
-	if (!wait || (lock && wait->lock != lock))
-		return false;
-	ns = wait->flags & WAIT_IGNORED ? wait->nested_ns : wait_account(wait, true);
-	if (ns && wait->flags & (WAIT_NESTED | WAIT_IGNORED)) {
-		outer = depth ? element(cpu->spins, depth - 1)
-			      : top_sleep(context_find(bpf_get_current_task()));
-		if (outer)
-			outer->nested_ns += ns;
+	/* An interrupt's wait, whose end was missed, may lie on top. */
+	if (unlikely(wait->lock != lock)) {
+		wait = element(cpu->spins, cpu->spin_count - 2ULL);
+		if (!wait || wait->lock != lock)
+			return false;
+		wait_abandon(above->queue, above->flags);
+		cpu->spin_count--;
 	}
-	if (cpu->spin_count > depth + 1) {
-		outer = top_spin(cpu);
-		if (outer)
-			wait_abandon(outer->queue, outer->flags);
-	}
+	barrier_var(wait);
+	wait_correct(ctx, cpu, wait, now);
+	ns = wait_account(cpu, wait, now, true, ON_CPU);
+	if (unlikely(wait->flags & (WAIT_NESTED | WAIT_IGNORED)))
+		spin_discount(cpu->spin_count - 1, ns);
 	barrier();
-	cpu->spin_count = depth;
+	cpu->spin_count--;
 	return true;
 }
 
 /* Likewise for the task. A wait that failed has not @acquired its lock. */
-__noinline int sleep_end(__u64 lock, __u32 acquired)
+static __always_inline void sleep_end(void *ctx, struct cpu_state *cpu, __u64 lock, __u64 now,
+				      bool acquired, const enum wait_place place)
 {
 	struct context *context = context_find(bpf_get_current_task());
 	struct wait *wait = top_sleep(context);
 	__u64 ns;
 
 	if (!context || !wait)
-		return false;
-	if (lock && wait->lock != lock) {
+		return;
+	if (unlikely(wait->lock != lock)) {
 		/* The wait below it may be ending, if this one's end was missed. */
 		if (context->wait_count < 2 || context->waits[0].lock != lock)
-			return false;
+			return;
 		wait_abandon(wait->queue, wait->flags);
 		context->wait_count = 1;
 		wait = &context->waits[0];
 	}
-	ns = wait->flags & WAIT_IGNORED ? wait->nested_ns : wait_account(wait, acquired);
+	barrier_var(wait);
+	if (place != IN_PROCESS)
+		wait_correct(ctx, cpu, wait, now);
+	ns = wait_account(cpu, wait, now, acquired, place);
 	context->wait_count--;
 	wait = top_sleep(context);
 	if (wait)
 		wait->nested_ns += ns;
-	return true;
 }
 
-/* For a source that does not know which kind of wait is ending. */
-static __always_inline void wait_end(__u64 lock, bool acquired)
+/* Ends a wait in the kernel, of either kind. */
+static __always_inline void wait_end(void *ctx, struct cpu_state *cpu, __u64 lock, bool acquired)
 {
-	const struct cpu_state *cpu = this_cpu();
+	__u64 now = bpf_ktime_get_ns();
 
-	if (cpu && globals.counting && !(cpu->spin_count && spin_end(lock)))
-		sleep_end(lock, acquired);
+	if (is_counting(cpu) && !spin_end(ctx, cpu, lock, now))
+		sleep_end(ctx, cpu, lock, now, acquired, IN_KERNEL);
 }

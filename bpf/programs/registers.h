@@ -1,2 +1,0 @@
-/* The registers that a kprobe's or uprobe's program is given come with arch/'s BPF header. */
-#pragma once

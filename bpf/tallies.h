@@ -1,0 +1,10 @@
+/* What the programs keep for each CPU, so that no two CPUs write one cache line. */
+#pragma once
+
+#include "bpf/aggregator.h"
+
+/*
+ * Moves what the CPUs have counted to the rows and shares, and so frees their tallies. The programs
+ * may be running. Call it before reading those tables, and every so often.
+ */
+void tallies_collect(struct aggregator *aggregator);
