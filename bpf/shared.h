@@ -231,6 +231,7 @@ enum counter {
 /* The words by which a stack is recognised. bpf/programs/patterns.h explains it. */
 struct pattern {
 	__u32 stack;
+	__u32 depth;		      /* 0, or the only pattern_depth() at which it holds */
 	__u16 offsets[PATTERN_WORDS]; /* from the stack pointer */
 	__u64 words[PATTERN_WORDS];
 };

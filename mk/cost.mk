@@ -1,4 +1,10 @@
 # What measuring costs, in instructions.
+FIXTURES += $(BUILD)/fixtures/faults
+
+$(BUILD)/fixtures/faults: tests/fixtures/faults.c
+	mkdir -p $(@D)
+	$(CC) -O2 -Wall -Wextra $(WERROR) -o $@ $<
+
 .PHONY: bench bench-cost
 bench: bench-cost
 bench-cost: deps

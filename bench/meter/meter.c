@@ -9,8 +9,10 @@
  *   wake     those two wake-ups alone
  *   callers  spinlock waits, three from often() to one from seldom(). Halfway, once() waits 50 ms
  *   shifty   the same beneath a frame of changing size, so that no two stacks lie alike
+ * A page fault in a mapping of the file makes one spinlock wait.
  */
 #include <linux/kthread.h>
+#include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/prandom.h>
 #include <linux/proc_fs.h>
@@ -197,7 +199,26 @@ static ssize_t meter_read(struct file *file, char __user *to, size_t size, loff_
 				       scnprintf(text, sizeof(text), "%llu\n", event_ns));
 }
 
-static const struct proc_ops meter_ops = { .proc_read = meter_read, .proc_write = meter_write };
+static vm_fault_t meter_fault(struct vm_fault *fault)
+{
+	pass_through_queue();
+	fault->page = alloc_page(GFP_KERNEL | __GFP_ZERO);
+	return fault->page ? 0 : VM_FAULT_OOM;
+}
+
+static int meter_mmap(struct file *file, struct vm_area_struct *area)
+{
+	static const struct vm_operations_struct faulting = { .fault = meter_fault };
+
+	area->vm_ops = &faulting;
+	return 0;
+}
+
+static const struct proc_ops meter_ops = {
+	.proc_read = meter_read,
+	.proc_write = meter_write,
+	.proc_mmap = meter_mmap,
+};
 
 static int __init meter_init(void)
 {

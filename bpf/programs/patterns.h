@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "bpf/programs/tables.h"
+#include "bpf/programs/interrupts.h"
 
 #define PATTERNS 1024
 #define PATTERN_WAYS 2
@@ -20,6 +20,8 @@
 #define PATTERN_KEY (1ULL << 63)
 /* The offset of a last word, which matches nothing. It saves counting the others. */
 #define PATTERN_END 1
+/* A task's stack is at least this large, and aligned to its size. */
+#define TASK_STACK_SIZE 16384
 #define SCAN_PAGE_SIZE 4096
 #define SCAN_STEP_WORDS 32
 #define SCAN_STEPS 32
@@ -73,11 +75,16 @@ static __always_inline __u64 pattern_compare(const struct pattern *pattern, __u6
 	return offset;
 }
 
+static __always_inline __u64 pattern_depth(__u64 base)
+{
+	return base % TASK_STACK_SIZE | 1;
+}
+
 /* Tries one pattern on the stack at @base. Returns its stack's id, the next key, or 0. */
 __noinline __u64 pattern_try(__u64 key, __u64 base)
 {
 	const struct shared_pattern *shared = pattern_at(key);
-	__u64 version = load(shared->writes_ended), type = word_type, offset, word, stack;
+	__u64 version = load(shared->writes_ended), type = word_type, offset, word, stack, depth;
 
 	if (load(shared->key) != key)
 		return 0;
@@ -85,8 +92,13 @@ __noinline __u64 pattern_try(__u64 key, __u64 base)
 		offset = pattern_compare(&shared->pattern, base, type, &word);
 	else
 		offset = pattern_compare(&shared->pattern, base, 0, &word);
+	/* What is not code, such as a program's address, must not give a key for each value. */
 	if (unlikely(offset != PATTERN_END))
-		return hash_add(key + offset, word) | PATTERN_KEY;
+		return hash_add(key + offset, in_range(&globals.memory.statics, word) ? word : 0) |
+		       PATTERN_KEY;
+	depth = load(shared->pattern.depth);
+	if (unlikely(depth) && depth != pattern_depth(base))
+		return hash_add(key, PATTERN_END) | PATTERN_KEY;
 	stack = load(shared->pattern.stack);
 	return load(shared->writes_begun) == version ? stack : 0;
 }
@@ -149,8 +161,7 @@ static __always_inline bool draft_is_whole(const struct draft *draft)
 	return load(draft->next) == load(draft->end);
 }
 
-/* Drafts the pattern with @key, less the words that have changed. False if it is for another stack.
- */
+/* Drafts the pattern with @key, less the words that changed. False if it is another stack's. */
 __noinline int draft_refine(__u64 key, __u64 base, __u32 stack)
 {
 	const struct shared_pattern *shared = pattern_at(key);
@@ -186,8 +197,11 @@ __noinline int draft_scan(__u64 base, __u64 offset)
  * Chooses the frames that must be found. The tracer's own lie below @base; for a kprobe that is
  * only the probed address. The entry code at the far end follows from the function that it calls,
  * and is on another stack or beyond a gap of random size.
+ *
+ * An exception in a program leaves the same frames as one in the kernel, whose stack goes on. Only
+ * the depth tells them apart. An interrupt's stack is cut there anyway.
  */
-__noinline int draft_choose_frames(__u32 probed)
+__noinline int draft_choose_frames(__u64 base, __u32 probed, __u32 interrupt)
 {
 	struct cpu_state *cpu = this_cpu();
 	__u64 last = 0;
@@ -201,6 +215,7 @@ __noinline int draft_choose_frames(__u32 probed)
 		if (!load(cpu->draft.first) && in_range(&globals.memory.tracer, last))
 			cpu->draft.first = i + 1;
 	}
+	cpu->draft.pattern.depth = !interrupt && enters_interrupt(last) ? pattern_depth(base) : 0;
 	if (in_range(&globals.memory.entry_code, last))
 		cpu->draft.end--;
 	return cpu->draft.first && cpu->draft.first < cpu->draft.end;
@@ -226,15 +241,14 @@ static __always_inline void pattern_write(__u64 key, const struct pattern *patte
 	atomic_add(&shared->writes_ended, 1);
 }
 
-/* Mends the pattern at @parent if it is for this @stack; else adds one at @key, unless that is 0.
- */
-__noinline int pattern_make(__u64 key, __u64 parent, __u64 base, __u32 stack, __u32 probed)
+/* Mends the pattern at @parent if it is this @stack's; else adds one at @key, if that is not 0. */
+__noinline int pattern_make(__u64 key, __u64 parent, __u64 base, __u32 stack)
 {
 	struct cpu_state *cpu = this_cpu();
 	struct draft *draft;
 	__u64 offset = 0, count;
 
-	if (!cpu || !draft_choose_frames(probed))
+	if (!cpu)
 		return 0;
 	draft = &cpu->draft;
 	draft_restart(draft);
@@ -265,18 +279,20 @@ __noinline int pattern_make(__u64 key, __u64 parent, __u64 base, __u32 stack, __
 }
 
 /* Remembers the @stack at @base, which has just been unwound into this CPU's frames. */
-__noinline int pattern_learn(__u64 root, __u64 base, __u32 stack, __u32 probed)
+__noinline int pattern_learn(__u64 root, __u64 base, __u32 stack, __u32 probed, __u32 interrupt)
 {
 	__u64 key = root, parent = 0;
 
+	if (!draft_choose_frames(base, probed, interrupt))
+		return 0;
 	for (int hop = 0; hop < PATTERN_HOPS; hop++) {
 		__u64 next = pattern_try(key, base);
 
 		/* If it is a stack's id, another CPU has just learned it. */
 		if (!(next & PATTERN_KEY))
-			return next ? 0 : pattern_make(key, parent, base, stack, probed);
+			return next ? 0 : pattern_make(key, parent, base, stack);
 		parent = key;
 		key = next;
 	}
-	return pattern_make(0, parent, base, stack, probed);
+	return pattern_make(0, parent, base, stack);
 }

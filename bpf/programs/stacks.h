@@ -75,7 +75,8 @@ static __always_inline __u32 stack_unwind_or_guess(void *ctx, struct cpu_state *
 	stack = stack_unwind(ctx, cpu, AT_BEGIN, interrupt);
 	if (stack) {
 		*guess = (struct guess){ lock, stack };
-		pattern_learn(root, start->stack_pointer, stack, start->probed_address != 0);
+		pattern_learn(root, start->stack_pointer, stack, start->probed_address != 0,
+			      interrupt);
 	}
 	budget_spend(start_ns);
 	return stack;

@@ -59,3 +59,8 @@ is_true() {
 	meter shifty 4000 --caller seldom
 	holds '.total.waits == 1000'
 }
+
+@test "a page fault within a system call is not taken for one in the program, whose stack it starts with" {
+	lprobe contention --json -- faults 300 200 >r.json
+	is_true '.waits == 500 and .sampled == false and waits_through("ksys_write") == 200'
+}
