@@ -6,7 +6,7 @@
 
 #include "bpf/aggregator.h"
 
-#include "bpf/tallies.h"
+#include "bpf/cpu_counters.h"
 
 #define CONTEXT_BATCH 256
 

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "bpf/cpu_counters.h"
 #include "bpf/memory_map.h"
 #include "bpf/refusal.h"
-#include "bpf/tallies.h"
 #include "measure/cgroups.h"
 #include "measure/filters.h"
 #include "measure/open_waits.h"

@@ -8,9 +8,9 @@
  */
 #pragma once
 
+#include "bpf/programs/cpu_counters.h"
 #include "bpf/programs/holders.h"
 #include "bpf/programs/known_waits.h"
-#include "bpf/programs/tallies.h"
 
 #define MUTEX_HAS_WAITERS 1
 

@@ -1,7 +1,7 @@
 /*
  * Counting a wait that has ended, which is done with the lock held. A hot lock's row and instance
  * would be written by every CPU, so each CPU adds to tallies of its own, and user space moves
- * those to the tables: see bpf/tallies.h. Only what finds no tally goes there at once.
+ * those to the tables: see bpf/cpu_counters.h. Only what finds no tally goes there at once.
  *
  * Only the one program that ends the kernel's waits comes here, and never twice at once on a CPU.
  */

@@ -1,4 +1,4 @@
-#include "bpf/tallies.h"
+#include "bpf/cpu_counters.h"
 
 /* The programs add to the tables too, when they find no tally. */
 static void add(__u64 *sum, uint64_t amount)
