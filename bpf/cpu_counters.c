@@ -1,6 +1,6 @@
 #include "bpf/cpu_counters.h"
 
-/* The programs add to the tables too, when they find no tally. */
+/* The programs add to the tables too, when they find no counter. */
 static void add(__u64 *sum, uint64_t amount)
 {
 	__atomic_fetch_add(sum, amount, __ATOMIC_RELAXED);
@@ -21,28 +21,28 @@ static uint64_t take_growth(const __u64 *sum, __u64 *taken)
 	return growth;
 }
 
-/* What a tally has counted since the last time. */
+/* What a counter has counted since the last time. */
 struct growth {
 	uint32_t first, second; /* its key */
 	uint64_t waits, ns, spin_ns, max_ns;
 };
 
 /* Its key cannot change until all its waits are marked as taken, which therefore comes last. */
-static bool take_tally(struct tally *tally, struct growth *growth)
+static bool take_counter(struct cpu_counter *counter, struct growth *growth)
 {
-	uint64_t all = __atomic_load_n(&tally->waits, __ATOMIC_ACQUIRE);
+	uint64_t all = __atomic_load_n(&counter->waits, __ATOMIC_ACQUIRE);
 
-	if (all == tally->taken_waits)
+	if (all == counter->taken_waits)
 		return false;
 	*growth = (struct growth){
-		.first = tally->key >> 32,
-		.second = tally->key,
-		.waits = all - tally->taken_waits,
-		.ns = take_growth(&tally->wait_ns, &tally->taken_ns),
-		.spin_ns = take_growth(&tally->spin_ns, &tally->taken_spin_ns),
-		.max_ns = __atomic_exchange_n(&tally->max_ns, 0, __ATOMIC_RELAXED),
+		.first = counter->key >> 32,
+		.second = counter->key,
+		.waits = all - counter->taken_waits,
+		.ns = take_growth(&counter->wait_ns, &counter->taken_ns),
+		.spin_ns = take_growth(&counter->spin_ns, &counter->taken_spin_ns),
+		.max_ns = __atomic_exchange_n(&counter->max_ns, 0, __ATOMIC_RELAXED),
 	};
-	__atomic_store_n(&tally->taken_waits, all, __ATOMIC_RELEASE);
+	__atomic_store_n(&counter->taken_waits, all, __ATOMIC_RELEASE);
 	return true;
 }
 
@@ -66,16 +66,16 @@ static void add_to_share(struct share *shares, uint32_t id, const struct growth 
 	raise_to(&shares[id].max_ns, growth->max_ns);
 }
 
-void tallies_collect(struct aggregator *aggregator)
+void cpu_counters_collect(struct aggregator *aggregator)
 {
 	const struct aggregator_memory *memory = aggregator_memory(aggregator);
 	struct growth growth;
 
 	for (uint32_t cpu = 0; cpu < aggregator_settings(aggregator)->cpu_count; cpu++) {
-		for (size_t i = 0; i < TALLIES; i++) {
-			if (take_tally(&memory->cpus[cpu].row_tallies[i], &growth))
+		for (size_t i = 0; i < CPU_COUNTERS; i++) {
+			if (take_counter(&memory->cpus[cpu].row_counters[i], &growth))
 				add_to_row(memory->rows, &growth);
-			if (take_tally(&memory->cpus[cpu].share_tallies[i], &growth)) {
+			if (take_counter(&memory->cpus[cpu].share_counters[i], &growth)) {
 				add_to_share(memory->shares, growth.first, &growth);
 				add_to_share(memory->shares, growth.second, &growth);
 			}

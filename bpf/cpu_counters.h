@@ -4,7 +4,7 @@
 #include "bpf/aggregator.h"
 
 /*
- * Moves what the CPUs have counted to the rows and shares, and so frees their tallies. The programs
- * may be running. Call it before reading those tables, and every so often.
+ * Moves what the CPUs have counted to the rows and shares, and so frees their counters. The
+ * programs may be running. Call it before reading those tables, and every so often.
  */
-void tallies_collect(struct aggregator *aggregator);
+void cpu_counters_collect(struct aggregator *aggregator);

@@ -23,7 +23,7 @@
 #define PATTERN_WORDS 48
 #define KNOWN_WAITS 16
 #define GUESSES 32
-#define TALLIES 64
+#define CPU_COUNTERS 64
 
 /* What the CPU is running. Only a higher level interrupts a lower one. */
 enum irq_context {
@@ -263,7 +263,7 @@ struct known_wait {
 };
 
 /* Some waits of one CPU. The sums only ever grow. */
-struct tally {
+struct cpu_counter {
 	__u64 key; /* two numbers: a row and a bucket, or the shares of an instance and a task */
 	__u64 waits, wait_ns, spin_ns, max_ns;
 	__u64 taken_waits, taken_ns, taken_spin_ns; /* set by user space */
@@ -288,8 +288,8 @@ struct cpu_state {
 	struct draft draft;
 	struct guess guesses[GUESSES];
 	struct known_wait known_waits[KNOWN_WAITS];
-	struct tally row_tallies[TALLIES] __attribute__((aligned(64)));
-	struct tally share_tallies[TALLIES];
+	struct cpu_counter row_counters[CPU_COUNTERS] __attribute__((aligned(64)));
+	struct cpu_counter share_counters[CPU_COUNTERS];
 };
 
 /* One for each scope and CPU. */

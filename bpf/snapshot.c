@@ -185,7 +185,7 @@ struct scope_state scope_sum(struct aggregator *aggregator, uint32_t scope)
 
 void snapshot_take(struct aggregator *aggregator, uint64_t time_ns, struct snapshot *snapshot)
 {
-	tallies_collect(aggregator);
+	cpu_counters_collect(aggregator);
 	snapshot->time_ns = time_ns;
 	for (uint32_t scope = 0; scope < aggregator_scope_count(aggregator); scope++)
 		array_push(&snapshot->scopes, scope_sum(aggregator, scope));

@@ -291,7 +291,7 @@ void session_tick(struct session *session)
 	array_for_each(source, &session->sources)
 		if (source->ops->tick)
 			source->ops->tick(session, source->state);
-	tallies_collect(session->aggregator);
+	cpu_counters_collect(session->aggregator);
 	blocked_tick(session);
 	if (session->options->renews)
 		filters_tick(session);
@@ -309,7 +309,7 @@ void session_progress(struct session *session, uint64_t *waits, uint64_t *wait_n
 	const struct row *rows = aggregator_memory(session->aggregator)->rows;
 	uint32_t id = 0;
 
-	tallies_collect(session->aggregator);
+	cpu_counters_collect(session->aggregator);
 	*waits = *wait_ns = 0;
 	do {
 		/* Until they are described, a process's waits may be idleness. */

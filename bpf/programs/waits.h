@@ -319,10 +319,10 @@ static __always_inline __u64 wait_account(struct cpu_state *cpu, const struct wa
 	if (spin_ns > (__u64)ns)
 		spin_ns = ns;
 	if (place == IN_PROCESS ||
-	    unlikely(!tally_add(cpu->row_tallies, wait->row, bucket_of(ns), ns, spin_ns)))
+	    unlikely(!cpu_counter_add(cpu->row_counters, wait->row, bucket_of(ns), ns, spin_ns)))
 		row_add(wait->row, ns, spin_ns);
-	if (place == IN_PROCESS ||
-	    unlikely(!tally_add(cpu->share_tallies, wait->instance, wait->task, ns, spin_ns))) {
+	if (place == IN_PROCESS || unlikely(!cpu_counter_add(cpu->share_counters, wait->instance,
+							     wait->task, ns, spin_ns))) {
 		share_add(wait->instance, ns, spin_ns);
 		share_add(wait->task, ns, spin_ns);
 	}
