@@ -9,6 +9,7 @@
 #include "cli/run.h"
 #include "cli/target.h"
 #include "probe/apply.h"
+#include "probe/fetch.h"
 #include "probe/registry.h"
 #include "symbols/user/process.h"
 #include "tracefs/settings.h"
@@ -107,8 +108,11 @@ static struct error *make_plan(struct tracing *tracing, const struct args *args,
 	return err;
 }
 
-static struct error *place_plan(struct tracing *tracing, struct plan *plan)
+static struct error *place_plan(struct tracing *tracing, struct plan *plan, const char *filter)
 {
+	array_for_each(event, &plan->events)
+		array_for_each(probe, &event->probes)
+			probe_fetch_for_filter(probe, filter);
 	TRY(plan_apply_temporary(plan, tracing->temp_probes));
 	plan_print_notes(plan, true);
 	array_for_each(event, &plan->events)
@@ -128,8 +132,21 @@ static struct error *filter_error(struct error *err, const struct traced_event *
 	return error_hint(err, "it can test %s, with == != < > & ~ && and ||", list);
 }
 
-static struct error *read_event(struct tracing *tracing, const struct probe *probe,
-				const char *filter)
+/* The kernel cannot filter on text that is fetched as bytes, so a copy of such an event is read. */
+static struct error *copy_for_filter(struct tracing *tracing, struct probe *first,
+				     const char *filter)
+{
+	const struct probe *end = tracing->probes.items + tracing->probes.count;
+	size_t count = 1;
+
+	while (first + count < end && probe_same_event(first, first + count))
+		count++;
+	for (size_t i = 0; i < count && probe_fetch_for_filter(&first[i], filter); i++)
+		TRY(temp_probes_place(tracing->temp_probes, &first[i]));
+	return NULL;
+}
+
+static struct error *read_event(struct tracing *tracing, struct probe *probe, const char *filter)
 {
 	struct traced_event *event = *array_push(&tracing->events, xcalloc(1, sizeof(*event)));
 	bool is_ours = str_equal(probe->group, temp_probes_group(tracing->temp_probes));
@@ -137,6 +154,7 @@ static struct error *read_event(struct tracing *tracing, const struct probe *pro
 
 	/* A script should not have to know our process id. */
 	event->name = xasprintf("%s/%s", is_ours ? PROBE_GROUP : probe->group, probe->event);
+	TRY(copy_for_filter(tracing, probe, filter));
 	TRY(record_format_read(tracing->tracefs, probe->group, probe->event, probe->arguments,
 			       probe->signed_fields, &event->format));
 	record_format_mark_text(event->format, probe->text_fields);
@@ -181,8 +199,6 @@ static struct error *prepare(struct tracing *tracing, const struct args *args)
 		return error_usage("--buffer takes at most %d KiB", 1 << 20);
 	TRY(check_filter(args_value(args, "filter")));
 	TRY(specs_parse(&args->words, &specs));
-	array_for_each(spec, &specs)
-		spec_note_filter(spec, args_value(args, "filter"));
 	tracing->kernel = kernel_new(&paths);
 	TRY(tracefs_open(&tracing->tracefs));
 	if (specs.count)
@@ -190,7 +206,7 @@ static struct error *prepare(struct tracing *tracing, const struct args *args)
 	TRY(temp_probes_new(tracing->tracefs, &tracing->temp_probes));
 	TRY(choose_placed(tracing, args));
 	if (specs.count)
-		TRY(place_plan(tracing, &plan));
+		TRY(place_plan(tracing, &plan, args_value(args, "filter")));
 	TRY(namespaces_check_proc());
 	TRY(watch_switches(tracing));
 	TRY(event_reader_new(buffer_kib * 1024, args_flag(args, "stack"), &tracing->reader));

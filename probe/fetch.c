@@ -171,7 +171,7 @@ static struct error *fetch_contents(const struct fetcher *fetcher, const struct 
 	    type_size(type_target(type_strip(value->type))) == 1)
 		field->text_length = length;
 	if (field->text_length && length <= ARRAY_LENGTH_MAX && !argument->type &&
-	    !argument->filtered && fetcher->probe->kind == UPROBE)
+	    fetcher->probe->kind == UPROBE)
 		set_type(field, xasprintf("u8[%" PRIu64 "]", length));
 	TRY(reach_contents(fetcher, value, field->type));
 	TRY(value_locate(fetcher, value, MAX(type_size(value->type), 1)));
@@ -530,4 +530,29 @@ struct error *fetcher_finish(struct fetcher *fetcher)
 	probe_set_text(&probe->signed_fields, fetcher->signed_fields.data);
 	probe_set_text(&probe->text_fields, fetcher->text_fields.data);
 	return NULL;
+}
+
+bool probe_fetch_for_filter(struct probe *probe, const char *filter)
+{
+	_strings_ struct strings arguments = {}, arrays = {};
+	bool changed = false;
+
+	strings_split(&arguments, probe->arguments ?: "", " ");
+	strings_split(&arrays, probe->text_fields ?: "", " :");
+	array_for_each(argument, &arguments) {
+		_free_ char *name = xstrndup(*argument, strcspn(*argument, "="));
+		const char *type = strstr(*argument, ":u8[");
+
+		if (type && strings_contain(&arrays, name) && strstr(filter ?: "", name)) {
+			_free_ char *as_bytes = *argument;
+
+			*argument = xasprintf("%.*s:string", (int)(type - as_bytes), as_bytes);
+			changed = true;
+		}
+	}
+	if (changed) {
+		free(probe->arguments);
+		probe->arguments = strings_join(&arguments, " ");
+	}
+	return changed;
 }

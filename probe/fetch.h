@@ -24,3 +24,6 @@ void fetcher_add_marker(struct fetcher *fetcher);
 /* Adds the arguments to the probe's own. */
 struct error *fetcher_finish(struct fetcher *fetcher);
 void fetcher_free(struct fetcher *fetcher);
+
+/* Makes strings of the arrays of char that @filter, if any, may compare. False if none is. */
+bool probe_fetch_for_filter(struct probe *probe, const char *filter);

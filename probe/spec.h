@@ -31,8 +31,7 @@ struct argument {
 	char *type; /* likewise */
 	char *variable;
 	ARRAY(struct step) steps;
-	bool user;     /* @user: the last read is of user memory */
-	bool filtered; /* a filter may compare it, which the kernel does only with a string */
+	bool user; /* @user: the last read is of user memory */
 };
 
 /* What was not given is NULL. */
@@ -52,8 +51,6 @@ struct spec {
 /* A malformed one is an ERROR_USAGE. Free @spec in either case. */
 struct error *spec_parse(const char *text, struct spec *spec);
 void spec_free(struct spec *spec);
-/* Marks the arguments that @filter, which may be NULL, may name. */
-void spec_note_filter(struct spec *spec, const char *filter);
 #define _spec_ _cleanup_(spec_free)
 
 /* Whether the name ends as a source file's does. */

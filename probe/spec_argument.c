@@ -148,21 +148,6 @@ struct error *argument_parse(const char *word, struct argument *argument)
 	return parse_value(argument);
 }
 
-void spec_note_filter(struct spec *spec, const char *filter)
-{
-	array_for_each(argument, &spec->arguments) {
-		const char *name = argument->variable;
-
-		array_for_each(step, &argument->steps)
-			name = step->member ?: name;
-		name = argument->name ?: name;
-		argument->filtered =
-			filter &&
-			(!name ||
-			 strstr(filter, strrchr(name, ':') ? strrchr(name, ':') + 1 : name));
-	}
-}
-
 void argument_free(struct argument *argument)
 {
 	array_for_each(step, &argument->steps)

@@ -66,4 +66,11 @@ check_values() {
 	lprobe trace --json -x "$program" --filter 'code ~ "ABC*"' 'show record->code' -- \
 		sh -c "$program >/dev/null" >hits
 	assert_json hits -s 'map(.args) == [{ code: "ABCD" }]'
+
+	lprobe add -x "$program" 'mine/shown=show record->code'
+	lprobe trace --json --filter 'code ~ "ABC*"' -- sh -c "$program >/dev/null" >hits
+	assert_json hits -s 'map([.event, .args.code]) == [["mine/shown", "ABCD"]]'
+	lprobe trace --json --filter 'code == "other"' -- sh -c "$program >/dev/null" >hits
+	assert_equal "$(<hits)" ''
+	assert_equal "$(grep -c . "$TRACEFS/uprobe_events")" 1
 }
