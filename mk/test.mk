@@ -50,7 +50,7 @@ $(SANITIZED_KERNELS:%=$(RESULTS)/guest-%.tap): $(BUILD)/san/lprobe
 
 $(RESULTS)/long-%.tap: $(BUILD)/lprobe fixtures FORCE
 	GUEST_TIMEOUT=7200 scripts/record-tap $@ "the long tests on $*" \
-		tests/vm/run -k $* tests/vm/long/*.bats
+		tests/vm/run -k $* -a tests/vm/long/*.bats $$(grep -l '^# kernels: .*(' tests/vm/*.bats)
 
 $(RESULTS)/lint-%.tap: FORCE | libraries $$(GENERATED)
 	scripts/record-tap -1 $@ lint-$* $(MAKE) --no-print-directory -k lint-$*

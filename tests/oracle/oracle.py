@@ -23,9 +23,8 @@ from generate import Spec
 BUILD = Path(os.environ.get("BUILD", PROJECT / "build")).resolve()
 FOLDER = BUILD / "oracle"
 REFUSED_LIMIT = 5  # percent
-SMALL_SET = ("c-gcc-O2-plain|c-clang-O2-plain|c-gcc-O3-lto|c-clang-Os-lto|c-gcc-O0-gc|c-clang-O3-icf|"
-             "c-gcc-Os-dwz|cxx-gcc-O2-split|cxx-clang-O0-split|cxx-clang-O2-gc|cxx-gcc-O3-icf|"
-             "module-gcc-O2-plain|module-clang-O2-lto")
+SMALL_SET = ("c-gcc-O2-plain|c-gcc-O3-lto|c-clang-O3-icf|c-gcc-Os-dwz|cxx-clang-O0-split|cxx-clang-O2-gc|"
+             "module-gcc-O2-plain")
 
 
 @dataclass

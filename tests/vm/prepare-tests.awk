@@ -1,13 +1,14 @@
 # Turns a bats file into plain bash for one kernel, line for line, in the file `script`, and lists
 # the tests that were chosen in `script`.index. Prints their number.
-# Variables: kernel, filter (a regular expression for the names), script.
+# Variables: kernel, filter (a regular expression for the names), script, and all (whether the
+# kernels in parentheses count).
 BEGIN { file_kernels = "k61 k612 k73" }
 
 # A "kernels:" line is for the test right below it, or else for the rest of the file.
 pending != "" && !/^(@test|#)/ { file_kernels = pending; pending = "" }
 /^# kernels: / {
 	pending = substr($0, 12)
-	if (pending !~ /^((k510|k61|k612|krt|k73|kshuf|all)( |$))+$/) {
+	if (pending !~ /^(\(?(k510|k61|k612|krt|k73|kshuf|all)\)?( |$))+$/) {
 		print FILENAME ":" FNR ": no such kernels: " pending >"/dev/stderr"
 		exit 2
 	}
@@ -18,6 +19,10 @@ pending != "" && !/^(@test|#)/ { file_kernels = pending; pending = "" }
 	kernels = pending != "" ? pending : file_kernels
 	pending = ""
 	sub(/all/, "k510 k61 k612 krt k73", kernels)
+	if (all)
+		gsub(/[()]/, "", kernels)
+	else
+		gsub(/\([^)]*\)/, "", kernels)
 	number++
 	if (index(" " kernels " ", " " kernel " ") && name ~ filter) {
 		printf "HARNESS_NAMES[%d]=%s HARNESS_FOLDERS[%d]=%d\n", number, name, number, number >(script ".index")

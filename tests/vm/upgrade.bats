@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # modules: holds
-# kernels: k612 k73
+# kernels: k612 (k73)
 # tests/state/v1.json is what the first release saved for the three commands of setup_file, less the
 # two events of take_tail that have many places.
 

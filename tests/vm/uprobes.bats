@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# kernels: k61 k73
+# kernels: k61 (k73)
 # shellcheck disable=SC2154 # start_waiting sets it
 
 load user

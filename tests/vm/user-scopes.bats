@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# kernels: k510 k612 k73
+# kernels: k510 (k612) k73
 # shellcheck disable=SC2016 # jq's variables
 
 load user

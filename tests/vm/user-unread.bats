@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# kernels: k612 k73
+# kernels: (k612) k73
 
 load tenant
 
