@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Signals, readers that stall or leave, another command's lock, and CPUs that come and go.
 # shellcheck disable=SC2016,SC2154 # the commands' shells have variables; `run` sets stderr
+# modules: waits
 # kernels: k612
 
 load probing
@@ -191,13 +192,14 @@ hold_lock() {
 }
 
 @test "the figures are saved before a command that will not end is waited for" {
-	start contention --probes none -o saved.json -- \
-		sh -c 'trap "kill -KILL $PPID" TERM; : >started; while :; do sleep 0.1; done'
+	load_module waits
+	start contention --probes none -o saved.json -- sh -c 'trap "kill -KILL $PPID" TERM
+		echo semaphore 3 4 8000 >/proc/waits; : >started; while :; do sleep 0.1; done'
 	wait_until 120 test -e started
 	kill -INT "$pid"
 	ends_with 137
 	run -0 lprobe report saved.json
-	assert_json saved.json '.duration_ns > 0 and any(.notes[]; test("[Nn]aming"))'
+	assert_json saved.json 'any(.locks[]; .type == "semaphore") and any(.notes[]; test("[Nn]aming"))'
 	lprobe list
 }
 
