@@ -103,8 +103,9 @@ bool symbolizer_follow_modules(struct symbolizer *symbolizer, const struct modul
 
 void symbolizer_forget(struct symbolizer *symbolizer, uint32_t epoch)
 {
+	/* It keeps each function and type that it has met, and over weeks it meets ever more. */
 	if (symbolizer->namer)
-		lock_namer_forget(symbolizer->namer);
+		lock_namer_free(take(symbolizer->namer));
 	drop_lines(symbolizer);
 	map_free(&symbolizer->texts);
 	symbolizer->texts = (struct map){};

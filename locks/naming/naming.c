@@ -44,7 +44,7 @@ struct lock_namer *lock_namer_new(struct kernel *kernel)
 	return namer;
 }
 
-void lock_namer_forget(struct lock_namer *namer)
+void lock_namer_free(struct lock_namer *namer)
 {
 	map_for_each(entry, &namer->constraints)
 		array_free(&((struct constraints *)entry->value)->facts);
@@ -53,11 +53,6 @@ void lock_namer_forget(struct lock_namer *namer)
 	map_free_values(&namer->consensus);
 	map_free(&namer->merged);
 	map_free(&namer->texts);
-}
-
-void lock_namer_free(struct lock_namer *namer)
-{
-	lock_namer_forget(namer);
 	statics_free(namer->statics);
 	stack_dataflow_free(namer->dataflow);
 	catalog_free(namer->catalog);

@@ -36,8 +36,6 @@ struct lock_namer;
 /* Reads nothing yet. @kernel must outlive the namer, and may be NULL for the offline functions. */
 struct lock_namer *lock_namer_new(struct kernel *kernel);
 void lock_namer_free(struct lock_namer *namer);
-/* Drops what it has learnt from waits, and its names. What it has read of code and types stays. */
-void lock_namer_forget(struct lock_namer *namer);
 /* Indexes the kernel's @types ahead of need. It does not touch the kernel object. */
 void lock_namer_prepare(struct lock_namer *namer, const struct btf *types);
 DEFINE_CLEANUP(struct lock_namer *, lock_namer_free)

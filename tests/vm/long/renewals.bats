@@ -42,6 +42,19 @@ counters_did_not_fall() {
 	mv now.prom before.prom
 }
 
+# watch_until RENEWALS: sets $least to the least memory meanwhile. Naming takes more for a moment.
+watch_until() {
+	local now
+
+	least=$(memory)
+	until has_renewed "$1"; do
+		await_renewals 1
+		counters_did_not_fall
+		now=$(memory)
+		least=$((now < least ? now : least))
+	done
+}
+
 @test "export counts a module's waits exactly through 50 renewals, in flat memory" {
 	local before early late descriptors slow busy
 
@@ -54,12 +67,11 @@ counters_did_not_fall() {
 	keep_waiting 1 300 &
 	busy=$!
 	await_renewals 10
-	early=$(memory) descriptors=$(find "/proc/$exporter/fd" | wc -l)
-	until has_renewed 50; do
-		await_renewals 1
-		counters_did_not_fall
-	done
-	late=$(memory)
+	descriptors=$(find "/proc/$exporter/fd" | wc -l)
+	watch_until 30
+	early=$least
+	watch_until 50
+	late=$least
 	(($(find "/proc/$exporter/fd" | wc -l) <= descriptors + 4))
 	touch enough
 	wait $slow $busy
@@ -68,7 +80,7 @@ counters_did_not_fall() {
 	stop_export
 	counters_did_not_fall
 	echo "$(renewals) renewals; $(waits_for turnstile) waits of $(($(turns) - before));" \
-		"$(metric lprobe_waits_total) in all; $early KiB after 10, $late KiB after 50"
+		"$(metric lprobe_waits_total) in all; $early KiB from 10 to 30, $late KiB from 30 to 50"
 	assert_equal "$(waits_for turnstile)" $(($(turns) - before))
 	assert_equal "$(waits_for gate)" 1
 	((late <= early + early / 10))
