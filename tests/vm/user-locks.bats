@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# kernels: k61 k73
+# kernels: k61 (k73)
 # shellcheck disable=SC2154 # start_waiting sets it
 
 load user
@@ -65,7 +65,7 @@ holds() {
 	holds kernel
 }
 
-# kernels: k73
+# kernels: (k73)
 @test "while a third thread idles on a condition, the mutex that two fight over is first" {
 	start_waiting "$USER/fight" wait global
 	lprobe contention --user --pid "$waiting" --type pthread-mutex,pthread-rwlock,futex --json -- \
