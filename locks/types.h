@@ -7,11 +7,13 @@ enum wait_trait {
 	TRAIT_KERNEL_LOCK = 1 << 0, /* the kernel's lock tracepoints report it */
 	TRAIT_IN_PROCESS = 1 << 1,  /* its address is in a process */
 	TRAIT_SPINS = 1 << 2,	    /* it never sleeps, so all of its wait is spinning */
+	TRAIT_HOOKED = 1 << 3,	    /* in the kernel, and seen only by the hooks of locks/hooks.c */
+	TRAIT_STANDBY = 1 << 4,	    /* a wait of days may be by design */
 };
 
 /*
  * A row has the type's id; its name, in recordings and for --type; its traits; and the structs
- * that such a lock is, as globs. Nothing rests on the order, and no number outlives a run.
+ * that such a lock is, as globs, or NULL. Nothing rests on the order, and no number outlives a run.
  */
 #define WAIT_TYPES(ROW, arg)                                                                      \
 	ROW(arg, SPINLOCK, "spinlock", TRAIT_KERNEL_LOCK | TRAIT_SPINS, "spinlock",               \
@@ -23,11 +25,21 @@ enum wait_trait {
 	ROW(arg, RTMUTEX, "rtmutex", TRAIT_KERNEL_LOCK, "rt_mutex", "rt_mutex_base", "rwbase_rt") \
 	ROW(arg, PERCPU_RWSEM, "percpu-rwsem", TRAIT_KERNEL_LOCK, "percpu_rw_semaphore")          \
 	ROW(arg, SEMAPHORE, "semaphore", TRAIT_KERNEL_LOCK, "semaphore")                          \
+	ROW(arg, FOLIO, "folio", TRAIT_HOOKED, NULL)                                              \
+	ROW(arg, BUFFER, "buffer", TRAIT_HOOKED, NULL)                                            \
+	ROW(arg, BIT_LOCK, "bit-lock", TRAIT_HOOKED, NULL)                                        \
+	ROW(arg, SOCKET, "socket", TRAIT_HOOKED, NULL)                                            \
+	ROW(arg, JOURNAL, "journal", TRAIT_HOOKED, NULL)                                          \
+	ROW(arg, FILE_LOCK, "file-lock", TRAIT_HOOKED | TRAIT_STANDBY, NULL)                      \
 	ROW(arg, PTHREAD_MUTEX, "pthread-mutex", TRAIT_IN_PROCESS, "pthread_mutex_t", "mtx_t",    \
 	    "recursive_mutex", "timed_mutex", "recursive_timed_mutex")                            \
 	ROW(arg, PTHREAD_RWLOCK, "pthread-rwlock", TRAIT_IN_PROCESS, "pthread_rwlock_t",          \
 	    "shared_mutex", "shared_timed_mutex")                                                 \
-	ROW(arg, FUTEX, "futex", TRAIT_IN_PROCESS, "Mutex", "Mutex<*", "RwLock", "RwLock<*")
+	ROW(arg, FUTEX, "futex", TRAIT_IN_PROCESS, "Mutex", "Mutex<*", "RwLock", "RwLock<*")      \
+	ROW(arg, GO_MUTEX, "go-mutex", TRAIT_IN_PROCESS, NULL)                                    \
+	ROW(arg, MONITOR, "monitor", TRAIT_IN_PROCESS, NULL)                                      \
+	ROW(arg, GIL, "gil", TRAIT_IN_PROCESS, NULL)                                              \
+	ROW(arg, DECLARED, "declared", TRAIT_STANDBY, NULL)
 
 #define WAIT_TYPE_ID(arg, id, ...) WAIT_##id,
 #define WAIT_TYPE_BIT_IF(trait, id, name, traits, ...) | (!!((traits) & (trait)) << WAIT_##id)
