@@ -15,8 +15,6 @@
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 /* Only their sizes matter. */
-struct mm_struct {
-};
 struct sighand_struct {
 };
 struct signal_struct {
@@ -32,6 +30,10 @@ struct raw_spinlock {
 struct percpu_rw_semaphore {
 };
 struct semaphore {
+};
+
+struct mm_struct {
+	struct task_struct *owner; /* with CONFIG_MEMCG */
 };
 
 struct kernfs_node {
@@ -65,6 +67,7 @@ struct cgroup_namespace {
 };
 
 struct nsproxy {
+	struct mnt_namespace *mnt_ns;
 	struct cgroup_namespace *cgroup_ns;
 };
 
@@ -145,6 +148,7 @@ struct page {
 	unsigned long compound_head;
 	unsigned long compound_info; /* its newer name */
 	unsigned int page_type;
+	struct address_space *mapping;
 	struct kmem_cache *slab_cache; /* until struct slab came, in Linux 5.17 */
 };
 
