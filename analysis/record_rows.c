@@ -24,7 +24,7 @@ void stats_add_timing(struct stats *stats, const struct timing *timing)
 struct rec_task record_task(struct recording *recording, const struct task_id *task)
 {
 	_free_ char *comm = xstrndup(task->comm, strnlen(task->comm, sizeof(task->comm)));
-	struct rec_task shown = { *comm ? comm : NULL, task->pid, task->tid };
+	struct rec_task shown = { *comm ? comm : NULL, task->pid, task->tid, NULL };
 
 	if ((task->pid | task->tid) & PID_OUTSIDE)
 		shown.pid = shown.tid = 0;
@@ -81,7 +81,7 @@ static void add_row(struct record_job *job, const struct snapshot_row *entry)
 			    charge_scopes(job, row->key.scope_path, &waits), &waits);
 	if (row->key.class == CLASS_ADDRESS)
 		recording_add_instance(job->recording, placed.lock, info->lock.name,
-				       row->key.where - info->lock_offset, &waits);
+				       row->key.where - info->lock_offset, NULL, &waits);
 }
 
 static void add_share(struct record_job *job, const struct snapshot_share *entry,
@@ -102,7 +102,7 @@ static void add_share(struct record_job *job, const struct snapshot_share *entry
 	if (entry->table == TABLE_INSTANCES) {
 		if (lock)
 			recording_add_instance(job->recording, lock, row->info->lock.name,
-					       share->id - row->info->lock_offset, &waits);
+					       share->id - row->info->lock_offset, NULL, &waits);
 		return;
 	}
 	if (entry->table == TABLE_TASKS)

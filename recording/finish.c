@@ -1,6 +1,8 @@
 /* Totals and order. Ties are broken by content, so a recording reads the same after a file. */
+#include <string.h>
 #include <sys/param.h>
 
+#include "recording/blame.h"
 #include "recording/order.h"
 
 #define ROW(type, pointer) (*(const struct type *const *)(pointer))
@@ -26,7 +28,7 @@ static int compare_instances(const void *left, const void *right)
 	const struct rec_instance *a = ROW(rec_instance, left), *b = ROW(rec_instance, right);
 
 	return order_stats(&a->waits, &b->waits) ?: compare_numbers(a->address, b->address) ?:
-	       order_texts(a->name, b->name);
+	       order_texts(a->name, b->name) ?: order_texts(a->what, b->what);
 }
 
 static int compare_holders(const void *left, const void *right)
@@ -69,6 +71,31 @@ static int compare_stuck(const void *left, const void *right)
 	       order_texts(a->lock, b->lock);
 }
 
+static int compare_blames(const void *left, const void *right)
+{
+	const struct rec_blame *a = ROW(rec_blame, left), *b = ROW(rec_blame, right);
+
+	return compare_numbers(b->wait_ns, a->wait_ns) ?: order_causes(&a->cause, &b->cause);
+}
+
+static int compare_worst(const void *left, const void *right)
+{
+	const struct rec_worst *a = left, *b = right;
+
+	return compare_numbers(b->wait_ns, a->wait_ns) ?: order_tasks(&a->task, &b->task) ?:
+	       (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns) ?:
+	       order_texts(a->lock, b->lock);
+}
+
+static int compare_others(const void *left, const void *right)
+{
+	const struct rec_other *a = ROW(rec_other, left), *b = ROW(rec_other, right);
+
+	return compare_numbers(b->wait_ns, a->wait_ns) ?: compare_numbers(a->kind, b->kind) ?:
+	       order_texts(a->comm, b->comm) ?: order_frames(&a->where, &b->where) ?:
+	       order_stacks(a->stack, b->stack);
+}
+
 /* Sorts a list of rows, and drops those without waits, which come last. */
 #define sort_rows(list, compare)                                                            \
 	do {                                                                                \
@@ -82,8 +109,15 @@ static bool is_empty(const struct stats *waits)
 	return !waits->count && !waits->total_ns;
 }
 
-static void finish_lock(struct rec_lock *lock)
+static void finish_lock(struct recording *recording, struct rec_lock *lock)
 {
+	divide_blame(recording, lock);
+	array_keep_if(blame, &lock->causes, (*blame)->wait_ns);
+	array_sort(&lock->causes, compare_blames);
+	array_for_each(blame, &lock->causes)
+		if ((*blame)->cause.state != REC_UNKNOWN)
+			recording->explained_ns =
+				add_capped(recording->explained_ns, (*blame)->wait_ns);
 	sort_rows(&lock->paths, compare_paths);
 	sort_rows(&lock->instances, compare_instances);
 	sort_rows(&lock->holders, compare_holders);
@@ -92,19 +126,30 @@ static void finish_lock(struct rec_lock *lock)
 	lock->instance_count = MAX(lock->instance_count, lock->instances.count);
 }
 
+static void finish_others(struct recording *recording)
+{
+	uint64_t *sums = recording->other_ns;
+
+	array_keep_if(other, &recording->other_waits, (*other)->wait_ns);
+	array_sort(&recording->other_waits, compare_others);
+	memset(sums, 0, sizeof(recording->other_ns));
+	array_for_each(other, &recording->other_waits)
+		sums[(*other)->kind] = add_capped(sums[(*other)->kind], (*other)->wait_ns);
+}
+
 void recording_finish(struct recording *recording)
 {
 	size_t kept = 0;
 
 	stats_free(&recording->total);
 	stats_add(&recording->total, &recording->unlisted);
-	recording->named_ns = recording->lost = 0;
+	recording->named_ns = recording->explained_ns = recording->lost = 0;
 	array_for_each(row, &recording->locks) {
 		struct rec_lock *lock = *row;
 
 		if (is_empty(&lock->waits))
 			continue;
-		finish_lock(lock);
+		finish_lock(recording, lock);
 		stats_add(&recording->total, &lock->waits);
 		if (rec_lock_is_named(lock))
 			recording->named_ns = add_capped(recording->named_ns, lock->waits.total_ns);
@@ -118,4 +163,7 @@ void recording_finish(struct recording *recording)
 	sort_rows(&recording->cgroups, compare_cgroups);
 	array_sort(&recording->probes, compare_probes);
 	array_sort(&recording->stuck, compare_stuck);
+	array_sort(&recording->worst, compare_worst);
+	recording->worst.count = MIN(recording->worst.count, REC_WORST_KEPT);
+	finish_others(recording);
 }

@@ -219,7 +219,7 @@ static struct rec_frame read_frame(struct reader *reader, const struct json_obje
 static struct rec_task read_task(struct reader *reader, const struct json_object *object)
 {
 	return (struct rec_task){ text(reader, object, "comm"), small(reader, object, "pid"),
-				  small(reader, object, "tid") };
+				  small(reader, object, "tid"), text(reader, object, "cgroup") };
 }
 
 static const struct rec_stack *read_stack(struct reader *reader, const struct json_object *object,
@@ -330,7 +330,8 @@ static void read_lock(struct reader *reader, const struct json_object *object)
 		struct stats waits = read_sums(reader, at.item);
 
 		recording_add_instance(reader->recording, lock, text(reader, at.item, "name"),
-				       address(reader, at.item), &waits);
+				       address(reader, at.item), text(reader, at.item, "what"),
+				       &waits);
 	}
 	for (struct cursor at = list(reader, object, "holders"); next_object(reader, &at);) {
 		struct stats waits = read_sums(reader, at.item);

@@ -11,6 +11,7 @@ struct writer {
 	const struct recording *recording;
 	struct json_object *frames;
 	struct map frame_places; /* a frame's index in @frames */
+	size_t timeline_steps;
 };
 
 /* Sets an array that is already text. Lists of numbers would take a line and an object each. */
@@ -114,6 +115,7 @@ static void set_origin(struct json_object *object, const struct rec_origin *orig
 
 	json_set_number(object, "duration_ns", origin->duration_ns);
 	json_set_string(object, "started", origin->started);
+	json_set_number(object, "started_ms", origin->started_ms);
 	host = json_set_object(object, "host");
 	json_set_string(host, "name", origin->host);
 	json_set_string(host, "release", origin->release);
@@ -179,11 +181,53 @@ static void set_holders(struct writer *writer, struct json_object *parent,
 
 		set_frame(object, rec_stack_caller((*holder)->stack));
 		set_task(object, &(*holder)->task);
+		json_set_string(object, "cgroup", (*holder)->task.cgroup);
 		set_waits(object, &(*holder)->waits);
 		set_stack(writer, object, "stack", (*holder)->stack);
 	}
 	json_set_number(parent, "unknown_holder_ns", lock_unknown_holder_ns(lock));
 	json_set_string(parent, "holder_hint", lock->holder_hint);
+}
+
+static void set_chain(struct writer *writer, struct json_object *parent, const char *key,
+		      const struct rec_chain *chain)
+{
+	struct json_object *array = json_set_array(parent, key);
+
+	for (size_t i = 0; i < chain->count; i++) {
+		const struct rec_link *link = &chain->links[i];
+		struct json_object *object = json_push_object(array);
+
+		set_task(object, &link->task);
+		json_set_string(object, "cgroup", link->task.cgroup);
+		json_set_string(object, "lock", link->lock);
+		json_set_string(object, "what", link->what);
+		set_stack(writer, object, "stack", link->stack);
+	}
+}
+
+static void set_cause(struct writer *writer, struct json_object *object,
+		      const struct rec_cause *cause, uint64_t wait_ns)
+{
+	json_set_string(object, "state", rec_state_name(cause->state));
+	set_task(object, &cause->task);
+	json_set_string(object, "cgroup", cause->task.cgroup);
+	json_set_number(object, "wait_ns", wait_ns);
+	set_frame(object, rec_stack_caller(cause->stack));
+	set_stack(writer, object, "stack", cause->stack);
+	json_set_string(object, "lock", cause->lock);
+	set_chain(writer, object, "through", &cause->through);
+}
+
+static void set_timeline(struct writer *writer, struct json_object *object,
+			 const struct rec_lock *lock)
+{
+	size_t steps = lock->timeline.count ? writer->timeline_steps : 0;
+	_text_ struct text list = {};
+
+	for (size_t i = 0; i < steps; i++)
+		text_printf(&list, "%s%" PRIu64, i ? ", " : "", rec_lock_step_ns(lock, i));
+	set_number_list(object, "timeline", &list);
 }
 
 static void set_lock(struct writer *writer, struct json_object *parent, const struct rec_lock *lock)
@@ -206,10 +250,15 @@ static void set_lock(struct writer *writer, struct json_object *parent, const st
 		object = json_push_object(array);
 		json_set_string(object, "name", (*instance)->name);
 		json_set_address(object, "address", (*instance)->address);
+		json_set_string(object, "what", (*instance)->what);
 		set_waits(object, &(*instance)->waits);
 	}
 	set_summaries(writer, parent, lock);
 	set_holders(writer, parent, lock);
+	array = json_set_array(parent, "causes");
+	array_for_each(blame, &lock->causes)
+		set_cause(writer, json_push_object(array), &(*blame)->cause, (*blame)->wait_ns);
+	set_timeline(writer, parent, lock);
 	array = json_set_array(parent, "paths");
 	array_for_each(path, &lock->paths) {
 		object = json_push_object(array);
@@ -282,6 +331,7 @@ static void set_stuck(struct writer *writer, struct json_object *object,
 	set_task(object, &stuck->task);
 	json_set_string(object, "lock", stuck->lock);
 	json_set_string(object, "type", stuck->type);
+	json_set_string(object, "what", stuck->what);
 	json_set_string(object, "mode", wait_mode_name(stuck->mode));
 	if (stuck->address)
 		json_set_address(object, "address", stuck->address);
@@ -293,6 +343,32 @@ static void set_stuck(struct writer *writer, struct json_object *object,
 	set_stack(writer, object, "stack", stuck->stack);
 	set_optional_task(object, "holder", &stuck->holder);
 	set_stack(writer, object, "holder_stack", stuck->holder_stack);
+	set_cause(writer, json_set_object(object, "cause"), &stuck->cause, stuck->wait_ns);
+}
+
+static void set_worst(struct writer *writer, struct json_object *object,
+		      const struct rec_worst *worst)
+{
+	json_set_string(object, "lock", worst->lock);
+	json_set_string(object, "type", worst->type);
+	json_set_string(object, "mode", wait_mode_name(worst->mode));
+	json_set_string(object, "what", worst->what);
+	json_object_object_add(object, "start_ns", json_object_new_int64(worst->start_ns));
+	json_set_number(object, "wait_ns", worst->wait_ns);
+	set_task(object, &worst->task);
+	set_frame(object, rec_stack_caller(worst->stack));
+	set_stack(writer, object, "stack", worst->stack);
+	set_cause(writer, json_set_object(object, "cause"), &worst->cause, worst->wait_ns);
+}
+
+static void set_other(struct writer *writer, struct json_object *object,
+		      const struct rec_other *other)
+{
+	json_set_string(object, "kind", rec_other_kind_name(other->kind));
+	json_set_string(object, "comm", other->comm);
+	set_frame(object, &other->where);
+	set_stack(writer, object, "stack", other->stack);
+	json_set_number(object, "wait_ns", other->wait_ns);
 }
 
 static void set_program(struct json_object *object, const struct rec_program *program)
@@ -340,6 +416,11 @@ static void set_header(struct json_object *document, const struct recording *rec
 	json_set_number(document, "version", RECORDING_VERSION);
 	set_origin(document, &recording->origin);
 	set_words(document, "types", &recording->types);
+	set_words(document, "types_not_seen", &recording->unseen_types);
+	object = json_set_object(document, "sources");
+	array_for_each(source, &recording->sources)
+		json_set_string(object, source->type, source->source);
+	set_known(document, "timeline_step_ns", recording->timeline_step_ns);
 	array = json_set_array(document, "parts");
 	array_for_each(part, &recording->parts)
 		set_origin(json_push_object(array), part);
@@ -352,6 +433,9 @@ static void set_header(struct json_object *document, const struct recording *rec
 	object = json_set_object(document, "total");
 	set_waits(object, &recording->total);
 	json_set_number(object, "named_wait_ns", recording->named_ns);
+	json_set_number(object, "explained_wait_ns", recording->explained_ns);
+	json_set_number_if(object, "other_wait_ns", recording->tasks_sampled,
+			   recording_other_ns(recording));
 	json_set_number(object, "lost", recording->lost);
 	set_cost(document, recording);
 }
@@ -377,17 +461,28 @@ static void set_warnings(struct json_object *document, const struct recording *r
 
 void format_json(const struct recording *recording, struct text *out)
 {
-	struct writer writer = { recording, json_object_new_array(), {} };
+	struct writer writer = {
+		recording, json_object_new_array(), {}, recording_timeline_steps(recording)
+	};
 	_json_ struct json_object *document = json_object_new_object();
 	struct json_object *array;
 
 	set_header(document, recording);
+	array = json_set_array(document, "deadlocks");
+	array_for_each(cycle, &recording->deadlocks)
+		set_chain(&writer, json_push_object(array), "tasks", cycle);
 	array = json_set_array(document, "stuck");
 	array_for_each(stuck, &recording->stuck)
 		set_stuck(&writer, json_push_object(array), stuck);
 	array = json_set_array(document, "locks");
 	array_for_each(lock, &recording->locks)
 		set_lock(&writer, json_push_object(array), *lock);
+	array = json_set_array(document, "worst");
+	array_for_each(worst, &recording->worst)
+		set_worst(&writer, json_push_object(array), worst);
+	array = json_set_array(document, "other_waits");
+	array_for_each(other, &recording->other_waits)
+		set_other(&writer, json_push_object(array), *other);
 	set_tasks(document, &recording->tasks, &recording->cgroups);
 	array = json_set_array(document, "probes");
 	array_for_each(probe, &recording->probes)

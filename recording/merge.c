@@ -69,7 +69,7 @@ struct rec_lock *copy_lock(struct recording_copy *copy, const struct rec_lock *f
 	array_for_each(instance, &from->instances) {
 		waits = stats_signed(&(*instance)->waits, copy->negate);
 		recording_add_instance(copy->into, lock, (*instance)->name, (*instance)->address,
-				       &waits);
+				       (*instance)->what, &waits);
 	}
 	array_for_each(holder, &from->holders) {
 		waits = stats_signed(&(*holder)->waits, copy->negate);

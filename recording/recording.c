@@ -2,26 +2,8 @@
 
 #include <string.h>
 
+#include "recording/index.h"
 #include "util/text.h"
-
-/*
- * The index owns every row. Texts and stacks are shared, so their addresses identify them, and a
- * key is a few words: the kind of row, then what tells two of that kind apart.
- */
-enum row_kind {
-	ROW_STACK,
-	ROW_LOCK,
-	ROW_PATH,
-	ROW_INSTANCE,
-	ROW_HOLDER,
-	ROW_TASK,
-	ROW_CGROUP,
-	ROW_PROBE,
-	ROW_LOSS,
-	ROW_NOTE,
-	ROW_FILTER,
-	ROW_TYPE,
-};
 
 /* Best first. */
 static const char *const ladder[] = { "symbol", "known", "slab", "site", "hint", "address" };
@@ -64,6 +46,8 @@ static void free_lock(struct rec_lock *lock)
 	array_free(&lock->paths);
 	array_free(&lock->instances);
 	array_free(&lock->holders);
+	array_free(&lock->causes);
+	array_free(&lock->timeline);
 	array_free(&lock->tasks);
 	array_free(&lock->cgroups);
 }
@@ -92,11 +76,16 @@ void recording_free(struct recording *recording)
 	array_free(&recording->origin.command);
 	array_free(&recording->parts);
 	array_free(&recording->types);
+	array_free(&recording->unseen_types);
+	array_free(&recording->sources);
 	array_free(&recording->locks);
 	array_free(&recording->tasks);
 	array_free(&recording->cgroups);
 	array_free(&recording->probes);
 	array_free(&recording->stuck);
+	array_free(&recording->worst);
+	array_free(&recording->deadlocks);
+	array_free(&recording->other_waits);
 	array_free(&recording->losses);
 	array_free(&recording->notes);
 	array_free(&recording->filters);
@@ -125,23 +114,9 @@ struct rec_frame recording_frame(struct recording *recording, struct rec_frame f
 struct rec_task recording_task(struct recording *recording, struct rec_task task)
 {
 	task.comm = recording_text(recording, task.comm);
+	task.cgroup = recording_text(recording, task.cgroup);
 	return task;
 }
-
-#define WORD(pointer) ((uint64_t)(uintptr_t)(pointer))
-#define KEY(...) (uint64_t[]){ __VA_ARGS__ }, sizeof((uint64_t[]){ __VA_ARGS__ })
-
-/* The row with that key. A new one is zeroed, and joins @list. */
-#define find_row(recording, list, ...)                                          \
-	({                                                                      \
-		void **slot_ = map_slot(&(recording)->index, KEY(__VA_ARGS__)); \
-                                                                                \
-		if (!*slot_) {                                                  \
-			*slot_ = xcalloc(1, sizeof(**(list)->items));           \
-			array_push(list, *slot_);                               \
-		}                                                               \
-		(typeof(*(list)->items))*slot_;                                 \
-	})
 
 const struct rec_stack *recording_stack(struct recording *recording, const struct rec_frame *frames,
 					size_t count)
@@ -254,13 +229,15 @@ void recording_add_waits(struct recording *recording, struct rec_lock *lock,
 }
 
 void recording_add_instance(struct recording *recording, struct rec_lock *lock, const char *name,
-			    uint64_t address, const struct stats *waits)
+			    uint64_t address, const char *what, const struct stats *waits)
 {
 	struct rec_instance *instance;
 
 	name = recording_text(recording, name);
+	what = recording_text(recording, what);
 	instance = find_row(recording, &lock->instances, ROW_INSTANCE, WORD(lock), WORD(name),
-			    address);
+			    address, WORD(what));
+	instance->what = what;
 	instance->name = name;
 	instance->address = address;
 	stats_add_sums(&instance->waits, waits);
@@ -275,7 +252,7 @@ void recording_add_holder(struct recording *recording, struct rec_lock *lock, st
 		return;
 	task = recording_task(recording, task);
 	holder = find_row(recording, &lock->holders, ROW_HOLDER, WORD(lock), WORD(task.comm),
-			  task.pid, task.tid, WORD(stack));
+			  task.pid, task.tid, WORD(task.cgroup), WORD(stack));
 	holder->task = task;
 	holder->stack = stack;
 	stats_add_sums(&holder->waits, waits);
@@ -286,6 +263,7 @@ void recording_add_task_to(struct recording *recording, struct rec_waiters *list
 {
 	struct rec_waiter *waiter;
 
+	task.cgroup = NULL;
 	task = recording_task(recording, task);
 	waiter = find_row(recording, list, ROW_TASK, WORD(list), WORD(task.comm), task.pid,
 			  task.tid);
@@ -357,15 +335,6 @@ void recording_add_probe(struct recording *recording, const struct rec_probe *fr
 	stats_add(&probe->hold, &from->hold);
 }
 
-void recording_add_stuck(struct recording *recording, struct rec_stuck stuck)
-{
-	stuck.task = recording_task(recording, stuck.task);
-	stuck.holder = recording_task(recording, stuck.holder);
-	stuck.lock = recording_text(recording, stuck.lock);
-	stuck.type = recording_text(recording, stuck.type);
-	array_push(&recording->stuck, stuck);
-}
-
 void recording_add_loss(struct recording *recording, struct rec_loss loss)
 {
 	void **place;
@@ -414,4 +383,19 @@ void recording_add_type(struct recording *recording, const char *type)
 	type = recording_text(recording, type);
 	if (type && map_add(&recording->index, KEY(ROW_TYPE, WORD(type))))
 		array_push(&recording->types, type);
+}
+
+void recording_add_source(struct recording *recording, const char *type, const char *source)
+{
+	type = recording_text(recording, type);
+	source = recording_text(recording, source);
+	if (type && map_add(&recording->index, KEY(ROW_SOURCE, WORD(type))))
+		array_push(&recording->sources, (struct rec_source){ type, source });
+}
+
+void recording_add_unseen_type(struct recording *recording, const char *type)
+{
+	type = recording_text(recording, type);
+	if (type && map_add(&recording->index, KEY(ROW_UNSEEN_TYPE, WORD(type))))
+		array_push(&recording->unseen_types, type);
 }

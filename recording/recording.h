@@ -14,6 +14,8 @@
 
 #define RECORDING_FORMAT "lprobe-contention"
 #define RECORDING_VERSION 1
+#define REC_WORST_KEPT 100
+#define REC_TIMELINE_STEPS 256
 
 struct rec_frame {
 	const char *function;
@@ -33,7 +35,8 @@ struct rec_stack {
 /* With no @comm and no @tid, the task is unknown. */
 struct rec_task {
 	const char *comm;
-	uint32_t pid, tid; /* as user space means them */
+	uint32_t pid, tid;  /* as user space means them */
+	const char *cgroup; /* its path. Kept for holders and causes alone */
 };
 
 /* The waits for one lock that came through one stack, in one mode, beneath one probe. */
@@ -46,6 +49,7 @@ struct rec_path {
 
 struct rec_instance {
 	const char *name;
+	const char *what; /* what it guards, as its user knows it: a path, a process */
 	uint64_t address;
 	struct stats waits;
 };
@@ -55,6 +59,53 @@ struct rec_holder {
 	struct rec_task task;
 	const struct rec_stack *stack;
 	struct stats waits;
+};
+
+/* What the task at the end of a chain of holders was doing. */
+enum rec_state {
+	REC_UNKNOWN,
+	REC_RUNNING,
+	REC_IO,
+	REC_SLEEPING,
+	REC_PREEMPTED,
+	REC_THROTTLED,
+	REC_STOPPED,
+	REC_LOCK, /* it waited for a lock whose holder is not known */
+	REC_STATE_COUNT,
+};
+
+/* A task and the lock that it waits for: one step of a chain, or of a cycle. */
+struct rec_link {
+	struct rec_task task;
+	const char *lock, *what;
+	const struct rec_stack *stack;
+};
+
+struct rec_chain {
+	const struct rec_link *links;
+	size_t count;
+};
+
+/* Why a lock stayed held. Zeroed, it is unknown. */
+struct rec_cause {
+	enum rec_state state;
+	struct rec_task task; /* at the end of the chain. If throttled, with the cgroup at fault */
+	const struct rec_stack *stack;
+	const char *lock;	  /* what @task waited for, if that was a lock */
+	struct rec_chain through; /* the tasks in between, the lock's own holder first */
+};
+
+/* What speaks for a cause: waiting that was timed, and waiting that samples stand for. */
+struct rec_evidence {
+	uint64_t timed_ns;
+	uint64_t sampled_ns, samples;
+};
+
+/* The part of a lock's waiting that has one cause. */
+struct rec_blame {
+	struct rec_cause cause;
+	struct rec_evidence evidence;
+	uint64_t wait_ns; /* set by recording_finish() */
 };
 
 struct rec_waiter {
@@ -96,6 +147,12 @@ struct rec_lock {
 	struct {
 		ARRAY_OF(struct rec_holder *);
 	} holders;
+	struct {
+		ARRAY_OF(struct rec_blame *);
+	} causes; /* once finished, they add up to @waits */
+	struct {
+		ARRAY_OF(uint64_t);
+	} timeline; /* the wait time in each step of the run; the last steps may be missing */
 	struct rec_waiters tasks;
 	struct rec_cgroups cgroups;
 	uint64_t instance_count; /* at least instances.count, once finished */
@@ -106,12 +163,45 @@ struct rec_lock {
 /* A wait that had not ended when the recording did. It is in no total. */
 struct rec_stuck {
 	struct rec_task task, holder;
-	const char *lock, *type;
+	const char *lock, *type, *what;
 	enum wait_mode mode;
 	uint64_t address;
 	uint64_t wait_ns;  /* so far */
 	bool before_start; /* it began before the recording, so @wait_ns is a lower bound */
 	const struct rec_stack *stack, *holder_stack;
+	struct rec_cause cause;
+};
+
+/* One of the longest single waits. */
+struct rec_worst {
+	struct rec_task task;
+	const char *lock, *type, *what;
+	enum wait_mode mode;
+	int64_t start_ns; /* since the recording began; negative if it began earlier */
+	uint64_t wait_ns;
+	const struct rec_stack *stack;
+	struct rec_cause cause;
+};
+
+enum rec_other_kind {
+	REC_OTHER_IO,
+	REC_OTHER_UNINTERRUPTIBLE,
+	REC_OTHER_FUTEX, /* in no total */
+	REC_OTHER_KIND_COUNT,
+};
+
+/* Blocked time that is in no lock's row, as samples show it. */
+struct rec_other {
+	enum rec_other_kind kind;
+	const char *comm;
+	struct rec_frame where; /* the first telling frame; by default the stack's first */
+	const struct rec_stack *stack;
+	uint64_t wait_ns;
+};
+
+/* How the waits of one type were seen: "spinlock", "kprobe". */
+struct rec_source {
+	const char *type, *source;
 };
 
 /* A probe placed with `add` (a scope), or one acquisition site of `add --locks`. */
@@ -182,6 +272,7 @@ struct rec_origin {
 	const char *host, *release, *arch, *build_id;
 	uint32_t cpus;
 	const char *started; /* "2026-01-31T23:59:59Z" */
+	uint32_t started_ms; /* and so many milliseconds */
 	uint64_t duration_ns;
 	const char *tool_version;
 	struct rec_words command;
@@ -192,8 +283,14 @@ struct recording {
 	struct rec_origin origin;
 	struct {
 		ARRAY_OF(struct rec_origin);
-	} parts;		/* what a merged recording was made of; else empty */
-	struct rec_words types; /* the lock types that the source covers */
+	} parts;		       /* what a merged recording was made of; else empty */
+	struct rec_words types;	       /* the lock types that it covers */
+	struct rec_words unseen_types; /* asked for, but hidden in whole or in part */
+	struct {
+		ARRAY_OF(struct rec_source);
+	} sources;
+	bool tasks_sampled;	   /* else causes and other waits were not looked for */
+	uint64_t timeline_step_ns; /* 0: there is no timeline */
 	struct rec_cost cost;
 	struct stats unlisted; /* waits that were counted, but are in no row (a full map) */
 	struct {
@@ -207,6 +304,15 @@ struct recording {
 	struct {
 		ARRAY_OF(struct rec_stuck);
 	} stuck;
+	struct {
+		ARRAY_OF(struct rec_worst);
+	} worst;
+	struct {
+		ARRAY_OF(struct rec_chain);
+	} deadlocks; /* each task waits for a lock that the next one holds */
+	struct {
+		ARRAY_OF(struct rec_other *);
+	} other_waits;
 	struct {
 		ARRAY_OF(struct rec_loss);
 	} losses;
@@ -225,7 +331,8 @@ struct recording {
 
 	/* Set by recording_finish(). */
 	struct stats total; /* the rows and @unlisted */
-	uint64_t named_ns, lost;
+	uint64_t named_ns, explained_ns, lost;
+	uint64_t other_ns[REC_OTHER_KIND_COUNT];
 
 	struct map texts, index; /* private */
 };
@@ -261,7 +368,7 @@ void recording_add_waits(struct recording *recording, struct rec_lock *lock,
 
 /* Side tables: other ways to split the same waits. They may be partial, and keep no histogram. */
 void recording_add_instance(struct recording *recording, struct rec_lock *lock, const char *name,
-			    uint64_t address, const struct stats *waits);
+			    uint64_t address, const char *what, const struct stats *waits);
 void recording_add_holder(struct recording *recording, struct rec_lock *lock, struct rec_task task,
 			  const struct rec_stack *stack, const struct stats *waits);
 /* These two add to the whole recording's table and, unless @lock is NULL, to the row's. */
@@ -280,23 +387,56 @@ struct rec_probe *recording_probe(struct recording *recording, const char *event
 				  const char *place);
 /* Adds the figures of @from, which may be another recording's, to the probe of its name. */
 void recording_add_probe(struct recording *recording, const struct rec_probe *from);
-void recording_add_stuck(struct recording *recording, struct rec_stuck stuck);
 /* Losses of one kind add up. A count of 0 is ignored. */
 void recording_add_loss(struct recording *recording, struct rec_loss loss);
 void recording_add_program(struct recording *recording, struct rec_program program);
-/* These three ignore repeats. */
+/* These five ignore repeats. */
 void recording_add_note(struct recording *recording, enum rec_note_kind kind, const char *text);
 void recording_add_filter(struct recording *recording, const char *name, const char *value);
 void recording_add_type(struct recording *recording, const char *type);
+void recording_add_source(struct recording *recording, const char *type, const char *source);
+void recording_add_unseen_type(struct recording *recording, const char *type);
+
+/*
+ * Blames waits that ended on @cause. recording_finish() scales the samples to the lock's exact wait
+ * time, as far as their number bears that out, and gives the rest to an unknown cause. So add the
+ * samples that found no cause too, and count as one sample all the waiters that one look found.
+ */
+void recording_add_cause(struct recording *recording, struct rec_lock *lock,
+			 const struct rec_cause *cause, struct rec_evidence evidence);
+void recording_add_stuck(struct recording *recording, struct rec_stuck stuck);
+/* recording_finish() keeps the longest REC_WORST_KEPT. */
+void recording_add_worst(struct recording *recording, struct rec_worst worst);
+/* A cycle is one deadlock, whichever task it starts with and however often it is added. */
+void recording_add_deadlock(struct recording *recording, struct rec_chain cycle);
+/* Waits of one kind, comm and stack add up. */
+void recording_add_other(struct recording *recording, struct rec_other other);
+/*
+ * Spreads @wait_ns evenly over the time from @from_ns to @to_ns, since the recording began. The
+ * step is @timeline_step_ns, which may be set beforehand; it doubles as often as it takes for the
+ * run to fit in REC_TIMELINE_STEPS.
+ */
+void recording_add_to_timeline(struct recording *recording, struct rec_lock *lock, uint64_t from_ns,
+			       uint64_t to_ns, uint64_t wait_ns);
 
 /* Drops rows without waits, sums the totals and sorts each list, worst first. Call it last. */
 void recording_finish(struct recording *recording);
 
+/* The other waits of a finished recording, but for those in futexes. */
+uint64_t recording_other_ns(const struct recording *recording);
+/* How many steps a whole timeline has, and a lock's wait time in one of them. */
+size_t recording_timeline_steps(const struct recording *recording);
+uint64_t rec_lock_step_ns(const struct rec_lock *lock, size_t step);
+
 /* Whether the name is from one of the ladder's first four rungs. */
 bool rec_lock_is_named(const struct rec_lock *lock);
 bool rec_task_is_known(const struct rec_task *task);
-/* "read", "write" or NULL. */
 /* @name with every index as [*]. The caller frees it. */
 char *rec_name_without_indexes(const char *name);
 /* The frame that took or released the lock; its fields are unknown when @stack is NULL. */
 const struct rec_frame *rec_stack_caller(const struct rec_stack *stack);
+/* As in JSON. A name that this release does not know is REC_UNKNOWN, or uninterruptible. */
+const char *rec_state_name(enum rec_state state);
+enum rec_state rec_state_named(const char *name);
+const char *rec_other_kind_name(enum rec_other_kind kind);
+enum rec_other_kind rec_other_kind_named(const char *name);

@@ -25,7 +25,7 @@ static struct recording *part_with(uint32_t first, uint32_t count)
 		struct stats wait = { .count = 1, .total_ns = pid };
 
 		recording_add_waits(part, lock, NULL, WAIT_EXCLUSIVE, NULL, &wait);
-		recording_add_task(part, lock, (struct rec_task){ "cc", pid, pid }, &wait);
+		recording_add_task(part, lock, (struct rec_task){ "cc", pid, pid, NULL }, &wait);
 	}
 	recording_add_stuck(part, (struct rec_stuck){ .wait_ns = first });
 	recording_add_loss(part, (struct rec_loss){ "stacks", "waits have no stack", NULL, 1 });

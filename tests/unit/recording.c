@@ -132,7 +132,7 @@ static struct recording *random_recording(uint64_t seed, int steps, bool any_byt
 			recording,
 			(struct rec_lock_id){ .name = name, .named_by = "slab", .type = "rwsem" });
 		const struct rec_stack *stack = random_stack(random, recording, any_bytes);
-		struct rec_task task = { random_name(random, recording, any_bytes), 7, 8 };
+		struct rec_task task = { random_name(random, recording, any_bytes), 7, 8, NULL };
 		struct rec_probe *probe =
 			recording_probe(recording, name, i % 2 ? task.comm : NULL);
 		_stats_ struct stats waits = {};
@@ -142,7 +142,8 @@ static struct recording *random_recording(uint64_t seed, int steps, bool any_byt
 				    i % 2 ? name : NULL, &waits);
 		recording_add_holder(recording, lock, task,
 				     random_stack(random, recording, any_bytes), &waits);
-		recording_add_instance(recording, lock, name, random_below(random, 3), &waits);
+		recording_add_instance(recording, lock, name, random_below(random, 3), NULL,
+				       &waits);
 		recording_add_task(recording, lock, task, &waits);
 		recording_add_cgroup(recording, lock, task.comm, &waits);
 		probe->calls++;
