@@ -325,6 +325,8 @@ static void read_lock(struct reader *reader, const struct json_object *object)
 		lock->sampled_waits =
 			add_capped(lock->sampled_waits, number(reader, object, "sampled_waits")
 								?: number(reader, object, "waits"));
+	lock->program_sampled_waits = add_capped(lock->program_sampled_waits,
+						 number(reader, object, "program_sampled_waits"));
 	lock->holder_hint = text(reader, object, "holder_hint");
 	for (struct cursor at = list(reader, object, "instances"); next_object(reader, &at);) {
 		struct stats waits = read_sums(reader, at.item);

@@ -244,6 +244,7 @@ static void set_lock(struct writer *writer, struct json_object *parent, const st
 	json_set_bool(parent, "sampled", lock->sampled_waits);
 	if (lock->sampled_waits)
 		json_set_number(parent, "sampled_waits", lock->sampled_waits);
+	json_set_number(parent, "program_sampled_waits", lock->program_sampled_waits);
 	set_known(parent, "instance_count", lock->instance_count);
 	array = json_set_array(parent, "instances");
 	array_for_each(instance, &lock->instances) {

@@ -30,6 +30,11 @@ const struct rec_stack *copy_stack(struct recording_copy *copy, const struct rec
 	return *known;
 }
 
+static void add_signed(uint64_t *sum, uint64_t value, bool negate)
+{
+	*sum = negate ? subtract_capped(*sum, value) : add_capped(*sum, value);
+}
+
 static void copy_tasks(struct recording_copy *copy, struct rec_waiters *into,
 		       const struct rec_waiters *from)
 {
@@ -79,9 +84,8 @@ struct rec_lock *copy_lock(struct recording_copy *copy, const struct rec_lock *f
 	copy_tasks(copy, &lock->tasks, &from->tasks);
 	copy_cgroups(copy, &lock->cgroups, &from->cgroups);
 	lock->instance_count = copy->negate ? 0 : MAX(lock->instance_count, from->instance_count);
-	lock->sampled_waits = copy->negate
-				      ? subtract_capped(lock->sampled_waits, from->sampled_waits)
-				      : add_capped(lock->sampled_waits, from->sampled_waits);
+	add_signed(&lock->sampled_waits, from->sampled_waits, copy->negate);
+	add_signed(&lock->program_sampled_waits, from->program_sampled_waits, copy->negate);
 	lock->holder_hint = lock->holder_hint ?: recording_text(copy->into, from->holder_hint);
 	return lock;
 }

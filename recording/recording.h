@@ -155,8 +155,9 @@ struct rec_lock {
 	} timeline; /* the wait time in each step of the run; the last steps may be missing */
 	struct rec_waiters tasks;
 	struct rec_cgroups cgroups;
-	uint64_t instance_count; /* at least instances.count, once finished */
-	uint64_t sampled_waits;	 /* those whose stack is an estimate */
+	uint64_t instance_count;	/* at least instances.count, once finished */
+	uint64_t sampled_waits;		/* those whose stack is an estimate */
+	uint64_t program_sampled_waits; /* those whose frames in the program are one */
 	const char *holder_hint; /* shown when none is known: "try: lprobe add -m xfs --locks" */
 };
 
