@@ -4,6 +4,8 @@
 #include <elfutils/libdw.h>
 #include <string.h>
 
+#include "symbols/elf/pclntab.h"
+
 static void eh_frame_free(void *state)
 {
 	dwarf_cfi_end(*(Dwarf_CFI **)state);
@@ -80,10 +82,23 @@ static bool read_layout(const struct arch *arch, Dwarf_Frame *frame, struct fram
 	return saved_at(frame, arch->return_address) == -arch->frame_at_entry;
 }
 
+/* A Go function that has a frame keeps the frame pointer just below its return address. */
+static bool go_layout_at(struct image *image, struct site site, struct frame_layout *layout)
+{
+	int64_t word = image_arch(image)->frame_at_entry, size;
+
+	if (!pclntab_frame_size(image, site, &size))
+		return false;
+	*layout = (struct frame_layout){ false, size + word, size ? -2 * word : 0 };
+	return true;
+}
+
 bool frame_layout_at(struct image *image, struct site site, struct frame_layout *layout)
 {
 	_free_ Dwarf_Frame *frame = frame_in(eh_frame_of(image), site);
 
+	if (!frame && go_layout_at(image, site, layout))
+		return true;
 	if (!frame && eh_frame_of(image))
 		frame = debug_frame_at(image, site);
 	return read_layout(image_arch(image), frame, layout);

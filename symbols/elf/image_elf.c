@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "symbols/elf/image_private.h"
+#include "symbols/elf/pclntab.h"
 
 /* A module's sections all start at 0. They are laid out from here on, with gaps between them. */
 #define MODULE_LINK_START 0x10000
@@ -286,6 +287,7 @@ struct error *image_load_elf(struct image *image)
 	    !load_symbols(image, image_dwarf_file(image), SHT_SYMTAB)) {
 		load_symbols(image, image->file, SHT_DYNSYM);
 		load_symbols(image, open_mini_debug_info(image), SHT_SYMTAB);
+		pclntab_symbols(image, &image->symbols);
 	}
 	image_order_symbols(image);
 	return NULL;

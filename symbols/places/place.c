@@ -9,6 +9,7 @@
 #include "symbols/dwarf/inlined.h"
 #include "symbols/dwarf/source_name.h"
 #include "symbols/elf/image_private.h"
+#include "symbols/elf/pclntab.h"
 #include "symbols/places/folded.h"
 #include "util/map.h"
 
@@ -62,15 +63,20 @@ static void describe_declaration(struct place *place, Dwarf_Die *scope)
 	place->line = (int)die_number(scope, DW_AT_decl_line, 0);
 }
 
-/* For code that has a line table and no DIEs, as assembly has. */
+/* For code that has a line table and no DIEs, as assembly and stripped Go have. */
 static void describe_by_line(struct debuginfo *info, struct place *place)
 {
 	_array_ struct source_frames frames = {};
+	_array_ struct go_frames go_frames = {};
 
-	debuginfo_frames_at(info, place->site, &frames);
+	if (info)
+		debuginfo_frames_at(info, place->site, &frames);
 	if (frames.count) {
 		place->file = frames.items[0].file;
 		place->line = frames.items[0].line;
+	} else if (pclntab_frames_at(place->image, place->site, &go_frames)) {
+		place->file = go_frames.items[0].file;
+		place->line = go_frames.items[0].line;
 	}
 }
 
@@ -95,7 +101,7 @@ static void describe_entry(struct place *place)
 
 	if (image_function_die(place->image, place->site, &function))
 		describe_declaration(place, &function);
-	if (info && (!place->file || !place->line))
+	if (!place->file || !place->line)
 		describe_by_line(info, place);
 	place->entry = place->entry && !is_fragment(place);
 }
@@ -117,8 +123,7 @@ void place_move(struct place *place, struct site site)
 				 .symbol = place->symbol,
 				 .function = place->function,
 				 .unreadable = place->unreadable };
-	if (info)
-		describe_by_line(info, place);
+	describe_by_line(info, place);
 	image_function_die(place->image, site, &place->scope);
 }
 

@@ -107,13 +107,6 @@ char *elf_file_fingerprint(struct elf_file *file)
 	return text_take(&text);
 }
 
-bool program_is_go(struct image *image)
-{
-	return image_section_named(image, ".go.buildinfo") ||
-	       image_section_named(image, ".note.go.buildid") ||
-	       image_section_named(image, ".gopclntab");
-}
-
 bool program_has_exceptions(struct image *image)
 {
 	static const char *const marks[] = { "__gxx_personality_v0", "rust_eh_personality",

@@ -1,7 +1,7 @@
 /* What only programs and libraries have: segments, a language runtime, a dynamic symbol table. */
 #pragma once
 
-#include "symbols/elf/image.h"
+#include "symbols/elf/pclntab.h"
 
 /* Where the loader takes @site from. False unless a segment with all of @flags (PF_X) maps it. */
 bool program_file_offset(struct image *image, struct site site, uint32_t flags, uint64_t *offset);
@@ -16,7 +16,6 @@ bool elf_file_is_debug_only(struct elf_file *file);
 /* Text that changes when the file's code does. The caller frees it. */
 char *elf_file_fingerprint(struct elf_file *file);
 
-bool program_is_go(struct image *image);
 /* Whether its functions may be left by a C++ exception or a Rust panic. */
 bool program_has_exceptions(struct image *image);
 
