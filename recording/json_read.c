@@ -10,11 +10,16 @@
 /* Frames that all stacks may hold together: a small file could name a huge number. */
 #define MAX_FRAMES_IN_ALL 8000000
 
+struct listed_frame {
+	struct rec_frame frame;
+	bool program;
+};
+
 /* Reading goes on after a fault, with zeros, and the first fault is the one reported. */
 struct reader {
 	struct recording *recording;
 	struct {
-		ARRAY_OF(struct rec_frame);
+		ARRAY_OF(struct listed_frame);
 	} frames;
 	size_t frames_used;
 	struct map buckets;
@@ -226,7 +231,7 @@ static const struct rec_stack *read_stack(struct reader *reader, const struct js
 					  const char *key)
 {
 	struct cursor at = list(reader, object, key);
-	size_t count = json_count(at.array);
+	size_t count = json_count(at.array), program_at = 0;
 	_free_ struct rec_frame *frames = NULL;
 
 	reader->frames_used += count;
@@ -238,12 +243,15 @@ static const struct rec_stack *read_stack(struct reader *reader, const struct js
 	while (next_value(reader, &at)) {
 		uint64_t index = as_number(reader, at.item, key);
 
-		if (index < reader->frames.count)
-			frames[at.next - 1] = reader->frames.items[index];
-		else
+		if (index >= reader->frames.count) {
 			fault(reader, key, "names a frame that is not in \"frames\"");
+			break;
+		}
+		frames[at.next - 1] = reader->frames.items[index].frame;
+		if (reader->frames.items[index].program && !program_at)
+			program_at = at.next - 1;
 	}
-	return recording_stack(reader->recording, frames, count);
+	return recording_joined_stack(reader->recording, frames, count, program_at);
 }
 
 /* The stack, or else the one frame that stands beside it. */
@@ -463,7 +471,8 @@ static void read_part(struct reader *reader, const struct json_object *object)
 
 static void read_listed_frame(struct reader *reader, const struct json_object *object)
 {
-	array_push(&reader->frames, read_frame(reader, object));
+	array_push(&reader->frames, (struct listed_frame){ read_frame(reader, object),
+							   flag(reader, object, "program") });
 }
 
 static void read_filter(struct reader *reader, const struct json_object *object)

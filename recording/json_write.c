@@ -74,10 +74,14 @@ static void set_task(struct json_object *object, const struct rec_task *task)
 	json_set_number_if(object, "tid", rec_task_is_known(task), task->tid);
 }
 
-static size_t frame_place(struct writer *writer, const struct rec_frame *frame)
+static size_t frame_place(struct writer *writer, const struct rec_frame *frame, bool program)
 {
-	const uint64_t key[] = { (uintptr_t)frame->function, (uintptr_t)frame->file,
-				 (uintptr_t)frame->object, frame->line, frame->inlined };
+	const uint64_t key[] = { (uintptr_t)frame->function,
+				 (uintptr_t)frame->file,
+				 (uintptr_t)frame->object,
+				 frame->line,
+				 frame->inlined,
+				 program };
 	void **place = map_slot(&writer->frame_places, key, sizeof(key));
 	size_t next = json_count(writer->frames);
 
@@ -86,6 +90,8 @@ static size_t frame_place(struct writer *writer, const struct rec_frame *frame)
 
 		set_frame(object, frame);
 		json_set_bool(object, "inlined", frame->inlined);
+		if (program)
+			json_set_bool(object, "program", true);
 		*place = xmemdup(&next, sizeof(next));
 	}
 	return *(size_t *)*place;
@@ -97,7 +103,9 @@ static void set_stack(struct writer *writer, struct json_object *object, const c
 	_text_ struct text list = {};
 
 	for (size_t i = 0; stack && i < stack->count; i++)
-		text_printf(&list, "%s%zu", i ? ", " : "", frame_place(writer, &stack->frames[i]));
+		text_printf(&list, "%s%zu", i ? ", " : "",
+			    frame_place(writer, &stack->frames[i],
+					stack->program_at && i >= stack->program_at));
 	set_number_list(object, key, &list);
 }
 

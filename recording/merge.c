@@ -26,7 +26,9 @@ const struct rec_stack *copy_stack(struct recording_copy *copy, const struct rec
 	if (!stack)
 		return NULL;
 	known = map_slot(&copy->stacks, &key, sizeof(key));
-	*known = *known ?: (void *)recording_stack(copy->into, stack->frames, stack->count);
+	*known = *known
+			 ?: (void *)recording_joined_stack(copy->into, stack->frames, stack->count,
+							   stack->program_at);
 	return *known;
 }
 

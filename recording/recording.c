@@ -118,8 +118,9 @@ struct rec_task recording_task(struct recording *recording, struct rec_task task
 	return task;
 }
 
-const struct rec_stack *recording_stack(struct recording *recording, const struct rec_frame *frames,
-					size_t count)
+const struct rec_stack *recording_joined_stack(struct recording *recording,
+					       const struct rec_frame *frames, size_t count,
+					       size_t program_at)
 {
 	_free_ struct rec_stack *stack = NULL;
 	_free_ uint64_t *key = NULL;
@@ -129,8 +130,10 @@ const struct rec_stack *recording_stack(struct recording *recording, const struc
 	if (!count)
 		return NULL;
 	stack = xcalloc(1, sizeof(*stack) + count * sizeof(*frames));
-	key = xcalloc(1 + 4 * count, sizeof(*key));
+	key = xcalloc(2 + 4 * count, sizeof(*key));
+	stack->program_at = program_at < count ? program_at : 0;
 	key[words++] = ROW_STACK;
+	key[words++] = stack->program_at;
 	for (size_t i = 0; i < count; i++) {
 		struct rec_frame frame = recording_frame(recording, frames[i]);
 
@@ -148,6 +151,12 @@ const struct rec_stack *recording_stack(struct recording *recording, const struc
 		*slot = take(stack);
 	}
 	return *slot;
+}
+
+const struct rec_stack *recording_stack(struct recording *recording, const struct rec_frame *frames,
+					size_t count)
+{
+	return recording_joined_stack(recording, frames, count, 0);
 }
 
 /* The length of the "[12]" or "[*]" at @text, or 0. */

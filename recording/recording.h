@@ -29,6 +29,7 @@ struct rec_frame {
 struct rec_stack {
 	size_t id; /* its place in the recording's list */
 	size_t count;
+	size_t program_at; /* the first of a program's frames after the kernel's, or 0 */
 	struct rec_frame frames[];
 };
 
@@ -350,6 +351,10 @@ struct rec_task recording_task(struct recording *recording, struct rec_task task
 /* Equal stacks are one. NULL for no frames. */
 const struct rec_stack *recording_stack(struct recording *recording, const struct rec_frame *frames,
 					size_t count);
+/* One that goes on from the kernel into a program at frames[@program_at]. */
+const struct rec_stack *recording_joined_stack(struct recording *recording,
+					       const struct rec_frame *frames, size_t count,
+					       size_t program_at);
 
 /*
  * Fills the origin with this machine's name, release, architecture, CPUs and kernel build id, the
