@@ -1,40 +1,54 @@
 #include "analysis/user_spaces.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
+#include "analysis/user_objects.h"
 #include "symbols/user/process.h"
 #include "symbols/user/program.h"
 #include "tracefs/map_events.h"
 #include "util/clock.h"
 
+#define RING_SIZE (256 << 10)
+#define LAZY_RING_SIZE (64 << 10)
+/* When many processes are read, the next is begun if one takes longer. */
+#define TURN_NS (10 * NS_PER_MS)
+
 struct region {
 	struct mapping mapping; /* its path is in the spaces' texts */
-	uint64_t time_ns;
+	uint64_t time_ns;	/* when it was mapped, or read */
 	struct object *object;
 	bool opened;
+};
+
+struct regions {
+	ARRAY_OF(struct region);
+};
+
+/* What a process had mapped before it was followed. Those that it forks share it. */
+struct legacy {
+	size_t users;
+	pid_t pid; /* whose maps are read: the first user that lives */
+	struct errand *reading;
+	bool is_read;
+	struct regions regions;
 };
 
 struct space {
 	struct spaces *spaces;
 	pid_t pid;
 	uint64_t start_ns, end_ns;
-	struct space *earlier; /* with the same process id */
-	struct {
-		ARRAY_OF(struct region);
-	} regions; /* the oldest first */
+	struct space *earlier;	/* with the same process id */
+	struct regions regions; /* from events, the oldest first */
+	struct legacy *legacy;	/* NULL if the events tell all */
 	bool kept, reread;
 	bool first_thread_exited; /* the others may live on */
 };
 
 struct spaces {
 	struct map_events *events;
-	struct search_paths paths;
-	struct map wanted;    /* process ids; empty for all */
+	struct objects objects;
 	struct map processes; /* a process id, to its latest space */
-	struct map objects;   /* a file's identity, to its struct object */
 	struct map texts;
-	uint64_t known_ns;
+	uint64_t known_ns, updated_ns, pruned_ns;
+	bool lazy;
 	bool some_end; /* a space that has not ended has lost its first thread */
 };
 
@@ -56,38 +70,123 @@ static struct space *begin_space(struct spaces *spaces, pid_t pid, uint64_t time
 	return *slot;
 }
 
-static void add_region(struct space *space, const struct mapping *mapping, uint64_t time_ns)
+static bool overlaps(const struct mapping *a, const struct mapping *b)
 {
-	struct region region = { .mapping = *mapping, .time_ns = time_ns };
-	bool matters = mapping->inode;
-
-	/* A JIT compiler's code matters only where it takes the place of a file's. */
-	array_for_each(other, &space->regions)
-		matters |= other->mapping.inode && other->mapping.start < mapping->end &&
-			   mapping->start < other->mapping.end;
-	region.mapping.path =
-		(char *)map_intern(&space->spaces->texts, matters ? mapping->path : "");
-	if (matters && mapping->executable)
-		array_push(&space->regions, region);
+	return a->start < b->end && b->start < a->end;
 }
 
-static void read_regions(struct space *space, uint64_t time_ns)
+static void add_region(struct spaces *spaces, struct regions *regions,
+		       const struct mapping *mapping, uint64_t time_ns)
 {
+	struct region *region =
+		array_push(regions, (struct region){ *mapping, .time_ns = time_ns });
+
+	region->mapping.path = (char *)map_intern(&spaces->texts, mapping->path);
+}
+
+static bool has_object(const struct mapping *mapping)
+{
+	return mapping->inode || mapping_is_vdso(mapping);
+}
+
+/* A JIT compiler's code matters only where it takes the place of a file's. */
+static bool matters(const struct space *space, const struct mapping *mapping)
+{
+	const struct regions *old = space->legacy ? &space->legacy->regions : &(struct regions){};
+
+	return has_object(mapping) ||
+	       array_any(other, &space->regions,
+			 other->mapping.inode && overlaps(&other->mapping, mapping)) ||
+	       array_any(other, old, overlaps(&other->mapping, mapping));
+}
+
+static void set_legacy(struct space *space, struct legacy *legacy)
+{
+	struct legacy *old = space->legacy;
+
+	if (legacy)
+		legacy->users++;
+	space->legacy = legacy;
+	if (!old || --old->users)
+		return;
+	errand_drop(old->reading);
+	array_free(&old->regions);
+	free(old);
+}
+
+static void renew_legacy(struct space *space)
+{
+	struct legacy legacy = { .pid = space->pid };
+
+	if (space->legacy)
+		array_for_each(region, &space->legacy->regions)
+			array_push(&legacy.regions, *region);
+	set_legacy(space, xmemdup(&legacy, sizeof(legacy)));
+}
+
+/* The process that had @legacy at @time_ns and has the id that it is read by, or NULL. */
+static const struct space *heir_at(const struct spaces *spaces, const struct legacy *legacy,
+				   uint64_t time_ns)
+{
+	const struct space *heir = latest(spaces, legacy->pid);
+
+	while (heir && heir->start_ns > time_ns)
+		heir = heir->earlier;
+	return heir && heir->legacy == legacy && (!heir->end_ns || heir->end_ns > time_ns) ? heir
+											   : NULL;
+}
+
+static void begin_reading(struct space *space)
+{
+	struct legacy *legacy = space->legacy;
+
+	if (!legacy || legacy->is_read || legacy->reading)
+		return;
+	if (!heir_at(space->spaces, legacy, clock_now_ns()))
+		legacy->pid = space->pid;
+	legacy->reading = process_ask_for_maps(legacy->pid);
+}
+
+static void catch_up(struct spaces *spaces);
+
+/* False while the maps have not come. */
+static bool finish_reading(struct space *space, uint64_t patience_ns)
+{
+	struct legacy *legacy = space->legacy;
 	_cleanup_(mappings_free) struct mapping_list mappings = {};
+	struct guarded_file *file;
+	const struct space *heir;
 
-	error_ignore(process_mappings(space->pid, &mappings));
+	if (!legacy || legacy->is_read)
+		return true;
+	begin_reading(space);
+	file = errand_wait_for(legacy->reading, patience_ns);
+	if (!file) {
+		if (errand_was_refused(legacy->reading))
+			errand_drop(take(legacy->reading));
+		return false;
+	}
+	/* What an event tells of may be newer than the moments that will be asked about. */
+	if (file->read_ns > space->spaces->known_ns)
+		catch_up(space->spaces);
+	heir = heir_at(space->spaces, legacy, file->read_ns);
+	if (heir)
+		mappings_parse(file->text.data, &mappings);
 	array_for_each(mapping, &mappings)
-		if (mapping->executable)
-			add_region(space, mapping, time_ns);
+		if (mapping->executable && has_object(mapping) &&
+		    !array_any(other, &heir->regions,
+			       other->time_ns <= file->read_ns &&
+				       overlaps(&other->mapping, mapping)))
+			add_region(space->spaces, &legacy->regions, mapping, file->read_ns);
+	errand_drop(take(legacy->reading));
+	/* If that process had left, one that it forked may still tell. */
+	legacy->is_read = mappings.count || legacy->pid == space->pid;
+	legacy->pid = space->pid;
+	return legacy->is_read;
 }
 
-/* perf gives 0 for a process outside our pid namespace. */
-static bool is_wanted(const struct spaces *spaces, pid_t pid)
-{
-	return pid > 0 && (!spaces->wanted.count || map_find(&spaces->wanted, &pid, sizeof(pid)));
-}
-
-static void read_all(struct spaces *spaces, uint64_t time_ns)
+/* Starts anew with every process, whose maps are read when they are first needed. */
+static void list_all(struct spaces *spaces, uint64_t time_ns)
 {
 	_array_ struct pid_list all = {};
 
@@ -98,22 +197,39 @@ static void read_all(struct spaces *spaces, uint64_t time_ns)
 	}
 	process_list(&all);
 	array_for_each(pid, &all)
-		if (is_wanted(spaces, *pid))
-			read_regions(begin_space(spaces, *pid, time_ns), time_ns);
+		renew_legacy(begin_space(spaces, *pid, time_ns));
+}
+
+static struct error *follow(const struct search_paths *paths, bool lazy, struct spaces **spaces)
+{
+	uint64_t now = clock_now_ns();
+
+	*spaces = xcalloc(1, sizeof(**spaces));
+	(*spaces)->objects.paths = *paths;
+	(*spaces)->lazy = lazy;
+	TRY(map_events_open(lazy ? LAZY_RING_SIZE : RING_SIZE, &(*spaces)->events));
+	list_all(*spaces, now);
+	return NULL;
+}
+
+struct error *spaces_open_lazily(const struct search_paths *paths, struct spaces **spaces)
+{
+	return follow(paths, true, spaces);
 }
 
 struct error *spaces_open(const uint64_t *pids, size_t pid_count, const struct search_paths *paths,
 			  struct spaces **spaces)
 {
-	uint64_t now = clock_now_ns();
+	_array_ struct pid_list wanted = {};
 
-	*spaces = xcalloc(1, sizeof(**spaces));
-	(*spaces)->paths = *paths;
+	TRY(follow(paths, false, spaces));
 	for (size_t i = 0; i < pid_count; i++)
-		map_add(&(*spaces)->wanted, &(pid_t){ process_of_thread((pid_t)pids[i]) },
-			sizeof(pid_t));
-	TRY(map_events_open(&(*spaces)->events));
-	read_all(*spaces, now);
+		array_push(&wanted, process_of_thread((pid_t)pids[i]));
+	if (!pid_count)
+		process_list(&wanted);
+	array_for_each(pid, &wanted)
+		if (latest(*spaces, *pid))
+			finish_reading(latest(*spaces, *pid), TURN_NS);
 	return NULL;
 }
 
@@ -123,11 +239,15 @@ static void apply(struct spaces *spaces, const struct map_event *event)
 
 	if (event->kind == MAP_EVENT_EXEC || event->kind == MAP_EVENT_FORK)
 		space = begin_space(spaces, event->pid, event->time_ns);
-	if (space && event->kind == MAP_EVENT_MAPPED)
-		add_region(space, &event->mapping, event->time_ns);
-	if (parent && event->kind == MAP_EVENT_FORK)
+	if (space && event->kind == MAP_EVENT_MAPPED && matters(space, &event->mapping))
+		add_region(spaces, &space->regions, &event->mapping, event->time_ns);
+	if (parent && event->kind == MAP_EVENT_FORK) {
 		array_for_each(region, &parent->regions)
 			array_push(&space->regions, *region);
+		set_legacy(space, parent->legacy);
+	} else if (event->kind == MAP_EVENT_FORK) {
+		renew_legacy(space);
+	}
 	if (space && event->kind == MAP_EVENT_EXIT)
 		spaces->some_end = space->first_thread_exited = true;
 }
@@ -157,6 +277,7 @@ static struct space *prune(struct space *chain, uint64_t time_ns)
 			continue;
 		}
 		*link = space->earlier;
+		set_legacy(space, NULL);
 		array_free(&space->regions);
 		free(space);
 	}
@@ -176,35 +297,56 @@ static void forget_before(struct spaces *spaces, uint64_t time_ns)
 	}
 }
 
-uint64_t spaces_update(struct spaces *spaces)
+static void catch_up(struct spaces *spaces)
 {
 	_array_ struct map_event_list events = {};
 	uint64_t now = map_events_read(spaces->events, &events), lost_ns = 0;
 
-	if (events.count)
-		forget_before(spaces, spaces->known_ns - NS_PER_S);
 	array_for_each(event, &events) {
 		if (event->kind == MAP_EVENT_LOST)
 			lost_ns = event->time_ns;
-		else if (is_wanted(spaces, event->pid))
+		/* perf gives 0 for a process outside our pid namespace. */
+		else if (event->pid > 0)
 			apply(spaces, event);
 		free(event->mapping.path);
 	}
-	if (spaces->some_end)
-		end_spaces(spaces, now);
 	if (lost_ns)
-		read_all(spaces, now);
-	return spaces->known_ns = now;
+		list_all(spaces, now);
+	spaces->known_ns = now;
+}
+
+uint64_t spaces_update(struct spaces *spaces)
+{
+	/* Both go through every process. */
+	bool tidy = !spaces->lazy || clock_now_ns() - spaces->pruned_ns >= NS_PER_S;
+
+	if (tidy && spaces->updated_ns)
+		forget_before(spaces, spaces->updated_ns - NS_PER_S);
+	catch_up(spaces);
+	if (tidy && spaces->some_end)
+		end_spaces(spaces, spaces->known_ns);
+	if (tidy)
+		spaces->pruned_ns = spaces->known_ns;
+	return spaces->updated_ns = spaces->known_ns;
 }
 
 struct space *spaces_find(struct spaces *spaces, pid_t pid, uint64_t time_ns)
 {
-	struct space *space = latest(spaces, pid) ?: begin_space(spaces, pid, 0);
+	struct space *space = latest(spaces, pid);
 
+	if (!space) {
+		space = begin_space(spaces, pid, 0);
+		renew_legacy(space);
+	}
 	while (space->start_ns > time_ns && space->earlier)
 		space = space->earlier;
 	space->kept = true;
 	return space;
+}
+
+bool space_is_ready(struct space *space, uint64_t patience_ns)
+{
+	return finish_reading(space, patience_ns);
 }
 
 bool space_has_ended(const struct space *space)
@@ -224,36 +366,28 @@ void space_keep(struct space *space)
 	space->kept = true;
 }
 
-static void object_free(struct object *object)
+static void keep_regions(struct spaces *spaces, const struct regions *regions, struct map *mapped)
 {
-	map_free(&object->primitives);
-	image_free(object->image);
-	free(object->root);
-	free(object);
+	array_for_each(region, regions) {
+		region->mapping.path = (char *)map_intern(&spaces->texts, region->mapping.path);
+		map_add(mapped, &region->object, sizeof(struct object *));
+	}
 }
 
 void spaces_forget(struct spaces *spaces)
 {
-	_cleanup_(map_free) struct map objects = spaces->objects, texts = spaces->texts,
-				       mapped = {};
+	_cleanup_(map_free) struct map texts = spaces->texts, mapped = {};
 
-	forget_before(spaces, spaces->known_ns - NS_PER_S);
-	spaces->objects = spaces->texts = (struct map){};
+	forget_before(spaces, spaces->updated_ns - NS_PER_S);
+	spaces->texts = (struct map){};
 	map_for_each(entry, &spaces->processes) {
 		for (const struct space *space = entry->value; space; space = space->earlier) {
-			array_for_each(region, &space->regions) {
-				region->mapping.path =
-					(char *)map_intern(&spaces->texts, region->mapping.path);
-				map_add(&mapped, &region->object, sizeof(struct object *));
-			}
+			keep_regions(spaces, &space->regions, &mapped);
+			if (space->legacy)
+				keep_regions(spaces, &space->legacy->regions, &mapped);
 		}
 	}
-	map_for_each(entry, &objects) {
-		if (map_find(&mapped, &entry->value, sizeof(entry->value)))
-			*map_slot(&spaces->objects, entry->key, entry->key_size) = entry->value;
-		else
-			object_free(entry->value);
-	}
+	objects_keep_only(&spaces->objects, &mapped);
 }
 
 void spaces_free(struct spaces *spaces)
@@ -262,89 +396,41 @@ void spaces_free(struct spaces *spaces)
 		return;
 	map_events_close(spaces->events);
 	forget_before(spaces, UINT64_MAX);
-	map_for_each(entry, &spaces->objects)
-		object_free(entry->value);
-	map_free(&spaces->objects);
-	map_free(&spaces->wanted);
+	objects_free(&spaces->objects);
 	map_free(&spaces->texts);
 	free(spaces);
 }
 
-static uint64_t in_ns(struct timespec time)
-{
-	return time.tv_sec * NS_PER_S + time.tv_nsec;
-}
-
-/* Whether a file is the one that was mapped. overlayfs may mark the high bits of its inode. */
-static bool is_mapped_file(int fd, const struct region *region, struct stat *status)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return fd >= 0 && !fstat(fd, status) &&
-	       (uint32_t)status->st_ino == (uint32_t)region->mapping.inode &&
-	       in_ns(now) - in_ns(status->st_mtim) >= clock_now_ns() - region->time_ns;
-}
-
-static int open_mapped_file(const struct space *space, const struct region *region,
-			    struct stat *status)
-{
-	_free_ char *mapped = mapping_access_path(space->pid, &region->mapping);
-
-	for (int way = 0; way < 3; way++) {
-		_close_ int fd =
-			way ? process_open_path(way == 1 ? space->pid : 0, region->mapping.path)
-			    : open(mapped, O_PATH | O_CLOEXEC);
-
-		if (is_mapped_file(fd, region, status))
-			return take_fd(fd);
-	}
-	return -1;
-}
-
-static struct object *open_object(const struct space *space, const struct region *region)
-{
-	struct spaces *spaces = space->spaces;
-	struct search_paths paths = spaces->paths;
-	struct stat status = {};
-	_close_ int fd = open_mapped_file(space, region, &status);
-	_free_ char *opened = xasprintf("/proc/self/fd/%d", fd);
-	uint64_t key[] = { status.st_dev, status.st_ino, in_ns(status.st_ctim) };
-	struct object *object = map_get(&spaces->objects, key, sizeof(key));
-	struct elf_file *file;
-
-	if (fd < 0)
-		return NULL;
-	if (!object) {
-		*map_slot(&spaces->objects, key, sizeof(key)) = object =
-			xcalloc(1, sizeof(*object));
-		paths.root = object->root = process_path(space->pid, "root");
-		if (!error_ignore(elf_file_open_as(opened, region->mapping.path, &file)))
-			error_ignore(image_from_file(file, NULL, &paths, &object->image));
-	}
-	return object->image ? object : NULL;
-}
-
 static struct object *object_of(const struct space *space, struct region *region)
 {
-	if (!region->opened && region->mapping.inode)
-		region->object = open_object(space, region);
+	if (!region->opened && has_object(&region->mapping))
+		region->object = objects_open(&space->spaces->objects, space->pid, &region->mapping,
+					      region->time_ns);
 	region->opened = true;
 	return region->object;
 }
 
 /* The latest region that holds the address; or with @below, the nearest that starts below it. */
-static struct region *find_region(const struct space *space, uint64_t time_ns, uint64_t address,
-				  bool below)
+static struct region *search(const struct regions *regions, uint64_t time_ns, uint64_t address,
+			     bool below, struct region *best)
 {
-	struct region *best = NULL;
-
-	array_for_each(region, &space->regions)
+	array_for_each(region, regions)
 		if (region->time_ns <= time_ns && region->mapping.start <= address &&
 		    (below ? !best || region->mapping.start >= best->mapping.start
 			   : address < region->mapping.end))
 			best = region;
 	return best;
+}
+
+static struct region *find_region(struct space *space, uint64_t time_ns, uint64_t address,
+				  bool below)
+{
+	struct region *old = NULL;
+
+	finish_reading(space, space->spaces->lazy ? 0 : UINT64_MAX);
+	if (space->legacy)
+		old = search(&space->legacy->regions, UINT64_MAX, address, below, NULL);
+	return search(&space->regions, time_ns, address, below, old);
 }
 
 struct user_place space_code(struct space *space, uint64_t time_ns, struct address address)
@@ -353,9 +439,10 @@ struct user_place space_code(struct space *space, uint64_t time_ns, struct addre
 	struct user_place place = {};
 
 	/* A CPU that came online during the run reports no mappings. */
-	if (!region && !space->reread && space == latest(space->spaces, space->pid)) {
+	if (!region && !space->reread && !space->spaces->lazy && !space->end_ns &&
+	    (!space->legacy || space->legacy->is_read) && process_live_thread(space->pid)) {
 		space->reread = true;
-		read_regions(space, time_ns);
+		renew_legacy(space);
 		region = find_region(space, time_ns, address.value, false);
 	}
 	if (region && object_of(space, region) &&

@@ -1,37 +1,25 @@
 /* What an address meant in a process at some moment, also after that process has gone. */
 #pragma once
 
-#include "symbols/code/unwind.h"
-#include "util/map.h"
+#include "analysis/user_objects.h"
 
 struct spaces;
 /* One process between two execs. */
 struct space;
-
-enum c_library {
-	LIBRARY_NOT_YET_KNOWN,
-	LIBRARY_NONE,
-	LIBRARY_GLIBC,
-	LIBRARY_MUSL,
-};
-
-/* A program or library. It lives as long as a space that maps it. */
-struct object {
-	struct image *image;
-	struct map primitives; /* for analysis/user_roles.c */
-	bool primitives_known;
-	enum c_library c_library; /* likewise */
-	char *root;
-};
 
 struct user_place {
 	struct object *object; /* NULL if the address is in no file that can be read */
 	struct site site;
 };
 
-/* Follows the processes in @pids, or with none all. The caller frees it, also on failure. */
+/*
+ * Follows all processes. The maps of those in @pids, or with none of all, are read at once, in
+ * case they exit. The caller frees it, also on failure.
+ */
 struct error *spaces_open(const uint64_t *pids, size_t pid_count, const struct search_paths *paths,
 			  struct spaces **spaces);
+/* The same, but it reads only the maps that are asked for, and only space_is_ready() waits. */
+struct error *spaces_open_lazily(const struct search_paths *paths, struct spaces **spaces);
 void spaces_free(struct spaces *spaces);
 /*
  * Catches up, and returns the time up to which all is known. Ask about a moment before the second
@@ -45,6 +33,8 @@ struct space *spaces_find(struct spaces *spaces, pid_t pid, uint64_t time_ns);
 void spaces_release(struct spaces *spaces);
 void space_keep(struct space *space);
 void spaces_forget(struct spaces *spaces);
+/* Whether its maps have come. They never do while its mmap_lock is held, or wanted, for writing. */
+bool space_is_ready(struct space *space, uint64_t patience_ns);
 bool space_has_ended(const struct space *space);
 
 struct user_place space_code(struct space *space, uint64_t time_ns, struct address address);

@@ -10,57 +10,20 @@
 #define RWLOCK_PHASE_FUTEX 8
 #define RWLOCK_WRITERS_FUTEX 12
 
-static struct unwind_rule rule_at(struct user_place place)
-{
-	struct frame_layout layout;
-
-	if (!place.object || !frame_layout_at(place.object->image, place.site, &layout) ||
-	    layout.size <= 0 || layout.size > INT32_MAX ||
-	    layout.saved_frame_pointer != (int16_t)layout.saved_frame_pointer)
-		return (struct unwind_rule){ .base = UNWIND_STOP };
-	return (struct unwind_rule){ (int32_t)layout.size, (int16_t)layout.saved_frame_pointer,
-				     layout.from_frame_pointer ? UNWIND_FROM_FP : UNWIND_FROM_SP };
-}
-
-static struct user_frame *add_frame(struct user_stack *stack, uint64_t address)
-{
-	struct user_place place =
-		space_code(stack->space, stack->time_ns, (struct address){ address - 1 });
-
-	return array_push(&stack->frames,
-			  (struct user_frame){ .address = address, .place = place });
-}
+struct findings {
+	const __u64 *first, *end;
+};
 
 /* The value of the finding at @distance from the stack pointer, if it is of that kind; or -1. */
-static int64_t finding_at(const __u64 *findings, const __u64 *end, int64_t distance, bool in_stack)
+static int64_t finding_at(void *data, int64_t distance, bool in_stack)
 {
-	for (; findings < end; findings++)
-		if ((int64_t)((*findings >> FINDING_INDEX_SHIFT) * sizeof(*findings)) == distance &&
-		    !!(*findings & FINDING_IN_STACK) == in_stack)
-			return (int64_t)FINDING_VALUE(*findings);
+	const struct findings *findings = data;
+
+	for (const __u64 *at = findings->first; at < findings->end; at++)
+		if ((int64_t)((*at >> FINDING_INDEX_SHIFT) * sizeof(*at)) == distance &&
+		    !!(*at & FINDING_IN_STACK) == in_stack)
+			return (int64_t)FINDING_VALUE(*at);
 	return -1;
-}
-
-/* Goes on from the last frame. Stack addresses are distances from that frame's stack pointer. */
-static void unwind_findings(struct user_stack *stack, const __u64 *findings, const __u64 *end,
-			    int64_t fp)
-{
-	struct user_frame *frame = &stack->frames.items[stack->frames.count - 1];
-
-	for (int64_t sp = 0, caller; stack->frames.count < USER_FRAME_LIMIT;
-	     frame = add_frame(stack, caller)) {
-		frame->rule = rule_at(frame->place);
-		frame->rule_is_new = true;
-		if (frame->rule.base == UNWIND_STOP ||
-		    (frame->rule.base == UNWIND_FROM_FP && fp < sp))
-			return;
-		sp = (frame->rule.base == UNWIND_FROM_FP ? fp : sp) + frame->rule.frame_size;
-		if (frame->rule.saved_fp)
-			fp = finding_at(findings, end, sp + frame->rule.saved_fp, true);
-		caller = finding_at(findings, end, sp - arch_running()->frame_at_entry, false);
-		if (caller < 0)
-			return;
-	}
 }
 
 static bool does(const struct lock_function *primitive, enum lock_action action)
@@ -167,9 +130,12 @@ void user_stack_unwind(struct user_stack *stack, const struct stack *words)
 	memcpy(&shape, &words->frames[USER_WORD_SHAPE], sizeof(shape));
 	stack->process = words->frames[USER_WORD_PROCESS];
 	do
-		add_frame(stack, *at++);
+		user_frames_add(&stack->frames, stack->space, stack->time_ns, *at++);
 	while (stack->frames.count < shape.frame_count && at < end);
-	unwind_findings(stack, at, end, (int64_t)shape.frame_pointer - 1);
+	user_frames_unwind(&stack->frames,
+			   &(struct user_stack_reader){ stack->space, stack->time_ns, finding_at,
+							&(struct findings){ at, end } },
+			   (int64_t)shape.frame_pointer - 1, USER_FRAME_LIMIT);
 	classify(stack, &shape);
 }
 
@@ -203,8 +169,8 @@ static char *nameless(struct user_place place)
 	return xasprintf("%s+0x%" PRIx64, image_name(place.object->image), site_link(start).value);
 }
 
-static void describe_place(struct user_place place, struct symbolizer *symbolizer,
-			   struct frame_list *frames)
+void user_place_describe(struct user_place place, struct symbolizer *symbolizer,
+			 struct frame_list *frames)
 {
 	struct image *image = place.object->image;
 	const struct symbol *symbol = image_symbol_at(image, place.site);
@@ -246,7 +212,8 @@ void user_stack_describe(const struct user_stack *stack, struct symbolizer *symb
 	if (vanished) {
 		struct object *object = stack->frames.items[stack->caller].place.object;
 
-		describe_place((struct user_place){ object, vanished->site }, symbolizer, &all);
+		user_place_describe((struct user_place){ object, vanished->site }, symbolizer,
+				    &all);
 		all.items[0] = (struct rec_frame){ all.items[all.count - 1].function,
 						   .object = all.items[0].object };
 		all.count = 1;
@@ -256,7 +223,7 @@ void user_stack_describe(const struct user_stack *stack, struct symbolizer *symb
 		_free_ char *address = xasprintf("0x%" PRIx64, frame->address);
 
 		if (frame->place.object)
-			describe_place(frame->place, symbolizer, &all);
+			user_place_describe(frame->place, symbolizer, &all);
 		else if (!all.count)
 			array_push(&all, (struct rec_frame){ .function = symbolizer_text(
 								     symbolizer, address) });

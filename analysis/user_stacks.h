@@ -3,14 +3,7 @@
 
 #include "analysis/symbolizer.h"
 #include "analysis/user_roles.h"
-#include "bpf/futex.h"
-
-struct user_frame {
-	uint64_t address;	 /* where the thread goes on */
-	struct user_place place; /* of the byte before that */
-	struct unwind_rule rule;
-	bool rule_is_new;
-};
+#include "analysis/user_unwind.h"
 
 enum wait_purpose {
 	PURPOSE_UNKNOWN,
@@ -21,9 +14,7 @@ enum wait_purpose {
 struct user_stack {
 	struct space *space;
 	uint64_t process, time_ns;
-	struct {
-		ARRAY_OF(struct user_frame);
-	} frames; /* innermost first */
+	struct user_frames frames;
 
 	enum wait_purpose purpose;
 	enum wait_type type;
@@ -41,3 +32,6 @@ void user_stack_describe(const struct user_stack *stack, struct symbolizer *symb
 			 struct frame_list *frames);
 /* The function that the caller called, if that then jumped to the locking code; or NULL. */
 const struct symbol *user_stack_vanished_function(const struct user_stack *stack);
+/* Adds the function at @place, which must have an object, after those that are inlined there. */
+void user_place_describe(struct user_place place, struct symbolizer *symbolizer,
+			 struct frame_list *frames);

@@ -7,7 +7,6 @@
 #include "tracefs/rings.h"
 #include "util/clock.h"
 
-#define RING_SIZE (256 << 10)
 #define CPU_CHECK_INTERVAL_NS (200 * NS_PER_MS)
 
 struct map_events {
@@ -34,7 +33,7 @@ union record {
 	struct perf_event_header header;
 };
 
-struct error *map_events_open(struct map_events **events)
+struct error *map_events_open(size_t ring_size, struct map_events **events)
 {
 	const struct perf_event_attr side_band = {
 		.sample_type = PERF_SAMPLE_TIME,
@@ -47,7 +46,7 @@ struct error *map_events_open(struct map_events **events)
 	struct error *err;
 
 	*events = xcalloc(1, sizeof(**events));
-	err = rings_open(&side_band, RING_SIZE, &(*events)->rings);
+	err = rings_open(&side_band, ring_size, &(*events)->rings);
 	return err ? error_wrap(err, "cannot follow what processes map") : NULL;
 }
 

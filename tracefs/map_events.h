@@ -28,7 +28,8 @@ struct map_event_list {
 
 struct map_events;
 
-struct error *map_events_open(struct map_events **events);
+/* Each CPU gets @ring_size bytes. */
+struct error *map_events_open(size_t ring_size, struct map_events **events);
 void map_events_close(struct map_events *events);
 /* Adds, in order of time, what has happened since the last call and up to the time it returns. */
 uint64_t map_events_read(struct map_events *events, struct map_event_list *list);

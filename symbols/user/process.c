@@ -9,8 +9,12 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "util/clock.h"
 #include "util/file.h"
 #include "util/namespaces.h"
+
+/* Nothing is being measured yet, and there is no answer without it. */
+#define PLANNING_PATIENCE_NS (5 * NS_PER_S)
 
 /* "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH" */
 static bool parse_mapping(char *at, struct mapping *mapping)
@@ -117,16 +121,71 @@ char *process_path(pid_t pid, const char *name)
 	return xasprintf("/proc/%d/%s", process_live_thread(pid) ?: pid, name);
 }
 
+static void read_guarded(void *data)
+{
+	struct guarded_file *file = data;
+	_free_ char *path = process_path(file->pid, file->name);
+	_close_ int fd = file->size ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	_free_ char *bytes = xcalloc(1, file->size + 1);
+
+	if (!file->size)
+		file->err = file_read(path, &file->text);
+	else if (pread(fd, bytes, file->size, (off_t)file->offset) == (ssize_t)file->size)
+		text_add_bytes(&file->text, bytes, file->size);
+	file->read_ns = clock_now_ns();
+}
+
+static void release_guarded(void *data)
+{
+	struct guarded_file *file = data;
+
+	text_free(&file->text);
+	error_free(file->err);
+	free(file);
+}
+
+static struct errand *start_reading(struct guarded_file file, uint64_t patience_ns)
+{
+	return errand_start((struct errand_plan){ read_guarded, release_guarded,
+						  xmemdup(&file, sizeof(file)), file.pid,
+						  patience_ns });
+}
+
+struct errand *process_ask_for_maps(pid_t pid)
+{
+	return start_reading((struct guarded_file){ pid, .name = "maps" }, PROCESS_PATIENCE_NS);
+}
+
 struct error *process_mappings(pid_t pid, struct mapping_list *mappings)
 {
-	_free_ char *path = process_path(pid, "maps");
-	_text_ struct text text = {};
+	_errand_ struct errand *errand = NULL;
+	struct guarded_file *file;
 
 	if (!file_exists("/proc/%d", pid))
 		return error_new(ERROR_NOT_FOUND, "there is no process %d", pid);
-	TRY(file_read(path, &text));
-	mappings_parse(text.data, mappings);
+	errand = start_reading((struct guarded_file){ pid, .name = "maps" }, PLANNING_PATIENCE_NS);
+	file = errand_wait(errand);
+	if (!file)
+		return error_hint(
+			error_failed("cannot read what process %d maps: its mmap_lock stays held",
+				     pid),
+			"`lprobe contention` shows who holds it");
+	TRY(take(file->err));
+	mappings_parse(file->text.data, mappings);
 	return NULL;
+}
+
+/* Not process_vm_readv(), whose wait for the mmap_lock not even a fatal signal ends. */
+bool process_read(pid_t pid, uint64_t address, void *into, size_t size)
+{
+	_errand_ struct errand *errand = start_reading(
+		(struct guarded_file){ pid, "mem", address, .size = size }, PROCESS_PATIENCE_NS);
+	const struct guarded_file *file = errand_wait(errand);
+
+	if (!size || !file || file->text.length != size)
+		return false;
+	memcpy(into, file->text.data, size);
+	return true;
 }
 
 void mappings_free(struct mapping_list *mappings)
@@ -199,15 +258,17 @@ int process_open_path(pid_t pid, const char *path)
 
 char *process_getenv(pid_t pid, const char *name)
 {
-	_free_ char *path = pid ? process_path(pid, "environ") : NULL,
-		    *prefix = xasprintf("%s=", name);
-	_text_ struct text all = {};
+	_free_ char *prefix = xasprintf("%s=", name);
+	_errand_ struct errand *errand = NULL;
+	const struct guarded_file *file;
 
 	if (!pid)
 		return xstrdup(getenv(name));
-	error_ignore(file_read(path, &all));
-	for (size_t at = 0; at < all.length; at += strlen(all.data + at) + 1)
-		if (str_starts(all.data + at, prefix))
-			return xstrdup(all.data + at + strlen(prefix));
+	errand = start_reading((struct guarded_file){ pid, .name = "environ" },
+			       PLANNING_PATIENCE_NS);
+	file = errand_wait(errand);
+	for (size_t at = 0; file && at < file->text.length; at += strlen(file->text.data + at) + 1)
+		if (str_starts(file->text.data + at, prefix))
+			return xstrdup(file->text.data + at + strlen(prefix));
 	return NULL;
 }

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "util/errand.h"
 #include "util/error.h"
 #include "util/mapping.h"
 #include "util/text.h"
@@ -33,6 +34,25 @@ char *process_path(pid_t pid, const char *name);
 /* For the path /proc/PID/NAME, returns PID and sets *@name; 0 for any other. */
 pid_t path_process(const char *path, const char **name);
 
+/*
+ * Its maps, memory and environment are behind its mmap_lock, which may be held for good. They are
+ * read in an errand, and whoever asks goes without when that is late.
+ */
+#define PROCESS_PATIENCE_NS 1000000000ULL
+
+/* The data of such an errand. */
+struct guarded_file {
+	pid_t pid;
+	const char *name;
+	uint64_t offset, size; /* a size of 0: all of it */
+	struct text text;
+	struct error *err;
+	uint64_t read_ns;
+};
+
+/* For one who will not wait. The caller drops it. */
+struct errand *process_ask_for_maps(pid_t pid);
+bool process_read(pid_t pid, uint64_t address, void *into, size_t size);
 struct error *process_mappings(pid_t pid, struct mapping_list *mappings);
 /* Adds the lines of such a listing. @text is cut up. */
 void mappings_parse(char *text, struct mapping_list *mappings);
