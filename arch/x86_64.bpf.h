@@ -27,6 +27,50 @@ struct task_struct___x86 {
 /* Where a task that is off its CPU has its stack pointer. */
 #define TASK_SP_OFFSET bpf_core_field_offset(struct task_struct___x86, thread.sp)
 
+/*
+ * A task's registers in its program lie at the top of its kernel stack, which KASAN doubles, and
+ * where FRED keeps two words for itself.
+ */
+#define USER_REGISTERS_PLACES 4
+
+static __always_inline __u64 user_registers_offset(__u64 place)
+{
+	return (16384 << (place >> 1)) - (place & 1) * 16 - sizeof(struct pt_regs);
+}
+
+/* Two of those registers, which tell that they are a 64-bit program's. */
+#define USER_MARK_OFFSET(second) \
+	((second) ? __builtin_offsetof(struct pt_regs, ss) : __builtin_offsetof(struct pt_regs, cs))
+#define is_user_mark(word, second) ((__u16)(word) == ((second) ? 0x2b : 0x33))
+#define USER_IP_OFFSET __builtin_offsetof(struct pt_regs, rip)
+#define USER_SP_OFFSET __builtin_offsetof(struct pt_regs, rsp)
+#define USER_FP_OFFSET __builtin_offsetof(struct pt_regs, rbp)
+
+#define PAGE_TABLE_LEVELS_MAX 5
+#define PAGE_TABLE_INDEX_BITS 9
+#define PAGE_ENTRY_PRESENT 0x1
+#define PAGE_ENTRY_HUGE 0x80
+#define PAGE_ENTRY_PROTNONE 0x100
+
+/* With five levels, the kernel's half of memory starts lower. */
+static __always_inline __u64 page_table_levels(__u64 direct_map)
+{
+	return direct_map < -USER_ADDRESS_END ? 5 : 4;
+}
+
+/*
+ * The physical address in an entry, or 0. Memory encryption has its bit above. NUMA balancing
+ * takes a page's access away for a while, and then the address is stored inverted.
+ */
+static __always_inline __u64 page_entry_address(__u64 entry, __u64 levels)
+{
+	__u64 mask = (levels == 5 ? 1ULL << 50 : 1ULL << 46) - 4096;
+
+	if (entry & PAGE_ENTRY_PRESENT)
+		return entry & mask;
+	return entry & PAGE_ENTRY_PROTNONE ? ~entry & mask : 0;
+}
+
 /* A kprobe sees the address after its breakpoint; a uprobe's is already set back. */
 static __always_inline __u64 probed_address(struct pt_regs *registers)
 {
