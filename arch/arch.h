@@ -75,8 +75,9 @@ struct arch {
 	uint16_t e_machine;
 
 	struct arch_register registers[GENERAL_REGISTERS];
-	const char *program_counter; /* as tracefs writes it */
-	const char *width_prefixes;  /* letters that an assembler may put before such a name */
+	const char *program_counter;   /* as tracefs writes it */
+	uint8_t program_counter_index; /* in pt_regs, in words */
+	const char *width_prefixes;    /* letters that an assembler may put before such a name */
 	int stack_pointer, frame_pointer, return_address;
 	int results[2];
 	const int *arguments; /* of the usual convention */

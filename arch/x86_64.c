@@ -62,6 +62,7 @@ const struct arch arch_x86_64 = {
 		       { "r12", "r12", 3 }, { "r13", "r13", 2 }, { "r14", "r14", 1 },
 		       { "r15", "r15", 0 } },
 	.program_counter = "ip",
+	.program_counter_index = 16,
 	.width_prefixes = "re",
 	.stack_pointer = SP,
 	.frame_pointer = BP,

@@ -305,8 +305,10 @@ struct error *aggregator_copy_program(struct aggregator *aggregator,
 		else if (code[i].imm == PATCH_RESULT)
 			code[i].imm = !copy->fexit_id;
 	}
-	*fd = bpf_prog_load(copy->fexit_id ? BPF_PROG_TYPE_TRACING : BPF_PROG_TYPE_KPROBE, name,
-			    "Dual MIT/GPL", code, count, &options);
+	*fd = bpf_prog_load(copy->fexit_id     ? BPF_PROG_TYPE_TRACING
+			    : copy->tracepoint ? BPF_PROG_TYPE_TRACEPOINT
+					       : BPF_PROG_TYPE_KPROBE,
+			    name, "Dual MIT/GPL", code, count, &options);
 	if (*fd < 0)
 		return error_errno(-*fd, "cannot load a copy of %s", name);
 	array_push(&aggregator->copies, *fd);

@@ -32,7 +32,7 @@ struct aggregator_memory {
 	const struct scope_state *scope_states; /* by scope, then by CPU */
 };
 
-/* @scale, a power of two, multiplies the size of every table. */
+/* @scale, a power of two, multiplies the size of every table. With 0, no wait can be counted. */
 struct error *aggregator_open(uint32_t scale, struct aggregator **opened);
 void aggregator_close(struct aggregator *aggregator);
 DEFINE_CLEANUP(struct aggregator *, aggregator_close)
@@ -62,6 +62,10 @@ uint32_t aggregator_scope_count(const struct aggregator *aggregator);
 struct error *aggregator_map_array(struct aggregator *aggregator, const struct bpf_map *map,
 				   void **items);
 
+struct link_list {
+	ARRAY_OF(struct bpf_link *);
+};
+
 /* Attaches a program to what its SEC() names. The caller destroys the link. */
 struct error *program_attach(const struct bpf_program *program, struct bpf_link **link);
 /* Runs a SEC("raw_tp") program once, here and now. False if that fails or it returns non-zero. */
@@ -77,6 +81,7 @@ struct program_copy {
 	/* To make it an fexit program: the function's BTF id and, for a module, that BTF. */
 	uint32_t fexit_id;
 	int fexit_btf_fd;
+	bool tracepoint; /* for a tracepoint's event, whose context is its record */
 };
 
 /* The aggregator keeps @fd open, and closes it. */

@@ -35,3 +35,22 @@ static inline __attribute__((always_inline)) __u64 bucket_low_ns(__u64 bucket)
 	return bucket ? (4 + (bucket - 1) % 4) << (HISTOGRAM_FIRST_POWER - 2 + (bucket - 1) / 4)
 		      : 0;
 }
+
+/* For a timing that nobody else is adding to. */
+static inline void timing_add_one(struct timing *timing, __u64 ns)
+{
+	__u64 bucket = histogram_bucket(ns);
+
+	timing->buckets[bucket < HISTOGRAM_BUCKETS ? bucket : HISTOGRAM_BUCKETS - 1]++;
+	timing->total_ns += ns;
+	timing->max_ns = ns > timing->max_ns ? ns : timing->max_ns;
+}
+
+static inline void timing_add_all(struct timing *timing, const struct timing *more)
+{
+	for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
+		timing->buckets[i] += more->buckets[i];
+	timing->total_ns += more->total_ns;
+	timing->spin_ns += more->spin_ns;
+	timing->max_ns = more->max_ns > timing->max_ns ? more->max_ns : timing->max_ns;
+}

@@ -294,11 +294,11 @@ struct cpu_state {
 
 /* One for each scope and CPU. */
 struct scope_state {
-	__u64 hits;  /* whether or not they count */
-	__u64 calls; /* those within the run and the filters */
-	__u64 timed_calls, inside_ns, max_ns;
+	__u64 hits;	     /* whether or not they count */
+	__u64 calls;	     /* those within the run and the filters */
 	__u64 untimed_calls; /* their entry found no room, or their exit was not seen */
-	__u64 unused[2];     /* fills the cache line */
+	__u64 unused[5];     /* fills the cache line */
+	struct timing inside;
 };
 
 /* Each load or unload of a module starts a new epoch, in which addresses may mean other things. */
@@ -321,6 +321,21 @@ enum filter {
 struct number_filter {
 	__u64 count; /* 0: everything passes */
 	__u64 values[FILTER_VALUES];
+};
+
+/* Whose descendants pass as --pid's processes do. */
+enum ancestors {
+	ANCESTORS_NONE,
+	ANCESTORS_LISTED,
+	ANCESTORS_COMMAND,
+};
+
+/* A byte for each process id. Every fork sets its child's, so a number can be used again. */
+#define PID_LIMIT (1 << 22)
+#define DESCENDANTS_PER_PAGE 4096
+
+struct descendant_page {
+	__u8 is_descendant[DESCENDANTS_PER_PAGE];
 };
 
 /* From the root of the hierarchy, whatever the namespace. Zeros follow it. */
@@ -349,6 +364,7 @@ struct settings {
 	__u32 queue_count;  /* a power of two */
 	__u32 types;	    /* a bit for each enum wait_type that counts */
 	__u32 budget_ppm;   /* the millionths of a CPU that its stacks may take; 0: no limit */
+	__u8 ancestors;	    /* an enum ancestors */
 	__u8 holders, spin_holders, scopes;
 	struct number_filter filters[FILTER_COUNT];
 };

@@ -135,16 +135,11 @@ static void take_context(const struct context *context, void *data)
 	for (size_t i = 0; i < context->activation_count && i < SCOPE_DEPTH; i++) {
 		const struct activation *call = &context->activations[i];
 		uint64_t ns = snapshot->time_ns - call->start_ns;
-		struct scope_state *scope;
 
 		if (call->scope >= snapshot->scopes.count || !call->start_ns ||
 		    call->start_ns > snapshot->time_ns)
 			continue;
-		scope = &snapshot->scopes.items[call->scope];
-		scope->timed_calls++;
-		scope->inside_ns += ns;
-		if (ns > scope->max_ns)
-			scope->max_ns = ns;
+		timing_add_one(&snapshot->scopes.items[call->scope].inside, ns);
 	}
 }
 
@@ -174,11 +169,8 @@ struct scope_state scope_sum(struct aggregator *aggregator, uint32_t scope)
 	for (size_t cpu = 0; cpu < cpus; cpu++) {
 		sum.hits += states[cpu].hits;
 		sum.calls += states[cpu].calls;
-		sum.timed_calls += states[cpu].timed_calls;
-		sum.inside_ns += states[cpu].inside_ns;
 		sum.untimed_calls += states[cpu].untimed_calls;
-		if (states[cpu].max_ns > sum.max_ns)
-			sum.max_ns = states[cpu].max_ns;
+		timing_add_all(&sum.inside, &states[cpu].inside);
 	}
 	return sum;
 }

@@ -41,10 +41,9 @@ struct thread_calls {
 
 /* One for each scope. */
 struct call_stats {
-	__u64 begun, timed, abandoned;
-	__u64 sum_ns;	/* of all calls */
-	__u64 outer_ns; /* the same, if a call within another counts once */
-	__u64 max_ns;
+	__u64 begun, abandoned;
+	struct timing timed;
+	__u64 outer_ns;	  /* their total, if a call within another counts once */
 	__u64 stray_hits; /* of its probes in other functions, by calls that are not its own */
 	/* A call has lain within another, close below it or far; or they have taken turns. */
 	__u8 nested_near, nested_far, interleaved;

@@ -122,6 +122,14 @@ void args_values(const struct args *args, const char *name, const char *separato
 			strings_split(values, option->value, separators);
 }
 
+struct error *args_list(const struct args *args, const char *name, struct strings *words)
+{
+	args_values(args, name, ",", words);
+	if (args_value(args, name) && !words->count)
+		return error_usage("--%s needs a value", name);
+	return NULL;
+}
+
 struct error *args_number(const struct args *args, const char *name, uint64_t *value)
 {
 	const char *given = args_value(args, name);

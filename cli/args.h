@@ -27,6 +27,8 @@ const char *args_value(const struct args *args, const char *name);
 /* Adds every value given, split at any of @separators. */
 void args_values(const struct args *args, const char *name, const char *separators,
 		 struct strings *values);
+/* Adds the values between commas. It fails if the option is given with none. */
+struct error *args_list(const struct args *args, const char *name, struct strings *words);
 
 /* These leave the result as it is when the option is absent. */
 struct error *args_number(const struct args *args, const char *name, uint64_t *value);

@@ -4,19 +4,16 @@
 #include <string.h>
 
 #include "cli/target.h"
+#include "cli/task_options.h"
 #include "recording/accumulate.h"
 #include "recording/file.h"
 #include "util/file.h"
 
-/* More than any machine has CPUs. */
-#define RANGE_MAX 65536
 #define BUDGET_PERCENT_MIN 0.001
 
 const struct option_info measure_options[] = {
-	{ "pid", 'p', "PID,...", "count only the waits of these processes" },
-	{ "tid", 0, "TID,...", "count only the waits of these threads" },
-	{ "cpu", 'C', "CPU,...", "count only the waits that begin on these CPUs, such as 0,4-7" },
-	{ "cgroup", 0, "PATH,...", "count only the waits in these cgroups and below them" },
+	{ "pid", 'p', "PID,...", "count only the waits of these processes, by number or name" },
+	TASK_OPTIONS("count only the waits"),
 	{ "type", 0, "TYPE,...", "count only these types of lock:" WAIT_TYPE_WORDS(" ") },
 	{ "lock", 0, "NAME,...", "count only these locks: names, globs or addresses" },
 	{ "caller", 0, "FUNC,...",
@@ -35,46 +32,12 @@ const struct option_info measure_options[] = {
 	{},
 };
 
-static struct error *parse_numbers(const struct args *args, const char *name, bool ranges,
-				   struct session_numbers *numbers)
-{
-	_strings_ struct strings values = {};
-
-	args_values(args, name, ",", &values);
-	array_for_each(value, &values) {
-		const char *dash = ranges ? strchr(*value, '-') : NULL;
-		_free_ char *head = dash ? xstrndup(*value, dash - *value) : xstrdup(*value);
-		uint64_t first, last;
-
-		if (!parse_u64(head, 10, &first) || !parse_u64(dash ? dash + 1 : head, 10, &last) ||
-		    last < first || last - first > RANGE_MAX || last > INT32_MAX)
-			return error_usage("--%s takes numbers%s, not %s", name,
-					   ranges ? " and ranges" : "", *value);
-		while (first <= last)
-			array_push(numbers, first++);
-	}
-	if (args_value(args, name) && !numbers->count)
-		return error_usage("--%s needs a value", name);
-	return NULL;
-}
-
-static struct error *parse_words(const struct args *args, const char *name, struct strings *words)
-{
-	args_values(args, name, ",", words);
-	if (args_value(args, name) && !words->count)
-		return error_usage("--%s needs a value", name);
-	return NULL;
-}
-
 static struct error *parse_filters(const struct args *args, struct session_filters *filters)
 {
-	TRY(parse_numbers(args, "pid", false, &filters->pids));
-	TRY(parse_numbers(args, "tid", false, &filters->tids));
-	TRY(parse_numbers(args, "cpu", true, &filters->cpus));
-	TRY(parse_words(args, "cgroup", &filters->cgroups));
-	TRY(parse_words(args, "type", &filters->types));
-	TRY(parse_words(args, "lock", &filters->locks));
-	TRY(parse_words(args, "caller", &filters->callers));
+	TRY(task_filters_parse(args, filters));
+	TRY(args_list(args, "type", &filters->types));
+	TRY(args_list(args, "lock", &filters->locks));
+	TRY(args_list(args, "caller", &filters->callers));
 	return session_check_filters(filters);
 }
 
@@ -83,7 +46,7 @@ static struct error *parse_probes(const struct args *args, bool all,
 {
 	_strings_ struct strings patterns = {};
 
-	TRY(parse_words(args, "probes", &patterns));
+	TRY(args_list(args, "probes", &patterns));
 	if (strings_contain(&patterns, "none"))
 		return patterns.count > 1 ? error_usage("--probes none takes no other pattern")
 					  : NULL;

@@ -2,6 +2,7 @@
 
 #include "probe/kernel_target.h"
 #include "probe/user_target.h"
+#include "symbols/user/process_tree.h"
 #include "util/file.h"
 
 const struct option_info search_options[] = {
@@ -14,7 +15,7 @@ const struct option_info search_options[] = {
 const struct option_info target_options[] = {
 	{ "module", 'm', "NAME|FILE", "only this kernel module" },
 	{ "exec", 'x', "NAME|FILE", "a program or library, in place of the kernel" },
-	{ "pid", 'p', "PID", "the files of this process, as it sees them" },
+	{ "pid", 'p', "PID", "the files of this process, by number or name, as it sees them" },
 	{},
 };
 
@@ -28,14 +29,15 @@ struct search_paths search_paths_from_args(const struct args *args)
 static struct error *program_from_args(const struct args *args, const struct search_paths *paths,
 				       struct target **target)
 {
-	uint64_t pid = 0;
+	pid_t pid = 0;
 
 	if (args_value(args, "module") || paths->vmlinux)
 		return error_usage("-x and -p are for programs, and cannot be given with -m or -k");
-	TRY(args_number(args, "pid", &pid));
-	if (args_value(args, "pid") && (!pid || pid > INT32_MAX))
+	if (args_value(args, "pid"))
+		TRY(process_from_text(args_value(args, "pid"), &pid));
+	if (args_value(args, "pid") && !pid)
 		return error_usage("-p: %s is no process id", args_value(args, "pid"));
-	return user_target_new(args_value(args, "exec"), (pid_t)pid, paths, target);
+	return user_target_new(args_value(args, "exec"), pid, paths, target);
 }
 
 struct error *target_from_args(const struct args *args, enum kernel_need need,

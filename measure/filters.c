@@ -3,35 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "measure/cgroups.h"
-#include "symbols/user/process.h"
+#include "measure/task_filters.h"
 #include "util/file.h"
 #include "util/log.h"
-
-static struct error *add_value(struct number_filter *filter, const char *option, uint64_t value)
-{
-	if (filter->count == FILTER_VALUES)
-		return error_hint(
-			error_usage("--%s takes at most %d values", option, FILTER_VALUES),
-			"--cgroup selects any number of tasks");
-	filter->values[filter->count++] = value;
-	return NULL;
-}
-
-static struct error *add_tasks(struct number_filter *filter, const char *option,
-			       const struct session_numbers *ids, bool processes)
-{
-	array_for_each(id, ids) {
-		if (*id && !file_exists("/proc/%" PRIu64, *id))
-			return error_hint(error_new(ERROR_NOT_FOUND,
-						    "--%s %" PRIu64 ": there is no such task",
-						    option, *id),
-					  "`ps -eL` lists them");
-		TRY(add_value(filter, option,
-			      processes && *id ? (uint64_t)process_of_thread((pid_t)*id) : *id));
-	}
-	return NULL;
-}
 
 static struct error *parse_type(const char *name, wait_mask *types)
 {
@@ -70,7 +44,7 @@ static struct error *add_addresses(struct number_filter *filter, const struct st
 
 	array_for_each(lock, locks)
 		if (parse_address(*lock, &address))
-			TRY(add_value(filter, "lock", address));
+			TRY(number_filter_add(filter, "lock", address));
 	if (filter->count && filter->count != locks->count)
 		return error_usage("--lock takes either names or addresses, not both");
 	return NULL;
@@ -92,30 +66,13 @@ struct error *filters_configure(struct session *session)
 	struct settings *settings = aggregator_settings(session->aggregator);
 	wait_mask types = 0;
 
-	TRY(add_tasks(&settings->filters[FILTER_PIDS], "pid", &filters->pids, true));
-	TRY(add_tasks(&settings->filters[FILTER_TIDS], "tid", &filters->tids, false));
+	TRY(task_filters_prepare(filters, session->aggregator));
 	TRY(add_addresses(&settings->filters[FILTER_LOCKS], &filters->locks));
-	if (filters->cgroups.count > FILTER_VALUES)
-		return error_usage("--cgroup takes at most %d values", FILTER_VALUES);
-	settings->cgroup_count = filters->cgroups.count;
-	array_for_each(cpu, &filters->cpus)
-		if (*cpu >= settings->cpu_count)
-			return error_usage("--cpu %" PRIu64 ": this machine's CPUs are 0-%u", *cpu,
-					   settings->cpu_count - 1);
 	array_for_each(type, &filters->types)
 		TRY(parse_type(*type, &types));
 	if (types)
 		settings->types =
 			types_to_count(types, kernel_is_realtime(session_kernel(session)));
-	return NULL;
-}
-
-struct error *filters_find_cgroups(struct session *session)
-{
-	struct wanted_cgroup *wanted = aggregator_memory(session->aggregator)->globals->cgroups;
-
-	array_for_each(path, &session->options->filters.cgroups)
-		TRY(cgroup_find(session->cgroups, *path, wanted++));
 	return NULL;
 }
 
@@ -141,23 +98,9 @@ void filters_tick(struct session *session)
 	}
 }
 
-void filters_select_cpus(struct session *session)
-{
-	const struct session_numbers *wanted = &session->options->filters.cpus;
-	struct cpu_state *cpus = aggregator_memory(session->aggregator)->cpus;
-
-	for (uint32_t cpu = 0; cpu < aggregator_settings(session->aggregator)->cpu_count; cpu++)
-		cpus[cpu].selected = !wanted->count;
-	array_for_each(cpu, wanted)
-		cpus[*cpu].selected = true;
-}
-
 bool session_filters_tasks(const struct session *session)
 {
-	const struct session_filters *filters = &session->options->filters;
-
-	return filters->pids.count || filters->tids.count || filters->cpus.count ||
-	       filters->cgroups.count;
+	return task_filters_given(&session->options->filters);
 }
 
 static bool filters_lock_names(const struct session_filters *filters)
@@ -245,6 +188,8 @@ static void record_strings(struct recording *recording, const char *name,
 void filters_record(const struct session_filters *filters, struct recording *recording)
 {
 	record_numbers(recording, "pid", &filters->pids);
+	if (filters->children)
+		recording_add_filter(recording, "children", NULL);
 	record_numbers(recording, "tid", &filters->tids);
 	record_numbers(recording, "cpu", &filters->cpus);
 	record_strings(recording, "cgroup", &filters->cgroups);

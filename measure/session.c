@@ -11,6 +11,7 @@
 #include "measure/open_waits.h"
 #include "measure/read_ahead.h"
 #include "measure/record.h"
+#include "measure/task_filters.h"
 #include "probe/registry.h"
 #include "util/clock.h"
 #include "util/interrupt.h"
@@ -25,10 +26,7 @@
 void session_options_free(struct session_options *options)
 {
 	strings_free(&options->probes);
-	array_free(&options->filters.pids);
-	array_free(&options->filters.tids);
-	array_free(&options->filters.cpus);
-	strings_free(&options->filters.cgroups);
+	task_filters_free(&options->filters);
 	strings_free(&options->filters.types);
 	strings_free(&options->filters.locks);
 	strings_free(&options->filters.callers);
@@ -204,8 +202,6 @@ static void choose_watchers(struct session *session, struct program_list *watche
 		array_push(watchers, session->skeleton->progs.lp_module_load);
 		array_push(watchers, session->skeleton->progs.lp_module_free);
 	}
-	if (session->options->filters.cgroups.count)
-		array_push(watchers, session->skeleton->progs.lp_cgroup_made);
 	array_for_each(program, watchers)
 		use_program(*program);
 }
@@ -245,8 +241,8 @@ static struct error *load(struct session *session)
 	module_log_take(session->aggregator, &modules);
 	symbolizer_start(session->symbolizer, &modules);
 	layout_describe(session->aggregator, session_kernel(session));
-	filters_select_cpus(session);
-	return filters_find_cgroups(session);
+	return task_filters_start(&session->options->filters, session->aggregator, session->cgroups,
+				  &session->watchers);
 }
 
 struct error *session_open(const struct session_options *options, struct session **opened)

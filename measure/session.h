@@ -28,6 +28,7 @@ struct session_numbers {
 /* A wait counts if it matches one value of every list that is not empty. */
 struct session_filters {
 	struct session_numbers pids, tids, cpus;
+	bool children; /* the descendants of @pids too; or with none, the command and its own */
 	struct strings cgroups; /* paths in the cgroup2 hierarchy, each with all that is below it */
 	struct strings types;
 	struct strings locks;	/* names, globs or addresses */

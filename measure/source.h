@@ -68,9 +68,7 @@ struct session {
 	struct {
 		ARRAY_OF(struct source);
 	} sources;
-	struct {
-		ARRAY_OF(struct bpf_link *);
-	} links, watchers;
+	struct link_list links, watchers;
 	struct analysis analysis;
 	struct map rows_seen, stacks_seen; /* the ids that reading ahead is done with */
 	struct map tracepoints;

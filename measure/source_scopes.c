@@ -383,6 +383,7 @@ static void record_user_times(const struct user_calls *calls, const struct scope
 	note = notes.count ? strings_join(&notes, "; ") : NULL;
 	probe->missed += times.untimed;
 	probe->has_inside = times.known;
+	stats_free(&probe->inside);
 	probe->inside = times.inside;
 	probe->note = recording_text(recording, note);
 }
@@ -403,9 +404,7 @@ static void record_scope(struct session *session, const struct scope *scope,
 	probe->calls = counts->calls + (session_filters_tasks(session) ? 0 : scope->missed);
 	probe->missed = scope->missed + untimed;
 	probe->has_inside = scope->timed_count;
-	probe->inside = (struct stats){ .count = counts->timed_calls,
-					.total_ns = counts->inside_ns,
-					.max_ns = counts->max_ns };
+	stats_add_timing(&probe->inside, &counts->inside);
 	probe->detached = scope->too_fast;
 	probe->note = recording_text(recording, scope->note);
 }

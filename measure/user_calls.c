@@ -3,7 +3,6 @@
 #include <bpf/bpf.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/uio.h>
 
 #include "probe/user_exits.h"
@@ -206,9 +205,7 @@ static void add_open_call(struct user_calls *calls, const struct open_call *open
 	uint64_t ns = calls->session->stop_ns - open->call.start_ns;
 	struct thread_calls thread = { .counted_ns = open->call.counted_ns };
 
-	stats->timed++;
-	stats->sum_ns += ns;
-	stats->max_ns = MAX(stats->max_ns, ns);
+	timing_add_one(&stats->timed, ns);
 	if (outer) {
 		stats->interleaved |= outer->key.place < open->key.place;
 		stats->nested_near |= outer->key.place - open->key.place < SAME_STACK_REACH;
@@ -245,18 +242,18 @@ struct call_times user_calls_times(const struct user_calls *calls, uint32_t scop
 				*open = &facts->open;
 	bool in_coroutines = ended->interleaved || open->interleaved ||
 			     (facts->makes_coroutines && (ended->nested_far || open->nested_far));
-	struct call_times times = {
-		.inside = { .count = ended->timed + open->timed,
-			    .total_ns = in_coroutines ? ended->sum_ns + open->sum_ns
-						      : ended->outer_ns + open->outer_ns,
-			    .max_ns = MAX(ended->max_ns, open->max_ns) },
-	};
+	struct call_times times = {};
 
+	stats_add_timing(&times.inside, &ended->timed);
+	stats_add_timing(&times.inside, &open->timed);
+	if (!in_coroutines)
+		times.inside.total_ns = ended->outer_ns + open->outer_ns;
 	times.untimed = calls->stopped ? subtract_capped(ended->begun, times.inside.count)
 				       : ended->abandoned;
 	times.known = times.inside.count || !times.untimed;
 	if (in_coroutines && (ended->nested_near || open->nested_near)) {
 		strings_add(notes, "no time inside: its calls both recurse and switch stacks");
+		stats_free(&times.inside);
 		return (struct call_times){ .untimed = times.untimed };
 	}
 	if (in_coroutines)

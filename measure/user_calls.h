@@ -34,7 +34,7 @@ void user_calls_stop(struct user_calls *calls);
 
 struct call_times {
 	bool known;
-	struct stats inside;
+	struct stats inside; /* for the caller to free */
 	uint64_t untimed;
 };
 

@@ -2,23 +2,20 @@
 
 #include <string.h>
 
+#include "symbols/code/extent.h"
 #include "symbols/code/function.h"
 #include "symbols/code/insn.h"
-#include "symbols/code/unwind.h"
 #include "symbols/code/user_code.h"
 #include "symbols/elf/elf_file.h"
 #include "symbols/user/program.h"
-#include "util/map.h"
 
 /* Each probe outside the function also slows down calls that are not its own. */
 #define FOLLOWED_FUNCTIONS 8
 #define CALL_SITES 64
-#define LARGEST_NAMELESS (1 << 20)
 
 struct exit_search {
 	struct image *image;
 	struct user_exits *exits;
-	struct map nameless;		    /* a link address, to a struct symbol made for it */
 	ARRAY(struct function *) functions; /* the probed one, and those that it jumps to */
 	bool has_handlers;		    /* for exceptions, to which no instruction leads */
 	bool may_escape_unseen;
@@ -29,41 +26,6 @@ static void exit_search_free(struct exit_search *search)
 	array_for_each(function, &search->functions)
 		function_free(*function);
 	array_free(&search->functions);
-	map_free_values(&search->nameless);
-}
-
-static bool unwinds_as_part_of(struct exit_search *search, struct site start, uint64_t offset)
-{
-	struct site site = site_add(start, offset), found;
-	struct frame_layout layout;
-
-	return site.offset < site.section->size && function_start(search->image, site, &found) &&
-	       site_equal(found, start) && frame_layout_at(search->image, site, &layout);
-}
-
-/* In a stripped file, the unwind data gives a function's extent. NULL if nothing does. */
-static const struct symbol *function_around(struct exit_search *search, struct site site)
-{
-	const struct symbol *named = image_symbol_at(search->image, site);
-	struct symbol made = { .name = "a function without a name" };
-	struct link_address address;
-	uint32_t last = 0;
-	void **slot;
-
-	if (named)
-		return named->size && named->kind == SYMBOL_FUNCTION ? named : NULL;
-	if (strstr(site.section->name, "plt") || !function_start(search->image, site, &made.site) ||
-	    made.site.section != site.section)
-		return NULL;
-	for (uint32_t step = LARGEST_NAMELESS / 2; step; step /= 2)
-		if (unwinds_as_part_of(search, made.site, last + step))
-			last += step;
-	made.size = last + 1;
-	if (site.offset - made.site.offset > last)
-		return NULL;
-	address = site_link(made.site);
-	slot = map_slot(&search->nameless, &address, sizeof(address));
-	return *slot = *slot ?: xmemdup(&made, sizeof(made));
 }
 
 static bool add_exit(struct exit_search *search, const struct symbol *around, struct site site,
@@ -97,7 +59,7 @@ static bool follow(struct exit_search *search, const struct insn *jump)
 		return false;
 	if (array_any(known, &search->functions, function_insn_at(*known, jump->target)))
 		return true;
-	symbol = function_around(search, jump->target);
+	symbol = function_around(search->image, jump->target);
 	if (!symbol || search->functions.count > FOLLOWED_FUNCTIONS ||
 	    error_ignore(function_read(search->image, symbol, &callee)) || !callee->complete ||
 	    !function_insn_at(callee, jump->target))
@@ -143,7 +105,7 @@ static void add_exits(struct exit_search *search, const struct function *functio
 /* @call has the bytes of a call. It is one only if decoding from its function's start finds it. */
 static bool add_call_site(struct exit_search *search, struct site call, size_t size)
 {
-	const struct symbol *around = function_around(search, call);
+	const struct symbol *around = function_around(search->image, call);
 	uint64_t offset = around ? call.offset - around->site.offset : 0;
 
 	return around && offset + size < around->size &&
@@ -178,7 +140,7 @@ struct error *user_exits_find(struct image *image, uint64_t file_offset, struct 
 	struct site entry;
 
 	if (program_site_at_offset(image, file_offset, &entry))
-		symbol = function_around(&search, entry);
+		symbol = function_around(image, entry);
 	if (!symbol)
 		return error_failed("its file does not say where the function ends");
 	TRY(function_read(image, symbol, &function));

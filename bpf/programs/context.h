@@ -80,11 +80,33 @@ static __always_inline bool task_is_listed(__u64 which, __u64 task)
 	       read_member(task, struct task_struct, start_time) <= globals.self.loaded_ns;
 }
 
-/* Whether it passes --pid, --tid and --cgroup. */
+SHARED_ARRAY(descendants, struct descendant_page);
+
+static __always_inline __u8 *descendant_mark(__u32 pid)
+{
+	struct descendant_page *page = array_item(&descendants, pid / DESCENDANTS_PER_PAGE);
+
+	return page ? element(page->is_descendant, pid % DESCENDANTS_PER_PAGE) : NULL;
+}
+
+/* Whether its process passes --pid and --children. */
+static __always_inline bool process_passes(__u64 task)
+{
+	const __u8 *mark = settings.ancestors ? descendant_mark(task_pid(task)) : NULL;
+
+	return (mark && *mark) ||
+	       task_is_listed(FILTER_PIDS, read_member(task, struct task_struct, group_leader));
+}
+
+static __always_inline bool filters_processes(void)
+{
+	return settings.filters[FILTER_PIDS].count || settings.ancestors;
+}
+
+/* Whether it passes --pid, --children, --tid and --cgroup. */
 __noinline int task_passes(__u64 task)
 {
-	if (settings.filters[FILTER_PIDS].count &&
-	    !task_is_listed(FILTER_PIDS, read_member(task, struct task_struct, group_leader)))
+	if (filters_processes() && !process_passes(task))
 		return false;
 	if (settings.filters[FILTER_TIDS].count && !task_is_listed(FILTER_TIDS, task))
 		return false;
@@ -93,8 +115,7 @@ __noinline int task_passes(__u64 task)
 
 static __always_inline bool filters_tasks(void)
 {
-	return settings.filters[FILTER_PIDS].count || settings.filters[FILTER_TIDS].count ||
-	       settings.cgroup_count;
+	return filters_processes() || settings.filters[FILTER_TIDS].count || settings.cgroup_count;
 }
 
 /* Whether the run is on, and what runs at @level passes --pid, --tid, --cgroup and --cpu. */

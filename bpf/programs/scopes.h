@@ -8,6 +8,15 @@ static __always_inline struct scope_state *scope_state(__u32 scope)
 	return array_item(&scope_states, scope * settings.cpu_count + bpf_get_smp_processor_id());
 }
 
+__noinline int scope_add_time(__u32 scope, __u64 ns)
+{
+	struct scope_state *state = scope_state(scope);
+
+	if (state)
+		timing_add(&state->inside, ns);
+	return 0;
+}
+
 __noinline int scope_lose_time(__u32 scope)
 {
 	struct scope_state *state = scope_state(scope);
@@ -123,10 +132,9 @@ static __always_inline void scope_enter(__u32 scope, __u64 address, __u64 stack_
 __noinline int scope_exit(__u32 scope)
 {
 	__u64 now = bpf_ktime_get_ns(), key = context_key(current_level()), ns;
-	struct scope_state *state = scope_state(scope);
 	struct context *context = context_find(key);
 
-	if (!context || !state || !globals.counting)
+	if (!context || !globals.counting)
 		return 0;
 	for (__u64 i = 0; i < SCOPE_DEPTH && i < context->activation_count; i++) {
 		struct activation *call = &context->activations[i];
@@ -141,11 +149,7 @@ __noinline int scope_exit(__u32 scope)
 		if (context->activation_count > i + 1)
 			scope_unwind(key, i + 1);
 		context->activation_count = i;
-		atomic_add(&state->timed_calls, 1);
-		atomic_add(&state->inside_ns, ns);
-		if (ns > state->max_ns)
-			state->max_ns = ns;
-		return 0;
+		return scope_add_time(scope, ns);
 	}
 	return 0;
 }

@@ -151,11 +151,8 @@ __noinline int call_end(__u64 process, __u64 place, __u32 scope)
 	thread = (struct thread_calls){ thread.counted_ns + own_ns, call->start_ns, now, place };
 	bpf_map_update_elem(&thread_calls, &thread_key, &thread, BPF_ANY);
 	bpf_map_delete_elem(&user_calls, &key);
-	atomic_add(&stats->timed, 1);
-	atomic_add(&stats->sum_ns, ns);
+	timing_add(&stats->timed, ns);
 	atomic_add(&stats->outer_ns, own_ns);
-	if (ns > stats->max_ns)
-		stats->max_ns = ns;
 	return call_deactivate(scope, place);
 }
 

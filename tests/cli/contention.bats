@@ -9,7 +9,7 @@ refused() {
 }
 
 @test "a filter that can match nothing is wrong usage" {
-	refused "--pid takes numbers, not me" --pid 1,me
+	refused "no process is called me" --pid 1,me
 	refused "not 7-3" --cpu 7-3
 	refused "--caller needs a value" --caller ,
 	refused "the types are spinlock, rwlock, mutex" --type mutexx
