@@ -17,6 +17,8 @@
 #define USER_ADDRESS_END (1ULL << 47)
 /* What a call pushes, and its return pops. */
 #define RETURN_ADDRESS_SIZE 8
+/* Where Go code keeps its goroutine, from Go 1.17 on. */
+#define GOROUTINE(registers) ((registers)->r14)
 
 struct task_struct___x86 {
 	struct thread_struct___x86 {

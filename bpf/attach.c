@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <sched.h>
@@ -10,10 +11,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "util/text.h"
+#include "util/file.h"
 
 /* The kernel's limit. */
 #define FUNCTIONS_MAX 256
+/* In the `config` of a uprobe's counter. */
+#define SEMAPHORE_SHIFT 32
 
 DEFINE_CLEANUP(struct btf *, btf__free)
 
@@ -89,22 +92,50 @@ void program_code_list_free(struct program_code_list *list)
 	array_free(list);
 }
 
-struct error *program_attach_event(int program_fd, uint64_t event_id, int *perf_fd)
+static struct error *attach_to_counter(int program_fd, struct perf_event_attr *attributes,
+				       uint64_t cookie, int *perf_fd)
 {
-	/* The program belongs to the event, not to this counter, which can stay off. */
-	struct perf_event_attr attributes = {
-		.type = PERF_TYPE_TRACEPOINT,
-		.size = sizeof(attributes),
-		.config = event_id,
-		.disabled = true,
-	};
-	_close_ int fd = (int)syscall(SYS_perf_event_open, &attributes, -1, sched_getcpu(), -1,
-				      PERF_FLAG_FD_CLOEXEC);
+	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
+	_close_ int fd = -1;
 
+	/* The program belongs to the event, not to this counter, which can stay off. */
+	attributes->size = sizeof(*attributes);
+	attributes->disabled = true;
+	fd = (int)syscall(SYS_perf_event_open, attributes, -1, sched_getcpu(), -1,
+			  PERF_FLAG_FD_CLOEXEC);
 	if (fd < 0)
 		return error_errno(errno, "cannot open its event");
-	if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd))
-		return error_errno(errno, "cannot attach to its event");
-	*perf_fd = take_fd(fd);
-	return NULL;
+	/* A link holds the counter. */
+	if (cookie)
+		*perf_fd = bpf_link_create(program_fd, fd, BPF_PERF_EVENT, &options);
+	else
+		*perf_fd = ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) ?: take_fd(fd);
+	return *perf_fd < 0 ? error_errno(errno, "cannot attach to its event") : NULL;
+}
+
+struct error *program_attach_event(int program_fd, uint64_t event_id, int *perf_fd)
+{
+	struct perf_event_attr attributes = { .type = PERF_TYPE_TRACEPOINT, .config = event_id };
+
+	return attach_to_counter(program_fd, &attributes, 0, perf_fd);
+}
+
+bool kernel_has_attach_cookies(void)
+{
+	return libbpf_probe_bpf_helper(BPF_PROG_TYPE_KPROBE, BPF_FUNC_get_attach_cookie, NULL) > 0;
+}
+
+struct error *program_attach_uprobe(int program_fd, struct uprobe_place place, uint64_t cookie,
+				    int *perf_fd)
+{
+	_free_ char *type = file_read_line("/sys/bus/event_source/devices/uprobe/type");
+	_free_ char *path = xasprintf("/proc/self/fd/%d", place.file);
+	struct perf_event_attr attributes = { .config = place.semaphore << SEMAPHORE_SHIFT,
+					      .uprobe_path = (uintptr_t)path,
+					      .probe_offset = place.offset };
+
+	if (!type)
+		return error_new(ERROR_UNSUPPORTED, "this kernel has no CONFIG_UPROBE_EVENTS");
+	attributes.type = strtoul(type, NULL, 10);
+	return attach_to_counter(program_fd, &attributes, cookie, perf_fd);
 }

@@ -29,3 +29,17 @@ void program_code_list_free(struct program_code_list *list);
  * Closing takes a grace period.
  */
 struct error *program_attach_event(int program_fd, uint64_t event_id, int *perf_fd);
+/* Whether a program can learn its attachment's cookie, as from Linux 5.15. */
+bool kernel_has_attach_cookies(void);
+
+struct uprobe_place {
+	int file;
+	uint64_t offset, semaphore;
+};
+
+/*
+ * The same for a uprobe that only @perf_fd holds, and that tracefs knows nothing of. A @cookie
+ * other than 0 needs a kernel that has them.
+ */
+struct error *program_attach_uprobe(int program_fd, struct uprobe_place place, uint64_t cookie,
+				    int *perf_fd);

@@ -30,6 +30,12 @@ static __always_inline __u64 process_identity(void)
 	return hash_add(hash, read_member(task, struct task_struct, self_exec_id)) | 1;
 }
 
+/* Go moves a stack that grows, and keeps each frame's distance from its end, g.stack.hi. */
+static __always_inline __u64 go_stack_position(const struct pt_regs *registers)
+{
+	return PT_REGS_SP(registers) - user_word(GOROUTINE(registers) + sizeof(__u64));
+}
+
 /* Whether a call's return address is still on the stack, or somebody's return probe may have it. */
 __noinline int return_address_stands(__u64 place, __u64 address)
 {

@@ -13,7 +13,7 @@ struct elf_file *image_dwarf_file(struct image *image)
 		.needs_dwarf = true,
 	};
 
-	if (image->debug_file || !image->file)
+	if (image->debug_file || !image->file || image->paths.symbols_suffice)
 		return image->debug_file;
 	if (elf_file_has_dwarf(image->file))
 		return image->file;

@@ -8,7 +8,8 @@ struct search_paths {
 	const char *vmlinux;	/* -k */
 	const char *symfs;	/* --symfs: tried before the machine's own root */
 	const char *source_dir; /* --source-dir */
-	const char *root; /* a process's own root, such as /proc/PID/root: tried after symfs */
+	const char *root;     /* a process's own root, such as /proc/PID/root: tried after symfs */
+	bool symbols_suffice; /* no debug data is sought or read */
 };
 
 /* One search. Fill in what is known, add candidates, then run it. */
