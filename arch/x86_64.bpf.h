@@ -14,6 +14,15 @@
 #define SYSCALL_PREFIX "__x64_sys_"
 /* Where a 32-bit program's system call has its second argument. */
 #define COMPAT_PARM2_OFFSET __builtin_offsetof(struct pt_regs, rcx)
+#define COMPAT_PARM1(registers) ((__u32)(registers)->rbx)
+#define COMPAT_PARM2(registers) ((__u32)(registers)->rcx)
+#define COMPAT_PARM3(registers) ((__u32)(registers)->rdx)
+/* Without the bit that marks the x32 ABI. */
+#define SYSCALL_NUMBER(registers) ((registers)->orig_rax & 0xffff)
+#define SYSCALL_FUTEX 202
+#define SYSCALL_FUTEX_WAITV 449
+#define SYSCALL_FUTEX_WAKE 454
+#define SYSCALL_FUTEX_WAIT 455
 #define USER_ADDRESS_END (1ULL << 47)
 /* What a call pushes, and its return pops. */
 #define RETURN_ADDRESS_SIZE 8
@@ -22,12 +31,21 @@
 
 struct task_struct___x86 {
 	struct thread_struct___x86 {
-		unsigned long sp;
+		unsigned long sp, fsbase;
 	} __attribute__((preserve_access_index)) thread;
 } __attribute__((preserve_access_index));
 
 /* Where a task that is off its CPU has its stack pointer. */
 #define TASK_SP_OFFSET bpf_core_field_offset(struct task_struct___x86, thread.sp)
+/* Where it has its thread pointer, which is what pthread_self() gives. */
+#define TASK_THREAD_POINTER_OFFSET bpf_core_field_offset(struct task_struct___x86, thread.fsbase)
+/* From there: glibc's pairs of a count and a value of pthread_setspecific(), and musl's pointer. */
+#define GLIBC_THREAD_KEYS 0x310
+#define MUSL_THREAD_KEYS 0x80
+/* From a frame pointer, in words: what HotSpot's interpreter keeps in a frame. */
+#define HOTSPOT_FRAME_SENDER_SP (-1)
+#define HOTSPOT_FRAME_METHOD (-3)
+#define HOTSPOT_FRAME_BYTECODE (-8)
 
 /*
  * A task's registers in its program lie at the top of its kernel stack, which KASAN doubles, and

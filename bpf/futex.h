@@ -3,6 +3,30 @@
 
 #include "bpf/shared.h"
 
+enum futex_command {
+	FUTEX_WAIT = 0,
+	FUTEX_WAKE = 1,
+	FUTEX_LOCK_PI = 6,
+	FUTEX_UNLOCK_PI = 7,
+	FUTEX_WAIT_BITSET = 9,
+	FUTEX_WAKE_BITSET = 10,
+	FUTEX_WAIT_REQUEUE_PI = 11,
+	FUTEX_LOCK_PI2 = 13,
+	FUTEX_COMMAND_BITS = 0x7f,
+};
+
+#define FUTEX_PRIVATE_FLAG 128
+#define FUTEX_OWNER_BITS 0x3fffffff
+/* What a plain mutex of musl has in its futex while it has waiters. It is no thread's id. */
+#define MUSL_MUTEX_CONTENDED 0x80000010
+
+static inline bool inherits(__u32 operation)
+{
+	__u32 command = operation & FUTEX_COMMAND_BITS;
+
+	return command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
+}
+
 /* The words of a user stack, in a struct stack. */
 enum {
 	USER_WORD_PROCESS, /* differs for each process, and after each exec */

@@ -14,19 +14,6 @@
 #define USER_ADDRESS_START 0x10000
 #define STACK_REACH (1 << 20)
 #define SCAN_CHUNK_WORDS 32
-#define FUTEX_OWNER_BITS 0x3fffffff
-
-enum futex_command {
-	FUTEX_WAIT = 0,
-	FUTEX_WAKE = 1,
-	FUTEX_LOCK_PI = 6,
-	FUTEX_UNLOCK_PI = 7,
-	FUTEX_WAIT_BITSET = 9,
-	FUTEX_WAKE_BITSET = 10,
-	FUTEX_WAIT_REQUEUE_PI = 11,
-	FUTEX_LOCK_PI2 = 13,
-	FUTEX_COMMAND_BITS = 0x7f,
-};
 
 /* The room of the one program that can be running on a CPU. */
 struct user_walk {
@@ -195,13 +182,6 @@ __noinline __u32 user_stack(__u32 use)
 		site->first_ns = bpf_ktime_get_ns();
 	}
 	return id;
-}
-
-static __always_inline bool inherits(__u32 operation)
-{
-	__u32 command = operation & FUTEX_COMMAND_BITS;
-
-	return command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
 }
 
 /* The thread that a glibc lock records, if the memory around the futex looks like such a lock. */
