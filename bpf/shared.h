@@ -3,7 +3,7 @@
 
 #include <linux/types.h>
 
-#include "locks/types.h"
+#include "locks/parts.h"
 
 #define COMM_SIZE 16
 #define CACHE_NAME_SIZE 40
@@ -161,10 +161,14 @@ struct share {
 };
 
 enum wait_flags {
-	WAIT_IGNORED = 1,      /* kept only so that its end is not taken for another wait's */
-	WAIT_NESTED = 2,       /* within another wait, which must not count this time again */
-	WAIT_IN_INTERRUPT = 4, /* it is no task's */
-	WAIT_GUESSED = 8,      /* its row's stack may not be its own */
+	WAIT_IGNORED = 1,	/* kept only so that its end is not taken for another wait's */
+	WAIT_NESTED = 2,	/* within another wait, which must not count this time again */
+	WAIT_IN_INTERRUPT = 4,	/* it is no task's */
+	WAIT_GUESSED = 8,	/* its row's stack may not be its own */
+	WAIT_UNRANKED = 16,	/* a futex sleep that is not known to be for a lock */
+	WAIT_PROBED = 32,	/* a kprobe began it */
+	WAIT_IF_IT_SLEEPS = 64, /* it counts only if its task has slept since `switches` */
+	WAIT_ONLY_WAKES = 128,	/* when it ends, its task does not hold the lock alone */
 };
 
 /* A wait that has not ended. */
@@ -209,6 +213,7 @@ struct activation {
 struct context {
 	__u32 wait_count, activation_count;
 	struct task_id task;
+	__u64 request; /* the file_lock of its wait for a file lock */
 	struct wait waits[SLEEP_DEPTH];
 	struct activation activations[SCOPE_DEPTH];
 };
@@ -216,6 +221,7 @@ struct context {
 enum counter {
 	LOST_CONTEXT, /* waits that found no room for their task */
 	LOST_DEPTH,   /* waits that nested too deep */
+	LOST_BEGIN,   /* waits that began while another was being noted */
 	LOST_END,     /* waits whose end was not seen */
 	LOST_USER_ROW,
 	LOST_STACK,
@@ -272,6 +278,7 @@ struct cpu_counter {
 struct cpu_state {
 	__u64 preempt_count_address; /* set by user space; 0 if unknown */
 	__u64 selected;		     /* set by user space: it passes --cpu */
+	__u32 beginning, ending;     /* a program is at it: see bpf/programs/turns.h */
 	__u64 spin_count;
 	__u64 scratch;
 	__u64 awake_task; /* it has no sleeping wait: see current_run() */
@@ -366,6 +373,7 @@ struct settings {
 	__u32 budget_ppm;   /* the millionths of a CPU that its stacks may take; 0: no limit */
 	__u8 ancestors;	    /* an enum ancestors */
 	__u8 holders, spin_holders, scopes;
+	__u8 takes_turns; /* both tracepoints and kprobes begin waits */
 	struct number_filter filters[FILTER_COUNT];
 };
 
