@@ -169,6 +169,12 @@ static void add_outer_frames(struct symbolizer *symbolizer, struct raw_stack sta
 	}
 }
 
+void frames_of_stack(struct symbolizer *symbolizer, struct raw_stack stack,
+		     struct frame_list *frames)
+{
+	add_outer_frames(symbolizer, stack, 0, frames);
+}
+
 static void set_primitive(struct callers *callers, struct code_symbol symbol)
 {
 	callers->primitive = symbol.name;

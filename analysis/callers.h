@@ -18,6 +18,9 @@ struct callers {
 /* For a stack that was taken by a probe or tracepoint in the locking code. */
 void callers_of_event(struct symbolizer *symbolizer, struct raw_stack stack,
 		      struct callers *callers);
+/* Every frame of a stack that was taken in any other code. */
+void frames_of_stack(struct symbolizer *symbolizer, struct raw_stack stack,
+		     struct frame_list *frames);
 /* For a sleeping task's stack, which the kernel gives without most of its locking frames. */
 void callers_of_blocked_task(struct symbolizer *symbolizer, struct raw_stack stack,
 			     struct callers *callers);

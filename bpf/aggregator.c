@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <errno.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -46,6 +47,7 @@ struct aggregator {
 	struct {
 		ARRAY_OF(struct mapping);
 	} mappings;
+	pthread_mutex_t copies_lock; /* the thread that arms runtimes makes some too */
 	struct descriptor_list copies;
 };
 
@@ -311,19 +313,23 @@ struct error *aggregator_copy_program(struct aggregator *aggregator,
 			    name, "Dual MIT/GPL", code, count, &options);
 	if (*fd < 0)
 		return error_errno(-*fd, "cannot load a copy of %s", name);
+	pthread_mutex_lock(&aggregator->copies_lock);
 	array_push(&aggregator->copies, *fd);
+	pthread_mutex_unlock(&aggregator->copies_lock);
 	return NULL;
 }
 
-void aggregator_program_fds(const struct aggregator *aggregator, struct descriptor_list *fds)
+void aggregator_program_fds(struct aggregator *aggregator, struct descriptor_list *fds)
 {
 	struct bpf_program *program;
 
 	bpf_object__for_each_program(program, aggregator->skeleton->obj)
 		if (bpf_program__fd(program) >= 0)
 			array_push(fds, bpf_program__fd(program));
+	pthread_mutex_lock(&aggregator->copies_lock);
 	array_for_each(fd, &aggregator->copies)
 		array_push(fds, *fd);
+	pthread_mutex_unlock(&aggregator->copies_lock);
 }
 
 void aggregator_close(struct aggregator *aggregator)

@@ -93,4 +93,4 @@ struct descriptor_list {
 };
 
 /* Adds the descriptor of every loaded program and copy. They stay the aggregator's. */
-void aggregator_program_fds(const struct aggregator *aggregator, struct descriptor_list *fds);
+void aggregator_program_fds(struct aggregator *aggregator, struct descriptor_list *fds);

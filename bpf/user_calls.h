@@ -12,7 +12,12 @@ enum call_event {
 	CALL_RETURNS = 1 << 4,
 	CALL_RETURNS_IN_CALLEE = 1 << 5, /* a return of a function that it may have jumped to */
 	CALL_SITES_PROBED = 1 << 6, /* with CALL_BEGINS: every direct call has a CALL_IS_BACK */
+	CALL_IN_GO = 1 << 7,
 };
+
+/* Where a goroutine's struct has the end of its stack. A call's place is counted from there. */
+#define GO_STACK_END 8
+#define place_is_in_go(place) ((__s64)(place) < 0)
 
 /* The frames of a recursion are closer than this, as a rule, and the stacks of coroutines not. */
 #define SAME_STACK_REACH 8192
@@ -27,7 +32,8 @@ struct user_call {
 	__u64 start_ns;
 	__u64 return_address;
 	__u64 counted_ns; /* its thread's, when it began */
-	__u32 tid;
+	__u64 goroutine;  /* or 0 */
+	__u32 tid;	  /* for a goroutine, its process */
 	__u8 jumped_out;
 	__u8 ended_late; /* after the run */
 	__u8 site_is_probed, unused;

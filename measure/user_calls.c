@@ -3,10 +3,10 @@
 #include <bpf/bpf.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/uio.h>
 
 #include "probe/user_exits.h"
 #include "symbols/user/process.h"
+#include "symbols/user/program.h"
 #include "util/file.h"
 
 #define CALLS_PER_SCALE 16384
@@ -120,6 +120,9 @@ struct error *user_calls_plan(struct user_calls *calls, uint32_t scope, const st
 		  CALL_BEGINS | (exits.call_sites ? CALL_SITES_PROBED : 0));
 	array_for_each(exit, &exits)
 		add_event(probes, &calls->file, exit->file_offset, events[exit->kind]);
+	array_for_each(probe, probes)
+		probe->events |=
+			program_is_go_at(calls->image, entry->file_offset) ? CALL_IN_GO : 0;
 	array_sort(probes, compare_events);
 	return NULL;
 }
@@ -143,15 +146,18 @@ static uint64_t stack_pointer_of(pid_t tid)
 /* A call that longjmp() or an exception has ended is still in the map, but not on the stack. */
 static bool goes_on(const struct call_key *key, const struct user_call *call, bool has_coroutines)
 {
-	uint64_t word = 0, stack_pointer;
-	struct iovec to = { &word, sizeof(word) },
-		     from = { (void *)(uintptr_t)key->place, sizeof(word) };
+	uint64_t word, stack_end = 0, stack_pointer;
+	pid_t tid = (pid_t)call->tid;
 
 	if (call->tid & PID_OUTSIDE ||
-	    process_vm_readv((pid_t)call->tid, &to, 1, &from, 1, 0) < 0 ||
+	    (call->goroutine &&
+	     !process_read(tid, call->goroutine + GO_STACK_END, &stack_end, sizeof(stack_end))) ||
+	    !process_read(tid, stack_end + key->place, &word, sizeof(word)) ||
 	    word != call->return_address)
 		return false;
-	stack_pointer = stack_pointer_of((pid_t)call->tid);
+	if (call->goroutine)
+		return true;
+	stack_pointer = stack_pointer_of(tid);
 	if (!stack_pointer)
 		return !call->jumped_out;
 	return stack_pointer <= key->place ||
@@ -193,6 +199,7 @@ static int compare_open_calls(const void *left, const void *right)
 	const struct open_call *a = left, *b = right;
 
 	return compare_numbers(a->key.scope, b->key.scope) ?:
+	       compare_numbers(a->key.process, b->key.process) ?:
 	       compare_numbers(a->call.tid, b->call.tid)   ?:
 							     compare_numbers(a->call.start_ns, b->call.start_ns);
 }
@@ -200,7 +207,8 @@ static int compare_open_calls(const void *left, const void *right)
 static void add_open_call(struct user_calls *calls, const struct open_call *open,
 			  const struct open_call *outer)
 {
-	struct call_key thread_key = { open->key.process, open->call.tid, open->key.scope };
+	struct call_key thread_key = { open->key.process, open->call.goroutine ? 0 : open->call.tid,
+				       open->key.scope };
 	struct call_stats *stats = &calls->scopes[open->key.scope].open;
 	uint64_t ns = calls->session->stop_ns - open->call.start_ns;
 	struct thread_calls thread = { .counted_ns = open->call.counted_ns };
@@ -228,6 +236,7 @@ void user_calls_stop(struct user_calls *calls)
 	array_sort(&open, compare_open_calls);
 	array_for_each(each, &open) {
 		bool is_inner = each > open.items && each[-1].key.scope == each->key.scope &&
+				each[-1].key.process == each->key.process &&
 				each[-1].call.tid == each->call.tid;
 
 		add_open_call(calls, each, is_inner ? each - 1 : NULL);

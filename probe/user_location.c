@@ -27,9 +27,10 @@ static bool reads_return_address(const char *name)
 static struct error *return_refusal(const struct binary *binary, const struct place *place)
 {
 	if (binary->is_go)
-		return error_hint(error_failed("a return probe would crash a Go program: Go moves "
-					       "its stacks, and checks each return address there"),
-				  "probe a return instruction, with :LINE or +OFFSET");
+		return error_hint(
+			error_failed("a return probe would crash a Go program: Go moves "
+				     "its stacks, and checks each return address there"),
+			"`trace --slower` and `contention` time it by its return instructions");
 	if (site_link(place->site).value == image_file(place->image)->header.e_entry)
 		return error_failed("%s is where the program starts, so it has no return",
 				    place->function);
@@ -98,8 +99,8 @@ static struct error *settle_entry(struct target *target, const struct binary *bi
 		user_note(target,
 			  "While a return probe is being read, an exception or a panic that passes "
 			  "through its function ends the program.");
-	probe->call_entry &=
-		!binary->is_go && !error_ignore(call_entry_check(place->image, place->symbol));
+	probe->call_entry &= (!binary->is_go || image_has_pclntab(place->image)) &&
+			     !error_ignore(call_entry_check(place->image, place->symbol));
 	return NULL;
 }
 

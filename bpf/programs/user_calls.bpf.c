@@ -4,15 +4,13 @@
  *
  * A call is known by where its return address lies: that is the stack pointer at its entry, at its
  * return and at a tail call. So no exit is taken for another call's, whichever calls were left by
- * longjmp(), and whichever stack or thread a call goes on in.
+ * longjmp(), and whichever stack or thread a call goes on in. In Go, it is the goroutine and the
+ * position in its stack.
  */
 #include "bpf/user_calls.h"
 #include "bpf/programs/budget.h"
 #include "bpf/programs/patched.h"
 #include "bpf/programs/user_calls.h"
-
-/* An entry's probe may lie behind a few instructions that the kernel cannot step over. */
-#define ENTRY_REACH 32
 
 /* Nothing removes the calls that never return, so the oldest make room. */
 struct {
@@ -79,27 +77,29 @@ __noinline int call_abandon(__u64 process, __u64 place, __u32 scope)
 	return call_deactivate(scope, place);
 }
 
-static __always_inline bool is_direct_call(__u64 return_address, __u64 entry)
+/* A goroutine is a process of its own here, with one thread. */
+static __always_inline __u32 thread_at(__u64 place)
 {
-	__u64 before = user_word(return_address - sizeof(before));
-
-	return entry - direct_call_target(before, return_address) < ENTRY_REACH;
+	return place_is_in_go(place) ? 0 : current_tid();
 }
 
 /* @entry is its address if the direct calls of it have probes; or else 0. */
-__noinline int call_begin(__u64 process, __u64 place, __u32 scope, __u64 entry)
+__noinline int call_begin(__u64 process, __u64 place, __u32 scope, __u64 entry, __u64 goroutine)
 {
-	struct call_key key = { process, current_tid(), scope };
+	struct call_key key = { process, thread_at(place), scope };
 	const struct thread_calls *thread = bpf_map_lookup_elem(&thread_calls, &key);
 	struct call_stats *stats = array_item(&call_stats, scope);
-	struct user_call call = { .return_address = user_word(place),
+	__u64 stack_end = goroutine ? user_word(goroutine + GO_STACK_END) : 0;
+	struct user_call call = { .return_address = user_word(stack_end + place),
+				  .goroutine = goroutine,
 				  .counted_ns = thread ? thread->counted_ns : 0,
-				  .tid = key.place };
+				  .tid = key.place ?: current_pid() };
 
 	if (!stats || !current_counts())
 		return 0;
 	atomic_add(&stats->begun, 1);
-	call_activate(scope, place, call.return_address);
+	if (!goroutine)
+		call_activate(scope, place, call.return_address);
 	key.place = place;
 	call.site_is_probed = entry && is_direct_call(call.return_address, entry);
 	call.start_ns = bpf_ktime_get_ns();
@@ -128,7 +128,7 @@ static __always_inline __u64 nested_time(const struct user_call *call, __u64 pla
 __noinline int call_end(__u64 process, __u64 place, __u32 scope)
 {
 	struct call_key key = { process, place, scope },
-			thread_key = { process, current_tid(), scope };
+			thread_key = { process, thread_at(place), scope };
 	struct user_call *call = bpf_map_lookup_elem(&user_calls, &key);
 	const struct thread_calls *known = bpf_map_lookup_elem(&thread_calls, &thread_key);
 	struct call_stats *stats = array_item(&call_stats, scope);
@@ -142,7 +142,7 @@ __noinline int call_end(__u64 process, __u64 place, __u32 scope)
 	if (known)
 		thread = *known;
 	own_ns = ns = now - call->start_ns;
-	if (call->tid != thread_key.place)
+	if (!call->goroutine && call->tid != thread_key.place)
 		stats->interleaved = true;
 	else
 		own_ns -= nested_time(call, place, &thread, stats);
@@ -165,7 +165,7 @@ __noinline int call_end_outside(__u64 process, __u64 place, __u32 scope, __u64 r
 
 	if (call && call->jumped_out &&
 	    (returned_to ? returned_to == call->return_address
-			 : return_address_stands(place, call->return_address)))
+			 : call->goroutine || return_address_stands(place, call->return_address)))
 		return call_end(process, place, scope);
 	if (stats)
 		atomic_add(&stats->stray_hits, 1);
@@ -192,14 +192,19 @@ int lp_user_call(struct pt_regs *registers)
 	METERED(cpu);
 	__u64 process = process_identity(), place = PT_REGS_SP(registers);
 	__u32 scope = patched(PATCH_SCOPE), events = patched(PATCH_ACTION);
+	__u64 goroutine = events & CALL_IN_GO ? GOROUTINE(registers) : 0;
 
+	if (goroutine) {
+		process = hash_add(process, goroutine);
+		place = go_stack_position(registers);
+	}
 	if (events & CALL_IS_BACK)
 		call_end_outside(process, place - RETURN_ADDRESS_SIZE, scope,
 				 PT_REGS_IP(registers));
 	if (events & CALL_BEGINS) {
 		call_abandon(process, place, scope);
 		call_begin(process, place, scope,
-			   events & CALL_SITES_PROBED ? PT_REGS_IP(registers) : 0);
+			   events & CALL_SITES_PROBED ? PT_REGS_IP(registers) : 0, goroutine);
 	}
 	if (events & (CALL_JUMPS_OUT | CALL_ESCAPES))
 		call_jump(process, place, scope, events);

@@ -2,6 +2,10 @@
 #pragma once
 
 #include "bpf/programs/scopes.h"
+#include "bpf/user_calls.h"
+
+/* An entry's probe may lie behind a few instructions that the kernel cannot step over. */
+#define ENTRY_REACH 32
 
 struct uprobe_task___own {
 	unsigned int depth;
@@ -19,6 +23,13 @@ static __always_inline __u64 user_word(__u64 address)
 	return word;
 }
 
+static __always_inline bool is_direct_call(__u64 return_address, __u64 entry)
+{
+	__u64 before = user_word(return_address - sizeof(before));
+
+	return entry - direct_call_target(before, return_address) < ENTRY_REACH;
+}
+
 /* It differs for each process, and after each exec. */
 static __always_inline __u64 process_identity(void)
 {
@@ -33,7 +44,7 @@ static __always_inline __u64 process_identity(void)
 /* Go moves a stack that grows, and keeps each frame's distance from its end, g.stack.hi. */
 static __always_inline __u64 go_stack_position(const struct pt_regs *registers)
 {
-	return PT_REGS_SP(registers) - user_word(GOROUTINE(registers) + sizeof(__u64));
+	return PT_REGS_SP(registers) - user_word(GOROUTINE(registers) + GO_STACK_END);
 }
 
 /* Whether a call's return address is still on the stack, or somebody's return probe may have it. */

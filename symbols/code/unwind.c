@@ -115,6 +115,8 @@ enum frame_state frame_state_at(struct image *image, struct site site)
 
 	if (state != FRAME_UNKNOWN)
 		return state;
+	if (go_layout_at(image, site, &layout))
+		return layout.saved_frame_pointer ? FRAME_OPEN : FRAME_EMPTY;
 	frame = frame_in(eh_frame_of(image), site) ?: debug_frame_at(image, site);
 	if (!frame)
 		return FRAME_UNKNOWN;

@@ -107,6 +107,15 @@ char *elf_file_fingerprint(struct elf_file *file)
 	return text_take(&text);
 }
 
+bool program_is_go_at(struct image *image, uint64_t file_offset)
+{
+	_array_ struct go_frames frames = {};
+	struct site site;
+
+	return program_site_at_offset(image, file_offset, &site) &&
+	       pclntab_frames_at(image, site, &frames);
+}
+
 bool program_has_exceptions(struct image *image)
 {
 	static const char *const marks[] = { "__gxx_personality_v0", "rust_eh_personality",

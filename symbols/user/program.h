@@ -16,6 +16,8 @@ bool elf_file_is_debug_only(struct elf_file *file);
 /* Text that changes when the file's code does. The caller frees it. */
 char *elf_file_fingerprint(struct elf_file *file);
 
+/* False also for the C code in a Go program. */
+bool program_is_go_at(struct image *image, uint64_t file_offset);
 /* Whether its functions may be left by a C++ exception or a Rust panic. */
 bool program_has_exceptions(struct image *image);
 

@@ -79,7 +79,7 @@ unchanged() {
 	assert_json recording '.probes | map({ (.event | ltrimstr("lprobe/")): . }) | add |
 		(.nap | .calls == 3 and .time_ns >= 60e6) and
 		(.shop_risky | .calls == 4 and .time_ns >= 40e6) and
-		(.main_descend | .calls == 600 and .time_ns == null) and .add.calls == 3'
+		(.main_descend | .calls == 600 and .missed == 0 and .time_ns > 0) and .add.calls == 3'
 }
 
 @test "markers have their arguments, and their semaphore is raised" {
