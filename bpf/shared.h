@@ -209,13 +209,26 @@ struct activation {
 	__u64 recursion; /* calls of the same function within it, whose time it includes */
 };
 
+/* The rest of what is known of an open wait that was declared. */
+struct declared_call {
+	__u64 context; /* its key */
+	union {
+		__u64 return_address; /* in a program */
+		__u64 recursion;      /* in the kernel: the calls within it */
+	};
+	__u32 wait, traits;
+};
+
 /* What a task, or one level of interrupts on one CPU, is in the middle of. */
 struct context {
 	__u32 wait_count, activation_count;
 	struct task_id task;
 	__u64 request; /* the file_lock of its wait for a file lock */
 	struct wait waits[SLEEP_DEPTH];
-	struct activation activations[SCOPE_DEPTH];
+	union {
+		struct activation activations[SCOPE_DEPTH];
+		struct declared_call declared[SLEEP_DEPTH]; /* in a context of declared waits */
+	};
 };
 
 enum counter {
