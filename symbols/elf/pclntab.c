@@ -390,3 +390,16 @@ bool pclntab_frame_size(struct image *image, struct site site, int64_t *size)
 	*size = value_at(table, function.frame_sizes, site_link(site).value - function.entry);
 	return *size >= 0;
 }
+
+bool pclntab_has_line(struct image *image, struct site site, int line)
+{
+	const struct pclntab *table = pclntab_of(image);
+	struct go_function function;
+
+	if (!function_at(table, site, &function))
+		return false;
+	for (struct run run = run_before(table, function.lines); run_next(&run);)
+		if (run.value == line)
+			return true;
+	return false;
+}

@@ -25,3 +25,5 @@ void pclntab_symbols(struct image *image, struct symbol_array *symbols);
 bool pclntab_frames_at(struct image *image, struct site site, struct go_frames *frames);
 /* How far the stack pointer is below the return address. False where a stack begins. */
 bool pclntab_frame_size(struct image *image, struct site site, int64_t *size);
+/* Whether the function at @site has code of a line with this number, in any file. */
+bool pclntab_has_line(struct image *image, struct site site, int line);

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "symbols/places/go_lines.h"
 #include "symbols/places/line_private.h"
 
 #include "util/map.h"
@@ -186,6 +187,19 @@ static bool is_in_range(const struct line_ranges *ranges, const struct place *pl
 				 place->line <= range->last);
 }
 
+static struct error *places_of_go_function_line(const struct place_list *entries, int relative,
+						struct place_list *places)
+{
+	size_t before = places->count;
+
+	array_for_each(entry, entries)
+		if (entry->file)
+			places_of_go_line(entry->image, entry->symbol, entry->file,
+					  entry->line + MIN(relative, INT_MAX - entry->line),
+					  places);
+	return places->count > before ? NULL : error_failed("line %d has no code", relative);
+}
+
 struct error *places_of_function_line(const struct place_list *entries, int relative,
 				      struct place_list *places)
 {
@@ -195,6 +209,8 @@ struct error *places_of_function_line(const struct place_list *entries, int rela
 	_cleanup_(line_search_free) struct line_search search = { .places = &found };
 	size_t before = places->count, sorted = 0;
 
+	if (entries->count && image_has_only_go_lines(entries->items[0].image))
+		return places_of_go_function_line(entries, relative, places);
 	TRY(source_functions_of(entries, &functions));
 	for (int pass = 0; pass < 2 && (!pass || places->count > before); pass++) {
 		array_for_each(function, &functions) {
@@ -305,6 +321,13 @@ struct error *places_of_file_line(struct image *const *images, size_t count, con
 	_cleanup_(line_units_free) struct line_units units = {};
 	size_t before = places->count;
 
+	for (size_t i = 0; i < count; i++)
+		if (image_has_only_go_lines(images[i]))
+			places_of_go_line(images[i], NULL, file, line, places);
+	if (places->count > before)
+		return check_one_file(places, before, file);
+	if (count == 1 && image_has_only_go_lines(images[0]))
+		return error_failed("line %d of %s has no code", line, file);
 	TRY(line_units_of_file(images, count, file, &units));
 	array_for_each(unit, &units) {
 		line_unit_read(unit);
