@@ -26,6 +26,9 @@ struct holder_verdict {
 	} kind;
 	uint32_t which; /* a bit for each suspect that held it */
 	bool certain;	/* only they can release it, so it may close a deadlock's cycle */
+	/* With HOLDER_UNKNOWN, it may still be known who held it, though not what that did. */
+	struct task_id task;
+	uint64_t cgroup, cgroup_id;
 };
 
 /* Before loading. */
