@@ -15,7 +15,8 @@ build-deps:
 deps:
 	scripts/install-packages $(wildcard scripts/packages.d/*.list)
 
-# The other files in mk/ add to FIXTURES what the tests need built.
+# The other files in mk/ add to FIXTURES what the tests need built, and to LONG_FIXTURES what
+# only the long ones do.
 FIXTURES += $(BUILD)/fixtures/load
 .SECONDEXPANSION:
 fixtures: $$(FIXTURES)
@@ -48,7 +49,7 @@ $(RESULTS)/guest-%.tap: $(BUILD)/lprobe fixtures FORCE
 
 $(SANITIZED_KERNELS:%=$(RESULTS)/guest-%.tap): $(BUILD)/san/lprobe
 
-$(RESULTS)/long-%.tap: $(BUILD)/lprobe fixtures FORCE
+$(RESULTS)/long-%.tap: $(BUILD)/lprobe fixtures $$(LONG_FIXTURES) FORCE
 	GUEST_TIMEOUT=7200 scripts/record-tap $@ "the long tests on $*" \
 		tests/vm/run -k $* -a tests/vm/long/*.bats $$(grep -l '^# kernels: .*(' tests/vm/*.bats)
 
