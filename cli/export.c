@@ -22,7 +22,7 @@ static const struct option_info export_options[] = {
 	{ "textfile", 0, "FILE", "the file to keep up to date; node_exporter reads *.prom" },
 	{ "interval", 'i', "TIME", "how often to write it (default 5s)" },
 	{ "limit", 0, "N", "how many locks get series of their own (default 50)" },
-	{ "by", 0, "KEY", "also count by caller, holder, task or cgroup" },
+	{ "by", 0, "KEY", "also count by caller, holder, cause, what, task, cgroup or other" },
 	{ "renew", 0, "TIME", "how often to empty the BPF tables (default 1h)" },
 	{},
 };
@@ -62,7 +62,8 @@ static struct error *read_options(struct exporter *exporter, const struct args *
 	TRY(measure_parse(args, false, &exporter->options));
 	/* Holders cost a probe on every contended release, and are in no series unless asked for.
 	 */
-	exporter->options.no_holders |= by != GROUP_BY_HOLDER && !exporter->options.spin_holders;
+	exporter->options.no_holders |=
+		by != GROUP_BY_HOLDER && by != GROUP_BY_CAUSE && !exporter->options.spin_holders;
 	exporter->options.renews = true;
 	exporter->metrics = metrics_new(limit, by);
 	return show_check_writable(exporter->path);

@@ -46,6 +46,8 @@ COMMAND(report) = {
 	.examples = "lprobe report night.json\n"
 		    "lprobe report --lock inode.i_rwsem --stack --hist night.json\n"
 		    "lprobe report --format html night.json > night.html\n"
+		    "lprobe report --by worst night.json\n"
+		    "lprobe report --format trace night.json > for-perfetto.json\n"
 		    "lprobe report -o fleet.json.gz hosts/*.json",
 	.options = { show_options, saved_options },
 	.run = run_report,

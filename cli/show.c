@@ -12,12 +12,12 @@
 #define TABLE_ROWS 10
 
 const struct option_info show_options[] = {
-	{ "by", 0, "KEY", "lock, caller, holder, task, cgroup or probe" },
+	{ "by", 0, "KEY", GROUP_BY_HELP },
 	{ "sort", 0, "KEY", "wait, waits, max, avg, p50, p99 or name" },
 	{ "limit", 0, "N", "show N rows; 0 shows all (a table's default is 10)" },
 	{ "hist", 0, NULL, "show a histogram beneath each row" },
 	{ "stack", 0, NULL, "show whole stacks" },
-	{ "format", 0, "FORMAT", "table, json, csv, folded, html or prometheus" },
+	{ "format", 0, "FORMAT", "table, json, csv, folded, html, trace or prometheus" },
 	{ "output", 'o', "FILE", "also save the recording (compressed if FILE ends in .gz)" },
 	{},
 };
@@ -114,6 +114,8 @@ static void warn_of_gaps(const struct recording *recording)
 	array_for_each(loss, &recording->losses)
 		log_warning("%llu %s%s%s", (unsigned long long)loss->count,
 			    loss->what ?: "were lost", loss->hint ? ": " : "", loss->hint ?: "");
+	if (recording->deadlocks.count)
+		log_warning("there is a DEADLOCK, which the table and JSON show");
 	if (sampled)
 		log_warning("the callers of %llu waits are estimates: --budget 0 takes every stack",
 			    (unsigned long long)sampled);

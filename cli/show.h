@@ -4,6 +4,8 @@
 #include "cli/args.h"
 #include "views/view.h"
 
+#define GROUP_BY_HELP "lock, caller, holder, cause, what, task, cgroup, probe, other or worst"
+
 /* --by, --sort, --limit, --hist, --stack, --format and --output (-o). --json is read too. */
 extern const struct option_info show_options[];
 

@@ -238,8 +238,8 @@ COMMAND(top) = {
 	.usage = "[OPTION...] [-- COMMAND...]",
 	.description =
 		"Ranks the locks of the last ten seconds, and refreshes every second. Enter opens\n"
-		"a lock's callers and holders, s sorts, b regroups, p pauses and ? lists the\n"
-		"keys. It ends on q, on --duration or when COMMAND exits, and then prints the\n"
+		"a lock's callers, holders and causes, s sorts, b regroups, p pauses and ? lists\n"
+		"the keys. It ends on q, on --duration or when COMMAND exits, and then prints the\n"
 		"report of the whole run, as `lprobe contention` does.",
 	.examples = "lprobe top\n"
 		    "lprobe top --pid 2210 --sort max\n"

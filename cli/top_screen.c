@@ -1,5 +1,6 @@
 #include "cli/top_screen.h"
 
+#include <langinfo.h>
 #include <locale.h>
 #include <string.h>
 #include <sys/param.h>
@@ -16,6 +17,7 @@
 #define ESCAPE 27
 #define CONTROL_L 12
 #define UNWRAPPED 4096
+#define WORST_SHOWN 3
 #define HELD_LOG_BYTES 65536
 
 enum pane {
@@ -36,18 +38,21 @@ struct top_screen {
 	char *selected_key; /* keeps the selection on its row while the order changes */
 };
 
-static const char help[] = "Up, Down, j, k   move; also PgUp, PgDn, Home and End\n"
-			   "Enter, Right     open the row: all its callers and holders\n"
-			   "Esc, Left        go back\n"
-			   "s                sort by wait, waits, max, avg, p50, p99 or name\n"
-			   "b, Tab           list by lock, caller, holder, task, cgroup or probe\n"
-			   "l, c, h          list by lock, by caller, by holder\n"
-			   "f                show or hide whole stacks in an open row\n"
-			   "i                stuck tasks, probes, losses and notes\n"
-			   "p, Space         pause the display; measuring goes on\n"
-			   "t                the last ten seconds, or all since the start\n"
-			   "r                count again from now\n"
-			   "q                quit, and print the report\n";
+static const char help[] =
+	"Up, Down, j, k   move; also PgUp, PgDn, Home and End\n"
+	"Enter, Right     open the row: all its callers, holders and causes\n"
+	"Esc, Left        go back\n"
+	"s                sort by wait, waits, max, avg, p50, p99 or name\n"
+	"b, Tab           list by lock, caller, holder, task, cgroup, probe, cause,\n"
+	"                 what, other or worst\n"
+	"l, c, h          list by lock, by caller, by holder\n"
+	"w, o             list why locks were held; where else tasks were blocked\n"
+	"f                show or hide whole stacks in an open row\n"
+	"i                deadlocks, stuck tasks, the worst waits, probes and notes\n"
+	"p, Space         pause the display; measuring goes on\n"
+	"t                the last ten seconds, or all since the start\n"
+	"r                count again from now\n"
+	"q                quit, and print the report\n";
 
 /* The log has one sink, and a sink has no context. */
 static struct text held_log;
@@ -70,6 +75,7 @@ struct error *top_screen_open(const struct view *view, bool verbose, struct top_
 			"install ncurses-base, or use lprobe contention");
 	*screen = xcalloc(1, sizeof(**screen));
 	**screen = (struct top_screen){ .terminal = terminal, .verbose = verbose, .view = *view };
+	(*screen)->view.ascii = !str_equal(nl_langinfo(CODESET), "UTF-8");
 	cbreak();
 	noecho();
 	keypad(stdscr, true);
@@ -102,8 +108,11 @@ static char *key_of(const struct rec_row *row)
 {
 	_free_ char *name = row->lock ? rec_name_without_indexes(row->label) : xstrdup(row->label);
 
+	if (row->worst)
+		return xasprintf("%s %llu", name, (unsigned long long)row->worst->wait_ns);
 	return xasprintf("%s %s %u %d", name, row->lock ? row->lock->id.type ?: "" : "",
-			 rec_stack_caller(row->stack)->line, row->lock ? 0 : row->mode);
+			 row->cause || row->other ? 0 : rec_stack_caller(row->stack)->line,
+			 row->lock ? 0 : row->mode);
 }
 
 /* The selected row, or NULL if it has gone quiet. */
@@ -212,13 +221,19 @@ static void handle_view_key(struct top_screen *screen, int key)
 		regroup(screen, (view->by + 1) % GROUP_BY_COUNT, view->sort);
 		break;
 	case 'l':
+		regroup(screen, GROUP_BY_LOCK, view->sort);
+		break;
 	case 'c':
+		regroup(screen, GROUP_BY_CALLER, view->sort);
+		break;
 	case 'h':
-		regroup(screen,
-			key == 'l'   ? GROUP_BY_LOCK
-			: key == 'c' ? GROUP_BY_CALLER
-				     : GROUP_BY_HOLDER,
-			view->sort);
+		regroup(screen, GROUP_BY_HOLDER, view->sort);
+		break;
+	case 'w':
+		regroup(screen, GROUP_BY_CAUSE, view->sort);
+		break;
+	case 'o':
+		regroup(screen, GROUP_BY_OTHER, view->sort);
 		break;
 	case 'f':
 		view->stacks = !view->stacks;
@@ -325,7 +340,7 @@ static void draw_rows(struct top_screen *screen, int y, int end)
 		_text_ struct text line = {};
 		struct text_page page = { &line, UNWRAPPED, screen->view.colour, 0 };
 
-		table_put_row(&page, screen->recording, &screen->rows.items[i]);
+		table_put_row(&page, screen->recording, &screen->rows.items[i], COLS - 1);
 		line.data[strcspn(line.data, "\n")] = '\0';
 		draw_line(y++, line.data, i == screen->selected ? A_REVERSE : A_NORMAL);
 	}
@@ -334,14 +349,20 @@ static void draw_rows(struct top_screen *screen, int y, int end)
 /* The list, and beneath it, if there is room, the first details of the selected row. */
 static void draw_list(struct top_screen *screen, struct text_page *page, int y, int end)
 {
-	const struct view brief = { .limit = 1 };
+	const struct view brief = { .limit = 1, .ascii = screen->view.ascii };
 	const struct rec_row *row = selection(screen);
 	int preview;
 
-	table_put_stuck(page, screen->recording, &brief);
-	y = draw_page(page, 0, y, MIN(end, y + MAX(0, (end - y) / 4)));
+	table_put_deadlocks(page, screen->recording, &brief);
+	table_put_stuck(page, screen->recording, &brief, STUCK_FIRST);
+	table_put_verdict(page, screen->recording);
+	y = draw_page(
+		page, 0, y,
+		MIN(end, y + MAX(0, (end - y) / (screen->recording->deadlocks.count ? 2 : 4))));
 	if (!row) {
 		table_put_nothing(page, screen->recording, &screen->view);
+		page_gap(page);
+		table_put_stuck(page, screen->recording, &brief, STUCK_LAST);
 		page_gap(page);
 		table_put_probes(page, screen->recording, &(struct view){});
 		draw_page(page, 0, y, end);
@@ -349,7 +370,7 @@ static void draw_list(struct top_screen *screen, struct text_page *page, int y, 
 	}
 	table_put_heading(page, &screen->view);
 	y = draw_page(page, 0, y, end);
-	preview = end - y >= 12 ? MIN(11, (end - y) / 2) : 0;
+	preview = end - y >= 11 ? MIN(18, (end - y) * 2 / 3) : 0;
 	draw_rows(screen, y, end - preview);
 	if (!preview)
 		return;
@@ -360,20 +381,27 @@ static void draw_list(struct top_screen *screen, struct text_page *page, int y, 
 
 static void put_pane(const struct top_screen *screen, struct text_page *page)
 {
-	const struct view full = { .histograms = true, .stacks = screen->view.stacks };
+	const struct view full = { .histograms = true,
+				   .stacks = screen->view.stacks,
+				   .ascii = screen->view.ascii };
 	const struct rec_row *row = selection(screen);
 
 	if (screen->pane == PANE_HELP) {
 		text_add(page->out, help);
 	} else if (screen->pane == PANE_REPORT) {
-		table_put_stuck(page, screen->recording, &full);
+		table_put_deadlocks(page, screen->recording, &full);
+		table_put_stuck(page, screen->recording, &full, STUCK_FIRST);
+		page_gap(page);
+		table_put_worst(page, screen->recording, WORST_SHOWN);
+		page_gap(page);
+		table_put_stuck(page, screen->recording, &full, STUCK_LAST);
 		page_gap(page);
 		table_put_probes(page, screen->recording, &(struct view){});
 		page_gap(page);
 		table_put_footer(page, screen->recording);
 	} else if (row) {
 		table_put_heading(page, &screen->view);
-		table_put_row(page, screen->recording, row);
+		table_put_row(page, screen->recording, row, 0);
 		page_end_line(page);
 		table_put_details(page, screen->recording, row, &full);
 	} else {
@@ -409,8 +437,9 @@ void top_screen_draw(struct top_screen *screen, const struct top_controls *contr
 	erase();
 	draw_status(screen, controls, 0);
 	if (LINES >= 12) {
-		table_put_summary(&page, screen->recording);
-		y = draw_page(&page, 0, y, 6);
+		table_put_origin(&page, screen->recording, STYLE_HEADING);
+		table_put_headline(&page, screen->recording);
+		y = draw_page(&page, 0, y, 7);
 		y = MAX(y, 4) + 1;
 	}
 	if (screen->pane == PANE_LIST) {
@@ -424,7 +453,7 @@ void top_screen_draw(struct top_screen *screen, const struct top_controls *contr
 	draw_line(
 		end,
 		screen->pane == PANE_LIST
-			? "q quit  Enter open  s sort  b by  p pause  t total  i probes and notes  ? help"
+			? "q quit  Enter open  s sort  b by  w why  o other  p pause  i notes  ? help"
 			: "q quit  Esc back  Up/Down scroll  f stacks  p pause  t total  ? help",
 		A_REVERSE);
 	refresh();

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "recording/file.h"
+#include "recording/timeline.h"
 #include "symbols/elf/elf_file.h"
 #include "util/clock.h"
 #include "util/file.h"
@@ -30,18 +31,18 @@ static const char *command_word(struct recording *recording, const char *word)
 void recording_set_origin(struct recording *recording, uint64_t duration_ns, char *const *argv)
 {
 	struct rec_origin *origin = &recording->origin;
-	time_t start = time(NULL) - (time_t)(duration_ns / NS_PER_S);
 	struct utsname system;
-	char started[32];
-	struct tm utc;
+	struct timespec now;
 
 	if (!uname(&system)) {
 		origin->host = recording_text(recording, system.nodename);
 		origin->release = recording_text(recording, system.release);
 		origin->arch = recording_text(recording, system.machine);
 	}
-	if (gmtime_r(&start, &utc) && strftime(started, sizeof(started), "%FT%TZ", &utc))
-		origin->started = recording_text(recording, started);
+	clock_gettime(CLOCK_REALTIME, &now);
+	timeline_set_start(
+		recording,
+		(int64_t)((now.tv_sec * NS_PER_S + now.tv_nsec - duration_ns) / NS_PER_MS));
 	origin->build_id = kernel_build_id(recording);
 	origin->cpus = sysconf(_SC_NPROCESSORS_ONLN);
 	origin->duration_ns = duration_ns;

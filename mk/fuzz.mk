@@ -15,7 +15,8 @@ $(FUZZ)/objects/%.o: %.c | libraries $$(GENERATED)
 	$(FUZZ_CC) $(COMPILE_FLAGS) -w $(SANITIZE) -fno-sanitize=pointer-overflow \
 		-fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
 
-$(FUZZ)/objects/views/html.o: views/html.css views/html.js
+$(FUZZ)/objects/views/html.o: views/html.css
+$(FUZZ)/objects/views/html_flames.o: views/html.js
 
 $(FUZZ)/liblprobe.a: $(LIBRARY_SOURCES:%.c=$(FUZZ)/objects/%.o)
 	rm -f $@

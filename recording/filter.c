@@ -141,18 +141,12 @@ static bool nearly_all(uint64_t part, uint64_t whole)
 
 static struct error *keep_whole(struct narrower *narrower, const struct rec_lock *lock)
 {
-	struct recording *into = narrower->copy.into;
-
 	if ((narrower->by == GROUP_BY_TASK && !lock->tasks.count) ||
 	    (narrower->by == GROUP_BY_CGROUP && !lock->cgroups.count))
 		return refuse_view(narrower, narrower->wanted[FILTER_BY_TYPE]	  ? "type"
 					     : narrower->wanted[FILTER_BY_CALLER] ? "caller"
 										  : "lock");
-	copy_lock(&narrower->copy, lock);
-	array_for_each(task, &lock->tasks)
-		recording_add_task(into, NULL, (*task)->task, &(*task)->waits);
-	array_for_each(cgroup, &lock->cgroups)
-		recording_add_cgroup(into, NULL, (*cgroup)->path, &(*cgroup)->waits);
+	copy_lock_and_waiters(&narrower->copy, lock);
 	return NULL;
 }
 
@@ -160,6 +154,10 @@ static struct rec_lock *start_part(struct narrower *narrower, const struct rec_l
 {
 	struct rec_lock *part = recording_lock(narrower->copy.into, lock->id);
 
+	if (array_any(blame, &lock->causes, (*blame)->cause.state != REC_UNKNOWN))
+		recording_add_note(narrower->copy.into, REC_NOTE_PLAIN,
+				   "The recording does not split causes by this filter: "
+				   "the report without it has them.");
 	if (lock->holders.count)
 		part->holder_hint = "the recording does not split holders by this filter";
 	else
@@ -183,7 +181,8 @@ static struct error *keep_callers(struct narrower *narrower, const struct rec_lo
 	if (matches == lock->paths.count)
 		return keep_whole(narrower, lock);
 	if (narrower->by == GROUP_BY_HOLDER || narrower->by == GROUP_BY_TASK ||
-	    narrower->by == GROUP_BY_CGROUP)
+	    narrower->by == GROUP_BY_CGROUP || narrower->by == GROUP_BY_CAUSE ||
+	    narrower->by == GROUP_BY_WHAT)
 		return refuse_view(narrower, "caller");
 	part = start_part(narrower, lock);
 	array_for_each(path, &lock->paths)
@@ -255,10 +254,47 @@ static struct error *check_answerable(const struct narrower *narrower)
 		return refuse(option, "it has no table of waits by both task and cgroup");
 	if (narrower->wanted[FILTER_BY_CALLER])
 		return refuse(option, "it does not tell whose waits a caller's are");
-	if (narrower->by != GROUP_BY_LOCK &&
+	if (narrower->by != GROUP_BY_LOCK && (cgroups || narrower->by != GROUP_BY_WORST) &&
 	    narrower->by != (cgroups ? GROUP_BY_CGROUP : GROUP_BY_TASK))
 		return refuse_view(narrower, option);
 	return NULL;
+}
+
+static bool wants_link(const struct narrower *narrower, const struct rec_link *link)
+{
+	return wants_task(narrower, &link->task) && wants_name(narrower, link->lock, 0) &&
+	       wants_stack(narrower, link->stack);
+}
+
+/* A worst wait has no address, so it goes with a row that its address has picked. */
+static bool wants_worst(const struct narrower *narrower, const struct rec_worst *worst)
+{
+	return !narrower->wanted[FILTER_BY_CGROUP] && wants_type(narrower, worst->type) &&
+	       wants_task(narrower, &worst->task) && wants_stack(narrower, worst->stack) &&
+	       (wants_name(narrower, worst->lock, 0) ||
+		array_any(lock, &narrower->copy.into->locks,
+			  str_equal((*lock)->id.name, worst->lock)));
+}
+
+/* A cycle stays whole if one of its tasks matches. Other waits are not recorded by task. */
+static void keep_stalls(struct narrower *narrower, const struct recording *from)
+{
+	array_for_each(worst, &from->worst)
+		if (wants_worst(narrower, worst))
+			copy_worst(&narrower->copy, worst);
+	array_for_each(cycle, &from->deadlocks)
+		for (size_t i = 0; i < cycle->count; i++)
+			if (wants_link(narrower, &cycle->links[i])) {
+				copy_deadlock(&narrower->copy, cycle);
+				break;
+			}
+	if (waiter_option(narrower)) {
+		narrower->copy.into->tasks_sampled = false;
+		return;
+	}
+	array_for_each(other, &from->other_waits)
+		if (wants_stack(narrower, (*other)->stack))
+			copy_other(&narrower->copy, *other);
 }
 
 static struct error *keep_waits(struct narrower *narrower, const struct recording *from)
@@ -282,6 +318,7 @@ static struct error *keep_waits(struct narrower *narrower, const struct recordin
 			recording_add_note(narrower->copy.into, REC_NOTE_PLAIN,
 					   "The tasks still waiting are those of every cgroup.");
 	}
+	keep_stalls(narrower, from);
 	return NULL;
 }
 
@@ -316,7 +353,7 @@ struct error *recording_apply_filter(struct recording **recording,
 				     const struct narrowing *narrowing, enum group_by by)
 {
 	_recording_ struct recording *part = recording_new();
-	struct narrower narrower = { .copy.into = part, .by = by };
+	struct narrower narrower = { .copy = { .into = part, .from = *recording }, .by = by };
 	bool narrows = false;
 	struct error *err;
 

@@ -43,6 +43,8 @@ enum row_kind {
 		(typeof(*(list)->items))*slot_;                                 \
 	})
 
+/* A copy whose texts and links live as long as the recording. */
+struct rec_cause keep_cause(struct recording *recording, struct rec_cause cause);
 /* The row for a cause, or for such other waits. Its figures stay as they are. */
 struct rec_blame *find_blame(struct recording *recording, struct rec_lock *lock,
 			     const struct rec_cause *cause);

@@ -5,10 +5,13 @@
 #include <string.h>
 
 #include "recording/file.h"
+#include "recording/index.h"
+#include "recording/timeline.h"
 #include "util/text.h"
 
 /* Frames that all stacks may hold together: a small file could name a huge number. */
 #define MAX_FRAMES_IN_ALL 8000000
+#define MAX_TYPES 256
 
 struct listed_frame {
 	struct rec_frame frame;
@@ -22,7 +25,8 @@ struct reader {
 		ARRAY_OF(struct listed_frame);
 	} frames;
 	size_t frames_used;
-	struct map buckets;
+	struct recording stated; /* the duration and the step of the file's timelines */
+	struct map buckets, types;
 	const char *section;
 	size_t position;
 	struct error *fault;
@@ -119,6 +123,19 @@ static const char *keyword(struct reader *reader, const struct json_object *obje
 	for (size_t i = 0; i < length; i++)
 		word[i] = (char)tolower((unsigned char)word[i]);
 	return recording_text(reader->recording, word);
+}
+
+static const char *count_type(struct reader *reader, const char *key, const char *type)
+{
+	map_add(&reader->types, &type, sizeof(type));
+	if (reader->types.count > MAX_TYPES)
+		fault(reader, key, "passes the limit of 256 different types of lock");
+	return type;
+}
+
+static const char *lock_type(struct reader *reader, const struct json_object *object)
+{
+	return count_type(reader, "type", keyword(reader, object, "type"));
 }
 
 static bool flag(struct reader *reader, const struct json_object *object, const char *key)
@@ -319,10 +336,52 @@ static void read_tasks(struct reader *reader, const struct json_object *object,
 	}
 }
 
+/* The caller frees the links. */
+static struct rec_link *read_links(struct reader *reader, const struct json_object *object,
+				   const char *key, size_t *count)
+{
+	ARRAY(struct rec_link) links = {};
+
+	for (struct cursor at = list(reader, object, key); next_object(reader, &at);)
+		array_push(&links, (struct rec_link){ read_task(reader, at.item),
+						      text(reader, at.item, "lock"),
+						      text(reader, at.item, "what"),
+						      read_stack(reader, at.item, "stack") });
+	*count = links.count;
+	return links.items;
+}
+
+static struct rec_cause read_cause(struct reader *reader, const struct json_object *object)
+{
+	struct rec_cause cause = {
+		.state = rec_state_named(keyword(reader, object, "state")),
+		.task = read_task(reader, object),
+		.stack = read_place(reader, object),
+		.lock = text(reader, object, "lock"),
+	};
+	_free_ struct rec_link *links = read_links(reader, object, "through", &cause.through.count);
+
+	cause.through.links = links;
+	return keep_cause(reader->recording, cause);
+}
+
+static void read_timeline(struct reader *reader, const struct json_object *object,
+			  struct rec_lock *lock)
+{
+	struct rec_lock steps = {};
+
+	for (struct cursor at = list(reader, object, "timeline"); next_value(reader, &at);)
+		array_push(&steps.timeline, as_number(reader, at.item, at.key));
+	if (steps.timeline.count && !reader->stated.timeline_step_ns)
+		fault(reader, "timeline", "has no \"timeline_step_ns\"");
+	timeline_add(reader->recording, lock, &reader->stated, &steps, 0);
+	array_free(&steps.timeline);
+}
+
 static void read_lock(struct reader *reader, const struct json_object *object)
 {
 	struct rec_lock_id id = { text(reader, object, "name"), text(reader, object, "named_by"),
-				  keyword(reader, object, "type"), text(reader, object, "object"),
+				  lock_type(reader, object), text(reader, object, "object"),
 				  flag(reader, object, "user") };
 	struct rec_lock *lock = recording_lock(reader->recording, id);
 
@@ -349,6 +408,14 @@ static void read_lock(struct reader *reader, const struct json_object *object)
 		recording_add_holder(reader->recording, lock, read_task(reader, at.item),
 				     read_place(reader, at.item), &waits);
 	}
+	for (struct cursor at = list(reader, object, "causes"); next_object(reader, &at);) {
+		struct rec_cause cause = read_cause(reader, at.item);
+
+		recording_add_cause(
+			reader->recording, lock, &cause,
+			(struct rec_evidence){ .timed_ns = number(reader, at.item, "wait_ns") });
+	}
+	read_timeline(reader, object, lock);
 	read_tasks(reader, object, &lock->tasks, &lock->cgroups);
 }
 
@@ -386,7 +453,7 @@ static void read_probe(struct reader *reader, const struct json_object *object)
 		.place = text(reader, object, "place"),
 		.where = read_frame(reader, object),
 		.lock = text(reader, object, "lock"),
-		.type = keyword(reader, object, "type"),
+		.type = lock_type(reader, object),
 		.mode = mode(reader, object),
 		.calls = number(reader, object, "calls"),
 		.missed = number(reader, object, "missed"),
@@ -413,16 +480,69 @@ static void read_stuck(struct reader *reader, const struct json_object *object)
 		.task = read_task(reader, object),
 		.holder = read_task(reader, child(reader, object, "holder", json_type_object)),
 		.lock = text(reader, object, "lock"),
-		.type = keyword(reader, object, "type"),
+		.type = lock_type(reader, object),
 		.mode = mode(reader, object),
 		.address = address(reader, object),
 		.wait_ns = number(reader, object, "wait_ns"),
 		.before_start = flag(reader, object, "before_start"),
 		.stack = read_place(reader, object),
 		.holder_stack = read_stack(reader, object, "holder_stack"),
+		.what = text(reader, object, "what"),
+		.cause = read_cause(reader, child(reader, object, "cause", json_type_object)),
 	};
 
 	recording_add_stuck(reader->recording, stuck);
+}
+
+static int64_t read_start(struct reader *reader, const struct json_object *object)
+{
+	const struct json_object *start = member(object, "start_ns");
+
+	if (start && !json_object_is_type(start, json_type_int) &&
+	    !(json_object_is_type(start, json_type_double) &&
+	      fabs(json_object_get_double(start)) < 0x1p62)) {
+		fault(reader, "start_ns", "is not a time in nanoseconds");
+		return 0;
+	}
+	return timeline_shift(json_object_get_int64(start), 0, false);
+}
+
+static void read_worst(struct reader *reader, const struct json_object *object)
+{
+	struct rec_worst worst = {
+		.task = read_task(reader, object),
+		.lock = text(reader, object, "lock"),
+		.type = lock_type(reader, object),
+		.what = text(reader, object, "what"),
+		.mode = mode(reader, object),
+		.start_ns = read_start(reader, object),
+		.wait_ns = number(reader, object, "wait_ns"),
+		.stack = read_place(reader, object),
+		.cause = read_cause(reader, child(reader, object, "cause", json_type_object)),
+	};
+
+	recording_add_worst(reader->recording, worst);
+}
+
+static void read_deadlock(struct reader *reader, const struct json_object *object)
+{
+	size_t count;
+	_free_ struct rec_link *links = read_links(reader, object, "tasks", &count);
+
+	recording_add_deadlock(reader->recording, (struct rec_chain){ links, count });
+}
+
+static void read_other(struct reader *reader, const struct json_object *object)
+{
+	struct rec_other other = {
+		.kind = rec_other_kind_named(keyword(reader, object, "kind")),
+		.comm = text(reader, object, "comm"),
+		.where = read_frame(reader, object),
+		.stack = read_stack(reader, object, "stack"),
+		.wait_ns = number(reader, object, "wait_ns"),
+	};
+
+	recording_add_other(reader->recording, other);
 }
 
 static void read_program(struct reader *reader, const struct json_object *object)
@@ -454,6 +574,7 @@ static struct rec_origin read_origin(struct reader *reader, const struct json_ob
 		.build_id = text(reader, host, "build_id"),
 		.cpus = small(reader, host, "cpus"),
 		.started = text(reader, object, "started"),
+		.started_ms = small(reader, object, "started_ms"),
 		.duration_ns = number(reader, object, "duration_ns"),
 		.tool_version = text(reader, object, "lprobe_version"),
 		.source = text(reader, object, "source"),
@@ -500,6 +621,17 @@ static void read_section(struct reader *reader, const struct json_object *object
 	}
 }
 
+static void read_other_total(struct reader *reader, const struct json_object *total)
+{
+	struct rec_other rest = { .kind = REC_OTHER_UNINTERRUPTIBLE,
+				  .wait_ns = number(reader, total, "other_wait_ns") };
+
+	array_for_each(other, &reader->recording->other_waits)
+		if ((*other)->kind != REC_OTHER_FUTEX)
+			rest.wait_ns = subtract_capped(rest.wait_ns, (*other)->wait_ns);
+	recording_add_other(reader->recording, rest);
+}
+
 /* The totals stand, whatever rows a full map or a script has taken out. */
 static void read_totals(struct reader *reader, const struct json_object *document)
 {
@@ -510,6 +642,8 @@ static void read_totals(struct reader *reader, const struct json_object *documen
 
 	array_for_each(lock, &recording->locks)
 		stats_add_sums(&rows, &(*lock)->waits);
+	if (member(total, "other_wait_ns"))
+		read_other_total(reader, total);
 	recording->unlisted = shortfall(&stated, &rows);
 	recording->unlisted.max_ns = stated.max_ns > rows.max_ns ? stated.max_ns : 0;
 	array_for_each(loss, &recording->losses)
@@ -534,6 +668,35 @@ static struct rec_cost read_cost(struct reader *reader, const struct json_object
 		.counting_ns = number(reader, cost, "counting_ns"),
 		.stacks_ns = number(reader, cost, "stacks_ns"),
 	};
+}
+
+static void read_coverage(struct reader *reader, const struct json_object *document)
+{
+	struct json_object *sources = child(reader, document, "sources", json_type_object);
+	struct recording *recording = reader->recording;
+
+	for (struct cursor at = list(reader, document, "types"); next_value(reader, &at);)
+		recording_add_type(recording,
+				   count_type(reader, at.key, as_text(reader, at.item, at.key)));
+	for (struct cursor at = list(reader, document, "types_not_seen"); next_value(reader, &at);)
+		recording_add_unseen_type(
+			recording, count_type(reader, at.key, as_text(reader, at.item, at.key)));
+	for (struct cursor at = list(reader, document, "not_seen"); next_value(reader, &at);) {
+		const char *note = as_text(reader, at.item, at.key);
+
+		recording_add_note(recording, REC_NOTE_UNSEEN, note);
+		/* Older recordings list this type as covered, and deny it only in words. */
+		if (!member(document, "types_not_seen") &&
+		    str_starts(note ?: "", "spinlocks, since"))
+			recording_add_unseen_type(recording, wait_type_name(WAIT_SPINLOCK));
+	}
+	if (!sources)
+		return;
+	json_object_object_foreach(
+		sources, type, source) if (!source || json_object_is_type(source, json_type_string))
+		recording_add_source(recording,
+				     count_type(reader, "sources", recording_text(recording, type)),
+				     json_object_get_string(source));
 }
 
 struct error *json_check_format(const struct json_object *document)
@@ -567,26 +730,30 @@ struct error *json_read_recording(const struct json_object *document, struct rec
 	if (!member(document, "duration_ns") || !member(document, "locks"))
 		fault(reader, member(document, "locks") ? "duration_ns" : "locks", "is missing");
 	made->origin = read_origin(reader, document);
+	reader->stated.origin.duration_ns = made->origin.duration_ns;
+	reader->stated.timeline_step_ns = made->timeline_step_ns =
+		number(reader, document, "timeline_step_ns");
 	read_section(reader, document, "parts", read_part);
 	read_section(reader, document, "filters", read_filter);
 	read_section(reader, document, "frames", read_listed_frame);
 	read_section(reader, document, "locks", read_lock);
 	read_section(reader, document, "probes", read_probe);
 	read_section(reader, document, "stuck", read_stuck);
+	read_section(reader, document, "worst", read_worst);
+	read_section(reader, document, "deadlocks", read_deadlock);
+	read_section(reader, document, "other_waits", read_other);
 	read_section(reader, document, "losses", read_loss);
 	read_section(reader, child(reader, document, "bpf", json_type_object), "programs",
 		     read_program);
 	read_tasks(reader, document, &made->tasks, &made->cgroups);
-	for (struct cursor at = list(reader, document, "types"); next_value(reader, &at);)
-		recording_add_type(made, as_text(reader, at.item, at.key));
-	for (struct cursor at = list(reader, document, "not_seen"); next_value(reader, &at);)
-		recording_add_note(made, REC_NOTE_UNSEEN, as_text(reader, at.item, at.key));
+	read_coverage(reader, document);
 	for (struct cursor at = list(reader, document, "notes"); next_value(reader, &at);)
 		recording_add_note(made, REC_NOTE_PLAIN, as_text(reader, at.item, at.key));
 	made->cost = read_cost(reader, document);
 	read_totals(reader, document);
 	array_free(&reader->frames);
 	map_free(&reader->buckets);
+	map_free(&reader->types);
 	if (reader->fault)
 		return error_wrap(reader->fault, "the recording is damaged");
 	recording_finish(made);

@@ -5,6 +5,7 @@
 
 #include "recording/cost.h"
 #include "recording/rows.h"
+#include "recording/timeline.h"
 #include "util/json_text.h"
 
 struct writer {
@@ -72,6 +73,12 @@ static void set_task(struct json_object *object, const struct rec_task *task)
 	json_set_string(object, "comm", task->comm);
 	json_set_number_if(object, "pid", rec_task_is_known(task), task->pid);
 	json_set_number_if(object, "tid", rec_task_is_known(task), task->tid);
+}
+
+static void set_placed_task(struct json_object *object, const struct rec_task *task)
+{
+	set_task(object, task);
+	json_set_string(object, "cgroup", task->cgroup);
 }
 
 static size_t frame_place(struct writer *writer, const struct rec_frame *frame, bool program)
@@ -188,8 +195,7 @@ static void set_holders(struct writer *writer, struct json_object *parent,
 		struct json_object *object = json_push_object(array);
 
 		set_frame(object, rec_stack_caller((*holder)->stack));
-		set_task(object, &(*holder)->task);
-		json_set_string(object, "cgroup", (*holder)->task.cgroup);
+		set_placed_task(object, &(*holder)->task);
 		set_waits(object, &(*holder)->waits);
 		set_stack(writer, object, "stack", (*holder)->stack);
 	}
@@ -206,8 +212,7 @@ static void set_chain(struct writer *writer, struct json_object *parent, const c
 		const struct rec_link *link = &chain->links[i];
 		struct json_object *object = json_push_object(array);
 
-		set_task(object, &link->task);
-		json_set_string(object, "cgroup", link->task.cgroup);
+		set_placed_task(object, &link->task);
 		json_set_string(object, "lock", link->lock);
 		json_set_string(object, "what", link->what);
 		set_stack(writer, object, "stack", link->stack);
@@ -218,8 +223,7 @@ static void set_cause(struct writer *writer, struct json_object *object,
 		      const struct rec_cause *cause, uint64_t wait_ns)
 {
 	json_set_string(object, "state", rec_state_name(cause->state));
-	set_task(object, &cause->task);
-	json_set_string(object, "cgroup", cause->task.cgroup);
+	set_placed_task(object, &cause->task);
 	json_set_number(object, "wait_ns", wait_ns);
 	set_frame(object, rec_stack_caller(cause->stack));
 	set_stack(writer, object, "stack", cause->stack);
@@ -234,7 +238,7 @@ static void set_timeline(struct writer *writer, struct json_object *object,
 	_text_ struct text list = {};
 
 	for (size_t i = 0; i < steps; i++)
-		text_printf(&list, "%s%" PRIu64, i ? ", " : "", rec_lock_step_ns(lock, i));
+		text_printf(&list, "%s%" PRIu64, i ? ", " : "", timeline_at(lock, i));
 	set_number_list(object, "timeline", &list);
 }
 
@@ -309,7 +313,7 @@ static void set_optional_task(struct json_object *object, const char *key,
 			      const struct rec_task *task)
 {
 	if (rec_task_is_known(task))
-		set_task(json_set_object(object, key), task);
+		set_placed_task(json_set_object(object, key), task);
 	else
 		json_set_string(object, key, NULL);
 }
@@ -358,11 +362,14 @@ static void set_stuck(struct writer *writer, struct json_object *object,
 static void set_worst(struct writer *writer, struct json_object *object,
 		      const struct rec_worst *worst)
 {
+	_free_ char *started = timeline_date(writer->recording, worst->start_ns);
+
 	json_set_string(object, "lock", worst->lock);
 	json_set_string(object, "type", worst->type);
 	json_set_string(object, "mode", wait_mode_name(worst->mode));
 	json_set_string(object, "what", worst->what);
 	json_object_object_add(object, "start_ns", json_object_new_int64(worst->start_ns));
+	json_set_string(object, "started", started);
 	json_set_number(object, "wait_ns", worst->wait_ns);
 	set_task(object, &worst->task);
 	set_frame(object, rec_stack_caller(worst->stack));
@@ -471,7 +478,7 @@ static void set_warnings(struct json_object *document, const struct recording *r
 void format_json(const struct recording *recording, struct text *out)
 {
 	struct writer writer = {
-		recording, json_object_new_array(), {}, recording_timeline_steps(recording)
+		recording, json_object_new_array(), {}, timeline_steps(recording)
 	};
 	_json_ struct json_object *document = json_object_new_object();
 	struct json_object *array;

@@ -430,9 +430,6 @@ void recording_finish(struct recording *recording);
 
 /* The other waits of a finished recording, but for those in futexes. */
 uint64_t recording_other_ns(const struct recording *recording);
-/* How many steps a whole timeline has, and a lock's wait time in one of them. */
-size_t recording_timeline_steps(const struct recording *recording);
-uint64_t rec_lock_step_ns(const struct rec_lock *lock, size_t step);
 
 /* Whether the name is from one of the ladder's first four rungs. */
 bool rec_lock_is_named(const struct rec_lock *lock);

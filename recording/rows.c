@@ -2,92 +2,15 @@
 
 #include <sys/param.h>
 
+#include "recording/grouping.h"
 #include "recording/order.h"
-#include "util/format.h"
 
-const char *const group_by_names[] = {
-	"lock", "caller", "holder", "task", "cgroup", "probe", NULL
-};
+const char *const group_by_names[] = { "lock",	"caller", "holder", "task",  "cgroup", "probe",
+				       "cause", "what",	  "other",  "worst", NULL };
 const char *const row_order_names[] = { "wait", "waits", "max", "avg", "p50", "p99", "name", NULL };
 
-char *task_label(const struct rec_task *task)
-{
-	if (!rec_task_is_known(task))
-		return xstrdup("unknown");
-	if (!task->tid && !task->pid)
-		return xstrdup(task->comm);
-	return xasprintf("%s (%u)", task->comm ?: "task", task->tid ?: task->pid);
-}
-
-char *frame_source(const struct rec_frame *frame)
-{
-	if (frame->file && frame->line)
-		return xasprintf("%s:%u", frame->file, frame->line);
-	return xstrdup(frame->file);
-}
-
-uint64_t lock_unknown_holder_ns(const struct rec_lock *lock)
-{
-	uint64_t left = lock->waits.total_ns;
-
-	array_for_each(holder, &lock->holders)
-		left = subtract_capped(left, (*holder)->waits.total_ns);
-	return left;
-}
-
-/* Waits for an rwsem's own wait_lock have no mode, and do not count here. */
-enum wait_mode lock_only_mode(const struct rec_lock *lock)
-{
-	bool seen[WAIT_MODE_COUNT] = {};
-
-	array_for_each(path, &lock->paths)
-		seen[(*path)->mode] = true;
-	if (seen[WAIT_READ] == seen[WAIT_WRITE])
-		return WAIT_EXCLUSIVE;
-	return seen[WAIT_READ] ? WAIT_READ : WAIT_WRITE;
-}
-
-char *lock_kind_label(const struct rec_lock *lock)
-{
-	uint64_t in_mode[WAIT_MODE_COUNT] = {};
-	enum wait_mode only = lock_only_mode(lock);
-	struct text label = {};
-
-	array_for_each(path, &lock->paths)
-		in_mode[(*path)->mode] =
-			add_capped(in_mode[(*path)->mode], (*path)->waits.total_ns);
-	text_add(&label, lock->id.type ?: "lock");
-	for (enum wait_mode mode = WAIT_READ; mode < WAIT_MODE_COUNT; mode++) {
-		if (only == mode)
-			text_printf(&label, ", %s", wait_mode_name(mode));
-		else if (in_mode[mode])
-			text_printf(&label, ", %s %s",
-				    format_share(in_mode[mode], lock->waits.total_ns).text,
-				    wait_mode_name(mode));
-	}
-	if (lock->id.object)
-		text_printf(&label, ", %s %s", lock->id.user ? "in" : "module",
-			    path_base(lock->id.object));
-	return text_take(&label);
-}
-
-struct grouping {
-	struct rows *rows;
-	const struct rec_lock *lock; /* the one being added */
-	struct map places;	     /* a key's row, as its index */
-	struct map tasks_seen;
-};
-
-/* What tells two rows apart. Texts and stacks are shared, so their addresses serve. */
-struct group_key {
-	const void *pointers[3];
-	uint64_t numbers[2];
-};
-
-/* Adds @waits to the row for @key, which starts as @first. */
-static struct rec_row *add_to_row(struct grouping *grouping, struct group_key key,
-				  struct rec_row first, const char *label,
-				  const struct stats *waits)
+struct rec_row *add_to_row(struct grouping *grouping, struct group_key key, struct rec_row first,
+			   const char *label, const struct stats *waits)
 {
 	void **place = map_slot(&grouping->places, &key, sizeof(key));
 	struct rec_row *row;
@@ -103,7 +26,7 @@ static struct rec_row *add_to_row(struct grouping *grouping, struct group_key ke
 	return row;
 }
 
-static void add_share(struct rec_row *row, const struct rec_lock *lock, uint64_t total_ns)
+void add_share(struct rec_row *row, const struct rec_lock *lock, uint64_t total_ns)
 {
 	struct row_share *last =
 		row->shares.count ? &row->shares.items[row->shares.count - 1] : NULL;
@@ -149,37 +72,68 @@ static void add_path(struct grouping *grouping, const struct rec_path *path, enu
 	add_share(row, grouping->lock, path->waits.total_ns);
 }
 
-static void add_holder(struct grouping *grouping, const struct rec_holder *holder, bool whole)
+void count_task(struct grouping *grouping, struct rec_row *row, const struct rec_task *task)
 {
-	struct group_key key[2] = { place_key(holder->stack, whole, 0), task_key(&holder->task) };
-	struct rec_row *row =
-		add_to_row(grouping, holder->stack ? key[0] : key[1],
-			   (struct rec_row){ .stack = holder->stack, .task = holder->task }, NULL,
-			   &holder->waits);
+	const uint64_t key[] = { row - grouping->rows->items, task->pid, task->tid };
 
-	add_share(row, grouping->lock, holder->waits.total_ns);
-	if (!rec_task_is_known(&holder->task) || !map_add(&grouping->tasks_seen, key, sizeof(key)))
-		return;
-	if (!row->task_count++)
-		row->task = holder->task;
-	row->mixed_comms |= !str_equal(row->task.comm, holder->task.comm);
+	if (rec_task_is_known(task) && map_add(&grouping->tasks_seen, key, sizeof(key)))
+		row->task_count++;
 }
 
-static char *holder_label(const struct rec_row *row)
+static void add_program(struct grouping *grouping, const struct rec_path *path)
 {
-	const char *function = rec_stack_caller(row->stack)->function;
-	_free_ char *first = task_label(&row->task);
-	struct text label = {};
+	const struct rec_frame *from = stack_program_caller(path->stack);
 
-	if (row->task_count == 1)
-		text_add(&label, first);
-	else if (row->task_count && !row->mixed_comms && row->task.comm)
-		text_printf(&label, "%s (%zu tasks)", row->task.comm, row->task_count);
-	else if (row->task_count)
-		text_printf(&label, "%s +%zu", first, row->task_count - 1);
-	if (function)
-		text_printf(&label, "%s%s", label.length ? " in " : "", function);
-	return label.data;
+	if (from)
+		add_to_row(grouping,
+			   (struct group_key){ { from->function, from->file, from->object },
+					       { from->line } },
+			   (struct rec_row){ .place.from = from }, from->function, &path->waits);
+}
+
+static void add_holder(struct grouping *grouping, const struct rec_holder *holder, bool whole)
+{
+	struct group_key key =
+		holder->stack ? place_key(holder->stack, whole, 0) : task_key(&holder->task);
+	struct rec_row *row;
+
+	key.pointers[3] = holder->task.comm;
+	key.pointers[4] = holder->task.cgroup;
+	row = add_to_row(grouping, key,
+			 (struct rec_row){ .stack = holder->stack, .task = holder->task }, NULL,
+			 &holder->waits);
+	add_share(row, grouping->lock, holder->waits.total_ns);
+	count_task(grouping, row, &holder->task);
+	if (!rec_task_is_known(&row->task))
+		row->task = holder->task;
+}
+
+/* A holder's cgroup is part of its label where its name alone would not tell it from another. */
+static void label_holders(struct rows *rows)
+{
+	_cleanup_(map_free) struct map pairs = {}, names = {}, ambiguous = {};
+
+	array_for_each(row, rows) {
+		const void *pair[] = { row->task.comm, row->task.cgroup };
+
+		if (row->task.cgroup && map_add(&pairs, pair, sizeof(pair)) &&
+		    !map_add(&names, pair, sizeof(*pair)))
+			map_add(&ambiguous, pair, sizeof(*pair));
+	}
+	array_for_each(row, rows) {
+		const char *function = rec_stack_caller(row->stack)->function;
+		_free_ char *tasks = tasks_label(&row->task, row->task_count);
+		struct text label = {};
+
+		if (row->task_count)
+			text_add(&label, tasks);
+		if (row->task_count && row->task.cgroup &&
+		    map_find(&ambiguous, &row->task.comm, sizeof(row->task.comm)))
+			text_printf(&label, " of %s", row->task.cgroup);
+		if (function)
+			text_printf(&label, "%s%s", label.length ? " in " : "", function);
+		row->label = label.data;
+	}
 }
 
 static struct rec_row *add_task(struct grouping *grouping, const struct rec_task *task,
@@ -198,13 +152,12 @@ static struct rec_row *add_cgroup(struct grouping *grouping, const char *path,
 			  path, waits);
 }
 
-static void add_instance(struct grouping *grouping, const struct rec_instance *instance)
+static void add_what(struct grouping *grouping, const struct rec_instance *instance)
 {
-	bool own_name = instance->name && !str_equal(instance->name, grouping->lock->id.name);
-	_free_ char *address = xasprintf("0x%llx", (unsigned long long)instance->address);
-
-	add_to_row(grouping, (struct group_key){ .pointers = { instance } }, (struct rec_row){},
-		   own_name ? instance->name : address, &instance->waits);
+	if (instance->what)
+		add_share(add_to_row(grouping, (struct group_key){ .pointers = { instance->what } },
+				     (struct rec_row){}, instance->what, &instance->waits),
+			  grouping->lock, instance->waits.total_ns);
 }
 
 /* With @sums false, tasks and cgroups are only given their shares. */
@@ -234,9 +187,18 @@ static void add_lock(struct grouping *grouping, const struct rec_lock *lock, enu
 					     sums ? &(*group)->waits : NULL),
 				  lock, (*group)->waits.total_ns);
 		break;
-	case ROWS_BY_INSTANCE:
+	case ROWS_BY_WHAT:
 		array_for_each(instance, &lock->instances)
-			add_instance(grouping, *instance);
+			add_what(grouping, *instance);
+		break;
+	case ROWS_BY_PROGRAM:
+		array_for_each(path, &lock->paths)
+			add_program(grouping, *path);
+		break;
+	case ROWS_BY_CAUSE:
+	case ROWS_BY_CAUSE_STACK:
+		array_for_each(blame, &lock->causes)
+			add_cause(grouping, *blame, key == ROWS_BY_CAUSE_STACK);
 		break;
 	default:
 		array_for_each(path, &lock->paths)
@@ -252,20 +214,42 @@ static int compare_shares(const void *left, const void *right)
 		       ?: order_texts(a->lock->id.name, b->lock->id.name);
 }
 
+bool row_is_futex(const struct rec_row *row)
+{
+	return row->other && row->other->kind == REC_OTHER_FUTEX;
+}
+
+static bool comes_last(const struct rec_row *row)
+{
+	return row_is_futex(row) || (row->cause && !row->worst && !cause_is_known(row->cause));
+}
+
+static uint64_t whole_of(const struct rec_row *row, const struct recording *recording)
+{
+	return row_is_futex(row) ? recording->other_ns[REC_OTHER_FUTEX]
+	       : row->other	 ? recording_other_ns(recording)
+				 : recording->total.total_ns;
+}
+
 static int compare_totals(const void *left, const void *right)
 {
 	const struct rec_row *a = left, *b = right;
 
-	return order_stats(&a->waits, &b->waits) ?: compare_numbers(a->rank, b->rank);
+	return compare_numbers(comes_last(a), comes_last(b)) ?: order_stats(&a->waits, &b->waits) ?: compare_numbers(a->rank, b->rank);
 }
 
 void rows_collect(struct rows *rows, const struct recording *recording, const struct rec_lock *lock,
 		  enum rows_by key)
 {
 	struct grouping grouping = { .rows = rows };
-	bool holders = key == ROWS_BY_HOLDER || key == ROWS_BY_HOLDER_STACK;
 
-	if (lock) {
+	if (key == ROWS_BY_OTHER || key == ROWS_BY_OTHER_STACK) {
+		array_for_each(other, &recording->other_waits)
+			add_other(&grouping, *other, key == ROWS_BY_OTHER_STACK);
+	} else if (key == ROWS_BY_WORST) {
+		array_for_each(worst, &recording->worst)
+			add_worst(&grouping, worst);
+	} else if (lock) {
 		add_lock(&grouping, lock, key, true);
 	} else {
 		for (size_t i = 0; key == ROWS_BY_TASK && i < recording->tasks.count; i++)
@@ -277,8 +261,12 @@ void rows_collect(struct rows *rows, const struct recording *recording, const st
 		array_for_each(each, &recording->locks)
 			add_lock(&grouping, *each, key, false);
 	}
+	if (key == ROWS_BY_HOLDER || key == ROWS_BY_HOLDER_STACK)
+		label_holders(rows);
+	describe_stalls(&grouping);
 	array_for_each(row, rows) {
-		row->label = row->label ?: (holders ? holder_label(row) : NULL) ?: xstrdup("unknown");
+		row->label = row->label ?: xstrdup("unknown");
+		row->whole_ns = lock ? lock->waits.total_ns : whole_of(row, recording);
 		row->rank = row - rows->items;
 		array_sort(&row->shares, compare_shares);
 	}
@@ -287,6 +275,7 @@ void rows_collect(struct rows *rows, const struct recording *recording, const st
 		row->rank = row - rows->items;
 	map_free_values(&grouping.places);
 	map_free(&grouping.tasks_seen);
+	map_free_values(&grouping.votes);
 }
 
 static uint64_t sort_value(const struct stats *waits, enum row_order sort)
@@ -315,7 +304,7 @@ static int compare_rows(const void *left, const void *right, void *context)
 	int order = sort == SORT_BY_NAME ? order_texts(a->label, b->label)
 					 : compare_numbers(second, first);
 
-	return order ?: compare_numbers(a->rank, b->rank);
+	return compare_numbers(row_is_futex(a), row_is_futex(b)) ?: order ?: compare_numbers(a->rank, b->rank);
 }
 
 void rows_sort(struct rows *rows, enum row_order sort)
@@ -337,6 +326,14 @@ enum rows_by rows_key(enum group_by by, bool stacks)
 		return ROWS_BY_CGROUP;
 	case GROUP_BY_PROBE:
 		return ROWS_BY_PROBE;
+	case GROUP_BY_CAUSE:
+		return stacks ? ROWS_BY_CAUSE_STACK : ROWS_BY_CAUSE;
+	case GROUP_BY_WHAT:
+		return ROWS_BY_WHAT;
+	case GROUP_BY_OTHER:
+		return stacks ? ROWS_BY_OTHER_STACK : ROWS_BY_OTHER;
+	case GROUP_BY_WORST:
+		return ROWS_BY_WORST;
 	default:
 		return ROWS_BY_LOCK;
 	}
@@ -357,20 +354,34 @@ void rows_free(struct rows *rows)
 	array_free(rows);
 }
 
-char *lock_lasting_name(const struct rec_lock *lock)
+static char *lasting_worst(const struct rec_worst *worst)
 {
-	_free_ char *family = rec_name_without_indexes(lock->id.name);
+	bool named = worst->lock && !str_starts(worst->lock, "0x");
+	_free_ char *lock = rec_name_without_indexes(named ? worst->lock : worst->type ?: "a lock");
 
-	if (str_equal(lock->id.named_by, "address"))
-		return xasprintf("unnamed %s", lock->id.type ?: "lock");
-	if (lock->id.user && lock->id.object)
-		return xasprintf("%s:%s", path_base(lock->id.object), family);
-	return take(family);
+	return xasprintf("%s on %s", worst->task.comm ?: "unknown", lock);
+}
+
+/* Where a running task is found most varies from run to run, so that is left out. */
+static char *lasting_cause(const struct rec_row *row)
+{
+	const struct rec_cause *cause = row->cause;
+	struct rec_cause bare = { cause->state, .task.comm = cause->task.comm };
+
+	return cause_label(
+		&bare, 1,
+		(struct rec_place){ .in = cause->state == REC_RUNNING ? NULL : row->place.in });
 }
 
 char *row_lasting_name(const struct rec_row *row)
 {
 	if (row->lock)
 		return lock_lasting_name(row->lock);
+	if (row->worst)
+		return lasting_worst(row->worst);
+	if (row->cause)
+		return lasting_cause(row);
+	if (row->other)
+		return other_label(row->other, (struct rec_place){ .in = row->place.in });
 	return xstrdup(rec_stack_caller(row->stack)->function ?: row->task.comm ?: row->label);
 }

@@ -1,7 +1,7 @@
 /* A recording's waits, grouped one way: what tables, CSV and `top` list. */
 #pragma once
 
-#include "recording/recording.h"
+#include "recording/labels.h"
 #include "util/text.h"
 
 enum group_by {
@@ -11,6 +11,10 @@ enum group_by {
 	GROUP_BY_TASK,
 	GROUP_BY_CGROUP,
 	GROUP_BY_PROBE,
+	GROUP_BY_CAUSE,
+	GROUP_BY_WHAT,
+	GROUP_BY_OTHER,
+	GROUP_BY_WORST,
 	GROUP_BY_COUNT,
 };
 
@@ -32,13 +36,19 @@ enum rows_by {
 	ROWS_BY_LOCK,
 	ROWS_BY_CALLER,
 	ROWS_BY_CALLER_STACK,
-	ROWS_BY_HOLDER, /* the place of release; the task where that is unknown */
+	ROWS_BY_HOLDER, /* the name, the cgroup and the place of release, or else the task */
 	ROWS_BY_HOLDER_STACK,
 	ROWS_BY_TASK,
 	ROWS_BY_CGROUP,
 	ROWS_BY_PROBE,
 	ROWS_BY_MODE,
-	ROWS_BY_INSTANCE,
+	ROWS_BY_PROGRAM, /* the function of a program that a kernel path was reached from */
+	ROWS_BY_CAUSE,
+	ROWS_BY_CAUSE_STACK,
+	ROWS_BY_WHAT,
+	ROWS_BY_OTHER, /* these three ignore the lock */
+	ROWS_BY_OTHER_STACK,
+	ROWS_BY_WORST,
 };
 
 /* One lock's part in a row. */
@@ -49,13 +59,17 @@ struct row_share {
 
 /* Its pointers, but for @label, are into the recording. Fields that its key lacks are unknown. */
 struct rec_row {
-	char *label; /* not yet safe to print */
-	struct stats waits;
+	char *label;	    /* not yet safe to print */
+	struct stats waits; /* for causes and other waits, only the time */
+	uint64_t whole_ns;  /* what it is a share of */
 	const struct rec_lock *lock;
 	const struct rec_stack *stack; /* the heaviest of those it groups */
 	struct rec_task task;	       /* likewise */
 	size_t task_count;
-	bool mixed_comms;
+	const struct rec_cause *cause; /* likewise */
+	struct rec_place place;	       /* where most of a cause's or other wait's time was spent */
+	const struct rec_other *other;
+	const struct rec_worst *worst;
 	enum wait_mode mode;
 	struct {
 		ARRAY_OF(struct row_share); /* the largest first */
@@ -67,9 +81,10 @@ struct rows {
 	ARRAY_OF(struct rec_row);
 };
 
-/* With @stacks, callers and holders are told apart by their whole stacks. */
+/* With @stacks, callers, holders, causes and other waits are told apart by their whole stacks. */
 enum rows_by rows_key(enum group_by by, bool stacks);
-/* Groups the waits for @lock, or for every lock if it is NULL. The longest total comes first. */
+/* Groups the waits for @lock, or for every lock if it is NULL. The longest total comes first; futex
+ * sleeps and the unknown cause come last. */
 void rows_collect(struct rows *rows, const struct recording *recording, const struct rec_lock *lock,
 		  enum rows_by key);
 void rows_sort(struct rows *rows, enum row_order sort);
@@ -78,16 +93,7 @@ size_t rows_shown(size_t count, size_t limit);
 void rows_free(struct rows *rows);
 #define _rows_ _cleanup_(rows_free)
 
-/* The wait time of @lock that no holder accounts for. */
-uint64_t lock_unknown_holder_ns(const struct rec_lock *lock);
-/* The one mode that @lock was waited for in, or none. */
-enum wait_mode lock_only_mode(const struct rec_lock *lock);
-/* "rwsem, write". The caller frees these. */
-char *lock_kind_label(const struct rec_lock *lock);
-/* "rsync (2210)" */
-char *task_label(const struct rec_task *task);
-/* "fs/namei.c:4521", or NULL. */
-char *frame_source(const struct rec_frame *frame);
-/* What to call a lock or a row so that the name holds after a reboot: no index, pid or address. */
-char *lock_lasting_name(const struct rec_lock *lock);
+/* What to call a row so that the name holds after a reboot: no index, pid or address. */
 char *row_lasting_name(const struct rec_row *row);
+/* Whether it is asleep in a futex, which may be idleness and so is in no total. */
+bool row_is_futex(const struct rec_row *row);

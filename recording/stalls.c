@@ -72,7 +72,7 @@ static struct rec_chain keep_chain(struct recording *recording, struct rec_chain
 	return (struct rec_chain){ *slot, chain.count };
 }
 
-static struct rec_cause keep_cause(struct recording *recording, struct rec_cause cause)
+struct rec_cause keep_cause(struct recording *recording, struct rec_cause cause)
 {
 	cause.task = recording_task(recording, cause.task);
 	cause.lock = recording_text(recording, cause.lock);

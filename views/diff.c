@@ -2,6 +2,8 @@
 #include <math.h>
 
 #include "recording/cost.h"
+#include "recording/open_time.h"
+#include "util/clock.h"
 #include "util/format.h"
 #include "util/json_text.h"
 #include "views/csv.h"
@@ -9,6 +11,7 @@
 #include "views/view.h"
 
 #define NAME_COLUMN 37
+#define CAUSE_COLUMN 28
 
 static uint64_t rounded(double value)
 {
@@ -56,6 +59,15 @@ static void put_figures(struct text_page *page, const struct diff_row *row)
 		page_put(page, style, "%+6.*f%%  ", fabs(ratio - 1) < 0.1, 100 * (ratio - 1));
 }
 
+static void put_cause(struct text_page *page, const char *title, const struct diff_side *side)
+{
+	if (!side->cause)
+		return;
+	page_put(page, STYLE_FAINT, "%*s %4s  ", CAUSE_COLUMN - 7, title,
+		 format_share(side->cause_ns, side->waits.total_ns).text);
+	page_words_line(page, STYLE_PLAIN, CAUSE_COLUMN, "%s", side->cause);
+}
+
 static void put_section(struct text_page *page, const struct diff *diff, const struct view *view,
 			int sign)
 {
@@ -79,17 +91,67 @@ static void put_section(struct text_page *page, const struct diff *diff, const s
 			continue;
 		}
 		put_figures(page, row);
-		page_name(page, STYLE_NAME, 0, NAME_COLUMN, row->name);
+		page_words(page, STYLE_NAME, NAME_COLUMN, "%s", row->name);
 		if (*types)
 			page_words(page, STYLE_PLAIN, NAME_COLUMN, " (%s)", types);
 		if (row->regressed)
 			page_words(page, STYLE_BAD, NAME_COLUMN, " FAILS");
 		page_end_line(page);
+		put_cause(page, "cause before", &row->before);
+		put_cause(page, "cause after", &row->after);
 	}
 	if (hidden) {
 		page_put(page, STYLE_PLAIN, "  and %zu more (--limit 0 shows all)", hidden);
 		page_end_line(page);
 	}
+}
+
+static struct formatted gap_figure(const struct diff_side *side, bool saw_less)
+{
+	return side->present || !saw_less ? format_time(rounded(side->rate))
+					  : (struct formatted){ "?" };
+}
+
+static void put_gaps(struct text_page *page, const struct diff *diff, const struct view *view)
+{
+	_free_ char *types = strings_join(&diff->uncompared, ", ");
+	size_t shown = rows_shown(diff->gaps.count, view->limit);
+
+	if (!diff->uncompared.count)
+		return;
+	page_gap(page);
+	page_put(page, STYLE_HEADING, "Not compared");
+	page_words_line(page, STYLE_PLAIN, 2, ", since only one could see all of: %s", types);
+	for (size_t i = 0; i < shown; i++) {
+		const struct diff_gap *gap = &diff->gaps.items[i];
+
+		page_put(page, STYLE_PLAIN, "%8s %8s",
+			 gap_figure(&gap->before, !gap->after_saw_less).text,
+			 gap_figure(&gap->after, gap->after_saw_less).text);
+		page_pad(page, NAME_COLUMN);
+		page_words(page, STYLE_NAME, NAME_COLUMN, "%s", gap->name);
+		page_words(page, STYLE_PLAIN, NAME_COLUMN, " (%s)", gap->type);
+		if (diff->judged && strings_contain(&diff->blind, gap->type))
+			page_words(page, STYLE_BAD, NAME_COLUMN, " FAILS");
+		page_end_line(page);
+	}
+	if (shown < diff->gaps.count)
+		page_put_line(page, STYLE_PLAIN, "  and %zu more (--limit 0 shows all)",
+			      diff->gaps.count - shown);
+}
+
+/* A machine that hangs ends few waits, and would pass for a better one. */
+static void put_open_waits(struct text_page *page, const struct recording *recording)
+{
+	uint64_t ns = recording_stalled_ns(recording) - recording->total.total_ns;
+
+	if (recording->deadlocks.count)
+		page_put_line(page, STYLE_BAD,
+			      "        It has a DEADLOCK: `lprobe report` shows it.");
+	if (ns >= NS_PER_S && ns > recording->total.total_ns / 10)
+		page_put_line(page, STYLE_BAD,
+			      "        %s in waits that had not ended is in no figure below.",
+			      format_time(ns).text);
 }
 
 static void put_side(struct text_page *page, const char *title, const struct recording *recording)
@@ -98,6 +160,7 @@ static void put_side(struct text_page *page, const char *title, const struct rec
 	if (recording->origin.host)
 		page_words(page, STYLE_PLAIN, 8, "%s, ", recording->origin.host);
 	table_put_origin(page, recording, STYLE_PLAIN);
+	put_open_waits(page, recording);
 	if (recording->lost) {
 		page_put(page, STYLE_BAD, "        Lost %s: `lprobe report` says of what.",
 			 format_exact_count(recording->lost).text);
@@ -119,12 +182,16 @@ static void render_table(const struct diff *diff, const struct view *view, struc
 	page_put(&page, STYLE_HEADING, "  BEFORE    AFTER    CHANGE          WAIT TIME PER SECOND");
 	page_end_line(&page);
 	put_figures(&page, &diff->total);
-	page_put(&page, STYLE_PLAIN, "all locks");
+	page_put(&page, STYLE_PLAIN, "%s",
+		 view->by == GROUP_BY_OTHER ? "all blocked elsewhere"
+		 : diff->gaps.count	    ? "all locks compared"
+					    : "all locks");
 	page_put(&page, STYLE_BAD, "%s", diff->total.regressed ? " FAILS" : "");
 	page_end_line(&page);
 	put_section(&page, diff, view, 1);
 	put_section(&page, diff, view, -1);
 	put_section(&page, diff, view, 0);
+	put_gaps(&page, diff, view);
 	if (out->data[out->length - 2] == '\n')
 		out->data[--out->length] = '\0';
 }
@@ -152,6 +219,13 @@ static void set_side(struct json_object *object, const struct diff_side *side,
 	json_set_number(object, "wait_ns_per_second", rounded(side->rate));
 	json_set_number_if(object, "p99_ns", p99, p99);
 	json_set_number_if(object, "max_ns", side->waits.max_ns, side->waits.max_ns);
+	if (side->cause) {
+		struct json_object *cause = json_set_object(object, "cause");
+
+		json_set_string(cause, "state", rec_state_name(side->state));
+		json_set_string(cause, "text", side->cause);
+		json_set_number(cause, "wait_ns", side->cause_ns);
+	}
 }
 
 static void set_change(struct json_object *object, const struct diff *diff,
@@ -176,6 +250,34 @@ static void set_recording(struct json_object *object, const struct recording *re
 	json_set_number(object, "duration_ns", recording->origin.duration_ns);
 	json_set_number(object, "lost", recording->lost);
 	json_set_bool(object, "sampled", recording_sampled_waits(recording));
+	json_set_number(object, "deadlocks", recording->deadlocks.count);
+}
+
+static void set_types(struct json_object *object, const char *key, const struct strings *types)
+{
+	struct json_object *array = json_set_array(object, key);
+
+	array_for_each(type, types)
+		json_object_array_add(array, json_string(*type));
+}
+
+static void set_gaps(struct json_object *document, const struct diff *diff)
+{
+	struct json_object *gaps = json_set_array(document, "not_compared");
+
+	array_for_each(gap, &diff->gaps) {
+		struct json_object *object = json_push_object(gaps);
+
+		json_set_string(object, "name", gap->name);
+		json_set_string(object, "type", gap->type);
+		json_set_string(object, "not_seen_in", gap->after_saw_less ? "after" : "before");
+		if (gap->before.present)
+			set_side(json_set_object(object, "before"), &gap->before, diff->before);
+		if (gap->after.present)
+			set_side(json_set_object(object, "after"), &gap->after, diff->after);
+	}
+	set_types(document, "types_not_compared", &diff->uncompared);
+	set_types(document, "types_lost", &diff->blind);
 }
 
 static void render_json(const struct diff *diff, const struct view *view, struct text *out)
@@ -200,6 +302,7 @@ static void render_json(const struct diff *diff, const struct view *view, struct
 		json_set_string(object, "type", row->types.count ? row->types.items[0] : NULL);
 		set_change(object, diff, row);
 	}
+	set_gaps(document, diff);
 	text_add_json(out, document, true);
 	text_add(out, "\n");
 }
@@ -219,6 +322,15 @@ static void render_csv(const struct diff *diff, const struct view *view, struct 
 		csv_add_number(out, true, rounded(row->after.rate));
 		text_printf(out, "%.3f,%.3f\n", waits_per_second(&row->before, diff->before),
 			    waits_per_second(&row->after, diff->after));
+	}
+	array_for_each(gap, &diff->gaps) {
+		csv_add_text(out, gap->name);
+		csv_add_text(out, gap->type);
+		csv_add_text(out, "not compared");
+		csv_add_text(out, "false");
+		csv_add_number(out, gap->before.present, rounded(gap->before.rate));
+		csv_add_number(out, gap->after.present, rounded(gap->after.rate));
+		text_add(out, ",\n");
 	}
 }
 

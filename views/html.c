@@ -1,17 +1,18 @@
 /* One page that needs no network. The report is plain HTML; only the flame graphs use a script. */
+#include "views/html.h"
+
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "util/embed.h"
 #include "util/format.h"
-#include "util/json_text.h"
 #include "views/table.h"
 
 EMBED(html_style, "views/html.css");
-EMBED(html_script, "views/html.js");
 
-#define TEXT_WIDTH 110
+#define TEXT_WIDTH 140
+#define WORST_SHOWN 3
 
 static void add_escaped(struct text *out, const char *string)
 {
@@ -26,7 +27,7 @@ static void add_escaped(struct text *out, const char *string)
 	}
 }
 
-static void add_name(struct text *out, const char *name)
+void html_add_name(struct text *out, const char *name)
 {
 	_free_ char *safe = str_printable(name);
 
@@ -76,20 +77,21 @@ static void add_cell(struct text *out, struct formatted formatted)
 static void add_figures(struct text *out, const struct recording *recording,
 			const struct rec_row *row)
 {
-	_free_ char *kind =
-		row->lock ? lock_kind_label(row->lock) : xstrdup(wait_mode_name(row->mode));
+	_free_ char *kind = row->lock	 ? lock_kind_label(row->lock)
+			    : row->worst ? table_moment(recording, row->worst->start_ns)
+					 : xstrdup(wait_mode_name(row->mode));
 
 	text_add(out, "<span class=\"name\"><b>");
-	add_name(out, row->label);
+	html_add_name(out, row->label);
 	text_add(out, "</b> <i>");
-	add_name(out, kind ?: "");
+	html_add_name(out, kind ?: "");
 	text_printf(out, "</i></span><span class=\"share\" style=\"--share:%.1f%%\">",
-		    fmin(100, 100 * (double)row->waits.total_ns /
-				      (double)(recording->total.total_ns ?: 1)));
-	add_escaped(out, format_share(row->waits.total_ns, recording->total.total_ns).text);
+		    fmin(100, 100 * (double)row->waits.total_ns / (double)(row->whole_ns ?: 1)));
+	add_escaped(out, format_share(row->waits.total_ns, row->whole_ns).text);
 	text_add(out, "</span>");
 	add_cell(out, format_time(row->waits.total_ns));
-	add_cell(out, format_count(row->waits.count));
+	add_cell(out,
+		 row->waits.count ? format_count(row->waits.count) : (struct formatted){ "-" });
 	add_cell(out, format_rough_time(stats_percentile(&row->waits, 50)));
 	add_cell(out, format_rough_time(stats_percentile(&row->waits, 99)));
 	add_cell(out, format_rough_time(row->waits.max_ns));
@@ -139,74 +141,6 @@ static void add_rows(struct text *out, const struct recording *recording, const 
 		text_printf(out, "<p>and %zu more</p>\n", rows.count - shown);
 }
 
-struct flames {
-	struct json_object *names;
-	struct map places; /* a name's index in @names */
-};
-
-static void push_name(struct flames *flames, struct json_object *line, const char *name)
-{
-	void **place = map_slot_string(&flames->places, name ?: "unknown");
-	size_t next = json_count(flames->names);
-
-	if (!*place) {
-		_free_ char *safe = str_printable(name ?: "unknown");
-
-		*place = xmemdup(&next, sizeof(next));
-		json_object_array_add(flames->names, json_string(safe));
-	}
-	json_object_array_add(line, json_object_new_uint64(*(size_t *)*place));
-}
-
-/* [nanoseconds, lock, task, outermost function, ..., innermost function], as indexes of names. */
-static void push_line(struct flames *flames, struct json_object *lines, uint64_t ns,
-		      const struct rec_lock *lock, const char *task, const struct rec_stack *stack)
-{
-	struct json_object *line;
-
-	if (!ns)
-		return;
-	line = json_object_new_array();
-	json_object_array_add(lines, line);
-	json_object_array_add(line, json_object_new_uint64(ns));
-	push_name(flames, line, lock->id.name);
-	if (task || !stack)
-		push_name(flames, line, task);
-	for (size_t i = stack ? stack->count : 0; i--;)
-		push_name(flames, line, stack->frames[i].function);
-}
-
-static void add_flames(struct text *out, const struct recording *recording)
-{
-	_json_ struct json_object *data = json_object_new_object();
-	struct flames flames = { json_set_array(data, "names"), {} };
-	struct json_object *waiters = json_set_array(data, "waiters");
-	struct json_object *holders = json_set_array(data, "holders");
-
-	array_for_each(lock, &recording->locks) {
-		array_for_each(path, &(*lock)->paths)
-			push_line(&flames, waiters, (*path)->waits.total_ns, *lock, NULL,
-				  (*path)->stack);
-		array_for_each(holder, &(*lock)->holders)
-			push_line(&flames, holders, (*holder)->waits.total_ns, *lock,
-				  (*holder)->task.comm, (*holder)->stack);
-		push_line(&flames, holders, lock_unknown_holder_ns(*lock), *lock, NULL, NULL);
-	}
-	map_free_values(&flames.places);
-	text_add(out,
-		 "<div class=\"bar\"><span>Width is wait time. Click a frame to zoom in, and the "
-		 "top one to zoom out.</span>"
-		 "<input id=\"find\" type=\"search\" placeholder=\"Find a function\"></div>\n"
-		 "<div class=\"flames\"><section><h2>Who waits</h2>"
-		 "<div class=\"flame\" id=\"waiters\"></div></section>\n"
-		 "<section><h2>Who holds</h2>"
-		 "<div class=\"flame\" id=\"holders\"></div></section></div>\n"
-		 "<noscript><p>The flame graphs need JavaScript.</p></noscript>\n"
-		 "<script type=\"application/json\" id=\"data\">");
-	text_add_json(out, data, false);
-	text_printf(out, "</script>\n<script>\n%s</script>\n", html_script);
-}
-
 static void add_head(struct text *out, const struct rec_origin *origin)
 {
 	_text_ struct text title = {};
@@ -218,11 +152,11 @@ static void add_head(struct text *out, const struct rec_origin *origin)
 		      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
 		      "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
 		      "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n<title>");
-	add_name(out, title.data);
+	html_add_name(out, title.data);
 	text_printf(out, "</title>\n<style>\n%s</style>\n</head>\n<body>\n<h1>", html_style);
-	add_name(out, title.data);
+	html_add_name(out, title.data);
 	text_add(out, " <i>");
-	add_name(out, origin->started ?: "");
+	html_add_name(out, origin->started ?: "");
 	text_add(out, "</i></h1>\n");
 }
 
@@ -236,15 +170,25 @@ void format_html(const struct recording *recording, const struct view *view, str
 	struct text_page page = page_start(&plain, &scratch);
 
 	add_head(out, &recording->origin);
-	table_put_summary(&page, recording);
-	add_block(out, "summary", &page);
-	table_put_stuck(&page, recording, &plain);
+	table_put_deadlocks(&page, recording, &plain);
 	add_block(out, "stuck", &page);
+	table_put_origin(&page, recording, STYLE_PLAIN);
+	table_put_headline(&page, recording);
+	add_block(out, "summary", &page);
+	table_put_stuck(&page, recording, &plain, STUCK_FIRST);
+	add_block(out, "stuck", &page);
+	if (table_put_verdict(&page, recording) && view->by != GROUP_BY_OTHER)
+		table_put_elsewhere(&page, recording, &plain);
+	add_block(out, "verdict", &page);
+	html_add_timeline(out, recording);
 	text_add(out, "<div class=\"rows\">\n");
 	add_rows(out, recording, view, &page);
 	text_add(out, "</div>\n");
-	if (recording->locks.count)
-		add_flames(out, recording);
+	table_put_worst(&page, recording, view->by == GROUP_BY_WORST ? 0 : WORST_SHOWN);
+	add_block(out, "longest", &page);
+	html_add_flames(out, recording);
+	table_put_stuck(&page, recording, &plain, STUCK_LAST);
+	page_gap(&page);
 	table_put_probes(&page, recording, &plain);
 	add_block(out, "probes", &page);
 	table_put_footer(&page, recording);

@@ -1,10 +1,11 @@
 "use strict";
-// Draws the two flame graphs. Names reach the page only through textContent and title.
+// Draws the flame graphs. Names reach the page only through textContent and title.
 
 /** @typedef {{name: string, ns: number, parent: ?Frame, children: Map<string, Frame>}} Frame */
 
 const ROW_PIXELS = 18;
-/** @type {{names: string[], waiters: number[][], holders: number[][]}} */
+const HUES = { causes: 28, waiters: 0, holders: 95, elsewhere: 250 };
+/** @type {{names: string[], graphs: Object<string, number[][]>}} */
 const data = JSON.parse(document.getElementById("data").textContent);
 const find = document.getElementById("find");
 
@@ -15,7 +16,7 @@ function newFrame(name, parent) {
 
 /** @param {number[][]} lines @returns {Frame} */
 function buildTree(lines) {
-	const root = newFrame("all locks", null);
+	const root = newFrame("all", null);
 
 	for (const [ns, ...indexes] of lines) {
 		let frame = root;
@@ -105,5 +106,5 @@ function showFlame(box, root, hue) {
 	draw();
 }
 
-showFlame(document.getElementById("waiters"), buildTree(data.waiters), 12);
-showFlame(document.getElementById("holders"), buildTree(data.holders), 95);
+for (const [id, lines] of Object.entries(data.graphs))
+	showFlame(document.getElementById(id), buildTree(lines), HUES[id]);

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "recording/cost.h"
+#include "recording/open_time.h"
 #include "util/clock.h"
 #include "views/view.h"
 
@@ -16,9 +17,11 @@
 /* How much of a series' claim to its place is left after an interval. */
 #define FADING 0.9
 
+/* For a probe, @waits and @buckets are of the calls that were timed. */
 struct counts {
 	uint64_t waits, wait_ns, spin_ns;
 	uint64_t calls, inside_ns, hold_ns, missed;
+	uint64_t cause_ns[REC_STATE_COUNT];
 	uint64_t buckets[BOUNDS]; /* not cumulative */
 };
 
@@ -45,7 +48,8 @@ struct metrics {
 	struct counts total;
 	uint64_t named_ns, measured_ns, stuck, longest_stuck_ns;
 	uint64_t cost_ns, sampled_waits;
-	bool has_cost;
+	uint64_t other_ns[REC_OTHER_KIND_COUNT], deadlocks;
+	bool has_cost, has_samples;
 	char *info;
 };
 
@@ -124,6 +128,15 @@ static struct counts counts_of(const struct stats *waits)
 	return counts;
 }
 
+static void count_causes(struct counts *counts, const struct rec_lock *lock)
+{
+	array_for_each(blame, &lock->causes) {
+		uint64_t *sum = &counts->cause_ns[(*blame)->cause.state];
+
+		*sum = add_capped(*sum, (*blame)->wait_ns);
+	}
+}
+
 static void add_counts(struct counts *into, const struct counts *from)
 {
 	into->waits = add_capped(into->waits, from->waits);
@@ -133,6 +146,8 @@ static void add_counts(struct counts *into, const struct counts *from)
 	into->inside_ns = add_capped(into->inside_ns, from->inside_ns);
 	into->hold_ns = add_capped(into->hold_ns, from->hold_ns);
 	into->missed = add_capped(into->missed, from->missed);
+	for (size_t i = 0; i < REC_STATE_COUNT; i++)
+		into->cause_ns[i] = add_capped(into->cause_ns[i], from->cause_ns[i]);
 	for (size_t i = 0; i < BOUNDS; i++)
 		into->buckets[i] = add_capped(into->buckets[i], from->buckets[i]);
 }
@@ -199,17 +214,23 @@ static void absorb(struct family *family, size_t limit, struct map *batch)
 
 static void add_rows(struct metrics *metrics, const struct recording *interval)
 {
+	struct counts unlisted = counts_of(&interval->unlisted);
 	_rows_ struct rows rows = {};
 	struct map batch = {};
 
 	array_for_each(lock, &interval->locks) {
 		_free_ char *name = lock_lasting_name(*lock);
+		struct counts counts = counts_of(&(*lock)->waits);
 
-		offer(&batch, labels_of("lock", name, "type", (*lock)->id.type),
-		      counts_of(&(*lock)->waits));
+		count_causes(&counts, *lock);
+		count_causes(&metrics->total, *lock);
+		offer(&batch, labels_of("lock", name, "type", (*lock)->id.type), counts);
 	}
+	unlisted.cause_ns[REC_UNKNOWN] = unlisted.wait_ns;
+	metrics->total.cause_ns[REC_UNKNOWN] =
+		add_capped(metrics->total.cause_ns[REC_UNKNOWN], unlisted.wait_ns);
 	if (interval->unlisted.count)
-		offer(&batch, xstrdup(metrics->locks.other.labels), counts_of(&interval->unlisted));
+		offer(&batch, xstrdup(metrics->locks.other.labels), unlisted);
 	absorb(&metrics->locks, metrics->limit, &batch);
 	if (metrics->by == GROUP_BY_LOCK || metrics->by == GROUP_BY_PROBE)
 		return;
@@ -221,6 +242,22 @@ static void add_rows(struct metrics *metrics, const struct recording *interval)
 		      counts_of(&row->waits));
 	}
 	absorb(&metrics->rows, metrics->limit, &batch);
+}
+
+static void add_stalls(struct metrics *metrics, const struct recording *interval)
+{
+	metrics->has_samples |= interval->tasks_sampled || interval->explained_ns;
+	for (size_t kind = 0; kind < REC_OTHER_KIND_COUNT; kind++)
+		metrics->other_ns[kind] =
+			add_capped(metrics->other_ns[kind], interval->other_ns[kind]);
+	metrics->deadlocks = interval->deadlocks.count;
+	metrics->stuck = metrics->longest_stuck_ns = 0;
+	array_for_each(stuck, &interval->stuck) {
+		if (rec_stuck_is_standby(stuck))
+			continue;
+		metrics->stuck += stuck->wait_ns >= NS_PER_S;
+		metrics->longest_stuck_ns = MAX(metrics->longest_stuck_ns, stuck->wait_ns);
+	}
 }
 
 void metrics_add(struct metrics *metrics, const struct recording *interval)
@@ -238,8 +275,9 @@ void metrics_add(struct metrics *metrics, const struct recording *interval)
 	add_rows(metrics, interval);
 	array_for_each(entry, &interval->probes) {
 		const struct rec_probe *probe = *entry;
-		struct counts counts = counts_of(&probe->waits);
+		struct counts counts = counts_of(&probe->inside);
 
+		counts.wait_ns = probe->waits.total_ns;
 		counts.calls = probe->calls;
 		counts.missed = probe->missed;
 		counts.inside_ns = probe->inside.total_ns;
@@ -254,11 +292,7 @@ void metrics_add(struct metrics *metrics, const struct recording *interval)
 		      (struct counts){ .missed = loss->count });
 	absorb(&metrics->losses, LOSS_KINDS, &batch);
 	metrics->total.missed = add_capped(metrics->total.missed, interval->lost);
-	metrics->stuck = metrics->longest_stuck_ns = 0;
-	array_for_each(stuck, &interval->stuck) {
-		metrics->stuck += stuck->wait_ns >= NS_PER_S;
-		metrics->longest_stuck_ns = MAX(metrics->longest_stuck_ns, stuck->wait_ns);
-	}
+	add_stalls(metrics, interval);
 	free(metrics->info);
 	metrics->info = labels_of("version", interval->origin.tool_version, "source",
 				  interval->origin.source);
@@ -295,42 +329,55 @@ static const struct series *series_at(const struct family *family, size_t index)
 	return index == family->named.count && family->overflowed ? &family->other : NULL;
 }
 
+static uint64_t field_of(const struct series *series, size_t field)
+{
+	uint64_t value;
+
+	memcpy(&value, (const char *)&series->counts + field, sizeof(value));
+	return value;
+}
+
 static void add_counter(struct text *out, const struct family *family, const char *name,
 			size_t field, const char *help)
 {
 	const struct series *series;
 
 	for (size_t i = 0; (series = series_at(family, i)); i++) {
-		uint64_t value;
-
-		memcpy(&value, (const char *)&series->counts + field, sizeof(value));
 		if (!i)
 			add_header(out, name, "counter", help);
-		add_sample(out, name, series->labels, value);
+		add_sample(out, name, series->labels, field_of(series, field));
 	}
 }
 
-#define HISTOGRAM "lprobe_lock_wait_duration_seconds"
+static void add_histogram(struct text *out, const char *name, const struct series *series,
+			  uint64_t sum_ns)
+{
+	_free_ char *sum = xasprintf("%s_sum", name), *count = xasprintf("%s_count", name);
+	uint64_t below = 0;
 
-static void add_histograms(struct text *out, const struct family *family)
+	for (size_t bound = 0; bound < BOUNDS; bound++) {
+		below = add_capped(below, series->counts.buckets[bound]);
+		text_printf(out, "%s_bucket{%s,le=\"%.12g\"} %" PRIu64 "\n", name, series->labels,
+			    (double)bound_ns(bound) / 1e9, below);
+	}
+	text_printf(out, "%s_bucket{%s,le=\"+Inf\"} %" PRIu64 "\n", name, series->labels,
+		    series->counts.waits);
+	add_sample(out, sum, series->labels, sum_ns);
+	add_sample(out, count, series->labels, series->counts.waits);
+}
+
+static void add_histograms(struct text *out, const struct family *family, const char *name,
+			   size_t sum_field, const char *help)
 {
 	const struct series *series;
+	size_t shown = 0;
 
 	for (size_t i = 0; (series = series_at(family, i)); i++) {
-		uint64_t below = 0;
-
-		if (!i)
-			add_header(out, HISTOGRAM, "histogram",
-				   "How long each wait for a lock took.");
-		for (size_t bound = 0; bound < BOUNDS; bound++) {
-			below = add_capped(below, series->counts.buckets[bound]);
-			text_printf(out, HISTOGRAM "_bucket{%s,le=\"%.12g\"} %" PRIu64 "\n",
-				    series->labels, (double)bound_ns(bound) / 1e9, below);
-		}
-		text_printf(out, HISTOGRAM "_bucket{%s,le=\"+Inf\"} %" PRIu64 "\n", series->labels,
-			    series->counts.waits);
-		add_sample(out, HISTOGRAM "_sum", series->labels, series->counts.wait_ns);
-		add_sample(out, HISTOGRAM "_count", series->labels, series->counts.waits);
+		if (!series->counts.waits)
+			continue;
+		if (!shown++)
+			add_header(out, name, "histogram", help);
+		add_histogram(out, name, series, field_of(series, sum_field));
 	}
 }
 
@@ -340,12 +387,55 @@ static void add_probe_counters(struct text *out, const struct family *probes)
 		    "Calls of a probed function, or acquisitions at a lock site.");
 	add_counter(out, probes, "lprobe_probe_inside_seconds_total", FIELD(inside_ns),
 		    "Time inside a probed function.");
+	add_histograms(out, probes, "lprobe_probe_duration_seconds", FIELD(inside_ns),
+		       "How long each call of a probed function took.");
 	add_counter(out, probes, "lprobe_probe_wait_seconds_total", FIELD(wait_ns),
 		    "Time waited for locks beneath a probe, or at a lock site.");
 	add_counter(out, probes, "lprobe_probe_hold_seconds_total", FIELD(hold_ns),
 		    "Time that the locks taken at a lock site were held.");
 	add_counter(out, probes, "lprobe_probe_missed_total", FIELD(missed),
 		    "Hits of a probe that could not be measured.");
+}
+
+#define CAUSES "lprobe_cause_seconds_total"
+#define LOCK_CAUSES "lprobe_lock_cause_seconds_total"
+#define ELSEWHERE "lprobe_blocked_elsewhere_seconds_total"
+
+/* A lock has a series only for the states that its holders have been found in. */
+static void add_causes(struct text *out, const char *name, const char *lock,
+		       const struct counts *counts)
+{
+	for (enum rec_state state = 0; state < REC_STATE_COUNT; state++) {
+		_text_ struct text labels = {};
+
+		text_add(&labels, lock ?: "");
+		add_label(&labels, "state", rec_state_name(state));
+		if (!lock || counts->cause_ns[state])
+			add_sample(out, name, labels.data, counts->cause_ns[state]);
+	}
+}
+
+static void add_sampled(struct text *out, const struct metrics *metrics)
+{
+	const struct series *series;
+
+	add_single(out, "lprobe_deadlocks", metrics->deadlocks,
+		   "Cycles of tasks that waited for one another in the last interval.");
+	add_header(out, ELSEWHERE, "counter", "Time blocked on anything but a lock, from samples.");
+	for (enum rec_other_kind kind = 0; kind < REC_OTHER_KIND_COUNT; kind++) {
+		_free_ char *labels = labels_of("kind", rec_other_kind_name(kind), NULL, NULL);
+
+		add_sample(out, ELSEWHERE, labels, metrics->other_ns[kind]);
+	}
+	add_header(out, CAUSES, "counter",
+		   "Time waited for any lock, by what its holder was doing.");
+	add_causes(out, CAUSES, NULL, &metrics->total);
+	for (size_t i = 0; (series = series_at(&metrics->locks, i)); i++) {
+		if (!i)
+			add_header(out, LOCK_CAUSES, "counter",
+				   "Time waited for a lock, by what its holder was doing.");
+		add_causes(out, LOCK_CAUSES, series->labels, &series->counts);
+	}
 }
 
 void metrics_render(const struct metrics *metrics, struct text *out)
@@ -382,9 +472,15 @@ void metrics_render(const struct metrics *metrics, struct text *out)
 		    "Time waited for a lock.");
 	add_counter(out, &metrics->locks, "lprobe_lock_spin_seconds_total", FIELD(spin_ns),
 		    "The part of the time waited for a lock that was spent on a CPU.");
-	add_histograms(out, &metrics->locks);
-	add_counter(out, &metrics->rows, waits, FIELD(waits), "Waits for any lock.");
-	add_counter(out, &metrics->rows, time, FIELD(wait_ns), "Time waited for any lock.");
+	add_histograms(out, &metrics->locks, "lprobe_lock_wait_duration_seconds", FIELD(wait_ns),
+		       "How long each wait for a lock took.");
+	if (metrics->has_samples)
+		add_sampled(out, metrics);
+	if (metrics->by != GROUP_BY_CAUSE && metrics->by != GROUP_BY_OTHER)
+		add_counter(out, &metrics->rows, waits, FIELD(waits), "Waits for any lock.");
+	add_counter(out, &metrics->rows, time, FIELD(wait_ns),
+		    metrics->by == GROUP_BY_OTHER ? "Time blocked on anything but a lock."
+						  : "Time waited for any lock.");
 	add_probe_counters(out, &metrics->probes);
 }
 

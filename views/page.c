@@ -39,6 +39,19 @@ size_t page_measure(const char *string)
 	return width_of(safe, strlen(safe));
 }
 
+char *page_tail(const char *string, size_t columns)
+{
+	_free_ char *safe = str_printable(string);
+	size_t width = width_of(safe, strlen(safe));
+	const char *tail = safe;
+
+	if (width <= columns)
+		return take(safe);
+	while (*tail && (width + strlen("...") > columns || !character_width(tail)))
+		width -= character_width(tail++);
+	return xasprintf("...%s", tail);
+}
+
 static void emit(struct text_page *page, enum style style, const char *safe, size_t length)
 {
 	static const char *const codes[] = {

@@ -22,6 +22,8 @@ struct text_page {
 struct text_page page_start(const struct view *view, struct text *out);
 /* The columns that @string takes once it is printable. */
 size_t page_measure(const char *string);
+/* A printable copy of at most @columns, which has "..." for its start if need be. */
+char *page_tail(const char *string, size_t columns);
 /* Columns of figures. They are never wrapped. */
 _printf_(3, 4) void page_put(struct text_page *page, enum style style, const char *format, ...);
 /* Words. Those that do not fit go on further lines, which start at column @indent. */

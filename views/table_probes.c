@@ -1,8 +1,10 @@
 /* The table's lists of scopes and of lock sites. */
+#include <string.h>
+
 #include "util/format.h"
 #include "views/table.h"
 
-#define SCOPE_NAME_WIDTH 26
+#define CALLS_END 32
 #define SITE_NAME_COLUMN 4
 
 static bool needs_attention(const struct rec_probe *probe)
@@ -22,15 +24,18 @@ static void put_warnings(struct text_page *page, const struct rec_probe *probe)
 static void put_scope(struct text_page *page, const struct rec_probe *probe,
 		      const struct view *view)
 {
+	struct formatted calls = format_exact_count(probe->calls);
+
 	page_name(page, STYLE_NAME, 0, 0, str_after(probe->event, "lprobe/") ?: probe->event);
-	if (page->column > SCOPE_NAME_WIDTH + 16)
+	if (page->column + 1 + strlen(calls.text) > CALLS_END)
 		page_end_line(page);
-	page_pad(page, SCOPE_NAME_WIDTH);
-	page_put_line(page, STYLE_PLAIN, " %*s %9s %9s %7s",
-		      page->column > 34 ? 1 : 35 - (int)page->column,
-		      format_exact_count(probe->calls).text,
+	page_pad(page, CALLS_END - strlen(calls.text));
+	page_put_line(page, STYLE_PLAIN, "%s %7s %7s %7s %7s %7s %7s", calls.text,
 		      probe->has_inside ? format_time(probe->inside.total_ns).text : "-",
-		      format_time(probe->waits.total_ns).text, format_count(probe->missed).text);
+		      format_time(probe->waits.total_ns).text, format_count(probe->missed).text,
+		      format_rough_time(stats_percentile(&probe->inside, 50)).text,
+		      format_rough_time(stats_percentile(&probe->inside, 99)).text,
+		      format_rough_time(probe->inside.max_ns).text);
 	put_warnings(page, probe);
 	if (view->histograms)
 		table_put_histogram(page, "inside", &probe->inside);
@@ -107,7 +112,7 @@ static void put_list(struct text_page *page, const struct recording *recording,
 			page_put_line(
 				page, STYLE_HEADING,
 				sites ? "SITE  ACQUIRED    WAITED      WAIT      HOLD  HOLD P50  HOLD P99  HOLD MAX"
-				      : "PROBE                          CALLS    INSIDE   WAITING  MISSED");
+				      : "PROBE                      CALLS  INSIDE WAITING  MISSED     P50     P99     MAX");
 		(sites ? put_site : put_scope)(page, probe, view);
 	}
 	if (hidden)

@@ -2,12 +2,10 @@
 #include <sys/param.h>
 
 #include "recording/cost.h"
-#include "util/clock.h"
+#include "recording/coverage.h"
+#include "recording/open_time.h"
 #include "util/format.h"
 #include "views/table.h"
-
-#define STUCK_NS (500 * NS_PER_MS)
-#define STUCK_SHOWN 5
 
 void table_put_origin(struct text_page *page, const struct recording *recording, enum style style)
 {
@@ -37,87 +35,85 @@ static int decimals_for(double value)
 	return value >= 0.095 || value == 0 ? 1 : value >= 0.0095 ? 2 : 3;
 }
 
-void table_put_summary(struct text_page *page, const struct recording *recording)
+static bool hides_type_that(const struct recording *recording, bool spins)
 {
-	uint64_t spin = MIN(recording->total.spin_ns, recording->total.total_ns);
-	uint64_t sleep = recording->total.total_ns - spin;
-	double duration = (double)recording->origin.duration_ns, cpu = recording_cpu_ns(recording);
+	_strings_ struct strings hidden = {};
 
-	table_put_origin(page, recording, STYLE_HEADING);
-	if (!recording->total.count)
+	recording_hidden_types(recording, &hidden);
+	return array_any(type, &hidden,
+			 wait_type_has(wait_type_named(*type), TRAIT_SPINS) == spins);
+}
+
+static uint64_t ended_spin_ns(const struct recording *recording)
+{
+	return MIN(recording->total.spin_ns, recording->total.total_ns);
+}
+
+/* None of what was seen is not none at all, if some could not be. */
+static void put_lost_time(struct text_page *page, const struct recording *recording, bool spins,
+			  uint64_t ns)
+{
+	double whole =
+		spins ? recording_cpu_ns(recording) / 100 : (double)recording->origin.duration_ns;
+
+	page_put(page, STYLE_PLAIN, "%s on locks ", spins ? "Spinning" : "Sleeping");
+	if (!ns && hides_type_that(recording, spins)) {
+		page_put_line(page, STYLE_PLAIN, "%7s   none was seen, but not all can be", "?");
 		return;
-	page_put(page, STYLE_PLAIN, "Sleeping on locks %7s", format_time(sleep).text);
-	if (duration > 0)
-		page_put(page, STYLE_PLAIN, "   %.*f tasks blocked on average",
-			 decimals_for((double)sleep / duration), (double)sleep / duration);
-	page_end_line(page);
-	page_put(page, STYLE_PLAIN, "Spinning on locks %7s", format_time(spin).text);
-	if (cpu > 0)
-		page_put(page, STYLE_PLAIN, "   %.*f%% of all CPU time",
-			 decimals_for(100 * (double)spin / cpu), 100 * (double)spin / cpu);
+	}
+	page_put(page, STYLE_PLAIN, "%7s", format_time(ns).text);
+	if (whole > 0)
+		page_put(page, STYLE_PLAIN, "   %.*f%s", decimals_for((double)ns / whole),
+			 (double)ns / whole,
+			 spins ? "% of all CPU time" : " tasks blocked on average");
 	page_end_line(page);
 }
 
-static void put_stuck(struct text_page *page, const struct rec_stuck *stuck,
-		      const struct view *view)
+static const char *mostly(const struct recording *recording)
 {
-	_free_ char *task = task_label(&stuck->task), *holder = task_label(&stuck->holder);
-	const char *caller = rec_stack_caller(stuck->stack)->function;
-	_free_ char *source = frame_source(rec_stack_caller(stuck->stack));
-	size_t indent;
-
-	page_put(page, STYLE_BAD, "STUCK for %s%s:", stuck->before_start ? "over " : "",
-		 format_time(stuck->wait_ns).text);
-	indent = page->column + 1;
-	page_words(page, STYLE_PLAIN, indent, " %s on ", task);
-	if (stuck->lock)
-		page_name(page, STYLE_NAME, 0, indent, stuck->lock);
-	else
-		page_words(page, STYLE_PLAIN, indent, "an unknown %s", stuck->type ?: "lock");
-	if (caller)
-		page_words(page, STYLE_PLAIN, indent, " in %s", caller);
-	if (source)
-		page_words(page, STYLE_FAINT, indent, " (%s)", source);
-	if (rec_task_is_known(&stuck->holder)) {
-		page_words(page, STYLE_PLAIN, indent, ",");
-		page_end_line(page);
-		page_pad(page, indent);
-		page_words(page, STYLE_PLAIN, indent, "held by %s", holder);
-	}
-	page_end_line(page);
-	if (!view->stacks)
-		return;
-	table_put_stack(page, stuck->stack, 0, 4);
-	if (stuck->holder_stack) {
-		page_put(page, STYLE_PLAIN, "  the holder is in:");
-		page_end_line(page);
-		table_put_stack(page, stuck->holder_stack, 0, 4);
-	}
+	return recording->other_ns[REC_OTHER_IO] > recording->other_ns[REC_OTHER_UNINTERRUPTIBLE]
+		       ? "disk I/O"
+		       : "uninterruptible sleep";
 }
 
-/* On a busy machine some waits are under way at any moment, and those are not stuck. */
-void table_put_stuck(struct text_page *page, const struct recording *recording,
-		     const struct view *view)
+void table_put_headline(struct text_page *page, const struct recording *recording)
 {
-	uint64_t threshold = MIN(STUCK_NS, recording->origin.duration_ns / 2), longest = 0;
-	size_t shown = 0, left = 0;
+	uint64_t other = recording_other_ns(recording),
+		 futex = recording->other_ns[REC_OTHER_FUTEX];
+	struct open_time open = recording_open_time(recording);
+	uint64_t spin = ended_spin_ns(recording);
 
-	array_for_each(stuck, &recording->stuck) {
-		if ((stuck->before_start || stuck->wait_ns >= threshold) &&
-		    (!view->limit || shown < STUCK_SHOWN)) {
-			put_stuck(page, stuck, view);
-			shown++;
-		} else {
-			longest = MAX(longest, stuck->wait_ns);
-			left++;
-		}
-	}
-	if (!left)
+	if (!recording->total.count && !recording->stuck.count && !other && !futex)
 		return;
-	page_words(page, STYLE_PLAIN, 0, "%zu%s %s still waiting at the end, for up to %s.", left,
-		   shown ? " more" : "", left == 1 ? "task was" : "tasks were",
-		   format_time(longest).text);
-	page_end_line(page);
+	put_lost_time(page, recording, false,
+		      add_capped(recording->total.total_ns - spin, open.sleep_ns));
+	put_lost_time(page, recording, true, add_capped(spin, open.spin_ns));
+	if (other)
+		page_put_line(page, STYLE_PLAIN,
+			      "Blocked elsewhere %7s   mostly %s (--by other shows it)",
+			      format_time(other).text, mostly(recording));
+	else if (recording->tasks_sampled)
+		page_put_line(page, STYLE_PLAIN, "Blocked elsewhere %7s   in any sample", "0");
+	if (futex)
+		page_put_line(page, STYLE_PLAIN,
+			      "Asleep in futexes %7s   idle or not (--by other shows it)",
+			      format_time(futex).text);
+}
+
+/* With a filter on locks, those that it left out may be the problem. */
+bool table_put_verdict(struct text_page *page, const struct recording *recording)
+{
+	_strings_ struct strings hidden = {};
+
+	if (recording_other_ns(recording) <= recording_stalled_ns(recording) ||
+	    recording->deadlocks.count || recording_has_filter(recording, "type") ||
+	    recording_has_filter(recording, "lock") || recording_has_filter(recording, "caller"))
+		return false;
+	recording_hidden_types(recording, &hidden);
+	page_words_line(page, STYLE_HEADING, 2,
+			"Locks are not the problem%s: more time went to %s.",
+			hidden.count ? ", as far as they can be seen here" : "", mostly(recording));
+	return true;
 }
 
 static void put_coverage(struct text_page *page, const struct recording *recording)
@@ -172,9 +168,16 @@ static void put_cost(struct text_page *page, const struct recording *recording)
 
 void table_put_footer(struct text_page *page, const struct recording *recording)
 {
-	if (recording->total.total_ns)
-		page_put(page, STYLE_PLAIN, "Named %s. ",
-			 format_share(recording->named_ns, recording->total.total_ns).text);
+	uint64_t total_ns = recording->total.total_ns;
+
+	if (total_ns)
+		page_put(page, STYLE_PLAIN, "Named %s",
+			 format_share(recording->named_ns, total_ns).text);
+	if (total_ns && (recording->tasks_sampled || recording->explained_ns))
+		page_put(page, STYLE_PLAIN, ", explained %s",
+			 format_share(recording->explained_ns, total_ns).text);
+	if (total_ns)
+		page_put(page, STYLE_PLAIN, ". ");
 	page_put(page, recording->lost ? STYLE_BAD : STYLE_PLAIN, "Lost %s.",
 		 format_exact_count(recording->lost).text);
 	put_coverage(page, recording);

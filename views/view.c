@@ -2,8 +2,8 @@
 
 #include "recording/json_write.h"
 
-const char *const view_format_names[] = { "table", "json",	 "csv", "folded",
-					  "html",  "prometheus", NULL };
+const char *const view_format_names[] = { "table", "json",  "csv",	  "folded",
+					  "html",  "trace", "prometheus", NULL };
 
 void view_render(const struct recording *recording, const struct view *view, struct text *out)
 {
@@ -22,6 +22,9 @@ void view_render(const struct recording *recording, const struct view *view, str
 		break;
 	case VIEW_HTML:
 		format_html(recording, view, out);
+		break;
+	case VIEW_TRACE:
+		format_trace(recording, out);
 		break;
 	case VIEW_PROMETHEUS:
 		format_prometheus(recording, view, out);

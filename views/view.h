@@ -10,6 +10,7 @@ enum view_format {
 	VIEW_CSV,
 	VIEW_FOLDED,
 	VIEW_HTML,
+	VIEW_TRACE,
 	VIEW_PROMETHEUS,
 };
 
@@ -22,6 +23,7 @@ struct view {
 	enum row_order sort;
 	size_t limit; /* 0: all */
 	bool histograms, stacks, colour;
+	bool ascii;   /* the terminal has no block characters */
 	size_t width; /* of a table; 0: 80 columns */
 };
 
@@ -29,6 +31,7 @@ void format_table(const struct recording *recording, const struct view *view, st
 void format_csv(const struct recording *recording, const struct view *view, struct text *out);
 void format_folded(const struct recording *recording, const struct view *view, struct text *out);
 void format_html(const struct recording *recording, const struct view *view, struct text *out);
+void format_trace(const struct recording *recording, struct text *out);
 void format_prometheus(const struct recording *recording, const struct view *view,
 		       struct text *out);
 /* Whichever of them @view asks for. */

@@ -3,6 +3,7 @@
 # Chromium and by Prometheus.
 # shellcheck disable=SC2016 # jq has variables too
 load common
+load ../browser
 load ../journey
 
 setup_file() {
@@ -25,13 +26,6 @@ setup_file() {
 
 teardown() {
 	[ -z "${SERVERS:-}" ] || kill "${SERVERS[@]}" || true
-}
-
-# browse FILE: prints the page as Chromium has it once its scripts have run.
-browse() {
-	HOME=$PWD timeout 120 chromium --headless --no-sandbox --disable-gpu --disable-dev-shm-usage \
-		--disable-background-networking --host-resolver-rules='MAP * ~NOTFOUND' \
-		--user-data-dir="$PWD/profile" --dump-dom "file://$PWD/$1" 2>browser.log 3>&-
 }
 
 # serve NAME OPTION...: starts a server on a free port of the loopback, and sets ADDRESS.
@@ -109,6 +103,8 @@ query() {
 
 @test "Prometheus, through node_exporter, returns the test module's lock by name" {
 	"$TOOLS/promtool" check metrics <"$GUEST/lprobe.prom"
+	lprobe report --format prometheus --by cause "$PROJECT/tests/recordings/invented-stalls.json" >causes.prom
+	"$TOOLS/promtool" check metrics <causes.prom
 	"$TOOLS/promtool" check rules "$PROJECT/packaging/prometheus-rules.yml"
 	serve prometheus-node-exporter --collector.disable-defaults --collector.textfile \
 		--collector.textfile.directory="$GUEST"

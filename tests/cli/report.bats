@@ -15,7 +15,7 @@ refused() {
 @test "the table reads from the time lost down to callers and holders" {
 	run -0 lprobe report --limit 1 "$INVENTED"
 	assert_contains "$output" "Linux 6.12.122, 16 CPUs, 10.0 s
-Sleeping on locks  41.2 s   4.1 tasks blocked on average
+Sleeping on locks  49.6 s   5.0 tasks blocked on average
 Spinning on locks   6.3 s   3.9% of all CPU time
 
 STUCK for 8.4 s: jbd2/sda1-8 (412) on journal_s.j_checkpoint_mutex,
@@ -212,13 +212,29 @@ STUCK for 8.4 s: jbd2/sda1-8 (412) on journal_s.j_checkpoint_mutex,
 	run -1 lprobe diff "$INVENTED" instant.json
 }
 
-# This file was recorded in a guest by the first release. It must never be made again.
+assert_read_whole() {
+	lprobe report --json "$1" >again.json
+	assert_json again.json --slurpfile sample "$1" \
+		'. as $again | $sample[0] | [paths(scalars | true) as $at | getpath($at) == ($again | getpath($at))] | all'
+}
+
+# These files were recorded in guests, by the first release and the second. They must never be made again.
 @test "a real version 1 recording is read without the loss of one value" {
 	sample=$PROJECT/tests/recordings/v1-linux-7.3.json
-	lprobe report --json "$sample" >again.json
-	assert_json again.json --slurpfile sample "$sample" \
-		'. as $again | $sample[0] | [paths(scalars | true) as $at | getpath($at) == ($again | getpath($at))] | all'
+	assert_read_whole "$sample"
 	run -0 lprobe report "$sample"
 	assert_matches "$output" 'STUCK for over 3.4 s: stuck \(151\) on stuck_mutex.*held by keep \(147\)'
 	assert_matches "$output" '838 ms +89 .* plain_mutex.*job_mutex +90 .*in job_writer.* 40 +35 +688 ms +334 ms'
+}
+
+@test "so is one of the second release, which claims nothing that it did not measure" {
+	sample=$PROJECT/tests/recordings/v1-linux-6.12.json
+	assert_read_whole "$sample"
+	assert_json again.json '.total.other_wait_ns == null and .timeline_step_ns == null'
+	run -0 lprobe report "$sample"
+	assert_matches "$output" 'logger \(202\) in __f_unlock_pos.*accounts_lock \(pthread-mutex.*vfs_write +60 '
+	assert_lacks "$output" "Blocked elsewhere"
+	assert_lacks "$output" explained
+	run -0 lprobe report --type folio "$sample"
+	assert_matches "$output" 'could not be seen.*\sfolio\.'
 }

@@ -6,7 +6,7 @@ load ../screen
 setup() {
 	cd "$BATS_TEST_TMPDIR" || return
 	screen_start 80 24 "lprobe top --from '$PROJECT/tests/recordings/invented.json'"
-	screen_shows 'Sleeping on locks  41.2 s.*STUCK.*SHARE.*LOCK'
+	screen_shows 'Sleeping on locks  49.6 s.*STUCK.*SHARE.*LOCK'
 }
 
 teardown() {
@@ -31,6 +31,22 @@ teardown() {
 	screen_keys Down Enter
 	screen_shows 'pipe_write.*Esc back'
 	assert_lacks "$(screen_text)" inode.i_rwsem
+}
+
+@test "w and o list causes and other waits, and a long path keeps its end" {
+	screen_stop
+	jq '.cgroups = [{path: ("/kubepods.slice" * 9 + "/the-end.scope"), waits: 1, wait_ns: 5}]' \
+		"$PROJECT/tests/recordings/invented-stalls.json" >stalls.json
+	screen_start 80 24 "env LC_ALL=C lprobe top --from stalls.json"
+	screen_shows 'Blocked elsewhere  12.0 s.*because +80% +backup'
+	screen_keys Enter End
+	screen_shows 'when +___#-___=_'
+	screen_keys w
+	screen_shows 'CAUSE.*60% +24.0 s +backup \(2210\) was throttled'
+	screen_keys o
+	screen_shows 'BLOCKED ELSEWHERE.*dd waited for disk I/O'
+	screen_keys h b b
+	screen_shows 'CGROUP.* \.\.\.[a-z./]*/the-end.scope'
 }
 
 @test "it follows the window's size, down to almost none" {

@@ -1,5 +1,6 @@
 /* Reads a recording, and takes what is accepted through one of the things that can be done to it.
  */
+#include "recording/accumulate.h"
 #include "recording/file.h"
 #include "recording/filter.h"
 #include "recording/json_write.h"
@@ -33,7 +34,8 @@ static struct recording *transform(const struct recording *recording, uint64_t c
 	case 0:
 		return recording_merge(&(struct recording_list){ .items = same, .count = 2 });
 	case 1:
-		return recording_since(recording, recording);
+		return choice & 4 ? recording_since(recording, recording)
+				  : recording_continue(recording, recording);
 	case 2:
 		copy = recording_since(recording, NULL);
 		strings_add(&narrowing.values[key], values[key]);
@@ -62,6 +64,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (refused(recording_parse(data, size, &recording)))
 		return 0;
 	other = transform(recording, choice, view.by);
+	recording_trim(other);
 	view_render(recording, &view, &out);
 	format_table(other, &view, &out);
 	if (recording->origin.duration_ns && other->origin.duration_ns) {

@@ -3,6 +3,7 @@
 
 #include "recording/file.h"
 #include "recording/merge.h"
+#include "recording/timeline.h"
 #include "tests/unit/testing.h"
 #include "util/file.h"
 #include "util/format.h"
@@ -118,6 +119,49 @@ static const struct rec_stack *random_stack(struct random *random, struct record
 	return recording_stack(recording, frames, random_below(random, 5));
 }
 
+static struct rec_cause random_cause(struct random *random, struct recording *recording,
+				     struct rec_link *link, bool any_bytes)
+{
+	*link = (struct rec_link){ .task = { random_name(random, recording, any_bytes), 1, 2,
+					     NULL },
+				   .lock = random_name(random, recording, any_bytes),
+				   .stack = random_stack(random, recording, any_bytes) };
+	return (struct rec_cause){
+		.state = random_below(random, REC_STATE_COUNT),
+		.task = { random_name(random, recording, any_bytes), 3, 4,
+			  random_name(random, recording, any_bytes) },
+		.stack = random_stack(random, recording, any_bytes),
+		.through = { link, random_below(random, 2) },
+	};
+}
+
+/* The wait ends in the last millisecond of what there is of the recording. */
+static void add_stall(struct random *random, struct recording *recording, struct rec_lock *lock,
+		      struct rec_worst wait, bool any_bytes)
+{
+	struct rec_link link;
+
+	wait.cause = random_cause(random, recording, &link, any_bytes);
+	recording_add_cause(recording, lock, &wait.cause,
+			    (struct rec_evidence){ .timed_ns = wait.wait_ns / 2 });
+	recording_add_to_timeline(recording, lock, wait.start_ns, wait.start_ns + 1000000,
+				  wait.wait_ns);
+	recording_add_worst(recording, wait);
+	recording_add_other(recording,
+			    (struct rec_other){ .kind = random_below(random, REC_OTHER_KIND_COUNT),
+						.comm = wait.task.comm,
+						.stack = wait.stack,
+						.wait_ns = wait.wait_ns });
+	if (random_below(random, 10))
+		return;
+	recording_add_deadlock(recording, (struct rec_chain){ &link, 1 });
+	recording_add_stuck(recording, (struct rec_stuck){ .task = wait.task,
+							   .lock = wait.lock,
+							   .what = wait.what,
+							   .wait_ns = wait.wait_ns,
+							   .cause = wait.cause });
+}
+
 /* More @steps from the same @seed give a later reading of the same measurement. */
 static struct recording *random_recording(uint64_t seed, int steps, bool any_bytes)
 {
@@ -125,6 +169,8 @@ static struct recording *random_recording(uint64_t seed, int steps, bool any_byt
 	struct random state = { seed }, *random = &state;
 
 	recording->origin = (struct rec_origin){ .cpus = 4, .duration_ns = 1000000ULL * steps };
+	recording->timeline_step_ns = 1000000;
+	recording->origin.started = "2026-01-31T23:59:59Z";
 	recording->origin.release = random_name(random, recording, any_bytes);
 	for (int i = 0; i < steps; i++) {
 		const char *name = random_name(random, recording, any_bytes);
@@ -142,10 +188,14 @@ static struct recording *random_recording(uint64_t seed, int steps, bool any_byt
 				    i % 2 ? name : NULL, &waits);
 		recording_add_holder(recording, lock, task,
 				     random_stack(random, recording, any_bytes), &waits);
-		recording_add_instance(recording, lock, name, random_below(random, 3), NULL,
+		recording_add_instance(recording, lock, name, random_below(random, 3), task.comm,
 				       &waits);
 		recording_add_task(recording, lock, task, &waits);
 		recording_add_cgroup(recording, lock, task.comm, &waits);
+		add_stall(random, recording, lock,
+			  (struct rec_worst){ task, name, "rwsem", name, WAIT_READ, 1000000LL * i,
+					      waits.total_ns, .stack = stack },
+			  any_bytes);
 		probe->calls++;
 		probe->has_hold = true;
 		probe->lock = name;
@@ -246,6 +296,13 @@ TEST(an_earlier_reading_and_what_came_since_add_up_to_the_later_one)
 		sum = recording_merge(&parts);
 		assert_int_equal(sum->origin.duration_ns, later->origin.duration_ns);
 		assert_int_equal(sum->lost, later->lost);
+		for (size_t i = 0; i < later->locks.count; i++)
+			for (size_t step = 0; step < 60; step++)
+				assert_int_equal(timeline_at(sum->locks.items[i], step),
+						 timeline_at(later->locks.items[i], step));
+		for (size_t i = 0; i < later->worst.count; i++)
+			assert_int_equal(sum->worst.items[i].start_ns,
+					 later->worst.items[i].start_ns);
 		for (int by = 0; by < GROUP_BY_COUNT; by++) {
 			struct view view = { .format = by == GROUP_BY_LOCK ? VIEW_CSV : VIEW_FOLDED,
 					     .by = by };
