@@ -77,7 +77,8 @@ static void add_row(struct record_job *job, const struct snapshot_row *entry)
 		placed.lock->sampled_waits += waits.count;
 	if (info->holder_hint && !placed.lock->holder_hint)
 		placed.lock->holder_hint = recording_text(job->recording, info->holder_hint);
-	recording_add_waits(job->recording, placed.lock, placed.stack, row->key.mode ?: info->mode,
+	recording_add_waits(job->recording, placed.lock, placed.stack,
+			    mode_without_part(row->key.mode) ?: info->mode,
 			    charge_scopes(job, row->key.scope_path, &waits), &waits);
 	if (row->key.class == CLASS_ADDRESS)
 		recording_add_instance(job->recording, placed.lock, info->lock.name,

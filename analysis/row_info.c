@@ -1,5 +1,6 @@
 #include "analysis/row_info.h"
 
+#include "analysis/hooked_rows.h"
 #include "bpf/memory_map.h"
 #include "locks/frame_roles.h"
 #include "util/interrupt.h"
@@ -72,6 +73,10 @@ void analysis_describe_lock(struct analysis *analysis, const struct lock_sample 
 	struct lock_sample typed = *lock;
 	struct lock_name name;
 
+	if (wait_type_has(lock->key.type, TRAIT_HOOKED)) {
+		hooked_lock_describe(analysis->symbolizer, lock, callers, info);
+		return;
+	}
 	typed.key.type = true_type(lock->key.type, callers->primitive);
 	name = symbolizer_name_lock(analysis->symbolizer, &typed);
 	*info = (struct row_info){
@@ -149,7 +154,8 @@ static void hurry_if_interrupted(struct analysis *analysis)
 
 void analysis_learn_row(struct analysis *analysis, uint32_t id, const struct lock_sample *lock)
 {
-	if (!lock->key.space && !symbolizer_is_hurried(analysis->symbolizer) &&
+	if (!lock->key.space && !wait_type_has(lock->key.type, TRAIT_HOOKED) &&
+	    !symbolizer_is_hurried(analysis->symbolizer) &&
 	    map_add(&analysis->analysed_rows, &id, sizeof(id)))
 		symbolizer_analyse_lock(analysis->symbolizer, lock);
 }

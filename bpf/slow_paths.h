@@ -3,18 +3,32 @@
 
 #include "bpf/shared.h"
 
-#define SLOW_PATHS_MAX 24
-/* The second argument says whether it is a reader. */
-#define MODE_FROM_ARGUMENT 0xff
+#define SLOW_PATH_PROBES 1024
 
+/* What a probe means. The map `slow_paths` has it under the probe's address. */
 struct slow_path {
-	__u64 address; /* of its first probed instruction; 0 ends the list */
-	__u8 type, mode;
-	__u8 unused[6];
+	__u8 type, mode; /* as in struct wait; its object may decide otherwise */
+	__u8 object;	 /* enum hook_object */
+	__u8 flags;	 /* enum hook_flag */
 };
 
-/* By CPU. User space compares them with the kernel's own count. */
-struct slow_path_hits {
-	__u64 count;
-	__u64 unused[7];
+/* A wait, as it is found out from a probe's arguments or a task's stack. */
+struct probed_wait {
+	__u64 lock;
+	__u64 kind;  /* the type in the low byte, and the mode in the next */
+	__u64 flags; /* enum wait_flags */
+	__u64 spinning;
+};
+
+/* By CPU. */
+struct slow_path_cpu {
+	__u64 hits; /* user space compares them with the kernel's own count */
+	struct probed_wait found;
+	__u64 unused[3];
+};
+
+/* Set by user space. A wait queue's entry tells by these what it waits for. */
+struct wait_functions {
+	__u64 wake_page, wake_bit;
+	__u64 end_buffer_read;
 };

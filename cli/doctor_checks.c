@@ -135,9 +135,9 @@ static void check_switch(struct check *check, enum kprobe_switch which)
 
 static void check_probes(struct examiner *examiner)
 {
-	struct check *check =
-		begin(examiner, "kprobes",
-		      "no probes on the kernel, no hold times, no --source kprobe", "available");
+	struct check *check = begin(
+		examiner, "kprobes",
+		"no probes on the kernel, no hold times, and fewer types of lock", "available");
 
 	check_probe_events(examiner, check, "kprobe_events", "CONFIG_KPROBE_EVENTS", CHECK_BLOCKED);
 	if (!check->status)
@@ -241,6 +241,20 @@ static void check_types(struct examiner *examiner)
 		     "lprobe add --locks FUNCTION gives a spinlock's holders on any kernel");
 }
 
+static void check_waits(struct examiner *examiner, const struct session *session)
+{
+	struct check *check = begin(examiner, "waits", "those waits are in no lock's row",
+				    "every type of lock can be seen");
+	_free_ char *list = session ? strings_join(session_unseen(session), "; ") : NULL;
+	_free_ char *found = xasprintf("not seen: %s", list ?: "");
+
+	if (!session)
+		lack(check, CHECK_UNKNOWN, "cannot tell without the programs", NULL);
+	else if (session_unseen(session)->count)
+		lack(check, CHECK_LIMITED, found,
+		     "docs/contention.md says what each of these needs");
+}
+
 /* The verifier has the last word, so the programs are loaded. They are never attached. */
 static void check_bpf(struct examiner *examiner)
 {
@@ -248,16 +262,14 @@ static void check_bpf(struct examiner *examiner)
 				    "lprobe's programs load");
 	struct session_options options = { .paths = *examiner->paths };
 	_cleanup_(session_closep) struct session *session = NULL;
-	struct error *err;
+	struct error *err = examiner->privileged ? session_open(&options, &session) : NULL;
 
-	if (!examiner->privileged) {
+	if (!examiner->privileged)
 		lack(check, CHECK_UNKNOWN, "cannot tell without root", NULL);
-		return;
-	}
-	err = session_open(&options, &session);
 	if (err)
 		lack_from_error(check, CHECK_BLOCKED, err,
 				"lprobe contention --verbose shows the kernel's reason");
+	check_waits(examiner, session);
 }
 
 static void check_cgroups(struct examiner *examiner)

@@ -15,6 +15,7 @@ static const struct {
 } losses[COUNTER_COUNT] = {
 	[LOST_CONTEXT] = { "contexts", "waits were not timed: too many tasks", true },
 	[LOST_DEPTH] = { "depth", "waits were not timed: they nested too deep", false },
+	[LOST_BEGIN] = { "begins", "waits began while another was being noted", false },
 	[LOST_END] = { "ends", "waits were not timed: their end was not seen", false },
 	[LOST_USER_ROW] = { "user-rows", "waits in processes found no row", true },
 	[LOST_STACK] = { "stacks", "waits have no stack", true },
@@ -192,6 +193,8 @@ static struct recording *make_recording(struct session *session, struct snapshot
 	record_holders(&job);
 	blocked_record(session, &job);
 	record_losses(session, &job);
+	array_for_each(text, &session->unseen)
+		recording_add_note(job.recording, REC_NOTE_UNSEEN, *text);
 	array_for_each(source, &session->sources)
 		if (source->ops->record)
 			source->ops->record(session, source->state, snapshot, job.recording);

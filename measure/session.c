@@ -253,8 +253,16 @@ struct error *session_open(const struct session_options *options, struct session
 	session->map_scale = choose_scale(options->map_scale) *
 			     (options->user && !options->map_scale ? USER_SCALE : 1);
 	TRY(load(session));
+	array_for_each(source, &session->sources)
+		if (source->ops->plan)
+			TRY(source->ops->plan(session, source->state));
 	*opened = take(session);
 	return NULL;
+}
+
+const struct strings *session_unseen(const struct session *session)
+{
+	return &session->unseen;
 }
 
 static void set_counting(struct session *session, bool counting)
@@ -355,6 +363,7 @@ void session_close(struct session *session)
 			source->ops->free(source->state);
 	array_for_each(link, &session->watchers)
 		bpf_link__destroy(*link);
+	strings_free(&session->unseen);
 	array_free(&session->sources);
 	array_free(&session->links);
 	array_free(&session->watchers);

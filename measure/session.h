@@ -59,6 +59,8 @@ struct error *session_check_filters(const struct session_filters *filters);
 
 /* Loads the programs. @options must outlive the session. */
 struct error *session_open(const struct session_options *options, struct session **opened);
+/* The kinds of wait that it cannot see on this machine, in words. */
+const struct strings *session_unseen(const struct session *session);
 /* Attaches everything, then starts counting. */
 struct error *session_start(struct session *session);
 /* Housekeeping while it runs: enforces the rate limit, follows modules, refines the filters. */

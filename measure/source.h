@@ -14,6 +14,8 @@
 struct source_ops {
 	/* Chooses programs and maps. A source that leaves *@state NULL takes no further part. */
 	struct error *(*prepare)(struct session *session, void **state);
+	/* The programs are loaded. It finds out what it can see, and arms nothing. */
+	struct error *(*plan)(struct session *session, void *state);
 	struct error *(*attach)(struct session *session, void *state);
 	void (*tick)(struct session *session, void *state);
 	/* Counting has stopped. It may be called without attach(), and after a failed one. */
@@ -58,6 +60,7 @@ struct session {
 	struct scope_events scope_events;
 	/* What measures the kernel's waits: set by the source that does. */
 	const char *wait_source;
+	struct strings unseen; /* the waits that this machine hides, in words */
 	uint32_t map_scale;
 	uint64_t start_ns, stop_ns; /* 0 until then */
 	uint64_t process_start_ns;  /* the CPU time that it took to start */

@@ -1,9 +1,6 @@
 /* The kernel's waits, from the contention tracepoints; and where their holders release. */
-#include <string.h>
-
 #include "bpf/attach.h"
-#include "measure/source.h"
-#include "util/file.h"
+#include "measure/spinlock_kind.h"
 
 static struct error *prepare_waits(struct session *session, void **state)
 {
@@ -23,59 +20,28 @@ static struct error *attach_waits(struct session *session, _unused_ void *state)
 	return session_attach(session, session->skeleton->progs.lp_wait_begin);
 }
 
-static bool is_virtual_machine(void)
+/* What else they miss, the hooks of locks/hooks.c see. */
+static struct error *plan_waits(struct session *session, _unused_ void *state)
 {
-	_fclose_ FILE *cpus = fopen("/proc/cpuinfo", "re");
-	_free_ char *line = NULL;
-	size_t size = 0;
-
-	while (cpus && getline(&line, &size, cpus) > 0)
-		if (str_starts(line, "flags"))
-			return strstr(line, " hypervisor");
-	return false;
-}
-
-/* A guest without paravirtual spinlocks spins in virt_spin_lock(), which has no tracepoint. */
-static bool spins_unseen(struct session *session)
-{
-	const struct ksym *key = kallsyms_unique(kernel_kallsyms(session_kernel(session)), NULL,
-						 "virt_spin_lock_key");
-	int enabled = 0;
-
-	return key &&
-	       aggregator_read_kernel(session->aggregator, key->address.value, &enabled,
-				      sizeof(enabled)) &&
-	       enabled && is_virtual_machine();
-}
-
-/* A paravirtual spinlock has no first waiter that spins by itself. */
-static bool has_paravirtual_spinlocks(struct session *session)
-{
-	const struct ksym *table =
-		kallsyms_unique(kernel_kallsyms(session_kernel(session)), NULL, "pv_lock_hash");
-	uint64_t address = 0;
-
-	return table &&
-	       aggregator_read_kernel(session->aggregator, table->address.value, &address,
-				      sizeof(address)) &&
-	       address;
+	if (spinlock_kind(session) == SPINLOCKS_QUEUED)
+		strings_add(&session->unseen, "the first waiter of a spinlock");
+	return NULL;
 }
 
 static void record_waits(struct session *session, _unused_ void *state,
 			 _unused_ const struct snapshot *snapshot, struct recording *recording)
 {
+	wait_mask types = WAIT_TYPES_WITH(TRAIT_KERNEL_LOCK);
 	struct bpf_prog_info info;
 
-	for (enum wait_type type = 0; type < WAIT_TYPE_COUNT; type++)
-		if (wait_type_has(type, TRAIT_KERNEL_LOCK))
-			recording_add_type(recording, wait_type_name(type));
-	if (spins_unseen(session))
-		recording_add_note(recording, REC_NOTE_UNSEEN,
-				   "spinlocks, since this virtual machine has no paravirtual ones");
-	else if (!has_paravirtual_spinlocks(session))
-		recording_add_note(recording, REC_NOTE_UNSEEN, "the first waiter of a spinlock");
-	if (!kernel_is_realtime(session_kernel(session)))
-		recording_add_note(recording, REC_NOTE_UNSEEN, "a writer's spinning on an rwsem");
+	if (spinlock_kind(session) == SPINLOCKS_VIRTUAL)
+		types &= ~WAIT_BIT(WAIT_SPINLOCK);
+	for (enum wait_type type = 0; type < WAIT_TYPE_COUNT; type++) {
+		if (!(types & WAIT_BIT(type)))
+			continue;
+		recording_add_type(recording, wait_type_name(type));
+		recording_add_source(recording, wait_type_name(type), "tracepoint");
+	}
 	if (program_info(bpf_program__fd(session->skeleton->progs.lp_wait_begin), &info))
 		recording_add_loss(
 			recording,
@@ -87,6 +53,7 @@ static void record_waits(struct session *session, _unused_ void *state,
 
 const struct source_ops tracepoint_source = {
 	.prepare = prepare_waits,
+	.plan = plan_waits,
 	.attach = attach_waits,
 	.record = record_waits,
 };

@@ -214,8 +214,8 @@ __noinline __u64 slab_evidence(__u64 lock)
 	return evidence(CLASS_SLAB, id, offset);
 }
 
-/* 0 when only the address is known. */
-__noinline __u64 lock_evidence(__u64 lock)
+/* 0 when only the address is known. A frame of its own would be too much stack for Linux 5.10. */
+static __always_inline __u64 lock_evidence(__u64 lock)
 {
 	const struct address_range *pages = &globals.memory.page_array;
 

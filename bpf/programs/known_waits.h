@@ -18,8 +18,8 @@ __noinline int wait_counts(__u64 lock, __u64 kind, __u32 level)
 {
 	if (!in_interrupt(level) && task_is_lprobe(bpf_get_current_task()))
 		return false;
-	return settings.types >> (__u8)kind & 1 && filter_passes(FILTER_LOCKS, lock) &&
-	       level_counts(level);
+	return settings.types >> (__u8)kind & 1 &&
+	       filter_passes(FILTER_LOCKS, wait_object((__u8)kind, lock)) && level_counts(level);
 }
 
 /* Finds a row, and what is known of its lock. The row's class comes in the high half. */

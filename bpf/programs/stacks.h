@@ -3,8 +3,8 @@
  * spent, guessed to be the last that was unwound for its lock. A guess is counted in a row that
  * says so.
  *
- * One program begins such waits and one ends them, and the kernel runs neither twice at once on
- * one CPU. So what each keeps for a CPU needs no locking.
+ * On one CPU, only one program at a time begins such a wait, and only one ends one: see turns.h.
+ * So what each keeps for a CPU needs no locking.
  */
 #pragma once
 
@@ -26,6 +26,7 @@ struct wait_start {
 	__u64 stack_pointer;
 	__u64 probed_address; /* 0 for a tracepoint */
 	__u64 kind;	      /* the type in the low byte, and the mode in the next */
+	__u64 flags;	      /* enum wait_flags, for a wait that may sleep */
 	bool holds_cpu;	      /* it cannot sleep or move to another CPU before it ends */
 	bool spinning;	      /* it could sleep, but does not yet */
 	/* For a lock in a process, the source supplies what the aggregator cannot find itself. */

@@ -1,4 +1,5 @@
 /* Every kernel wait, from the lock:contention_begin and _end tracepoints of Linux 5.19. */
+#include "bpf/programs/turns.h"
 #include "bpf/programs/waits.h"
 
 enum contention_flags {
@@ -36,6 +37,8 @@ int lp_wait_begin(__u64 *args)
 
 	if (!is_counting(cpu))
 		return 0;
+	if (!turn_take(&cpu->beginning))
+		return count_loss(LOST_BEGIN);
 	/* As stack_position(), but sooner. No other program uses the scratch word. */
 	load(cpu->scratch) = (__u64)args;
 	start.stack_pointer = load(cpu->scratch);
@@ -48,6 +51,7 @@ int lp_wait_begin(__u64 *args)
 		start.spinning = flags & FLAG_SPIN;
 		sleep_begin(args, cpu, &start);
 	}
+	turn_end(&cpu->beginning);
 	return 0;
 }
 
@@ -56,6 +60,9 @@ int lp_wait_end(__u64 *args)
 {
 	METERED(cpu);
 
+	if (!cpu || !turn_take(&cpu->ending))
+		return 0;
 	wait_end(args, cpu, args[0], !(int)args[1]);
+	turn_end(&cpu->ending);
 	return 0;
 }

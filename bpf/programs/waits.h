@@ -58,7 +58,7 @@ __noinline int wait_abandon(__u32 queue_id, __u32 flags)
 	return 0;
 }
 
-#define WAIT_FOLDS 16 /* not kept in a wait: the lock is a part of the one that is waited for */
+#define WAIT_FOLDS 256 /* not kept in a wait: the lock is a part of the one that is waited for */
 
 /* Clears away this CPU's dead waits. Returns the flags for a new one that holds the CPU. */
 __noinline __u64 spin_prepare(__u64 lock, __u32 level)
@@ -109,6 +109,19 @@ static __always_inline bool mutex_wait_goes_on(struct wait *wait, bool spinning)
 	return true;
 }
 
+/* A kprobe may have begun a wait before the kernel says that its task goes to sleep. */
+static __always_inline bool probed_wait_goes_on(struct wait *wait, __u64 stack_pointer,
+						bool spinning)
+{
+	if (!(wait->flags & WAIT_PROBED) || stack_pointer >= wait->stack_pointer || spinning)
+		return false;
+	if (!wait->spin_start_ns)
+		return wait->type == WAIT_PERCPU_RWSEM;
+	wait->spin_ns = bpf_ktime_get_ns() - wait->spin_start_ns;
+	wait->spin_start_ns = 0;
+	return true;
+}
+
 /* Likewise for the task. A wait in a process has the highest stack pointer that there is. */
 static __always_inline __u64 sleep_prepare(struct context *context, __u64 lock, __u64 stack_pointer,
 					   bool spinning)
@@ -119,6 +132,8 @@ static __always_inline __u64 sleep_prepare(struct context *context, __u64 lock, 
 		if (!outer)
 			break;
 		if (outer->lock == lock && mutex_wait_goes_on(outer, spinning))
+			return WAIT_FOLDS;
+		if (outer->lock == lock && probed_wait_goes_on(outer, stack_pointer, spinning))
 			return WAIT_FOLDS;
 		if (outer->lock != lock && stack_pointer < outer->stack_pointer)
 			return wait_contains(outer, lock) ? WAIT_FOLDS : WAIT_NESTED;
@@ -272,7 +287,7 @@ static __always_inline void sleep_begin(void *ctx, struct cpu_state *cpu,
 		count_loss(LOST_DEPTH);
 		return;
 	}
-	wait_open(wait, start, known, flags, owner);
+	wait_open(wait, start, known, flags | start->flags, owner);
 	barrier();
 	context->wait_count++;
 	barrier();

@@ -55,7 +55,13 @@ const char *module_build_id(struct module *module);
 uint64_t module_load_id(const struct module *module);
 /* From a file of this very build if there is one, else from kallsyms. Never NULL. */
 struct image *module_image(struct module *module);
-/* Starts to make that image in the background, if a debug file with the code is on this machine. */
+/*
+ * The caller's own image of the code in memory, whose link addresses are the real ones. NULL if
+ * module_image() is open or being opened from this machine's files, or if memory cannot be read.
+ */
+struct image *module_image_for_now(struct module *module);
+/* Starts to make module_image() in the background, if a debug file with the code is on this
+ * machine. */
 void module_preload(struct module *module);
 /* Whether module_image() would neither search nor wait. */
 bool module_image_is_ready(const struct module *module);

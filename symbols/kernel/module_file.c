@@ -184,17 +184,42 @@ static size_t read_live(struct module *module, struct site site, void *into, siz
 		       : 0;
 }
 
-static const char *name_live(struct module *module, struct link_address link, int64_t *offset)
+static size_t read_in_place(struct module *module, struct site site, void *into, size_t size)
 {
-	/* Only in an image that was made from kallsyms are link addresses the real ones. */
+	return kernel_read(module->kernel, (struct address){ site_link(site).value }, into, size);
+}
+
+static const char *name_in_place(struct module *module, struct link_address link, int64_t *offset)
+{
 	struct address address = { link.value };
-	const struct ksym *ksym =
-		module->image->file ? NULL
-				    : kallsyms_at(kernel_kallsyms(module->kernel), address, NULL);
+	const struct ksym *ksym = kallsyms_at(kernel_kallsyms(module->kernel), address, NULL);
 
 	if (ksym)
 		*offset = (int64_t)(address.value - ksym->address.value);
 	return ksym ? ksym->name : NULL;
+}
+
+static const char *name_live(struct module *module, struct link_address link, int64_t *offset)
+{
+	/* Only in an image that was made from kallsyms are link addresses the real ones. */
+	return module->image->file ? NULL : name_in_place(module, link, offset);
+}
+
+struct image *module_image_for_now(struct module *module)
+{
+	static const struct live_ops live = { read_in_place, module_btf, name_in_place };
+	const struct ksym *code = kallsyms_unique(kernel_kallsyms(module->kernel), NULL, "_stext");
+	struct image *image;
+	char byte;
+
+	if (module->image || module->preload || !code ||
+	    !kernel_read(module->kernel, code->address, &byte, 1))
+		return NULL;
+	image = image_from_kallsyms(module);
+	image->module = module;
+	image->live = &live;
+	image->debug_file_sought = true;
+	return image;
 }
 
 static void adopt_image(struct module *module, struct image *image)
