@@ -12,6 +12,7 @@ static const struct {
 	const char *typed, *name;
 } kept_abbreviations[] = {
 	{ "b", "by" },
+	{ "u", "user" },
 };
 
 static const struct option_info *option_for(const struct option_list *options, int code)
