@@ -18,6 +18,10 @@ groups:
         expr: lprobe_longest_open_wait_seconds > 30
         annotations:
           summary: "A task on {{ $labels.instance }} is stuck on a lock; run lprobe contention there"
+      - alert: TasksDeadlocked
+        expr: lprobe_deadlocks > 0
+        annotations:
+          summary: "Tasks on {{ $labels.instance }} are in a deadlock; run lprobe contention there"
       - alert: CpusSpinningOnLocks
         expr: instance:lprobe_spin:ratio5m > 0.1
         for: 10m
