@@ -49,7 +49,7 @@ struct metrics {
 	uint64_t named_ns, measured_ns, stuck, longest_stuck_ns;
 	uint64_t cost_ns, sampled_waits;
 	uint64_t other_ns[REC_OTHER_KIND_COUNT], deadlocks;
-	bool has_cost, has_samples;
+	bool has_cost, has_other, has_causes;
 	char *info;
 };
 
@@ -246,7 +246,9 @@ static void add_rows(struct metrics *metrics, const struct recording *interval)
 
 static void add_stalls(struct metrics *metrics, const struct recording *interval)
 {
-	metrics->has_samples |= interval->tasks_sampled || interval->explained_ns;
+	metrics->has_other |= interval->tasks_sampled;
+	metrics->has_causes |=
+		interval->tasks_sampled || interval->explained_ns || interval->deadlocks.count;
 	for (size_t kind = 0; kind < REC_OTHER_KIND_COUNT; kind++)
 		metrics->other_ns[kind] =
 			add_capped(metrics->other_ns[kind], interval->other_ns[kind]);
@@ -415,18 +417,22 @@ static void add_causes(struct text *out, const char *name, const char *lock,
 	}
 }
 
-static void add_sampled(struct text *out, const struct metrics *metrics)
+static void add_elsewhere(struct text *out, const struct metrics *metrics)
 {
-	const struct series *series;
-
-	add_single(out, "lprobe_deadlocks", metrics->deadlocks,
-		   "Cycles of tasks that waited for one another in the last interval.");
 	add_header(out, ELSEWHERE, "counter", "Time blocked on anything but a lock, from samples.");
 	for (enum rec_other_kind kind = 0; kind < REC_OTHER_KIND_COUNT; kind++) {
 		_free_ char *labels = labels_of("kind", rec_other_kind_name(kind), NULL, NULL);
 
 		add_sample(out, ELSEWHERE, labels, metrics->other_ns[kind]);
 	}
+}
+
+static void add_sampled(struct text *out, const struct metrics *metrics)
+{
+	const struct series *series;
+
+	add_single(out, "lprobe_deadlocks", metrics->deadlocks,
+		   "Cycles of tasks that waited for one another in the last interval.");
 	add_header(out, CAUSES, "counter",
 		   "Time waited for any lock, by what its holder was doing.");
 	add_causes(out, CAUSES, NULL, &metrics->total);
@@ -474,7 +480,9 @@ void metrics_render(const struct metrics *metrics, struct text *out)
 		    "The part of the time waited for a lock that was spent on a CPU.");
 	add_histograms(out, &metrics->locks, "lprobe_lock_wait_duration_seconds", FIELD(wait_ns),
 		       "How long each wait for a lock took.");
-	if (metrics->has_samples)
+	if (metrics->has_other)
+		add_elsewhere(out, metrics);
+	if (metrics->has_causes)
 		add_sampled(out, metrics);
 	if (metrics->by != GROUP_BY_CAUSE && metrics->by != GROUP_BY_OTHER)
 		add_counter(out, &metrics->rows, waits, FIELD(waits), "Waits for any lock.");
