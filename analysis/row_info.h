@@ -10,8 +10,12 @@ struct row_info {
 	const char *holder_hint;
 	uint32_t lock_offset; /* of the address that is waited on, in its lock */
 	enum wait_mode mode;  /* for a row whose key has none */
-	bool idle;	      /* no contention at all: it is left out, and no longer counted */
-	bool final;	      /* nothing that is learnt later can change this */
+	/* For a declared wait, whose row has a hash where others have an address. */
+	bool has_address;
+	uint64_t address;
+	const char *what;
+	bool idle;  /* no contention at all: it is left out, and no longer counted */
+	bool final; /* nothing that is learnt later can change this */
 };
 
 /* What only the measuring side knows. The last two are for rows whose `space` is not 0. */

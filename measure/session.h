@@ -41,6 +41,9 @@ struct session_options {
 	struct strings probes; /* globs for the placed probes to count */
 	bool probes_required;  /* a glob that matches nothing is an error */
 	bool user;
+	struct strings waits;			/* each --wait */
+	const char *wait_program, *wait_module; /* where they are: -x and -m; or NULL */
+	const char *command;			/* the program that is about to be run; or NULL */
 	bool renews; /* its tables can be emptied as it runs, and take twice the memory for it */
 	bool no_holders, spin_holders;
 	uint64_t max_rate;   /* hits a second at which a probe is detached; 0: no limit */
