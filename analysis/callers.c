@@ -63,16 +63,19 @@ static struct code_symbol called_function(struct symbolizer *symbolizer, struct 
 	return (struct code_symbol){};
 }
 
-/* A function that ends by jumping into the locking code, and so is on no stack. */
+/* A function that ends by jumping into the locking code or a wrapper, and so is on no stack. */
 struct tail_call {
 	struct code_symbol from, to;
-	uint64_t jump; /* 0 if there are several */
+	uint64_t jump; /* one of them */
+	bool several;
 };
 
-/* It scans and does not decode: there may be no image, and a kprobe hides the start of its
- * instruction. */
+/*
+ * Finds the jumps to @wrapper, or if that is 0 into the locking code. It scans and does not decode:
+ * there may be no image, and a kprobe hides the start of its instruction.
+ */
 static bool find_tail_call(struct symbolizer *symbolizer, struct code_symbol from, uint32_t epoch,
-			   bool releases, struct tail_call *call)
+			   uint64_t wrapper, bool releases, struct tail_call *call)
 {
 	size_t size = from.size < READ_KERNEL_SIZE ? from.size : READ_KERNEL_SIZE;
 	const struct arch_code *arch = arch_running()->code;
@@ -89,12 +92,12 @@ static bool find_tail_call(struct symbolizer *symbolizer, struct code_symbol fro
 		if (jump.flow != FLOW_JUMP || jump.size != arch->call_size)
 			continue;
 		to = branch_target(symbolizer, jump, epoch);
-		if (!is_locking(symbolizer, to) || function_releases(to.name) != releases)
+		if (wrapper ? to.start != wrapper
+			    : !is_locking(symbolizer, to) || function_releases(to.name) != releases)
 			continue;
-		call->jump = call->to.name ? 0 : from.start + jump.offset;
-		call->to = to;
+		*call = (struct tail_call){ from, to, from.start + jump.offset, call->jump };
 	}
-	return call->to.name;
+	return call->jump;
 }
 
 /* A clone is the same function to whoever reads the source. */
@@ -105,9 +108,9 @@ static const char *source_name(struct symbolizer *symbolizer, const char *symbol
 	return symbolizer_text(symbolizer, name);
 }
 
-/* @address is 0 when only the function is known. */
+/* @address is 0 when only the function is known. The first @wrappers inlined there are left out. */
 static void add_frames(struct symbolizer *symbolizer, struct code_symbol symbol, uint64_t address,
-		       struct frame_list *frames)
+		       size_t wrappers, struct frame_list *frames)
 {
 	struct rec_frame outermost = { source_name(symbolizer, symbol.name),
 				       .object = symbol.module };
@@ -120,6 +123,8 @@ static void add_frames(struct symbolizer *symbolizer, struct code_symbol symbol,
 			if (!frame.inlined)
 				outermost = (struct rec_frame){ outermost.function, symbol.module,
 								frame.file, frame.line, false };
+			else if (wrappers)
+				wrappers--;
 			else if (frames->count || !inline_wraps_locking(frame.function, frame.file))
 				array_push(frames, frame);
 		}
@@ -156,7 +161,7 @@ static void add_outer_frames(struct symbolizer *symbolizer, struct raw_stack sta
 		if (is_tracing(symbol))
 			continue;
 		if (symbol.name) {
-			add_frames(symbolizer, symbol, stack.frames[index] - 1, frames);
+			add_frames(symbolizer, symbol, stack.frames[index] - 1, 0, frames);
 		} else if (!is_trampoline(symbolizer, stack, index)) {
 			add_unknown_frame(symbolizer, stack.frames[index], frames);
 		} else {
@@ -164,7 +169,7 @@ static void add_outer_frames(struct symbolizer *symbolizer, struct raw_stack sta
 			/* If the function itself left by a jump, this is all there is of it. */
 			if (!frames->count)
 				add_frames(symbolizer, symbol_of_frame(symbolizer, stack, index), 0,
-					   frames);
+					   0, frames);
 		}
 	}
 }
@@ -202,7 +207,7 @@ static bool pass_locking_frames(struct symbolizer *symbolizer, struct raw_stack 
 	called = called_function(symbolizer, stack, callers->first);
 	if (is_locking(symbolizer, called))
 		set_primitive(callers, called);
-	if (!find_tail_call(symbolizer, called, stack.epoch, callers->releases, tail)) {
+	if (!find_tail_call(symbolizer, called, stack.epoch, 0, callers->releases, tail)) {
 		callers->indirect = !is_locking(symbolizer, called);
 		return false;
 	}
@@ -210,16 +215,72 @@ static bool pass_locking_frames(struct symbolizer *symbolizer, struct raw_stack 
 	return true;
 }
 
+/* A call or jump on the way to the lock. */
+struct hop {
+	struct code_symbol function;
+	uint64_t address; /* 0 if it is not known */
+	bool ambiguous;	  /* it may have been another like it */
+	size_t outer;	  /* the index of the frame that follows */
+};
+
+static struct hop hop_of_frame(struct symbolizer *symbolizer, struct raw_stack stack, size_t index)
+{
+	return (struct hop){ symbol_of_frame(symbolizer, stack, index), stack.frames[index] - 1,
+			     false, index + 1 };
+}
+
+/* Adds the frames from the first code that is no wrapper, going outwards from @hop. */
+static void pass_wrappers(struct symbolizer *symbolizer, struct raw_stack stack, struct hop hop,
+			  struct callers *callers)
+{
+	struct wrapping wrapping;
+
+	for (;;) {
+		struct code_symbol called;
+		struct tail_call tail;
+
+		wrapping = hop.function.current && hop.address
+				   ? symbolizer_wrapping(symbolizer, hop.address, callers->releases)
+				   : (struct wrapping){};
+		if (!wrapping.whole || hop.outer >= stack.count ||
+		    !symbol_of_frame(symbolizer, stack, hop.outer).name)
+			break;
+		called = called_function(symbolizer, stack, hop.outer);
+		/* Whoever calls through a pointer, as a system call's table does, knows of no lock.
+		 */
+		if (!called.name && wrapping.works)
+			break;
+		if (!called.name || str_equal(source_name(symbolizer, called.name),
+					      source_name(symbolizer, hop.function.name))) {
+			hop = hop_of_frame(symbolizer, stack, hop.outer);
+			continue;
+		}
+		find_tail_call(symbolizer, called, stack.epoch, hop.function.start, false, &tail);
+		hop = (struct hop){ called, tail.jump, tail.several, hop.outer };
+	}
+	add_frames(symbolizer, hop.function, hop.ambiguous ? 0 : hop.address, wrapping.inlined,
+		   &callers->frames);
+	add_outer_frames(symbolizer, stack, hop.outer, &callers->frames);
+}
+
 void callers_of_blocked_task(struct symbolizer *symbolizer, struct raw_stack stack,
 			     struct callers *callers)
 {
+	struct hop hop = {};
 	struct tail_call tail;
 
 	if (kernel_kallsyms(symbolizer_kernel(symbolizer))->hidden)
 		return;
 	if (pass_locking_frames(symbolizer, stack, callers, &tail))
-		add_frames(symbolizer, tail.from, tail.jump, &callers->frames);
-	add_outer_frames(symbolizer, stack, callers->first, &callers->frames);
+		hop = (struct hop){ tail.from, tail.jump, tail.several, callers->first };
+	else if (callers->first < stack.count && callers->primitive &&
+		 function_is_locking(callers->primitive))
+		hop = hop_of_frame(symbolizer, stack, callers->first);
+	callers->direct = hop.function;
+	if (hop.function.name)
+		pass_wrappers(symbolizer, stack, hop, callers);
+	else
+		add_outer_frames(symbolizer, stack, callers->first, &callers->frames);
 }
 
 const char *primitive_of_blocked_task(struct symbolizer *symbolizer, struct raw_stack stack)

@@ -4,12 +4,13 @@
 #include "analysis/symbolizer.h"
 
 struct callers {
-	/* From the true caller outwards, through inlining, without locking and tracing frames. */
+	/* From the code that wanted the lock outwards: no locking, tracing or wrapper's frames. */
 	struct frame_list frames;
 	/* The locking function that the caller called, or NULL; and its address. */
 	const char *primitive;
 	uint64_t primitive_address;
-	bool releases; /* one of the locking frames releases a lock */
+	struct code_symbol direct; /* the function that has that call, be it a wrapper */
+	bool releases;		   /* one of the locking frames releases a lock */
 	bool indirect; /* the caller may have called something else, which then jumped there */
 	/* Where the raw stack goes on after the locking frames. */
 	size_t first;

@@ -35,21 +35,20 @@ static enum wait_type true_type(enum wait_type type, const char *primitive)
 	return type;
 }
 
-static const char *holder_hint(struct analysis *analysis, const struct row_info *info)
+static const char *holder_hint(struct analysis *analysis, const struct row_info *info,
+			       struct code_symbol caller)
 {
-	const struct rec_frame *caller = info->frames.items;
 	_free_ char *hint = NULL;
 
 	if (!wait_type_has(wait_type_named(info->lock.type), TRAIT_SPINS))
 		return NULL;
 	if (analysis->offers_spin_holders)
 		return "try: --spin-holders";
-	while (caller && caller->inlined)
-		caller++;
-	if (!caller || str_starts(caller->function, "0x") || str_equal(caller->object, "bpf"))
+	if (!caller.name || str_equal(caller.module, "bpf"))
 		return NULL;
-	hint = caller->object ? xasprintf("try: lprobe add -m %s --locks", caller->object)
-			      : xasprintf("try: lprobe add --locks %s", caller->function);
+	hint = caller.module ? xasprintf("try: lprobe add -m %s --locks", caller.module)
+			     : xasprintf("try: lprobe add --locks %.*s",
+					 (int)symbol_base_length(caller.name), caller.name);
 	return symbolizer_text(analysis->symbolizer, hint);
 }
 
@@ -91,7 +90,7 @@ void analysis_describe_lock(struct analysis *analysis, const struct lock_sample 
 	info->lock_offset = inner_offset(kernel_btf(symbolizer_kernel(analysis->symbolizer)),
 					 wait_type_named(name.outer_type));
 	info->final = is_named(info);
-	info->holder_hint = holder_hint(analysis, info);
+	info->holder_hint = holder_hint(analysis, info, callers->direct);
 }
 
 const struct callers *analysis_callers(struct analysis *analysis, uint32_t id,

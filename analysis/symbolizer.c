@@ -23,7 +23,8 @@ static void drop_lines(struct symbolizer *symbolizer)
 	map_for_each(entry, &symbolizer->lines)
 		array_free(entry->value);
 	map_free_values(&symbolizer->lines);
-	symbolizer->lines = (struct map){};
+	map_free_values(&symbolizer->wrappings);
+	symbolizer->lines = symbolizer->wrappings = (struct map){};
 }
 
 static void drop_view(struct symbolizer *symbolizer)
@@ -279,4 +280,19 @@ const struct frame_list *symbolizer_lines(struct symbolizer *symbolizer, uint64_
 					  .inlined = frame != &found.items[found.count - 1],
 				  });
 	return lines;
+}
+
+struct wrapping symbolizer_wrapping(struct symbolizer *symbolizer, uint64_t address, bool releases)
+{
+	const uint64_t key[] = { address, releases };
+	struct wrapping *wrapping = map_get(&symbolizer->wrappings, key, sizeof(key));
+	struct module *module;
+	struct site site;
+
+	if (wrapping || symbolizer->hurried)
+		return wrapping ? *wrapping : (struct wrapping){};
+	wrapping = map_get_or_new(&symbolizer->wrappings, key, sizeof(key), sizeof(*wrapping));
+	if (kernel_site_of(symbolizer->now.kernel, (struct address){ address }, &module, &site))
+		*wrapping = wrapping_at(module_image(module), site, releases);
+	return *wrapping;
 }

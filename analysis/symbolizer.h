@@ -7,6 +7,7 @@
 #include "bpf/attach.h"
 #include "bpf/snapshot.h"
 #include "locks/naming/naming.h"
+#include "locks/wrappers.h"
 #include "recording/recording.h"
 
 struct symbolizer;
@@ -65,6 +66,8 @@ bool symbolizer_needs_only_vmlinux(struct symbolizer *symbolizer, struct raw_sta
 bool symbolizer_in_locking_text(const struct symbolizer *symbolizer, uint64_t address);
 /* The source position of current code, then that of each call it is inlined through. */
 const struct frame_list *symbolizer_lines(struct symbolizer *symbolizer, uint64_t address);
+/* As wrapping_at(), for a call in current code. */
+struct wrapping symbolizer_wrapping(struct symbolizer *symbolizer, uint64_t address, bool releases);
 
 /* One lock sample of a kernel lock. */
 struct lock_sample {

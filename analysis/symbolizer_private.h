@@ -19,7 +19,8 @@ struct symbolizer {
 	struct address_range text, lock_text, sched_text;
 	struct program_code_list programs;
 	bool programs_read, hurried;
-	struct map lines; /* an address, to its struct frame_list */
+	struct map lines;     /* an address, to its struct frame_list */
+	struct map wrappings; /* an address, to its struct wrapping */
 	struct map texts;
 };
 

@@ -124,6 +124,12 @@ static inline bool insn_is_jump(const struct insn *insn)
 	return insn->flow == FLOW_JUMP || insn->flow == FLOW_BRANCH;
 }
 
+static inline bool insn_clears_byte(const struct insn *insn)
+{
+	return insn->effect == EFFECT_STORE && insn->memory.size == 1 &&
+	       insn->source == NO_REGISTER && !insn->constant;
+}
+
 static inline struct site insn_end(const struct insn *insn)
 {
 	return (struct site){ insn->site.section, insn->site.offset + insn->size };

@@ -90,12 +90,6 @@ static bool is_inlined_from(struct image *image, struct site site, const char *p
 	return array_any(frame, &frames, frame->function && glob_match(pattern, frame->function));
 }
 
-static bool clears_byte(const struct insn *insn)
-{
-	return insn->effect == EFFECT_STORE && insn->memory.size == 1 &&
-	       insn->source == NO_REGISTER && !insn->constant;
-}
-
 /* Sets the lock of @use to the memory operand, if that is a variable or at a register. */
 static bool find_operand(struct image *image, const struct insn *insn, struct lock_use *use)
 {
@@ -124,7 +118,7 @@ static bool is_patched_unlock(const struct function *function, const struct insn
 	if (insn->flow == FLOW_CALL)
 		return insn->target_name && str_starts(insn->target_name, "__raw_callee_save_") &&
 		       str_ends(insn->target_name, "_queued_spin_unlock");
-	return clears_byte(insn) &&
+	return insn_clears_byte(insn) &&
 	       insn->memory.base == image_arch(function->image)->arguments[0] &&
 	       insn->memory.index == NO_REGISTER && !insn->memory.displacement && next &&
 	       next->effect == EFFECT_NONE && !insn->site.section->bytes;
@@ -164,7 +158,7 @@ static const char *find_inline_unlock(const struct lock_finder *finder,
 
 	if (is_paravirt_unlock(finder, insn) || is_patched_unlock(function, insn))
 		return "_raw_spin_unlock";
-	if ((insn->idiom != IDIOM_ATOMIC_ADD && !clears_byte(insn)) ||
+	if ((insn->idiom != IDIOM_ATOMIC_ADD && !insn_clears_byte(insn)) ||
 	    !find_operand(image, insn, use))
 		return NULL;
 	if (insn->idiom == IDIOM_ATOMIC_ADD)

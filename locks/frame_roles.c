@@ -29,6 +29,13 @@ static const char *const tracing[] = {
 	NULL,
 };
 
+static const char *const bookkeeping[] = {
+	"fentry__",	  "*preempt_schedule*", "*cond_resched",
+	"*might_resched", "rcu_read_*",		"local_bh_enable*",
+	"SCT__tp_func_*", "*_do_trace_*",	"*WARN*",
+	"warn_*",	  "stack_chk_fail",	NULL,
+};
+
 static const char *const locking_headers[] = {
 	"spinlock*.h", "qspinlock*.h",	 "rwlock*.h", "qrwlock*.h",    "mutex.h",   "ww_mutex.h",
 	"rwsem.h",     "percpu-rwsem.h", "seqlock.h", "local_lock*.h", "cleanup.h", NULL,
@@ -75,6 +82,11 @@ static bool name_matches(const char *const *patterns, const char *name)
 bool function_is_tracing(const char *name)
 {
 	return name_matches(tracing, name);
+}
+
+bool function_is_bookkeeping(const char *name)
+{
+	return name_matches(bookkeeping, name) || function_is_tracing(name);
 }
 
 bool is_probe_machinery(const char *name, const char *file)

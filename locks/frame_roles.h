@@ -5,6 +5,8 @@
 
 /* It runs probes and tracepoints. */
 bool function_is_tracing(const char *name);
+/* It only traces, checks, or lets the scheduler in: its caller does no work by calling it. */
+bool function_is_bookkeeping(const char *name);
 /*
  * It is itself part of locking or of handling a probe. @file may be NULL. A probe on its lock
  * calls would run inside another probe, or inside the call that it measures.
