@@ -5,6 +5,7 @@
 
 #include "bpf/snapshot.h"
 #include "symbols/dwarf/source_name.h"
+#include "symbols/elf/pclntab.h"
 
 void user_namer_free(struct user_namer *namer)
 {
@@ -60,13 +61,14 @@ static struct rec_lock_id name_by_stack(struct user_namer *namer, const struct u
 	const char *typed = name_by_callers(namer, stack);
 	struct rec_lock_id id = { .named_by = typed ? "site" : "hint" };
 	_array_ struct frame_list frames = {};
+	const char *place = stack->comm;
 	_free_ char *hint = NULL;
 
 	if (!typed && !stack->family)
 		user_stack_describe(stack, namer->symbolizer, &frames);
-	hint = xasprintf("lock in %s", stack->family
-					       ?: frames.count ? frames.items[0].function
-							       : "?");
+	if (frames.count && !str_starts(frames.items[0].function, "0x"))
+		place = frames.items[0].function;
+	hint = xasprintf("lock in %s", stack->family ?: place);
 	id.name = symbolizer_text(namer->symbolizer, typed ?: hint);
 	id.object = frames.count ? frames.items[0].object : NULL;
 	return id;
@@ -80,32 +82,40 @@ static struct rec_lock_id **instance_name(struct user_namer *namer, const struct
 	return (struct rec_lock_id **)map_slot(&namer->instances, key, sizeof(key));
 }
 
+static struct user_place global_at(const struct user_stack *stack, struct address lock)
+{
+	return stack->frames.count ? space_data(stack->space, stack->time_ns, lock)
+				   : (struct user_place){};
+}
+
 void user_namer_analyse(struct user_namer *namer, const struct user_stack *stack,
 			struct address lock)
 {
 	struct rec_lock_id **best = instance_name(namer, stack, lock), id;
 
-	if ((*best && str_equal((*best)->named_by, "site")) ||
-	    space_data(stack->space, stack->time_ns, lock).object)
+	if ((*best && str_equal((*best)->named_by, "site")) || global_at(stack, lock).object)
 		return;
 	id = name_by_stack(namer, stack);
 	if (!*best)
 		*best = xmemdup(&id, sizeof(id));
-	else if (str_equal(id.named_by, "site"))
+	else if (str_equal(id.named_by, "site") || (id.object && !(*best)->object))
 		**best = id;
 }
 
 struct rec_lock_id user_namer_name(struct user_namer *namer, const struct user_stack *stack,
 				   struct address lock)
 {
-	struct user_place global = space_data(stack->space, stack->time_ns, lock);
+	struct user_place global = global_at(stack, lock);
 	const struct rec_lock_id *best = *instance_name(namer, stack, lock);
 	_free_ char *place = NULL;
 	struct rec_lock_id id;
 
-	if (!global.object || !name_global(namer, global, &id))
+	if (stack->type == WAIT_GIL)
+		id = (struct rec_lock_id){ "GIL", .named_by = "symbol" };
+	else if (!global.object || !name_global(namer, global, &id))
 		id = name_by_stack(namer, stack);
-	if (str_equal(id.named_by, "hint") && !stack->family && global.object) {
+	if (str_equal(id.named_by, "hint") && !stack->family && global.object &&
+	    !program_is_go(global.object->image)) {
 		id.object = image_name(global.object->image);
 		place = xasprintf("%s+0x%" PRIx64, id.object, site_link(global.site).value);
 		id.name = symbolizer_text(namer->symbolizer, place);

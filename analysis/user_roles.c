@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "locks/runtimes.h"
 #include "symbols/code/user_code.h"
 #include "symbols/dwarf/source_name.h"
 
@@ -62,8 +63,21 @@ bool function_is_wrapper(const char *function)
 		"__rdl_",      "mtx_lock",   "mtx_timedlock", "mtx_unlock",
 	};
 
-	return primitive_named(function) ||
+	return primitive_named(function) || runtime_locking_function(function) ||
 	       starts_with_any(function + (*function == '<'), prefixes, ARRAY_SIZE(prefixes));
+}
+
+bool function_is_named_for_locking(const char *function)
+{
+	static const char *const globs[] = { "*_lock",	"*_unlock",  "*_lock_slow*",
+					     "*::lock", "*::unlock", "*::lock_slow*",
+					     "lock",	"unlock",    "*futex*",
+					     "*Futex*", "*::Lock",   "*::Unlock" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(globs); i++)
+		if (glob_match(globs[i], function))
+			return true;
+	return false;
 }
 
 static bool has_any_symbol(struct image *image, const char *const *names, size_t count)

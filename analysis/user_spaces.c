@@ -38,6 +38,7 @@ struct space {
 	struct space *earlier;	/* with the same process id */
 	struct regions regions; /* from events, the oldest first */
 	struct legacy *legacy;	/* NULL if the events tell all */
+	size_t visited_regions;
 	bool kept, reread;
 	bool first_thread_exited; /* the others may live on */
 };
@@ -342,6 +343,23 @@ struct space *spaces_find(struct spaces *spaces, pid_t pid, uint64_t time_ns)
 		space = space->earlier;
 	space->kept = true;
 	return space;
+}
+
+void spaces_visit_new_code(struct spaces *spaces, code_visitor *visit, void *data)
+{
+	map_for_each(entry, &spaces->processes) {
+		struct space *space = entry->value;
+		const struct regions *old =
+			space->legacy ? &space->legacy->regions : &(struct regions){};
+
+		if (space->end_ns || space->visited_regions == old->count + space->regions.count)
+			continue;
+		space->visited_regions = old->count + space->regions.count;
+		array_for_each(region, old)
+			visit(data, space, space->pid, &region->mapping);
+		array_for_each(region, &space->regions)
+			visit(data, space, space->pid, &region->mapping);
+	}
 }
 
 bool space_is_ready(struct space *space, uint64_t patience_ns)

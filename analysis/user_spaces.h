@@ -33,6 +33,10 @@ struct space *spaces_find(struct spaces *spaces, pid_t pid, uint64_t time_ns);
 void spaces_release(struct spaces *spaces);
 void space_keep(struct space *space);
 void spaces_forget(struct spaces *spaces);
+typedef void code_visitor(void *data, struct space *space, pid_t pid, const struct mapping *code);
+/* Visits all the code of each living process that is new, or has mapped more, since the last call.
+ */
+void spaces_visit_new_code(struct spaces *spaces, code_visitor *visit, void *data);
 /* Whether its maps have come. They never do while its mmap_lock is held, or wanted, for writing. */
 bool space_is_ready(struct space *space, uint64_t patience_ns);
 bool space_has_ended(const struct space *space);

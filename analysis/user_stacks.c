@@ -3,12 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analysis/perf_map.h"
 #include "symbols/code/insn.h"
 #include "symbols/code/user_code.h"
 #include "symbols/dwarf/source_name.h"
-
-#define RWLOCK_PHASE_FUTEX 8
-#define RWLOCK_WRITERS_FUTEX 12
 
 struct findings {
 	const __u64 *first, *end;
@@ -26,117 +24,28 @@ static int64_t finding_at(void *data, int64_t distance, bool in_stack)
 	return -1;
 }
 
-static bool does(const struct lock_function *primitive, enum lock_action action)
-{
-	return primitive && primitive->action == action;
-}
-
-static void set_lock(struct user_stack *stack, const struct lock_function *primitive,
-		     const struct user_shape *shape)
-{
-	stack->purpose = PURPOSE_LOCK;
-	stack->type = primitive ? primitive->type : WAIT_FUTEX;
-	stack->mode = primitive ? primitive->mode : WAIT_EXCLUSIVE;
-	if (stack->type == WAIT_PTHREAD_RWLOCK)
-		stack->futex_offset = shape->odd_word ? RWLOCK_WRITERS_FUTEX : RWLOCK_PHASE_FUTEX;
-	if (does(primitive, LOCK_ALLOCATOR))
-		stack->family = "malloc";
-	stack->passes_lock = does(primitive, LOCK_ACQUIRE);
-}
-
-static bool symbol_is_wrapper(const struct symbol *symbol)
-{
-	_free_ char *name = symbol ? symbol_source_name(symbol->name) : NULL;
-
-	return name && function_is_wrapper(name);
-}
-
-static bool is_locking_code(struct user_place place)
-{
-	return place.object &&
-	       (object_is_runtime(place.object) ||
-		symbol_is_wrapper(image_symbol_at(place.object->image, place.site)));
-}
-
-/* Whether the futex call is one that glibc makes for itself, not through syscall(). */
-static bool made_by_c_library(struct user_place place)
-{
-	const struct symbol *symbol =
-		place.object ? image_symbol_at(place.object->image, place.site) : NULL;
-
-	if (object_c_library(place.object) != LIBRARY_GLIBC)
-		return false;
-	return symbol ? strstr(symbol->name, "lll_") || strstr(symbol->name, "futex_lock_pi")
-		      : object_is_runtime(place.object);
-}
-
-/*
- * The program's first frame from @first on. The runtime also locks for itself, as when a thread
- * frees its caches on leaving: then one of its own frames is all the caller there is.
- */
-static size_t choose_caller(const struct user_stack *stack, size_t first)
-{
-	for (size_t at = first; at < stack->frames.count; at++) {
-		const struct object *object = stack->frames.items[at].place.object;
-
-		if (!object || !object_is_runtime(object))
-			return at;
-	}
-	return first;
-}
-
-/* Where in a pthread lock its futex lies, and how it is used, is known only of glibc's. */
-static bool is_readable(const struct lock_function *primitive, const struct user_stack *stack)
-{
-	return primitive && primitive->action != LOCK_ALLOCATOR &&
-	       (primitive->type == WAIT_FUTEX ||
-		object_c_library(stack->frames.items[0].place.object) == LIBRARY_GLIBC);
-}
-
-/* The innermost primitive decides: a thread that a condition woke may then wait for its mutex. */
-static void classify(struct user_stack *stack, const struct user_shape *shape)
-{
-	bool low_level_lock =
-		shape->use != FUTEX_USE_OTHER && made_by_c_library(stack->frames.items[0].place);
-	const struct lock_function *found = NULL;
-	size_t at = 0;
-
-	for (; at < stack->frames.count && is_locking_code(stack->frames.items[at].place); at++) {
-		const struct lock_function *primitive = primitive_at(stack->frames.items[at].place);
-
-		if (!primitive)
-			continue;
-		if (primitive->action == LOCK_INTERNAL) {
-			stack->caller = at + 1;
-		} else if (!found || (lock_function_pairs(found, primitive) &&
-				      (primitive->action == found->action ||
-				       primitive->action == LOCK_CONDITION))) {
-			stack->caller = at + 1;
-			found = primitive;
-		}
-	}
-	stack->caller = choose_caller(stack, stack->caller);
-	if (does(found, LOCK_IDLE) || (does(found, LOCK_CONDITION) && !low_level_lock))
-		stack->purpose = PURPOSE_IDLE;
-	else if (low_level_lock || is_readable(found, stack))
-		set_lock(stack, found, shape);
-}
-
 void user_stack_unwind(struct user_stack *stack, const struct stack *words)
 {
 	const __u64 *at = words->frames + USER_WORD_FRAMES, *end = words->frames + words->count;
-	struct user_shape shape;
 
-	memcpy(&shape, &words->frames[USER_WORD_SHAPE], sizeof(shape));
-	stack->process = words->frames[USER_WORD_PROCESS];
 	do
 		user_frames_add(&stack->frames, stack->space, stack->time_ns, *at++);
-	while (stack->frames.count < shape.frame_count && at < end);
+	while (stack->frames.count < stack->shape.frame_count && at < end);
 	user_frames_unwind(&stack->frames,
 			   &(struct user_stack_reader){ stack->space, stack->time_ns, finding_at,
 							&(struct findings){ at, end } },
-			   (int64_t)shape.frame_pointer - 1, USER_FRAME_LIMIT);
-	classify(stack, &shape);
+			   (int64_t)stack->shape.frame_pointer - 1, USER_FRAME_LIMIT);
+}
+
+void user_stack_free(struct user_stack *stack)
+{
+	array_for_each(frame, &stack->managed) {
+		free(frame->function);
+		free(frame->file);
+	}
+	array_free(&stack->managed);
+	array_free(&stack->frames);
+	free(stack->runtime);
 }
 
 const struct symbol *user_stack_vanished_function(const struct user_stack *stack)
@@ -202,8 +111,45 @@ void user_place_describe(struct user_place place, struct symbolizer *symbolizer,
 	}
 }
 
-void user_stack_describe(const struct user_stack *stack, struct symbolizer *symbolizer,
-			 struct frame_list *frames)
+/* Code that is in no file. */
+static const char *name_generated(const struct user_stack *stack, uint64_t address,
+				  struct symbolizer *symbolizer)
+{
+	_text_ struct text map = {};
+	_free_ char *name = NULL;
+
+	if (stack->pid && perf_map_read(stack->pid, &map))
+		name = perf_map_name(text_string(&map), address - 1);
+	name = name ?: xasprintf("0x%" PRIx64, address);
+	return symbolizer_text(symbolizer, name);
+}
+
+static void describe_managed(const struct user_stack *stack, struct symbolizer *symbolizer,
+			     struct frame_list *frames)
+{
+	for (size_t i = stack->caller; i < stack->managed.count; i++) {
+		const struct managed_frame *frame = &stack->managed.items[i];
+
+		array_push(frames,
+			   (struct rec_frame){
+				   symbolizer_text(symbolizer, frame->function)
+					   ?: name_generated(stack, frame->address, symbolizer),
+				   symbolizer_text(symbolizer, stack->runtime),
+				   symbolizer_text(symbolizer, frame->file),
+				   frame->line,
+				   frame->inlined,
+			   });
+	}
+}
+
+static bool is_wrapper(const struct user_stack *stack, const char *function)
+{
+	return function_is_wrapper(function) ||
+	       (stack->has_own_wrappers && function_is_named_for_locking(function));
+}
+
+static void describe_native(const struct user_stack *stack, struct symbolizer *symbolizer,
+			    struct frame_list *frames)
 {
 	const struct symbol *vanished = user_stack_vanished_function(stack);
 	_array_ struct frame_list all = {};
@@ -220,15 +166,15 @@ void user_stack_describe(const struct user_stack *stack, struct symbolizer *symb
 	}
 	for (size_t i = stack->caller; i < stack->frames.count; i++) {
 		const struct user_frame *frame = &stack->frames.items[i];
-		_free_ char *address = xasprintf("0x%" PRIx64, frame->address);
 
 		if (frame->place.object)
 			user_place_describe(frame->place, symbolizer, &all);
 		else if (!all.count)
-			array_push(&all, (struct rec_frame){ .function = symbolizer_text(
-								     symbolizer, address) });
+			array_push(&all, (struct rec_frame){
+						 .function = name_generated(stack, frame->address,
+									    symbolizer) });
 	}
-	while (first < all.count && function_is_wrapper(all.items[first].function))
+	while (first < all.count && is_wrapper(stack, all.items[first].function))
 		first++;
 	/* Without debug data, the true caller may be inlined in a library's template. */
 	if (first == all.count || str_starts(all.items[first].object ?: "", "libc.so") ||
@@ -236,4 +182,13 @@ void user_stack_describe(const struct user_stack *stack, struct symbolizer *symb
 		first = 0;
 	for (; first < all.count; first++)
 		array_push(frames, all.items[first]);
+}
+
+void user_stack_describe(const struct user_stack *stack, struct symbolizer *symbolizer,
+			 struct frame_list *frames)
+{
+	if (stack->frames.count)
+		describe_native(stack, symbolizer, frames);
+	else
+		describe_managed(stack, symbolizer, frames);
 }

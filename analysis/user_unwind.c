@@ -2,11 +2,22 @@
 
 #include <string.h>
 
+#include "symbols/code/frame_walk.h"
+
+/* @site is in the instruction before the one that the thread goes on with. */
+static bool find_layout(struct image *image, struct site site, struct frame_layout *layout)
+{
+	if (frame_layout_at(image, site, layout))
+		return true;
+	return frame_state_at(image, site) == FRAME_UNKNOWN &&
+	       frame_layout_by_code(image, site_add(site, 1), layout);
+}
+
 static struct unwind_rule derive_rule(struct user_place place)
 {
 	struct frame_layout layout;
 
-	if (!frame_layout_at(place.object->image, place.site, &layout) || layout.size <= 0 ||
+	if (!find_layout(place.object->image, place.site, &layout) || layout.size <= 0 ||
 	    layout.size > INT32_MAX ||
 	    layout.saved_frame_pointer != (int16_t)layout.saved_frame_pointer)
 		return (struct unwind_rule){ .base = UNWIND_STOP };

@@ -36,22 +36,67 @@ enum {
 
 #define USER_FRAME_LIMIT 24
 #define USER_SCAN_WORDS 128
+/* Room 0 is for kprobes, which are never preempted. A uprobe's program claims another. */
+#define USER_WALK_ROOMS 4
 
 /* What the system call says about the lock. */
 enum futex_use {
 	FUTEX_USE_OTHER,
-	FUTEX_USE_LOCK,	   /* a plain wait for the value 2, as glibc's low-level lock makes */
+	FUTEX_USE_ZERO, /* a wait for that value, as on a semaphore */
+	FUTEX_USE_FLAG, /* for one that is as likely to mean "asleep" as "locked" */
+	FUTEX_USE_LOCK, /* a plain wait for the value 2, as glibc's low-level lock makes */
+	FUTEX_USE_MUSL_MUTEX,
 	FUTEX_USE_INHERIT, /* a lock with priority inheritance */
+	/* These come from a runtime's own state. */
+	FUTEX_USE_GIL,
+	FUTEX_USE_MONITOR,
+	FUTEX_USE_PARK,
+	/* These are no waits. */
 	FUTEX_USE_WAKE,
+	FUTEX_USE_NONE,
+};
+
+/* FUTEX_USE_NONE if it neither waits nor wakes. */
+static inline enum futex_use futex_use_of(__u32 operation, __u32 value)
+{
+	__u32 command = operation & FUTEX_COMMAND_BITS;
+
+	if (command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET || command == FUTEX_UNLOCK_PI)
+		return FUTEX_USE_WAKE;
+	if (inherits(operation))
+		return FUTEX_USE_INHERIT;
+	if (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET &&
+	    command != FUTEX_WAIT_REQUEUE_PI)
+		return FUTEX_USE_NONE;
+	if (!value)
+		return FUTEX_USE_ZERO;
+	if (value == 1 || value == ~0U || value == 1U << 31)
+		return FUTEX_USE_FLAG;
+	if (command == FUTEX_WAIT && value == MUSL_MUTEX_CONTENDED)
+		return FUTEX_USE_MUSL_MUTEX;
+	return command == FUTEX_WAIT && value == 2 ? FUTEX_USE_LOCK : FUTEX_USE_OTHER;
+}
+
+/* None is 0, which would end the stack. */
+enum stack_kind {
+	STACK_NATIVE = 1,
+	STACK_CPYTHON, /* see bpf/managed.h */
+	STACK_HOTSPOT,
+};
+
+enum shape_flags {
+	SHAPE_ODD_WORD = 1, /* the futex is not on an 8-byte boundary */
+	SHAPE_SHARED = 2,   /* it may be other processes' too */
+	SHAPE_OWNED = 4,    /* the memory around it is like a lock of glibc's that a thread has */
+	SHAPE_32_BIT = 8,
+	SHAPE_UNCLAIMED = 16, /* its runtime says that it waits for none of the program's locks */
 };
 
 struct user_shape {
-	__u32 frame_pointer; /* 1 + its distance from the last frame's stack pointer; 0 if unknown
-			      */
+	/* 1 + its distance from the last frame's stack pointer; 0 if unknown */
+	__u32 frame_pointer;
 	__u8 frame_count;
-	__u8 use;
-	__u8 odd_word; /* the futex is not on an 8-byte boundary */
-	__u8 present;  /* keeps the word from being 0, which would end the stack */
+	__u8 use, flags, kind;
 };
 
 /*
@@ -62,20 +107,34 @@ struct user_shape {
 #define FINDING_IN_STACK (1ULL << 55)
 #define FINDING_VALUE(finding) ((finding) & (FINDING_IN_STACK - 1))
 
+/* What a stack's futex waits are for. */
+enum wait_purpose {
+	PURPOSE_UNDECIDED, /* user space has not yet looked */
+	PURPOSE_UNKNOWN,
+	PURPOSE_IDLE,
+	PURPOSE_LOCK,
+};
+
+/* What threads did at the futex that they had last waited on. */
+struct futex_conduct {
+	__u32 wakes;	  /* they woke one waiter */
+	__u32 handovers;  /* of those: it was 0 by then, as a free lock is */
+	__u32 broadcasts; /* they woke several */
+};
+
 /* One for each stack id. */
 struct user_site {
 	__u64 first_ns; /* when it was first seen; 0 for a kernel stack */
 	__u32 pid;
-	__u32 idle; /* set by user space: its waits are for no lock */
+	__u32 purpose; /* set by user space */
 	char comm[COMM_SIZE];
+	struct futex_conduct conduct; /* while it is not known */
 };
 
 /* The waits that the programs notice, and cannot read. */
 enum unread_kind {
 	UNREAD_OUTSIDE, /* in a process outside lprobe's pid namespace */
-	UNREAD_32_BIT,
-	UNREAD_WAITV,
-	UNREAD_WAIT_CALL,
+	UNREAD_32_BIT_CALLS,
 	UNREAD_IO_URING,
 	UNREAD_KIND_COUNT,
 };

@@ -1,53 +1,43 @@
-/*
- * Waits for the locks of programs, from the futex calls that they make only when contended.
- *
- * Programs have no frame pointers, so a stack is walked by rules that user space derives from
- * .eh_frame. Where a rule is still missing, the words on the stack that could matter are kept in
- * its place. User space unwinds through those, and supplies the rules for the next time.
- */
+/* Waits for the locks of programs, from the futex calls that they make only when contended. */
 #include <asm/errno.h>
 
-#include "bpf/futex.h"
-#include "bpf/programs/user_calls.h"
+#include "bpf/programs/declared.h"
+#include "bpf/programs/futex_threads.h"
+#include "bpf/programs/managed.h"
+#include "bpf/programs/tasks.h"
 #include "bpf/programs/waits.h"
 
-#define USER_ADDRESS_START 0x10000
-#define STACK_REACH (1 << 20)
-#define SCAN_CHUNK_WORDS 32
+#define LOCK_ALIAS_BITS 12
 
-/* The room of the one program that can be running on a CPU. */
-struct user_walk {
+/* The call that a CPU's program is looking at, and what has been found out about it. */
+struct futex_request {
 	struct pt_regs registers;
-	__u64 sp, fp, count;
-	__u64 words[STACK_DEPTH];
-	__u64 window[USER_SCAN_WORDS];
+	__u64 futex, lock;
+	__u32 operation, value;
+	__u32 pid, owner_tid;
+	__u8 use, flags, type;
 };
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, 1);
 	__type(key, __u32);
-	__type(value, struct user_walk);
-} user_walks SEC(".maps");
+	__type(value, struct futex_request);
+} futex_requests SEC(".maps");
+
+/* A Java thread sleeps on a futex of its own, whatever the lock. This tells its waker which. */
+struct lock_alias {
+	__u64 futex, lock;
+};
 
 struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__type(key, struct unwind_key);
-	__type(value, struct unwind_rule);
-} unwind_rules SEC(".maps");
-
-SHARED_ARRAY(user_sites, struct user_site);
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1 << LOCK_ALIAS_BITS);
+	__type(key, __u32);
+	__type(value, struct lock_alias);
+} lock_aliases SEC(".maps");
 
 struct unread_waits unread_waits[UNREAD_KIND_COUNT];
-
-static __always_inline void read_process_name(char *comm)
-{
-	__u64 leader = read_member(bpf_get_current_task(), struct task_struct, group_leader);
-
-	bpf_probe_read_kernel_str(comm, COMM_SIZE,
-				  (const void *)(leader + offset_in(struct task_struct, comm)));
-}
 
 __noinline int note_unread(__u64 kind)
 {
@@ -70,190 +60,246 @@ __noinline int note_unread(__u64 kind)
 	return 0;
 }
 
-static __always_inline bool walk_push(struct user_walk *walk, __u64 word)
+static __always_inline struct futex_request *this_request(void)
 {
-	__u64 *room = element(walk->words, walk->count);
+	return array_item(&futex_requests, 0);
+}
 
-	if (!room)
+/* Puts any of the system calls in the terms of futex(). Of a vector, it takes the first. */
+__noinline int request_read(__u64 address)
+{
+	struct futex_request *request = this_request();
+	const struct pt_regs *registers;
+	__u64 number;
+
+	if (!request ||
+	    bpf_probe_read_kernel(&request->registers, sizeof(*registers), (void *)address))
 		return false;
-	*room = word;
-	walk->count++;
-	return true;
+	registers = &request->registers;
+	number = SYSCALL_NUMBER(registers);
+	request->flags = 0;
+	request->futex = PT_REGS_PARM1(registers);
+	request->operation = PT_REGS_PARM2(registers);
+	request->value = PT_REGS_PARM3(registers);
+	if (number == SYSCALL_FUTEX_WAITV) {
+		request->value = user_word(request->futex);
+		request->operation = user_word(request->futex + 16) & FUTEX_PRIVATE_FLAG;
+		request->futex = user_word(request->futex + 8);
+	} else if (number == SYSCALL_FUTEX_WAIT) {
+		request->value = request->operation;
+		request->operation = FUTEX_WAIT;
+	} else if (number == SYSCALL_FUTEX_WAKE) {
+		request->operation = FUTEX_WAKE;
+	} else if (number != SYSCALL_FUTEX) {
+		request->flags = SHAPE_32_BIT;
+		request->futex = COMPAT_PARM1(registers);
+		request->operation = COMPAT_PARM2(registers);
+		request->value = COMPAT_PARM3(registers);
+	}
+	request->use = futex_use_of(request->operation, request->value);
+	request->flags |= (request->futex & 4 ? SHAPE_ODD_WORD : 0) |
+			  (request->operation & FUTEX_PRIVATE_FLAG ? 0 : SHAPE_SHARED);
+	request->lock = request->futex;
+	request->pid = current_pid();
+	request->type = WAIT_FUTEX;
+	request->owner_tid = 0;
+	return request->use != FUTEX_USE_NONE;
 }
 
-__noinline int follows_call(__u64 address)
+static __always_inline __u32 use_and_flags(const struct futex_request *request)
 {
-	return ends_with_call(user_word(address - sizeof(__u64)));
+	return request->flags << 8 | request->use;
 }
 
-__noinline int user_scan_word(__u64 index)
-{
-	struct user_walk *walk = array_item(&user_walks, 0);
-	const __u64 *word = walk ? element(walk->window, index) : NULL;
-	__u64 place = index << FINDING_INDEX_SHIFT;
-
-	if (!walk || !word || *word < USER_ADDRESS_START || *word >= USER_ADDRESS_END)
-		return 0;
-	/* It may be either: a thread's stack can lie just below a library. */
-	if (*word - walk->sp < STACK_REACH)
-		walk_push(walk, place | FINDING_IN_STACK | (*word - walk->sp));
-	return follows_call(*word) && walk_push(walk, place | *word);
-}
-
-__noinline int user_scan(void)
+static __always_inline __u32 native_stack(const struct futex_request *request)
 {
 	struct user_walk *walk = array_item(&user_walks, 0);
 
 	if (!walk)
 		return 0;
-	/* In pieces, since a page of the stack may be absent. */
-	for (__u64 i = 0; i < USER_SCAN_WORDS; i += SCAN_CHUNK_WORDS)
-		bpf_probe_read_user(&walk->window[i], SCAN_CHUNK_WORDS * sizeof(__u64),
-				    (const void *)(walk->sp + i * sizeof(__u64)));
-	for (__u64 i = 0; i < USER_SCAN_WORDS; i++)
-		user_scan_word(i);
-	return 0;
+	walk->ip = PT_REGS_IP(&request->registers);
+	walk->sp = PT_REGS_SP(&request->registers);
+	walk->fp = PT_REGS_FP(&request->registers);
+	return user_stack(0, use_and_flags(request),
+			  request->use == FUTEX_USE_WAKE ? 0 : request->futex);
 }
 
-enum walk_result {
-	WALK_GOES_ON,
-	WALK_ENDED,
-	WALK_LACKS_RULE,
-};
-
-__noinline int user_step(void)
+/* The number that lprobe has for what the current thread knows as @tid; or 0. */
+__noinline __u32 outer_tid(__u32 tid)
 {
-	struct user_walk *walk = array_item(&user_walks, 0);
-	const __u64 *last = walk ? element(walk->words, walk->count - 1) : NULL;
-	const struct unwind_rule *rule;
-	struct unwind_key key;
-	__u64 caller;
-
-	if (!walk || !last)
-		return WALK_ENDED;
-	key = (struct unwind_key){ walk->words[USER_WORD_PROCESS], *last };
-	rule = bpf_map_lookup_elem(&unwind_rules, &key);
-	if (!rule)
-		return WALK_LACKS_RULE;
-	if (rule->base == UNWIND_STOP)
-		return WALK_ENDED;
-	walk->sp = (rule->base == UNWIND_FROM_FP ? walk->fp : walk->sp) + rule->frame_size;
-	if (rule->saved_fp)
-		walk->fp = user_word(walk->sp + rule->saved_fp);
-	caller = user_word(walk->sp - RETURN_ADDRESS_SIZE);
-	return caller && walk_push(walk, caller) ? WALK_GOES_ON : WALK_ENDED;
-}
-
-/* The id of the current user stack; 0 if the table is full. */
-__noinline __u32 user_stack(__u32 use)
-{
-	struct user_walk *walk = array_item(&user_walks, 0);
-	struct user_shape *shape;
-	struct user_site *site;
-	int result = WALK_GOES_ON;
-	__u32 id;
-
-	if (!walk)
-		return 0;
-	__builtin_memset(walk->words, 0, sizeof(walk->words));
-	walk->words[USER_WORD_PROCESS] = process_identity();
-	walk->words[USER_WORD_FRAMES] = PT_REGS_IP(&walk->registers);
-	walk->count = USER_WORD_FRAMES + 1;
-	walk->sp = PT_REGS_SP(&walk->registers);
-	walk->fp = PT_REGS_FP(&walk->registers);
-	for (int i = 1; i < USER_FRAME_LIMIT && result == WALK_GOES_ON; i++)
-		result = user_step();
-	shape = (struct user_shape *)&walk->words[USER_WORD_SHAPE];
-	shape->frame_count = walk->count - USER_WORD_FRAMES;
-	shape->use = use;
-	shape->odd_word = PT_REGS_PARM1(&walk->registers) >> 2 & 1;
-	shape->present = true;
-	if (result == WALK_LACKS_RULE) {
-		shape->frame_pointer =
-			walk->fp - walk->sp < STACK_REACH ? 1 + walk->fp - walk->sp : 0;
-		user_scan();
-	}
-	id = stack_intern(walk->words, walk->count, STACK_DEPTH);
-	site = array_item(&user_sites, id);
-	if (id && site && !site->first_ns) {
-		site->pid = current_pid();
-		read_process_name(site->comm);
-		barrier();
-		site->first_ns = bpf_ktime_get_ns();
-	}
-	return id;
+	return tid ? task_tid(task_by_tid(task_pid_namespace(bpf_get_current_task()), tid)) : 0;
 }
 
 /* The thread that a glibc lock records, if the memory around the futex looks like such a lock. */
-__noinline __u32 futex_owner(__u64 futex, __u32 command, __u32 value)
+__noinline __u32 futex_owner(__u64 futex, __u32 operation, __u32 value)
 {
+	__u32 command = operation & FUTEX_COMMAND_BITS;
 	__u64 word;
 
-	/* In a container, it is a number of that container's own. */
-	if (!task_shares_pid_namespace(bpf_get_current_task()))
-		return 0;
-	if (inherits(command) || value > FUTEX_OWNER_BITS)
+	if (inherits(command))
 		return user_word(futex) & FUTEX_OWNER_BITS;
 	/* An rwlock has futexes at +8 and +12, two words of padding, and its writer at +24. */
 	if (command == FUTEX_WAIT_BITSET && value == 3) {
 		futex &= ~7ULL;
 		return user_word(futex + 8) ? 0 : user_word(futex + 16);
 	}
+	if (futex & 7 || (value <= FUTEX_OWNER_BITS && (command != FUTEX_WAIT || value != 2)))
+		return 0;
 	/* A mutex has its owner at +8, then its count of users, then its kind. */
 	word = user_word(futex + 8);
-	if (command != FUTEX_WAIT || value != 2 || !(word >> 32) || word >> 48 ||
-	    (__u32)user_word(futex + 16) > 0x3ff)
+	if (!(word >> 32) || word >> 48 || (__u32)user_word(futex + 16) > 0x3ff)
 		return 0;
-	return word;
+	return value == 2 || (__u32)word == (value & FUTEX_OWNER_BITS) ? word : 0;
 }
 
-/* Notes a release. Returns 0, or for a wait that is to be counted its stack's id. */
-__noinline __u32 futex_called(__u64 registers)
+static __always_inline struct lock_alias *alias_of(__u64 futex)
 {
-	struct user_walk *walk = array_item(&user_walks, 0);
-	const struct user_site *site;
-	__u32 command, stack, use;
-	__u64 ids;
+	return array_item(&lock_aliases, futex * HASH_SEED >> (64 - LOCK_ALIAS_BITS));
+}
 
-	if (!walk ||
-	    bpf_probe_read_kernel(&walk->registers, sizeof(walk->registers), (void *)registers))
+/* Each of these returns the id of a wait's stack, or 0. */
+
+__noinline __u32 cpython_waits(__u64 thread)
+{
+	struct futex_request *request = this_request();
+	const struct managed_runtime *runtime = request ? runtime_of(request->pid) : NULL;
+	__u32 stack;
+	__u64 gil;
+
+	if (!request || !runtime)
 		return 0;
-	/* A wait that is still open has lost its end. */
-	sleep_prepare(context_find(bpf_get_current_task()), 0, -1, false);
-	command = PT_REGS_PARM2(&walk->registers) & FUTEX_COMMAND_BITS;
-	if (command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET || command == FUTEX_UNLOCK_PI) {
-		ids = settings.holders ? lock_queues(lock_in_space(PT_REGS_PARM1(&walk->registers),
-								   current_pid()))
-				       : 0;
-		if (ids) {
-			stack = user_stack(FUTEX_USE_WAKE);
-			queues_release(ids, stack, false, bpf_ktime_get_ns());
-		}
-		return 0;
+	gil = cpython_gil_around(&runtime->cpython, thread, request->futex);
+	if (gil) {
+		request->lock = gil;
+		request->type = WAIT_GIL;
+		if (runtime->cpython.thread_native_id)
+			request->owner_tid =
+				outer_tid(user_word(user_word(gil + CPYTHON_GIL_LAST_HOLDER) +
+						    runtime->cpython.thread_native_id));
+		return cpython_stack(request->pid, thread, FUTEX_USE_GIL, 0);
 	}
-	if (inherits(command))
-		use = FUTEX_USE_INHERIT;
-	else if (command == FUTEX_WAIT && (__u32)PT_REGS_PARM3(&walk->registers) == 2)
-		use = FUTEX_USE_LOCK;
-	else if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET ||
-		 command == FUTEX_WAIT_REQUEUE_PI)
-		use = FUTEX_USE_OTHER;
-	else
+	/* Its locks are semaphores. Only both stacks together tell them from its conditions. */
+	stack = native_stack(request);
+	if (!stack || site_purpose(stack) == PURPOSE_IDLE ||
+	    (request->use != FUTEX_USE_ZERO && request->use != FUTEX_USE_FLAG))
+		return stack;
+	return cpython_stack(request->pid, thread, request->use, stack);
+}
+
+__noinline __u32 hotspot_waits(__u64 thread)
+{
+	struct futex_request *request = this_request();
+	const struct managed_runtime *runtime = request ? runtime_of(request->pid) : NULL;
+	const struct hotspot_layout *layout;
+	__u64 futex, monitor = 0, blocker = 0;
+	struct lock_alias *alias;
+	__u32 stack;
+
+	if (!request || !runtime)
 		return 0;
-	if (!current_counts())
+	layout = &runtime->hotspot;
+	if (hotspot_has_frames(layout, thread, PT_REGS_SP(&request->registers))) {
+		monitor = user_word(thread + layout->thread_monitor);
+		blocker = monitor ? 0 : hotspot_blocker(layout, thread);
+	}
+	request->lock = monitor ?: blocker ?: request->futex;
+	futex = lock_in_space(request->futex, request->pid);
+	alias = alias_of(futex);
+	if (alias && (monitor || blocker || alias->futex == futex))
+		*alias = (struct lock_alias){ futex, request->lock };
+	if (monitor) {
+		request->type = WAIT_MONITOR;
+		walk_begin(0, STACK_HOTSPOT, FUTEX_USE_MONITOR, MANAGED_MARK);
+	} else if (blocker) {
+		walk_begin(0, STACK_HOTSPOT, FUTEX_USE_PARK,
+			   expand(&layout->classes, user_word(blocker + layout->object_class)) |
+				   MANAGED_MARK);
+		/* Most are a pool's idle threads, and then the class says all. */
+		stack = walk_intern(0);
+		if (site_purpose(stack) == PURPOSE_IDLE)
+			return stack;
+	} else {
+		request->flags |= layout->object_blocker ? SHAPE_UNCLAIMED : 0;
+		return native_stack(request);
+	}
+	return hotspot_stack(request->pid, thread);
+}
+
+/* Returns the id of its stack if it is to be counted, or 0. */
+__noinline __u32 futex_waits(void)
+{
+	struct futex_request *request = this_request();
+	const struct managed_runtime *runtime;
+	__u32 stack, purpose;
+	__u64 thread;
+
+	if (!request || !current_counts() || task_is_lprobe(bpf_get_current_task()) ||
+	    task_in_declared_wait(bpf_get_current_task()))
 		return 0;
-	if (current_pid() & PID_OUTSIDE)
+	if (request->pid & PID_OUTSIDE)
 		return note_unread(UNREAD_OUTSIDE);
-	stack = user_stack(use);
-	site = array_item(&user_sites, stack);
+	if (!(request->flags & SHAPE_32_BIT) || request->use == FUTEX_USE_INHERIT)
+		request->owner_tid =
+			outer_tid(futex_owner(request->futex, request->operation, request->value));
+	request->flags |= request->owner_tid ? SHAPE_OWNED : 0;
+	runtime = runtime_of(request->pid);
+	thread = runtime ? managed_thread(request->pid) : 0;
+	if (!runtime || !thread)
+		stack = native_stack(request);
+	else
+		stack = runtime->kind == STACK_CPYTHON ? cpython_waits(thread)
+						       : hotspot_waits(thread);
 	if (!stack)
 		count_loss(LOST_USER_ROW);
-	return site && !site->idle ? stack : 0;
+	purpose = site_purpose(stack);
+	thread_waits(request->futex, stack, purpose);
+	return purpose == PURPOSE_IDLE ? 0 : stack;
+}
+
+/* Whoever wakes a waiter has held the lock. */
+__noinline int futex_wakes(void)
+{
+	struct futex_request *request = this_request();
+	const struct managed_runtime *runtime;
+	const struct lock_alias *alias;
+	__u64 thread, gil = 0, futex, ids;
+	__u32 stack = 0;
+
+	if (!request)
+		return 0;
+	thread_wakes(request->futex, request->value);
+	if (!settings.holders)
+		return 0;
+	runtime = runtime_of(request->pid);
+	thread = runtime ? managed_thread(request->pid) : 0;
+	if (runtime && thread && runtime->kind == STACK_CPYTHON) {
+		gil = cpython_gil_around(&runtime->cpython, thread, request->futex);
+		request->lock = gil ?: request->futex;
+	} else if (thread) {
+		futex = lock_in_space(request->futex, request->pid);
+		alias = alias_of(futex);
+		request->lock = alias && alias->futex == futex ? alias->lock : request->futex;
+	}
+	ids = lock_queues(lock_in_space(request->lock, request->pid));
+	if (!ids)
+		return 0;
+	if (runtime && thread && runtime->kind == STACK_CPYTHON) {
+		stack = cpython_stack(request->pid, thread, FUTEX_USE_WAKE, !gil);
+	} else if (request->lock == request->futex) {
+		stack = native_stack(request);
+	} else if (runtime &&
+		   hotspot_has_frames(&runtime->hotspot, thread, PT_REGS_SP(&request->registers))) {
+		walk_begin(0, STACK_HOTSPOT, FUTEX_USE_WAKE, MANAGED_MARK);
+		stack = hotspot_stack(request->pid, thread);
+	}
+	queues_release(ids, stack, false, bpf_ktime_get_ns());
+	return 0;
 }
 
 static __always_inline struct wait *futex_wait_of_task(struct context *context)
 {
-	return context && context->wait_count && context->waits[0].type == WAIT_FUTEX
+	return context && context->wait_count &&
+			       wait_type_has(context->waits[0].type & 31, TRAIT_IN_PROCESS)
 		       ? &context->waits[0]
 		       : NULL;
 }
@@ -265,7 +311,7 @@ static __always_inline __u32 times_slept(void)
 }
 
 /*
- * On the system call's own function. Linux 7.3 can preempt a tracepoint's program, and skips it on
+ * On each system call's own function. Linux 7.3 can preempt a tracepoint's program, and skips it on
  * that CPU until it goes on, which one as long as this would often suffer. It never preempts a
  * kprobe's.
  */
@@ -273,27 +319,31 @@ SEC("kprobe/" SYSCALL_PREFIX "futex")
 int lp_futex_enter(struct pt_regs *ctx)
 {
 	METERED(cpu);
-	struct wait_start start = { .kind = WAIT_FUTEX,
-				    .in_process = true,
-				    .space = current_pid() };
-	const struct user_walk *walk = array_item(&user_walks, 0);
+	const struct futex_request *request = this_request();
+	struct wait_start start = { .in_process = true };
 	struct wait *wait;
 
-	start.stack = globals.counting ? futex_called(PT_REGS_PARM1(ctx)) : 0;
-	if (!start.stack || !walk || !cpu)
+	if (!is_counting(cpu) || !request)
 		return 0;
-	start.lock = PT_REGS_PARM1(&walk->registers);
-	start.stack_pointer = PT_REGS_SP(&walk->registers);
-	start.owner_tid =
-		futex_owner(start.lock, PT_REGS_PARM2(&walk->registers) & FUTEX_COMMAND_BITS,
-			    PT_REGS_PARM3(&walk->registers));
+	/* A wait that is still open has lost its end. */
+	sleep_prepare(context_find(bpf_get_current_task()), 0, -1, false);
+	if (!request_read(PT_REGS_PARM1(ctx)))
+		return 0;
+	start.stack = request->use == FUTEX_USE_WAKE ? futex_wakes() : futex_waits();
+	if (!start.stack)
+		return 0;
+	start.kind = request->type;
+	start.space = request->pid;
+	start.lock = request->lock;
+	start.owner_tid = request->owner_tid;
+	start.stack_pointer = PT_REGS_SP(&request->registers);
 	if (settings.scopes)
 		forget_ended_calls(start.stack_pointer);
 	sleep_begin(ctx, cpu, &start);
 	wait = futex_wait_of_task(context_find(bpf_get_current_task()));
 	/* A plain wait that succeeds was woken, even if that came before it had left its CPU. */
 	if (wait)
-		wait->switches = times_slept() << 1 | !inherits(PT_REGS_PARM2(&walk->registers));
+		wait->switches = times_slept() << 1 | !inherits(request->operation);
 	return 0;
 }
 
@@ -301,7 +351,7 @@ static __always_inline bool call_slept(const struct wait *wait, long result)
 {
 	if (result == -EAGAIN || result == -EFAULT || result == -EINVAL || result == -EDEADLK)
 		return false;
-	return (!result && wait->switches & 1) || (wait->switches & ~1U) != times_slept() << 1;
+	return (result >= 0 && wait->switches & 1) || (wait->switches & ~1U) != times_slept() << 1;
 }
 
 /* Takes a wait back, as if it had never begun. */
@@ -314,6 +364,22 @@ static __always_inline void wait_cancel(struct wait *wait)
 	wait->flags |= WAIT_IGNORED;
 }
 
+static __always_inline void futex_returns(long result)
+{
+	METERED(cpu);
+	struct wait *wait = futex_wait_of_task(context_find(bpf_get_current_task()));
+	const struct row *row = wait ? array_item(&rows, wait->row) : NULL;
+
+	if (!is_counting(cpu) || !wait || !row)
+		return;
+	if (!call_slept(wait, result))
+		wait_cancel(wait);
+	if (site_purpose(row->key.stack) != PURPOSE_LOCK)
+		wait->flags |= WAIT_UNRANKED;
+	/* A woken thread must still compete for the lock, so it is not taken for the holder. */
+	sleep_end(NULL, cpu, wait->lock, bpf_ktime_get_ns(), false, IN_PROCESS);
+}
+
 struct syscall_exit {
 	__u64 common, number;
 	long result;
@@ -323,41 +389,24 @@ struct syscall_exit {
 SEC("tracepoint/syscalls/sys_exit_futex")
 int lp_futex_exit(const struct syscall_exit *call)
 {
-	METERED(cpu);
-	struct wait *wait = futex_wait_of_task(context_find(bpf_get_current_task()));
+	futex_returns(call->result);
+	return 1; /* or the event's other readers would lose it */
+}
 
-	if (!globals.counting || !wait)
-		return 1; /* or the event's other readers would lose it */
-	if (!call_slept(wait, call->result))
-		wait_cancel(wait);
-	/* A woken thread must still compete for the lock, so it is not taken for the holder. */
-	sleep_end(NULL, cpu, wait->lock, bpf_ktime_get_ns(), false, IN_PROCESS);
-	return 1;
+/* A 32-bit program's calls fire no such tracepoint. The loader makes fexit programs of this. */
+SEC("kprobe")
+int lp_futex_exit_32(const __u64 *argument_and_result)
+{
+	futex_returns((int)argument_and_result[1]);
+	return 0;
 }
 
 /* The other ways to wait on a futex. A kernel may lack any of them, so the loader says where. */
 
 SEC("kprobe")
-int lp_futex_32_bit(struct pt_regs *ctx)
+int lp_futex_unread_32(void *ctx __attribute__((unused)))
 {
-	__u32 operation = read_u32(PT_REGS_PARM1(ctx) + COMPAT_PARM2_OFFSET);
-	__u32 command = operation & FUTEX_COMMAND_BITS;
-
-	if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET || inherits(operation))
-		note_unread(UNREAD_32_BIT);
-	return 0;
-}
-
-SEC("kprobe")
-int lp_futex_waitv(void *ctx __attribute__((unused)))
-{
-	return note_unread(UNREAD_WAITV);
-}
-
-SEC("kprobe")
-int lp_futex_wait(void *ctx __attribute__((unused)))
-{
-	return note_unread(UNREAD_WAIT_CALL);
+	return note_unread(UNREAD_32_BIT_CALLS);
 }
 
 SEC("kprobe")

@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 #include <string.h>
 
+#include "symbols/elf/cursor.h"
 #include "symbols/elf/pclntab.h"
 
 static void eh_frame_free(void *state)
@@ -126,43 +127,60 @@ enum frame_state frame_state_at(struct image *image, struct site site)
 		       : FRAME_OPEN;
 }
 
-struct index_entry {
-	int32_t start, description; /* from the start of the index */
-} __attribute__((packed));
+/* What one entry of .eh_frame covers, as link addresses. */
+struct described_code {
+	uint64_t start, end;
+};
 
-static int compare_to_entry(const void *key, const void *entry)
+struct code_index {
+	ARRAY_OF(struct described_code);
+	bool is_read;
+};
+
+/* Every compiler writes an entry's start as 4 bytes of distance from there, and then its size. */
+static void read_code_index(struct image *image, struct code_index *index)
 {
-	return compare_numbers(*(const int64_t *)key, ((const struct index_entry *)entry)->start);
+	const struct section *section = image_section_named(image, ".eh_frame");
+	struct cursor entries =
+		section ? cursor_at((struct bytes){ section->bytes, section->size }, 0)
+			: (struct cursor){};
+
+	index->is_read = true;
+	while (section && entries.at < entries.end) {
+		struct cursor entry = take_bytes(&entries, read_fixed(&entries, sizeof(uint32_t)));
+		bool is_common = !read_fixed(&entry, sizeof(uint32_t));
+		uint64_t start =
+			section->link_start + ((uintptr_t)entry.at - (uintptr_t)section->bytes);
+		uint64_t size;
+
+		start += (int32_t)read_fixed(&entry, sizeof(int32_t));
+		size = read_fixed(&entry, sizeof(uint32_t));
+		if (!is_common && size)
+			array_push(index, (struct described_code){ start, start + size });
+	}
+	array_sort_by(index, start);
 }
 
+static void code_index_free(void *state)
+{
+	array_free(state);
+}
+
+/* Not by .eh_frame_hdr, which a static program lacks. */
 bool function_start(struct image *image, struct site site, struct site *start)
 {
-	/* Its version and encodings, as every linker writes them. Two 4-byte fields follow. */
-	static const uint8_t usual[] = { 1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
-					 DW_EH_PE_datarel | DW_EH_PE_sdata4 };
-	const size_t header_size = sizeof(usual) + 2 * sizeof(uint32_t);
-	const struct section *index = image_section_named(image, ".eh_frame_hdr");
+	struct code_index *index = image_state(image, sizeof(*index), code_index_free);
 	const struct symbol *symbol = image_symbol_at(image, site);
-	const struct index_entry *entries;
-	int64_t distance;
-	uint32_t count;
+	uint64_t address = site_link(site).value;
 	size_t before;
 
 	if (symbol) {
 		*start = symbol->site;
 		return true;
 	}
-	if (!index || !index->bytes || index->size < header_size ||
-	    memcmp(index->bytes, usual, sizeof(usual)) != 0)
-		return false;
-	memcpy(&count, index->bytes + header_size - sizeof(count), sizeof(count));
-	if (count > (index->size - header_size) / sizeof(*entries))
-		return false;
-	entries = (const struct index_entry *)(index->bytes + header_size);
-	distance = (int64_t)(site_link(site).value - index->link_start);
-	before = array_upper_bound(&distance, entries, count, sizeof(*entries), compare_to_entry);
-	return before &&
-	       image_site_at(image,
-			     (struct link_address){ index->link_start + entries[before - 1].start },
-			     start);
+	if (!index->is_read && image_kind(image) == IMAGE_PROGRAM)
+		read_code_index(image, index);
+	before = array_partition_point(code, index, code->start <= address);
+	return before && address < index->items[before - 1].end &&
+	       image_site_at(image, (struct link_address){ index->items[before - 1].start }, start);
 }
