@@ -82,7 +82,9 @@ static void add_row(struct record_job *job, const struct snapshot_row *entry)
 			    charge_scopes(job, row->key.scope_path, &waits), &waits);
 	if (row->key.class == CLASS_ADDRESS)
 		recording_add_instance(job->recording, placed.lock, info->lock.name,
-				       row->key.where - info->lock_offset, NULL, &waits);
+				       info->has_address ? info->address
+							 : row->key.where - info->lock_offset,
+				       info->what, &waits);
 }
 
 static void add_share(struct record_job *job, const struct snapshot_share *entry,

@@ -92,6 +92,12 @@ uint32_t aggregator_stack_ids(const struct aggregator *aggregator)
 			   aggregator->skeleton->rodata->settings.bank_count;
 }
 
+uint32_t aggregator_row_ids(const struct aggregator *aggregator)
+{
+	return 1 + table_sizes[TABLE_ROWS] * aggregator->scale *
+			   aggregator->skeleton->rodata->settings.bank_count;
+}
+
 uint32_t aggregator_add_scope(struct aggregator *aggregator)
 {
 	aggregator->skeleton->rodata->settings.scopes = true;

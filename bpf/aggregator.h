@@ -49,6 +49,8 @@ void use_program(struct bpf_program *program);
 void use_map(struct bpf_map *map, uint32_t entries);
 /* Every stack's id will be below this. */
 uint32_t aggregator_stack_ids(const struct aggregator *aggregator);
+/* Likewise every row's, but for the spare ones. */
+uint32_t aggregator_row_ids(const struct aggregator *aggregator);
 /* Returns a number for scope_enter() and scope_exit(). */
 uint32_t aggregator_add_scope(struct aggregator *aggregator);
 

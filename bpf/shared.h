@@ -211,7 +211,8 @@ struct activation {
 
 /* The rest of what is known of an open wait that was declared. */
 struct declared_call {
-	__u64 context; /* its key */
+	__u64 context;	 /* its key */
+	__u64 goroutine; /* or 0 */
 	union {
 		__u64 return_address; /* in a program */
 		__u64 recursion;      /* in the kernel: the calls within it */

@@ -132,8 +132,8 @@ uint64_t user_calls_stray_hits(const struct user_calls *calls, uint32_t scope)
 	return calls && calls->stats ? calls->stats[scope].stray_hits : 0;
 }
 
-/* 0 if the thread is running. The line ends with it and the instruction pointer. */
-static uint64_t stack_pointer_of(pid_t tid)
+/* The line ends with it and the instruction pointer. */
+uint64_t thread_stack_pointer(pid_t tid)
 {
 	_free_ char *line = file_read_line("/proc/%d/syscall", tid);
 	_strings_ struct strings words = {};
@@ -157,7 +157,7 @@ static bool goes_on(const struct call_key *key, const struct user_call *call, bo
 		return false;
 	if (call->goroutine)
 		return true;
-	stack_pointer = stack_pointer_of(tid);
+	stack_pointer = thread_stack_pointer(tid);
 	if (!stack_pointer)
 		return !call->jumped_out;
 	return stack_pointer <= key->place ||

@@ -182,14 +182,12 @@ void program_exports(struct image *image, struct exported_list *exports)
 	}
 }
 
-bool program_got_value(struct image *image, struct site slot, struct link_address *value)
+bool program_pointer_at(struct image *image, struct site slot, struct link_address *value)
 {
 	Elf_Data *data = elf_file_data(image->file, ".rela.dyn");
 	struct symbol_table table;
 	GElf_Rela relocation;
 
-	if (!str_equal(slot.section->name, ".got"))
-		return false;
 	for (int i = 0; gelf_getrela(data, i, &relocation); i++) {
 		size_t symbol = ELF64_R_SYM(relocation.r_info);
 
@@ -207,4 +205,9 @@ bool program_got_value(struct image *image, struct site slot, struct link_addres
 		return true;
 	}
 	return image_read(image, slot, &value->value, sizeof(value->value)) == sizeof(value->value);
+}
+
+bool program_got_value(struct image *image, struct site slot, struct link_address *value)
+{
+	return str_equal(slot.section->name, ".got") && program_pointer_at(image, slot, value);
 }

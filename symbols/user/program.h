@@ -34,5 +34,7 @@ struct exported_list {
 };
 
 void program_exports(struct image *image, struct exported_list *exports);
-/* What the loader puts in a slot of the global offset table, if that is in this file. */
+/* What a pointer is when the file has been loaded, if that is in this file. */
+bool program_pointer_at(struct image *image, struct site slot, struct link_address *value);
+/* The same, only for a slot of the global offset table. */
 bool program_got_value(struct image *image, struct site slot, struct link_address *value);
