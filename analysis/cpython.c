@@ -126,6 +126,18 @@ const struct cpython *cpython_named(const char *name)
 	return NULL;
 }
 
+const struct cpython *cpython_version(size_t index)
+{
+	return index < ARRAY_SIZE(versions) ? &versions[index] : NULL;
+}
+
+uint32_t cpython_key(const struct cpython *python)
+{
+	const char *minor = strchr(python->version, '.') + 1;
+
+	return CPYTHON_KEY(minor[0] | minor[1] << 8);
+}
+
 struct managed_runtime cpython_runtime(const struct cpython *python)
 {
 	return (struct managed_runtime){ STACK_CPYTHON, .pthread_id = python->thread_id,

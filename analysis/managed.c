@@ -121,6 +121,17 @@ static void drop_ended(struct managed_processes *managed)
 	}
 }
 
+void managed_start(struct managed_processes *managed)
+{
+	const struct cpython *python;
+
+	for (size_t i = 0; (python = cpython_version(i)); i++) {
+		struct managed_runtime runtime = cpython_runtime(python);
+
+		managed->publish(managed->data, cpython_key(python), &runtime);
+	}
+}
+
 void managed_update(struct managed_processes *managed, struct spaces *spaces)
 {
 	drop_ended(managed);
@@ -131,13 +142,13 @@ void managed_update(struct managed_processes *managed, struct spaces *spaces)
 }
 
 static void read_python(struct managed_process *process, struct user_stack *stack,
-			const __u64 *frames, const struct user_stack *native)
+			const __u64 *frames)
 {
 	for (size_t i = 0; i < stack->shape.frame_count; i++)
 		if (!cpython_add_frame(process->python, &process->memory, frames + 2 * i,
 				       &stack->managed))
 			break;
-	if (native && native->on_python_semaphore && stack->managed.count)
+	if (stack->purpose == PURPOSE_UNKNOWN && stack->managed.count)
 		cpython_classify(process->python, &process->memory, frames, stack);
 }
 
@@ -151,13 +162,13 @@ static void read_java(struct managed_process *process, struct user_stack *stack,
 }
 
 void managed_read_stack(struct managed_processes *managed, struct user_stack *stack,
-			const struct stack *words, const struct user_stack *native)
+			const struct stack *words)
 {
 	struct managed_process *process = process_of(managed, stack->pid);
 	const __u64 *frames = words->frames + MANAGED_WORD_FRAMES;
 
 	stack->type = WAIT_FUTEX;
-	stack->purpose = native && native->purpose == PURPOSE_IDLE ? PURPOSE_IDLE : PURPOSE_UNKNOWN;
+	stack->purpose = PURPOSE_UNKNOWN;
 	if (stack->shape.use == FUTEX_USE_GIL || stack->shape.use == FUTEX_USE_MONITOR) {
 		stack->purpose = PURPOSE_LOCK;
 		stack->type = stack->shape.use == FUTEX_USE_GIL ? WAIT_GIL : WAIT_MONITOR;
@@ -168,10 +179,18 @@ void managed_read_stack(struct managed_processes *managed, struct user_stack *st
 		return;
 	stack->runtime = xstrdup(process->file);
 	if (process->python)
-		read_python(process, stack, frames, native);
+		read_python(process, stack, frames);
 	else
 		read_java(process, stack, frames,
 			  words->frames[MANAGED_WORD_SUBJECT] & ~MANAGED_MARK);
+}
+
+void managed_join_stack(struct user_stack *stack, const struct user_stack *native)
+{
+	if (native && native->on_python_semaphore)
+		return;
+	stack->purpose = native && native->purpose == PURPOSE_IDLE ? PURPOSE_IDLE : PURPOSE_UNKNOWN;
+	stack->proof = PROOF_NONE;
 }
 
 void managed_keep_spaces(struct managed_processes *managed)

@@ -13,9 +13,8 @@
 #define RWLOCK_PHASE_FUTEX 8
 #define RWLOCK_WRITERS_FUTEX 12
 #define MUSL_MUTEX_FUTEX 4
-/* The frames from the system call up to pthread_mutex_lock(), for a file that names none. */
+/* The one that makes the system call, and pthread_mutex_lock() or pthread_mutex_unlock(). */
 #define GLIBC_MUTEX_FRAMES 2
-#define MUSL_MUTEX_FRAMES 4
 /* From the semaphore's up to those of the module that uses it. */
 #define PYTHON_LOCK_FRAMES 4
 
@@ -175,6 +174,17 @@ static void pass_own_wrappers(struct user_stack *stack)
 	}
 }
 
+/* In a static program without names, musl's code is that which has no unwind data. */
+static size_t frames_in_musl(const struct user_stack *stack)
+{
+	const struct user_frame *own =
+		array_find(frame, &stack->frames,
+			   !frame->place.object ||
+				   function_around(frame->place.object->image, frame->place.site));
+
+	return own ? own - stack->frames.items : 0;
+}
+
 static void set_nameless_mutex(struct user_stack *stack, size_t frames, uint32_t futex_offset)
 {
 	stack->purpose = PURPOSE_LOCK;
@@ -193,12 +203,17 @@ static void classify_by_call(struct user_stack *stack)
 	if (shape->use == FUTEX_USE_ZERO && place.object && program_is_go(place.object->image))
 		stack->purpose = PURPOSE_IDLE;
 	else if (shape->use == FUTEX_USE_MUSL_MUTEX && shape->flags & SHAPE_ODD_WORD && is_nameless)
-		set_nameless_mutex(stack, MUSL_MUTEX_FRAMES, MUSL_MUTEX_FUTEX);
+		set_nameless_mutex(stack, frames_in_musl(stack), MUSL_MUTEX_FUTEX);
 	else if (shape->use == FUTEX_USE_LOCK && shape->flags & SHAPE_OWNED && is_nameless &&
 		 waits_for_constant(stack))
 		set_nameless_mutex(stack, GLIBC_MUTEX_FRAMES, 0);
 	else if (shape->use == FUTEX_USE_INHERIT)
 		user_stack_promote(stack, NULL);
+	else if (shape->use == FUTEX_USE_WAKE && is_nameless && frames_in_musl(stack))
+		stack->caller = frames_in_musl(stack);
+	else if (shape->use == FUTEX_USE_WAKE && is_nameless && shape->flags & SHAPE_OWNED &&
+		 only_passes_on(place))
+		set_nameless_mutex(stack, GLIBC_MUTEX_FRAMES, 0);
 	else if (shape->use == FUTEX_USE_WAKE)
 		pass_own_wrappers(stack);
 	else if (shape->use == FUTEX_USE_LOCK || shape->use == FUTEX_USE_OTHER ||
@@ -223,6 +238,21 @@ static void classify_for_python(struct user_stack *stack)
 	}
 }
 
+/* For a thread that its JVM could not be asked about, the symbols tell some idleness. */
+static bool may_be_java_lock(const struct user_stack *stack)
+{
+	if (stack->shape.flags & SHAPE_UNCLAIMED)
+		return false;
+	for (size_t at = stack->caller; str_starts(file_at(stack, at), HOTSPOT_FILE); at++) {
+		const struct symbol *symbol = symbol_at(stack->frames.items[at].place);
+
+		if (!symbol || glob_match("*ObjectMonitor*[eE]nter*", symbol->name) ||
+		    strstr(symbol->name, "Parker"))
+			return true;
+	}
+	return !file_at(stack, stack->caller + 1)[0];
+}
+
 /*
  * The locks of a Java or Python program are made of conditions and semaphores, so only the runtime
  * can say that such a wait is idle. The JVM's own mutexes are not the program's.
@@ -235,7 +265,7 @@ static void mind_runtime(struct user_stack *stack, const struct lock_function *p
 	    !strstr(primitive->pattern, "join")) {
 		classify_for_python(stack);
 	} else if (str_starts(file, HOTSPOT_FILE) &&
-		   (stack->purpose != PURPOSE_IDLE || !(stack->shape.flags & SHAPE_UNCLAIMED))) {
+		   (stack->purpose != PURPOSE_IDLE || may_be_java_lock(stack))) {
 		stack->purpose = PURPOSE_UNKNOWN;
 		stack->proof = PROOF_NONE;
 	}

@@ -7,6 +7,8 @@
 #include "bpf/futex.h"
 
 #define MANAGED_PROCESSES 4096
+/* In place of a pid: any process of the version whose minor number has these one or two digits. */
+#define CPYTHON_KEY(digits) (PID_OUTSIDE | (__u16)(digits))
 #define HOTSPOT_CODE_HEAPS 3
 
 /* Every member is an offset in the struct that starts its name. */

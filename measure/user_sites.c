@@ -9,13 +9,13 @@
 
 #define RULES_PER_SCALE 16384
 
-static bool publish_runtime(void *data, pid_t pid, const struct managed_runtime *runtime)
+static bool publish_runtime(void *data, uint32_t key, const struct managed_runtime *runtime)
 {
 	const struct session *session = data;
 	int map = bpf_map__fd(session->skeleton->maps.managed_runtimes);
 
-	return !(runtime ? bpf_map_update_elem(map, &pid, runtime, BPF_ANY)
-			 : bpf_map_delete_elem(map, &pid));
+	return !(runtime ? bpf_map_update_elem(map, &key, runtime, BPF_ANY)
+			 : bpf_map_delete_elem(map, &key));
 }
 
 void user_sites_prepare(struct user_sites *sites)
@@ -37,6 +37,8 @@ struct error *user_sites_start(struct user_sites *sites)
 				 (void **)&sites->shared));
 	TRY(spaces_open(filters->pids.items, filters->children ? 0 : filters->pids.count,
 			&session->options->paths, &sites->spaces));
+	if (session->options->user)
+		managed_start(&sites->managed);
 	user_sites_tick(sites);
 	return NULL;
 }
@@ -83,11 +85,8 @@ static void learn_stack(struct user_sites *sites, uint32_t id, const struct stac
 		user_stack_unwind(stack, words);
 		user_stack_classify(stack);
 	} else {
-		managed_read_stack(&sites->managed, stack, words,
-				   stack->shape.kind == STACK_CPYTHON &&
-						   stack->shape.use != FUTEX_USE_WAKE
-					   ? known_stack(sites, words->frames[MANAGED_WORD_SUBJECT])
-					   : NULL);
+		managed_read_stack(&sites->managed, stack, words);
+		return;
 	}
 	site->purpose = stack->purpose;
 	if (sites->session->stop_ns || space_has_ended(stack->space))
@@ -96,16 +95,30 @@ static void learn_stack(struct user_sites *sites, uint32_t id, const struct stac
 	*map_slot(&sites->ruled, &id, sizeof(id)) = stack;
 }
 
-static void learn_stacks(struct user_sites *sites, uint64_t known_ns, bool native)
+/* Opening files takes long, so the stacks that need their process alive go first. */
+static void learn_stacks(struct user_sites *sites, uint64_t known_ns)
 {
 	struct aggregator *aggregator = sites->session->aggregator;
 	const struct stack *stacks = aggregator_memory(aggregator)->stacks;
+	_array_ ARRAY(uint32_t) ids = {};
 
 	for (uint32_t id = 0; (id = table_next_id(aggregator, TABLE_STACKS, id));)
 		if (sites->shared[id].first_ns && sites->shared[id].first_ns <= known_ns &&
-		    stacks[id].count && !known_stack(sites, id) &&
-		    (shape_of(&stacks[id]).kind == STACK_NATIVE) == native)
-			learn_stack(sites, id, &stacks[id]);
+		    stacks[id].count && !known_stack(sites, id))
+			array_push(&ids, id);
+	for (int native = 0; native <= 1; native++)
+		array_for_each(id, &ids)
+			if ((shape_of(&stacks[*id]).kind == STACK_NATIVE) == native)
+				learn_stack(sites, *id, &stacks[*id]);
+	array_for_each(id, &ids) {
+		struct user_shape shape = shape_of(&stacks[*id]);
+
+		if (shape.kind == STACK_CPYTHON && shape.use != FUTEX_USE_GIL &&
+		    shape.use != FUTEX_USE_WAKE)
+			managed_join_stack(
+				known_stack(sites, *id),
+				known_stack(sites, stacks[*id].frames[MANAGED_WORD_SUBJECT]));
+	}
 }
 
 bool row_counts_futexes(const struct row *row)
@@ -144,12 +157,8 @@ void user_sites_tick(struct user_sites *sites)
 
 	if (sites->session->options->user)
 		managed_update(&sites->managed, sites->spaces);
-	/* A Python stack refers to a native one. */
-	learn_stacks(sites, known_ns, true);
-	if (sites->session->options->user) {
-		learn_stacks(sites, known_ns, false);
-		judge(sites);
-	}
+	learn_stacks(sites, known_ns);
+	judge(sites);
 	map_for_each(entry, &sites->ruled) {
 		const struct user_stack *stack = entry->value;
 

@@ -15,6 +15,7 @@ struct futex_request {
 	__u64 futex, lock;
 	__u32 operation, value;
 	__u32 pid, owner_tid;
+	__u32 runtime; /* its key */
 	__u8 use, flags, type;
 };
 
@@ -100,7 +101,7 @@ __noinline int request_read(__u64 address)
 	request->flags |= (request->futex & 4 ? SHAPE_ODD_WORD : 0) |
 			  (request->operation & FUTEX_PRIVATE_FLAG ? 0 : SHAPE_SHARED);
 	request->lock = request->futex;
-	request->pid = current_pid();
+	request->runtime = request->pid = current_pid();
 	request->type = WAIT_FUTEX;
 	request->owner_tid = 0;
 	return request->use != FUTEX_USE_NONE;
@@ -162,7 +163,7 @@ static __always_inline struct lock_alias *alias_of(__u64 futex)
 __noinline __u32 cpython_waits(__u64 thread)
 {
 	struct futex_request *request = this_request();
-	const struct managed_runtime *runtime = request ? runtime_of(request->pid) : NULL;
+	const struct managed_runtime *runtime = request ? runtime_of(request->runtime) : NULL;
 	__u32 stack;
 	__u64 gil;
 
@@ -176,20 +177,20 @@ __noinline __u32 cpython_waits(__u64 thread)
 			request->owner_tid =
 				outer_tid(user_word(user_word(gil + CPYTHON_GIL_LAST_HOLDER) +
 						    runtime->cpython.thread_native_id));
-		return cpython_stack(request->pid, thread, FUTEX_USE_GIL, 0);
+		return cpython_stack(request->runtime, thread, FUTEX_USE_GIL, 0);
 	}
 	/* Its locks are semaphores. Only both stacks together tell them from its conditions. */
 	stack = native_stack(request);
 	if (!stack || site_purpose(stack) == PURPOSE_IDLE ||
 	    (request->use != FUTEX_USE_ZERO && request->use != FUTEX_USE_FLAG))
 		return stack;
-	return cpython_stack(request->pid, thread, request->use, stack);
+	return cpython_stack(request->runtime, thread, request->use, stack);
 }
 
 __noinline __u32 hotspot_waits(__u64 thread)
 {
 	struct futex_request *request = this_request();
-	const struct managed_runtime *runtime = request ? runtime_of(request->pid) : NULL;
+	const struct managed_runtime *runtime = request ? runtime_of(request->runtime) : NULL;
 	const struct hotspot_layout *layout;
 	__u64 futex, monitor = 0, blocker = 0;
 	struct lock_alias *alias;
@@ -222,16 +223,36 @@ __noinline __u32 hotspot_waits(__u64 thread)
 		request->flags |= layout->object_blocker ? SHAPE_UNCLAIMED : 0;
 		return native_stack(request);
 	}
-	return hotspot_stack(request->pid, thread);
+	return hotspot_stack(request->runtime, thread);
+}
+
+__noinline __u32 any_stack(void)
+{
+	struct futex_request *request = this_request();
+	const struct managed_runtime *runtime = request ? runtime_of(request->runtime) : NULL;
+	__u32 stack = 0;
+	__u64 thread;
+
+	if (!request)
+		return 0;
+	if (!runtime) {
+		stack = native_stack(request);
+		if (site_purpose(stack) != PURPOSE_UNDECIDED)
+			return stack;
+		request->runtime = cpython_key();
+		runtime = runtime_of(request->runtime);
+	}
+	thread = runtime ? managed_thread(request->runtime) : 0;
+	if (!runtime || !thread)
+		return stack ?: native_stack(request);
+	return runtime->kind == STACK_CPYTHON ? cpython_waits(thread) : hotspot_waits(thread);
 }
 
 /* Returns the id of its stack if it is to be counted, or 0. */
 __noinline __u32 futex_waits(void)
 {
 	struct futex_request *request = this_request();
-	const struct managed_runtime *runtime;
 	__u32 stack, purpose;
-	__u64 thread;
 
 	if (!request || !current_counts() || task_is_lprobe(bpf_get_current_task()) ||
 	    task_in_declared_wait(bpf_get_current_task()))
@@ -242,18 +263,22 @@ __noinline __u32 futex_waits(void)
 		request->owner_tid =
 			outer_tid(futex_owner(request->futex, request->operation, request->value));
 	request->flags |= request->owner_tid ? SHAPE_OWNED : 0;
-	runtime = runtime_of(request->pid);
-	thread = runtime ? managed_thread(request->pid) : 0;
-	if (!runtime || !thread)
-		stack = native_stack(request);
-	else
-		stack = runtime->kind == STACK_CPYTHON ? cpython_waits(thread)
-						       : hotspot_waits(thread);
+	stack = any_stack();
 	if (!stack)
 		count_loss(LOST_USER_ROW);
 	purpose = site_purpose(stack);
 	thread_waits(request->futex, stack, purpose);
 	return purpose == PURPOSE_IDLE ? 0 : stack;
+}
+
+/* Those of the stack that has last joined a queue. */
+static __always_inline __u8 waiters_flags(__u32 queue_id)
+{
+	const struct queue *queue = array_item(&queues, queue_id);
+	const struct row *row = queue ? array_item(&rows, queue->row) : NULL;
+	const struct stack *stack = row ? array_item(&stacks, row->key.stack) : NULL;
+
+	return stack ? ((const struct user_shape *)&stack->frames[USER_WORD_SHAPE])->flags : 0;
 }
 
 /* Whoever wakes a waiter has held the lock. */
@@ -270,8 +295,8 @@ __noinline int futex_wakes(void)
 	thread_wakes(request->futex, request->value);
 	if (!settings.holders)
 		return 0;
-	runtime = runtime_of(request->pid);
-	thread = runtime ? managed_thread(request->pid) : 0;
+	runtime = runtime_of(request->runtime);
+	thread = runtime ? managed_thread(request->runtime) : 0;
 	if (runtime && thread && runtime->kind == STACK_CPYTHON) {
 		gil = cpython_gil_around(&runtime->cpython, thread, request->futex);
 		request->lock = gil ?: request->futex;
@@ -284,13 +309,14 @@ __noinline int futex_wakes(void)
 	if (!ids)
 		return 0;
 	if (runtime && thread && runtime->kind == STACK_CPYTHON) {
-		stack = cpython_stack(request->pid, thread, FUTEX_USE_WAKE, !gil);
+		stack = cpython_stack(request->runtime, thread, FUTEX_USE_WAKE, !gil);
 	} else if (request->lock == request->futex) {
+		request->flags |= waiters_flags(ids) & SHAPE_OWNED;
 		stack = native_stack(request);
 	} else if (runtime &&
 		   hotspot_has_frames(&runtime->hotspot, thread, PT_REGS_SP(&request->registers))) {
 		walk_begin(0, STACK_HOTSPOT, FUTEX_USE_WAKE, MANAGED_MARK);
-		stack = hotspot_stack(request->pid, thread);
+		stack = hotspot_stack(request->runtime, thread);
 	}
 	queues_release(ids, stack, false, bpf_ktime_get_ns());
 	return 0;

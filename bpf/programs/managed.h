@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bpf/managed.h"
+#include "bpf/programs/object_types.h"
 #include "bpf/programs/user_walk.h"
 
 #define THREAD_KEYS 32
@@ -15,7 +16,7 @@
 #define SEGMENT_HOPS 24
 #define SEGMENT_IS_FREE 0xff
 
-/* By the pid. */
+/* By the pid, or a CPYTHON_KEY(). */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1);
@@ -23,21 +24,43 @@ struct {
 	__type(value, struct managed_runtime);
 } managed_runtimes SEC(".maps");
 
-static __always_inline struct managed_runtime *runtime_of(__u32 pid)
+static __always_inline struct managed_runtime *runtime_of(__u32 key)
 {
-	return bpf_map_lookup_elem(&managed_runtimes, &pid);
+	return bpf_map_lookup_elem(&managed_runtimes, &key);
+}
+
+struct mm_struct___program {
+	void *exe_file;
+} __attribute__((preserve_access_index));
+
+/* By its program's name, for a process that user space has not yet met; 0 if it is no python3.N. */
+__noinline __u32 cpython_key(void)
+{
+	__u64 mm = read_member(bpf_get_current_task(), struct task_struct, mm);
+	__u64 file = read_member(mm, struct mm_struct___program, exe_file);
+	__u64 dentry = read_member(file, struct file, f_path.dentry);
+	union {
+		char text[2 * sizeof(__u64)];
+		__u64 words[2];
+	} name = {}, start = { "python3." };
+
+	bpf_probe_read_kernel_str(name.text, sizeof(name),
+				  (const void *)read_member(dentry, struct dentry, d_name.name));
+	return name.words[0] == start.words[0] && !(name.words[1] >> 16)
+		       ? CPYTHON_KEY(name.words[1])
+		       : 0;
 }
 
 /* Even places are glibc's keys, and odd ones musl's. Returns the state there, or 0. */
-__noinline __u64 state_at_key(__u32 pid, __u64 self, __u64 place)
+__noinline __u64 state_at_key(__u32 key, __u64 self, __u64 place)
 {
-	const struct managed_runtime *runtime = runtime_of(pid);
-	__u64 key = place / 2, state, holder;
+	const struct managed_runtime *runtime = runtime_of(key);
+	__u64 index = place / 2, state, holder;
 
 	if (!runtime)
 		return 0;
-	state = user_word(place % 2 ? user_word(self + MUSL_THREAD_KEYS) + key * sizeof(__u64)
-				    : self + GLIBC_THREAD_KEYS + (2 * key + 1) * sizeof(__u64));
+	state = user_word(place % 2 ? user_word(self + MUSL_THREAD_KEYS) + index * sizeof(__u64)
+				    : self + GLIBC_THREAD_KEYS + (2 * index + 1) * sizeof(__u64));
 	if (!state)
 		return 0;
 	holder = runtime->thread_os_thread ? user_word(state + runtime->thread_os_thread) : state;
@@ -45,20 +68,20 @@ __noinline __u64 state_at_key(__u32 pid, __u64 self, __u64 place)
 }
 
 /* The current thread's PyThreadState or Thread; 0 if it has none. */
-__noinline __u64 managed_thread(__u32 pid)
+__noinline __u64 managed_thread(__u32 key)
 {
 	__u64 self = read_word(bpf_get_current_task() + TASK_THREAD_POINTER_OFFSET);
-	struct managed_runtime *runtime = runtime_of(pid);
+	struct managed_runtime *runtime = runtime_of(key);
 
 	if (!runtime || !self)
 		return 0;
 	if (runtime->key_place)
-		return state_at_key(pid, self, runtime->key_place - 1);
+		return state_at_key(key, self, runtime->key_place - 1);
 	for (__u64 place = 0; place < 2 * THREAD_KEYS; place++) {
-		__u64 state = state_at_key(pid, self, place);
+		__u64 state = state_at_key(key, self, place);
 
 		if (state) {
-			runtime->key_place = place + 1;
+			runtime->key_place = key & PID_OUTSIDE ? 0 : place + 1;
 			return state;
 		}
 	}
@@ -73,10 +96,10 @@ static __always_inline void managed_push(struct user_walk *walk, __u64 code, __u
 }
 
 /* The walk's frame pointer is the frame. */
-__noinline int cpython_step(__u32 pid)
+__noinline int cpython_step(__u32 key)
 {
 	struct user_walk *walk = array_item(&user_walks, 0);
-	const struct managed_runtime *runtime = runtime_of(pid);
+	const struct managed_runtime *runtime = runtime_of(key);
 	const struct cpython_layout *layout;
 	__u64 frame, code;
 
@@ -95,10 +118,10 @@ __noinline int cpython_step(__u32 pid)
 	return WALK_GOES_ON;
 }
 
-__noinline __u32 cpython_stack(__u32 pid, __u64 thread, __u32 use_and_flags, __u64 subject)
+__noinline __u32 cpython_stack(__u32 key, __u64 thread, __u32 use_and_flags, __u64 subject)
 {
 	struct user_walk *walk = array_item(&user_walks, 0);
-	const struct managed_runtime *runtime = runtime_of(pid);
+	const struct managed_runtime *runtime = runtime_of(key);
 	int limit = subject ? MANAGED_FRAME_LIMIT : GIL_FRAME_LIMIT;
 
 	if (!walk || !runtime)
@@ -108,7 +131,7 @@ __noinline __u32 cpython_stack(__u32 pid, __u64 thread, __u32 use_and_flags, __u
 	if (runtime->cpython.has_cframe)
 		walk->fp = user_word(walk->fp + runtime->cpython.cframe_frame);
 	for (int i = 0; i < limit; i++)
-		if (cpython_step(pid) != WALK_GOES_ON)
+		if (cpython_step(key) != WALK_GOES_ON)
 			break;
 	return walk_intern(0);
 }
@@ -126,9 +149,9 @@ static __always_inline __u64 cpython_gil_around(const struct cpython_layout *lay
 }
 
 /* The CodeBlob that holds @address, or 0. */
-__noinline __u64 hotspot_blob(__u32 pid, __u64 heap_index, __u64 address)
+__noinline __u64 hotspot_blob(__u32 key, __u64 heap_index, __u64 address)
 {
-	const struct managed_runtime *runtime = runtime_of(pid);
+	const struct managed_runtime *runtime = runtime_of(key);
 	const struct code_heap *heap = runtime ? element(runtime->hotspot.heaps, heap_index) : NULL;
 	__u64 segment;
 
@@ -155,10 +178,10 @@ static __always_inline __u64 word_in_frame(__u64 pointer, __s64 index)
 	return user_word(pointer + index * sizeof(__u64));
 }
 
-__noinline int hotspot_step(__u32 pid)
+__noinline int hotspot_step(__u32 key)
 {
 	struct user_walk *walk = array_item(&user_walks, 0);
-	const struct managed_runtime *runtime = runtime_of(pid);
+	const struct managed_runtime *runtime = runtime_of(key);
 	__u64 blob = 0, links;
 	__s32 size;
 
@@ -174,7 +197,7 @@ __noinline int hotspot_step(__u32 pid)
 		links = walk->fp;
 	} else {
 		for (__u64 heap = 0; heap < HOTSPOT_CODE_HEAPS && !blob; heap++)
-			blob = hotspot_blob(pid, heap, walk->ip);
+			blob = hotspot_blob(key, heap, walk->ip);
 		size = blob ? user_word(blob + runtime->hotspot.blob_frame_size) : 0;
 		if (size <= 0)
 			return WALK_ENDED;
@@ -188,10 +211,10 @@ __noinline int hotspot_step(__u32 pid)
 }
 
 /* Adds its Java frames to the walk that has been begun. */
-__noinline __u32 hotspot_stack(__u32 pid, __u64 thread)
+__noinline __u32 hotspot_stack(__u32 key, __u64 thread)
 {
 	struct user_walk *walk = array_item(&user_walks, 0);
-	const struct managed_runtime *runtime = runtime_of(pid);
+	const struct managed_runtime *runtime = runtime_of(key);
 
 	if (!walk || !runtime)
 		return 0;
@@ -200,7 +223,7 @@ __noinline __u32 hotspot_stack(__u32 pid, __u64 thread)
 	walk->ip =
 		user_word(thread + runtime->hotspot.thread_java_pc) ?: word_in_frame(walk->sp, -1);
 	for (int i = 0; i < MANAGED_FRAME_LIMIT; i++)
-		if (hotspot_step(pid) != WALK_GOES_ON)
+		if (hotspot_step(key) != WALK_GOES_ON)
 			break;
 	return walk_intern(0);
 }
