@@ -111,7 +111,8 @@ void line_body_free(struct line_body *body)
 	array_free(&body->uses);
 }
 
-size_t line_body_rows_from(const struct line_body *body, uint64_t address)
+/* The index of the first row at or after @address. */
+static size_t line_body_rows_from(const struct line_body *body, uint64_t address)
 {
 	return array_partition_point(row, &body->rows, row->address <= address - 1);
 }

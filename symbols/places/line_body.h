@@ -48,8 +48,6 @@ void line_body_free(struct line_body *body);
 
 /* The compiled function, or NULL if it has no symbol. */
 const struct symbol *line_body_symbol(const struct line_body *body);
-/* The index of the first row at or after @address. */
-size_t line_body_rows_from(const struct line_body *body, uint64_t address);
 /* The row that describes the code at @address, or NULL. */
 const struct line_row *line_body_row_at(const struct line_body *body, uint64_t address);
 /* The innermost copy that has the code at @address, or NO_COPY. */
