@@ -88,6 +88,7 @@ struct rt_mutex_waiter {
 struct task_struct {
 	unsigned int __state; /* NOLINT(*-reserved-identifier,cert-dcl*): the kernel's name */
 	int pid, tgid;
+	void *stack;
 	char comm[COMM_SIZE];
 	unsigned long nvcsw, nivcsw;
 	__u64 start_time, self_exec_id;

@@ -59,6 +59,11 @@ static __always_inline struct shared_pattern *pattern_at(__u64 key)
 	return first;
 }
 
+/* Linux 6.17 gives a pointer of no type, to which any offset may be added. */
+enum bpf_features {
+	BPF_FEAT_RDONLY_CAST_TO_VOID
+};
+
 /* The offset of the first word that differs, which it leaves in @word. */
 static __always_inline __u64 pattern_compare(const struct pattern *pattern, __u64 base, __u64 type,
 					     __u64 *word)
@@ -69,6 +74,23 @@ static __always_inline __u64 pattern_compare(const struct pattern *pattern, __u6
 	for (int i = 0; i < PATTERN_WORDS; i++) {
 		offset = load(pattern->offsets[i]);
 		*word = read_word_as(base + offset, type);
+		if (unlikely(*word != load(pattern->words[i])))
+			break;
+	}
+	return offset;
+}
+
+/* The same, in three quarters of the instructions. */
+static __always_inline __u64 pattern_compare_untyped(const struct pattern *pattern, __u64 base,
+						     __u64 *word)
+{
+	const void *stack = bpf_rdonly_cast((const void *)base, 0);
+	__u64 offset;
+
+#pragma unroll
+	for (int i = 0; i < PATTERN_WORDS; i++) {
+		offset = load(pattern->offsets[i]);
+		*word = *(const volatile __u64 *)(stack + offset);
 		if (unlikely(*word != load(pattern->words[i])))
 			break;
 	}
@@ -88,7 +110,9 @@ __noinline __u64 pattern_try(__u64 key, __u64 base)
 
 	if (load(shared->key) != key)
 		return 0;
-	if (likely(type))
+	if (bpf_core_enum_value_exists(enum bpf_features, BPF_FEAT_RDONLY_CAST_TO_VOID))
+		offset = pattern_compare_untyped(&shared->pattern, base, &word);
+	else if (likely(type))
 		offset = pattern_compare(&shared->pattern, base, type, &word);
 	else
 		offset = pattern_compare(&shared->pattern, base, 0, &word);
@@ -194,6 +218,20 @@ __noinline int draft_scan(__u64 base, __u64 offset)
 }
 
 /*
+ * Whether the stack ends with the page below @address. Beyond it lies a guard page, and before
+ * Linux 5.14 each fault in a kprobe counts as a miss. An interrupt's stack ends with a link to the
+ * task's.
+ */
+__noinline int stack_ends_at(__u64 address)
+{
+	__u64 stack = read_member(bpf_get_current_task(), struct task_struct, stack);
+
+	if (address - stack <= TASK_STACK_SIZE)
+		return address - stack == TASK_STACK_SIZE;
+	return read_word(address - sizeof(__u64)) - stack < TASK_STACK_SIZE;
+}
+
+/*
  * Chooses the frames that must be found. The tracer's own lie below @base; for a kprobe that is
  * only the probed address. The entry code at the far end follows from the function that it calls,
  * and is on another stack or beyond a gap of random size.
@@ -265,6 +303,8 @@ __noinline int pattern_make(__u64 key, __u64 parent, __u64 base, __u32 stack)
 			if (words && draft_is_whole(draft))
 				break;
 			offset += (words ?: SCAN_STEP_WORDS) * sizeof(__u64);
+			if (words && stack_ends_at(base + offset))
+				return 0;
 		}
 	}
 	count = draft->count;
