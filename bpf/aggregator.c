@@ -47,6 +47,7 @@ struct aggregator {
 	struct {
 		ARRAY_OF(struct mapping);
 	} mappings;
+	pthread_mutex_t bytes_lock;  /* for kernel_bytes, which the sampler's thread reads too */
 	pthread_mutex_t copies_lock; /* the thread that arms runtimes makes some too */
 	struct descriptor_list copies;
 };
@@ -206,7 +207,11 @@ static void size_maps(struct aggregator *aggregator)
 	use_map(skeleton->maps.queues, 1 + settings->queue_count);
 	use_map(skeleton->maps.cpus, settings->cpu_count);
 	use_map(skeleton->maps.scope_states, 1 + aggregator->scope_count * settings->cpu_count);
-	use_map(skeleton->maps.contexts, context_count(aggregator) + IN_NMI * settings->cpu_count);
+	/* With a fifth of the places free, a key is as good as sure to find one. */
+	settings->context_count =
+		(context_count(aggregator) + IN_NMI * settings->cpu_count) / 4 * 5;
+	use_map(skeleton->maps.context_slots, settings->context_count);
+	use_map(skeleton->maps.context_items, settings->context_count);
 }
 
 struct error *aggregator_map_array(struct aggregator *aggregator, const struct bpf_map *map,
@@ -249,6 +254,8 @@ struct error *aggregator_load(struct aggregator *aggregator, const struct btf *k
 	TRY(aggregator_map_array(aggregator, skeleton->maps.shares, (void **)&memory->shares));
 	TRY(aggregator_map_array(aggregator, skeleton->maps.slots, (void **)&memory->slots));
 	TRY(aggregator_map_array(aggregator, skeleton->maps.queues, (void **)&memory->queues));
+	TRY(aggregator_map_array(aggregator, skeleton->maps.context_slots,
+				 (void **)&memory->context_slots));
 	TRY(aggregator_map_array(aggregator, skeleton->maps.cpus, (void **)&memory->cpus));
 	return aggregator_map_array(aggregator, skeleton->maps.scope_states,
 				    (void **)&memory->scope_states);
@@ -279,10 +286,14 @@ bool program_run(const struct bpf_program *program, uint64_t first, uint64_t sec
 bool aggregator_read_kernel(struct aggregator *aggregator, uint64_t address, void *into,
 			    size_t size)
 {
-	if (!program_run(aggregator->skeleton->progs.lp_read_kernel, address, size))
-		return false;
-	memcpy(into, aggregator->skeleton->bss->kernel_bytes, size);
-	return true;
+	bool done;
+
+	pthread_mutex_lock(&aggregator->bytes_lock);
+	done = program_run(aggregator->skeleton->progs.lp_read_kernel, address, size);
+	if (done)
+		memcpy(into, aggregator->skeleton->bss->kernel_bytes, size);
+	pthread_mutex_unlock(&aggregator->bytes_lock);
+	return done;
 }
 
 struct error *aggregator_copy_program(struct aggregator *aggregator,

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "bpf/futex.h"
+#include "bpf/samples.h"
 #include "bpf/shared.h"
 #include "bpf/slow_paths.h"
 #include "util/array.h"
@@ -28,6 +29,7 @@ struct aggregator_memory {
 	struct share *shares;
 	struct slot *slots;
 	const struct queue *queues;
+	const struct context_slot *context_slots;
 	struct cpu_state *cpus;
 	const struct scope_state *scope_states; /* by scope, then by CPU */
 };

@@ -79,6 +79,10 @@ void cpu_counters_collect(struct aggregator *aggregator)
 				add_to_share(memory->shares, growth.first, &growth);
 				add_to_share(memory->shares, growth.second, &growth);
 			}
+			if (take_counter(&memory->cpus[cpu].holder_counters[i], &growth)) {
+				add(&memory->shares[growth.second].caused_waits, growth.waits);
+				add(&memory->shares[growth.second].caused_ns, growth.ns);
+			}
 		}
 	}
 }

@@ -24,6 +24,7 @@
 #define KNOWN_WAITS 16
 #define GUESSES 32
 #define CPU_COUNTERS 64
+#define LONG_WAITS 16
 
 /* What the CPU is running. Only a higher level interrupts a lower one. */
 enum irq_context {
@@ -179,6 +180,7 @@ struct wait {
 	__u64 nested_ns;
 	__u64 spin_ns;
 	__u64 spin_start_ns; /* 0 while it sleeps */
+	__u64 holder_tid;    /* of a wait in a queue: who held the lock at its begin, if known */
 	__u32 row, instance, task, queue;
 	__u8 type, mode, level, flags;
 	__u32 switches; /* the task's voluntary ones, at the start of a futex wait */
@@ -230,6 +232,13 @@ struct context {
 		struct activation activations[SCOPE_DEPTH];
 		struct declared_call declared[SLEEP_DEPTH]; /* in a context of declared waits */
 	};
+};
+
+/* One place for a context. bpf/programs/contexts.h explains it. */
+struct context_slot {
+	__u64 key; /* 0: it is free */
+	__u32 claims;
+	__u32 reach; /* no key whose first place this is took more further attempts */
 };
 
 enum counter {
@@ -284,9 +293,18 @@ struct known_wait {
 
 /* Some waits of one CPU. The sums only ever grow. */
 struct cpu_counter {
-	__u64 key; /* two numbers: a row and a bucket, or the shares of an instance and a task */
+	__u64 key; /* a row and a bucket; an instance's and a task's share; or a holder's */
 	__u64 waits, wait_ns, spin_ns, max_ns;
 	__u64 taken_waits, taken_ns, taken_spin_ns; /* set by user space */
+};
+
+/* One of a CPU's longest waits. */
+struct long_wait {
+	__u64 ns; /* 0: it is free */
+	__u64 start_ns, lock;
+	__u32 row, instance, task;
+	__u32 holder; /* the share of one that held the lock at both ends of the wait, or 0 */
+	__u32 claims;
 };
 
 struct cpu_state {
@@ -301,6 +319,7 @@ struct cpu_state {
 	__u64 timed_run_ns;	     /* when the run that is being timed began, or 0 */
 	__u64 counting_ns, stack_ns; /* what the programs have cost, in two parts */
 	__u64 paid_up_ns;	     /* when the budget will have covered its stacks so far */
+	__u64 long_wait_floor_ns;    /* only a longer wait can be among its longest */
 	struct wait spins[SPIN_DEPTH];
 	__u64 release_stack_ns, release_stack_cost_ns; /* when it last took one, and how long for */
 	__u64 counters[COUNTER_COUNT];
@@ -309,8 +328,10 @@ struct cpu_state {
 	struct draft draft;
 	struct guess guesses[GUESSES];
 	struct known_wait known_waits[KNOWN_WAITS];
+	struct long_wait long_waits[LONG_WAITS];
 	struct cpu_counter row_counters[CPU_COUNTERS] __attribute__((aligned(64)));
 	struct cpu_counter share_counters[CPU_COUNTERS];
+	struct cpu_counter holder_counters[CPU_COUNTERS];
 };
 
 /* One for each scope and CPU. */
@@ -380,7 +401,7 @@ struct cgroup_view {
 /* Fixed before loading, so that the verifier drops the code that is not needed. */
 struct settings {
 	struct table_layout tables[TABLE_COUNT];
-	__u32 bank_count, cpu_count;
+	__u32 bank_count, cpu_count, context_count;
 	__u32 cgroup_count; /* of globals.cgroups; 0: every one passes */
 	__u32 queue_count;  /* a power of two */
 	__u32 types;	    /* a bit for each enum wait_type that counts */

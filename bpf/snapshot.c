@@ -1,14 +1,11 @@
 #include "bpf/snapshot.h"
 
 #include <bpf/bpf.h>
-#include <errno.h>
 #include <string.h>
 
 #include "bpf/aggregator.h"
 
 #include "bpf/cpu_counters.h"
-
-#define CONTEXT_BATCH 256
 
 uint64_t timing_count(const struct timing *timing)
 {
@@ -143,20 +140,18 @@ static void take_context(const struct context *context, void *data)
 	}
 }
 
+/* The contexts themselves are not mapped: they are large, and few are in use. */
 void contexts_visit(struct aggregator *aggregator, context_visitor *visit, void *data)
 {
-	_free_ struct context *contexts = xcalloc(CONTEXT_BATCH, sizeof(*contexts));
-	int fd = bpf_map__fd(aggregator_skeleton(aggregator)->maps.contexts), result = 0;
-	uint64_t keys[CONTEXT_BATCH], position = 0;
+	const struct context_slot *slots = aggregator_memory(aggregator)->context_slots;
+	int fd = bpf_map__fd(aggregator_skeleton(aggregator)->maps.context_items);
+	uint32_t count = aggregator_settings(aggregator)->context_count;
+	struct context context;
 
-	for (bool first = true; !result; first = false) {
-		uint32_t count = CONTEXT_BATCH;
-
-		result = bpf_map_lookup_batch(fd, first ? NULL : &position, &position, keys,
-					      contexts, &count, NULL);
-		for (uint32_t i = 0; (!result || result == -ENOENT) && i < count; i++)
-			visit(&contexts[i], data);
-	}
+	for (uint32_t place = 0; place < count; place++)
+		if (__atomic_load_n(&slots[place].key, __ATOMIC_ACQUIRE) &&
+		    !bpf_map_lookup_elem(fd, &place, &context))
+			visit(&context, data);
 }
 
 struct scope_state scope_sum(struct aggregator *aggregator, uint32_t scope)

@@ -41,10 +41,7 @@ int lp_find_self(void *ctx __attribute__((unused)))
 SEC("raw_tp/sched_process_free")
 int lp_task_free(const __u64 *args)
 {
-	__u64 task = args[0];
-
-	if (context_find(task))
-		bpf_map_delete_elem(&contexts, &task);
+	context_drop(args[0]);
 	return 0;
 }
 

@@ -1,6 +1,7 @@
 /* Who is running, and whether the filters want them. */
 #pragma once
 
+#include "bpf/programs/contexts.h"
 #include "bpf/programs/interrupts.h"
 #include "bpf/programs/pids.h"
 
@@ -11,24 +12,6 @@ static __always_inline __u64 context_key(__u32 level)
 {
 	return level == IN_TASK ? bpf_get_current_task()
 				: (__u64)bpf_get_smp_processor_id() << 2 | level;
-}
-
-static __always_inline struct context *context_find(__u64 key)
-{
-	return bpf_map_lookup_elem(&contexts, &key);
-}
-
-static const struct context empty_context;
-
-/* NULL when the map is full. */
-static __always_inline struct context *context_make(__u64 key)
-{
-	struct context *context = context_find(key);
-
-	if (context)
-		return context;
-	bpf_map_update_elem(&contexts, &key, &empty_context, BPF_NOEXIST);
-	return context_find(key);
 }
 
 /* A function of its own is verified once, however many loops it is called in. */

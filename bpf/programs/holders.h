@@ -7,6 +7,7 @@
 
 #include "bpf/programs/budget.h"
 #include "bpf/programs/context.h"
+#include "bpf/programs/cpu_counters.h"
 
 #define QUEUE_WAYS 2
 #define RELEASE_DEPTH 20
@@ -40,9 +41,10 @@ static __always_inline __s64 queue_accrued(const struct queue *queue, __u64 now)
 	return (__s64)(word - length + (length * now << QUEUE_COUNT_BITS)) >> QUEUE_COUNT_BITS;
 }
 
+/* The ways of one key fill one cache line. */
 static __always_inline __u32 queue_first_way(__u64 key)
 {
-	return 1 + (key * HASH_SEED >> 40 & (settings.queue_count - QUEUE_WAYS));
+	return (key * HASH_SEED >> 40 & (settings.queue_count - QUEUE_WAYS)) ?: QUEUE_WAYS;
 }
 
 static __always_inline struct queue *queue_find(__u64 key, __u32 *id)
@@ -87,21 +89,35 @@ __noinline __u32 queue_join(__u64 key, __u64 start_ns)
 	return 0;
 }
 
-/* Charges what has accrued to the queue's holder, with @waits that have ended. */
-static __always_inline void queue_charge(struct queue *queue, __u64 now, const __u32 waits)
+/* Takes out what has accrued, and @waits that have ended. */
+static __always_inline __u64 queue_take(struct queue *queue, __u64 now, const __u32 waits)
 {
 	__s64 accrued = queue_accrued(queue, now);
-	struct share *holder = array_item(&shares, queue->holder);
 
 	if (accrued < 0)
 		accrued = 0;
 	/* A waiter that leaves takes its 1 away, and gives back what its start took. */
 	atomic_add(&queue->word, (((__u64)waits * now - accrued) << QUEUE_COUNT_BITS) - waits);
-	if (!holder)
+	return accrued;
+}
+
+static __always_inline void holder_charge(__u32 id, __u64 ns, const __u32 waits)
+{
+	struct share *holder = array_item(&shares, id);
+
+	if (!holder || !id)
 		return;
-	atomic_add(&holder->caused_ns, accrued);
+	atomic_add(&holder->caused_ns, ns);
 	if (waits)
 		atomic_add(&holder->caused_waits, waits);
+}
+
+/* Charges that to the queue's holder. */
+static __always_inline void queue_charge(struct queue *queue, __u64 now, const __u32 waits)
+{
+	__u32 holder = queue->holder;
+
+	holder_charge(holder, queue_take(queue, now, waits), waits);
 }
 
 /* @owner is a task_struct, or 0 if only @tid is known. An interrupt has neither. */
@@ -177,16 +193,22 @@ static __always_inline void queue_see_owner(__u64 id, __u32 row, __u64 owner, __
 
 /*
  * Ends a wait. A task that has the lock @alone is now the holder; until it is seen to release
- * it, its own share stands for it, and so the place where it took the lock.
+ * it, its own share stands for it, and so the place where it took the lock. With @on_cpu, the
+ * caller may use this CPU's counters, and the queue is then the only shared memory that it writes.
  */
-__noinline int queue_leave(__u32 id, __u32 task_share, __u64 now, __u32 alone)
+__noinline int queue_leave(__u32 id, __u32 task_share, __u64 now, __u32 alone, __u32 on_cpu)
 {
 	struct queue *queue = array_item(&queues, id);
+	struct cpu_state *cpu = this_cpu();
 	const struct share *task;
+	__u64 holder, ns;
 
-	if (!queue)
+	if (!queue || !cpu)
 		return 0;
-	queue_charge(queue, now, 1);
+	holder = queue->holder;
+	ns = queue_take(queue, now, 1);
+	if (holder && (!on_cpu || !cpu_counter_add(cpu->holder_counters, 0, holder, ns, 0)))
+		holder_charge(holder, ns, 1);
 	if (!alone)
 		return 0;
 	task = array_item(&shares, task_share);

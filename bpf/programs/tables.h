@@ -32,17 +32,21 @@ SHARED_ARRAY(shares, struct share);
 SHARED_ARRAY(cpus, struct cpu_state);
 SHARED_ARRAY(scope_states, struct scope_state);
 
-/* By task_struct address, since all idle tasks have pid 0. An entry lasts as long as its task. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__type(key, __u64);
-	__type(value, struct context);
-} contexts SEC(".maps");
-
 /* Linux 5.10 has only this atomic, which gives no result. */
 #define atomic_add(place, amount) ((void)__sync_fetch_and_add(place, amount))
 #define load(place) (*(volatile typeof(place) *)&(place))
+
+/* Whoever adds to a count of claims and then reads exactly 1 has the thing, until unclaim(). */
+#define unclaim(claims) atomic_add(claims, -1)
+
+static __always_inline bool claim(__u32 *claims)
+{
+	atomic_add(claims, 1);
+	if (load(*claims) == 1)
+		return true;
+	unclaim(claims);
+	return false;
+}
 
 #define array_item(map, index)                     \
 	({                                         \

@@ -8,9 +8,8 @@
  */
 #pragma once
 
-#include "bpf/programs/cpu_counters.h"
-#include "bpf/programs/holders.h"
 #include "bpf/programs/known_waits.h"
+#include "bpf/programs/long_waits.h"
 
 #define MUTEX_HAS_WAITERS 1
 
@@ -218,6 +217,8 @@ static __always_inline void wait_open(struct wait *wait, const struct wait_start
 		wait->flags |= flags;
 	if (owner)
 		seen = holder_seen(known, owner);
+	if (has_holders(start))
+		wait->holder_tid = (__u32)seen;
 	wait->start_ns = bpf_ktime_get_ns();
 	if (!start->holds_cpu) {
 		wait->spin_ns = 0;
@@ -341,8 +342,10 @@ static __always_inline __u64 wait_account(struct cpu_state *cpu, const struct wa
 		share_add(wait->instance, ns, spin_ns);
 		share_add(wait->task, ns, spin_ns);
 	}
+	long_wait_keep(cpu, wait, ns);
 	if (wait->queue)
-		queue_leave(wait->queue, wait->task, now, acquired && wait->mode != WAIT_READ);
+		queue_leave(wait->queue, wait->task, now, acquired && wait->mode != WAIT_READ,
+			    place != IN_PROCESS);
 	return whole;
 }
 
