@@ -31,6 +31,8 @@ void record_rows(struct record_job *job);
 /* After that. It sets each share's unrecorded_ns. */
 void record_holders(struct record_job *job);
 
+/* What the object of this id is, as a string of the recording's; or NULL. */
+const char *record_what(struct record_job *job, uint32_t object);
 struct rec_task record_task(struct recording *recording, const struct task_id *task);
 /* Appends @timing to @stats. */
 void stats_add_timing(struct stats *stats, const struct timing *timing);

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "analysis/record.h"
+#include "analysis/what.h"
 
 void stats_add_timing(struct stats *stats, const struct timing *timing)
 {
@@ -29,6 +30,13 @@ struct rec_task record_task(struct recording *recording, const struct task_id *t
 	if ((task->pid | task->tid) & PID_OUTSIDE)
 		shown.pid = shown.tid = 0;
 	return recording_task(recording, shown);
+}
+
+const char *record_what(struct record_job *job, uint32_t object)
+{
+	_free_ char *what = what_text(snapshot_object(job->snapshot, object));
+
+	return recording_text(job->recording, what);
 }
 
 /* For these the programs do not count the spinning apart. */
@@ -105,7 +113,12 @@ static void add_share(struct record_job *job, const struct snapshot_share *entry
 	if (entry->table == TABLE_INSTANCES) {
 		if (lock)
 			recording_add_instance(job->recording, lock, row->info->lock.name,
-					       share->id - row->info->lock_offset, NULL, &waits);
+					       share->id - row->info->lock_offset,
+					       record_what(job, share->object), &waits);
+		if (lock && share->object == OBJECT_LOST && !only_spins(row->row))
+			recording_add_note(
+				job->recording, REC_NOTE_PLAIN,
+				"There were too many files and sockets to say for each lock which one it guards. Raise --map-scale.");
 		return;
 	}
 	if (entry->table == TABLE_TASKS)

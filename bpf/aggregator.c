@@ -21,9 +21,10 @@
 #define QUEUES 8192
 
 static const uint32_t table_sizes[TABLE_COUNT] = {
-	[TABLE_ROWS] = 4096,   [TABLE_SPARE_ROWS] = 1024,  [TABLE_STACKS] = 4096,
-	[TABLE_CACHES] = 1024, [TABLE_SCOPE_PATHS] = 2048, [TABLE_INSTANCES] = 16384,
-	[TABLE_TASKS] = 16384, [TABLE_CGROUPS] = 2048,	   [TABLE_HOLDERS] = 8192,
+	[TABLE_ROWS] = 4096,	[TABLE_SPARE_ROWS] = 1024,  [TABLE_STACKS] = 4096,
+	[TABLE_CACHES] = 1024,	[TABLE_SCOPE_PATHS] = 2048, [TABLE_INSTANCES] = 16384,
+	[TABLE_TASKS] = 16384,	[TABLE_CGROUPS] = 2048,	    [TABLE_HOLDERS] = 8192,
+	[TABLE_OBJECTS] = 2048,
 };
 
 struct mapping {
@@ -180,6 +181,7 @@ static void size_maps(struct aggregator *aggregator)
 		[TABLE_ROWS] = skeleton->maps.rows,
 		[TABLE_STACKS] = skeleton->maps.stacks,
 		[TABLE_CACHES] = skeleton->maps.caches,
+		[TABLE_OBJECTS] = skeleton->maps.objects,
 		[TABLE_SCOPE_PATHS] = skeleton->maps.scope_paths,
 		[TABLE_INSTANCES] = skeleton->maps.shares,
 	};
@@ -249,6 +251,7 @@ struct error *aggregator_load(struct aggregator *aggregator, const struct btf *k
 	TRY(aggregator_map_array(aggregator, skeleton->maps.rows, (void **)&memory->rows));
 	TRY(aggregator_map_array(aggregator, skeleton->maps.stacks, (void **)&memory->stacks));
 	TRY(aggregator_map_array(aggregator, skeleton->maps.caches, (void **)&memory->caches));
+	TRY(aggregator_map_array(aggregator, skeleton->maps.objects, (void **)&memory->objects));
 	TRY(aggregator_map_array(aggregator, skeleton->maps.scope_paths,
 				 (void **)&memory->scope_paths));
 	TRY(aggregator_map_array(aggregator, skeleton->maps.shares, (void **)&memory->shares));

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "bpf/futex.h"
+#include "bpf/objects.h"
 #include "bpf/samples.h"
 #include "bpf/shared.h"
 #include "bpf/slow_paths.h"
@@ -25,6 +26,7 @@ struct aggregator_memory {
 	struct row *rows;
 	struct stack *stacks;
 	struct cache *caches;
+	struct guarded_object *objects;
 	struct scope_path *scope_paths;
 	struct share *shares;
 	struct slot *slots;

@@ -143,6 +143,7 @@ static void keep_what_is_referred_to(const struct marker *marker)
 		for (uint32_t id = 0; (id = next_kept(marker, table, id));) {
 			keep_row(marker, memory->shares[id].row);
 			keep_stack(marker, memory->shares[id].stack);
+			keep(marker, TABLE_OBJECTS, TABLE_OBJECTS, memory->shares[id].object);
 		}
 	}
 	for (uint32_t id = 0; (id = next_kept(marker, TABLE_ROWS, id));) {
@@ -186,6 +187,8 @@ static void clear_item(const struct aggregator_memory *memory, enum table table,
 		memory->stacks[id] = (struct stack){};
 	else if (table == TABLE_CACHES)
 		memory->caches[id] = (struct cache){};
+	else if (table == TABLE_OBJECTS)
+		memory->objects[id] = (struct guarded_object){};
 	else if (table == TABLE_SCOPE_PATHS)
 		memory->scope_paths[id] = (struct scope_path){};
 	else

@@ -40,6 +40,7 @@ enum table {
 	TABLE_SPARE_ROWS, /* for global locks that find no room there. Its ids follow on */
 	TABLE_STACKS,
 	TABLE_CACHES,
+	TABLE_OBJECTS,
 	TABLE_SCOPE_PATHS,
 	/* These share the `shares` map, and so one range of ids. */
 	TABLE_INSTANCES,
@@ -60,7 +61,7 @@ struct table_layout {
 };
 
 struct bank {
-	__u64 address_rows, spare_rows;
+	__u64 address_rows, spare_rows, spin_objects;
 	__u32 full;			       /* a key has found no room */
 	__u32 spare_rows_in_page[SPARE_PAGES]; /* by the low bits of the lock's page number */
 };
@@ -130,6 +131,7 @@ struct stack {
 struct cache {
 	__u32 size, object_size; /* with and without the allocator's own data */
 	char name[CACHE_NAME_SIZE];
+	__u32 inode_place, journal_place; /* what bpf/programs/guards.h has learnt of its objects */
 };
 
 /* A set of nested scopes: @scope, inside the path @outer. */
@@ -158,7 +160,7 @@ struct share {
 	__u32 row;
 	__u32 stack; /* where a holder released the lock */
 	__u32 ready;
-	__u32 unused;
+	__u32 object; /* what an instance guards, if that is known */
 };
 
 enum wait_flags {
@@ -284,6 +286,8 @@ struct known_wait {
 	__u64 kind, stack_and_scope_path;
 	__u64 tid, comm[2], cgroup;
 	__u64 witness, witness_word; /* see memory_witness() */
+	__s64 guard;
+	__u64 stamp; /* see guard_stamp() */
 	/* As struct wait has them, so that they are copied by the word. */
 	__u32 row, instance, task, queue;
 	__u8 type, mode, level, flags;
@@ -427,7 +431,7 @@ struct memory_layout {
 
 /* lprobe's own process. */
 struct self {
-	__u64 pid_namespace; /* its address */
+	__u64 pid_namespace, mount_namespace; /* their addresses */
 	__u64 exec_id;
 	__u64 loaded_ns; /* when it loaded the programs */
 	__u32 pid_level; /* how deep the namespace is; 0 outside any container */

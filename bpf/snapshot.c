@@ -55,6 +55,11 @@ const struct cache *snapshot_cache(const struct snapshot *snapshot, uint32_t id)
 	return map_get(&snapshot->caches, &id, sizeof(id));
 }
 
+const struct guarded_object *snapshot_object(const struct snapshot *snapshot, uint32_t id)
+{
+	return map_get(&snapshot->objects, &id, sizeof(id));
+}
+
 const struct scope_path *snapshot_scope_path(const struct snapshot *snapshot, uint32_t id)
 {
 	return map_get(&snapshot->scope_paths, &id, sizeof(id));
@@ -86,12 +91,18 @@ static void take_tables(struct aggregator *aggregator, struct snapshot *snapshot
 	for (uint32_t id = 0; (id = table_next_id(aggregator, TABLE_CACHES, id));)
 		if (is_ready(&memory->caches[id].size))
 			keep(&snapshot->caches, id, &memory->caches[id], sizeof(struct cache));
+	for (uint32_t id = 0; (id = table_next_id(aggregator, TABLE_OBJECTS, id));)
+		if (is_ready(&memory->objects[id].kind))
+			keep(&snapshot->objects, id, &memory->objects[id],
+			     sizeof(struct guarded_object));
 	for (uint32_t id = 0; (id = table_next_id(aggregator, TABLE_SCOPE_PATHS, id));)
 		keep(&snapshot->scope_paths, id, &memory->scope_paths[id],
 		     sizeof(struct scope_path));
-	array_for_each(open, &snapshot->waits)
+	array_for_each(open, &snapshot->waits) {
 		if (!open->task.comm[0])
 			open->task = memory->shares[open->wait.task].task;
+		open->object = memory->shares[open->wait.instance].object;
+	}
 }
 
 void module_log_take(struct aggregator *aggregator, struct module_log *log)
@@ -232,6 +243,7 @@ void snapshot_free(struct snapshot *snapshot)
 	array_free(&snapshot->scopes);
 	map_free_values(&snapshot->stacks);
 	map_free_values(&snapshot->caches);
+	map_free_values(&snapshot->objects);
 	map_free_values(&snapshot->scope_paths);
 	strings_free(&snapshot->scope_events);
 	map_free_values(&snapshot->cgroup_paths);

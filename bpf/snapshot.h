@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/histogram.h"
+#include "bpf/objects.h"
 #include "util/map.h"
 #include "util/text.h"
 
@@ -24,6 +25,7 @@ struct snapshot_wait {
 	struct wait wait;
 	struct task_id task; /* zeroed for an interrupt's */
 	uint32_t cpu;
+	uint32_t object; /* that its lock guards */
 };
 
 /* The latest loads and unloads of modules, each at its epoch modulo the size. */
@@ -58,6 +60,7 @@ struct snapshot {
 	uint64_t counters[COUNTER_COUNT];
 	uint64_t counting_ns, stacks_ns;	/* what the programs have cost */
 	struct map stacks, caches, scope_paths; /* an id, to its struct */
+	struct map objects;			/* likewise */
 	struct module_log modules;
 	/* The programs know only numbers, so whoever takes the snapshot adds these. */
 	struct strings scope_events; /* by scope; NULL for one that has none */
@@ -74,6 +77,7 @@ struct raw_stack stack_frames(const struct stack *stack);
 /* These find nothing for the id 0. */
 struct raw_stack snapshot_stack(const struct snapshot *snapshot, uint32_t id);
 const struct cache *snapshot_cache(const struct snapshot *snapshot, uint32_t id);
+const struct guarded_object *snapshot_object(const struct snapshot *snapshot, uint32_t id);
 const struct scope_path *snapshot_scope_path(const struct snapshot *snapshot, uint32_t id);
 
 void module_log_take(struct aggregator *aggregator, struct module_log *log);

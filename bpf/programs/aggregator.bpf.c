@@ -29,6 +29,7 @@ int lp_find_self(void *ctx __attribute__((unused)))
 
 	globals.self = (struct self){
 		.pid_namespace = read_member(upid_at(pid, level), struct upid, ns),
+		.mount_namespace = mount_namespace_of(task),
 		.exec_id = read_member(task, struct task_struct, self_exec_id),
 		.loaded_ns = bpf_ktime_get_ns(),
 		.pid_level = level,

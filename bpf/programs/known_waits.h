@@ -46,14 +46,22 @@ static __always_inline bool wait_look_up(struct known_wait *known, __u32 space)
 {
 	__u64 found = wait_row(known->lock, known->kind, known->stack_and_scope_path, space);
 	const struct row *row = array_item(&rows, found);
+	__u32 object = 0;
 
 	if (!row || row->rejected)
 		return false;
 	known->row = found;
 	known->task = known->flags & WAIT_IN_INTERRUPT ? 0 : task_share(known->row);
-	known->instance = found >> 32 == CLASS_ADDRESS
-				  ? 0
-				  : share_find(TABLE_INSTANCES, known->row, known->lock);
+	if (found >> 32 == CLASS_ADDRESS)
+		return true;
+	if (!space)
+		known->guard = guard_find(known->row, known->lock);
+	if (known->guard) {
+		known->stamp = guard_stamp(known->guard, known->lock);
+		object = object_find(known->guard, known->lock, known->stamp, known->type);
+	}
+	known->instance = share_find(TABLE_INSTANCES, known->row,
+				     instance_address(known->guard, known->lock), object);
 	return true;
 }
 
@@ -131,7 +139,8 @@ static __always_inline bool is_known(const struct known_wait *known, __u64 lock,
 	task = read_current();
 	return known->tid == task.tid && known->comm[0] == task.comm[0] &&
 	       known->comm[1] == task.comm[1] && known->cgroup == task.cgroup &&
-	       read_word(known->witness) == known->witness_word;
+	       read_word(known->witness) == known->witness_word &&
+	       (likely(!known->guard) || guard_stamp(known->guard, lock) == known->stamp);
 }
 
 /* The counters for a wait in the kernel; or NULL if it is not to be counted. */

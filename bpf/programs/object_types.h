@@ -22,10 +22,15 @@ struct hlist_bl_node {
 };
 
 struct qstr {
+	__u64 hash_len;
 	const unsigned char *name;
 };
 
+struct lockref {
+};
+
 struct dentry {
+	struct lockref d_lockref;
 	struct hlist_bl_node d_hash;
 	struct dentry *d_parent;
 	struct qstr d_name;
@@ -57,7 +62,11 @@ struct super_block {
 	__u32 s_dev;
 	char s_id[32];
 	struct dentry *s_root;
-	struct list_head s_mounts; /* or, with mnt_next_for_sb, a pointer to the first */
+	struct list_head s_mounts;
+};
+
+struct super_block___with_mnt_next_for_sb {
+	struct mount *s_mounts;
 };
 
 struct vfsmount {

@@ -43,10 +43,13 @@ static __always_inline __u64 inode_dentry(__u64 inode)
 /* The mount of @super that follows @mount, or with 0 the first. 0 after the last. */
 __noinline __u64 mount_after(__u64 super, __u64 mount)
 {
-	__u64 head = super + offset_in(struct super_block, s_mounts), next;
+	__u64 head, next;
 
 	if (bpf_core_field_exists(struct mount, mnt_next_for_sb))
-		return read_word(mount ? mount + offset_in(struct mount, mnt_next_for_sb) : head);
+		return mount ? read_member(mount, struct mount, mnt_next_for_sb)
+			     : read_member(super, struct super_block___with_mnt_next_for_sb,
+					   s_mounts);
+	head = super + offset_in(struct super_block, s_mounts);
 	next = read_word(mount ? mount + offset_in(struct mount, mnt_instance) : head);
 	return next && next != head ? next - offset_in(struct mount, mnt_instance) : 0;
 }

@@ -3,6 +3,7 @@
 
 #include "bpf/programs/context.h"
 #include "bpf/programs/evidence.h"
+#include "bpf/programs/objects.h"
 
 #define SPARE_PAGE_SHIFT 12
 #define SPARE_ROWS_IN_PAGE 16
@@ -89,15 +90,17 @@ static __always_inline __u32 row_find(struct row_key *key, __u64 lock)
 	return row_search(TABLE_ROWS, key, lock, true);
 }
 
-/* The share of @row that an instance's address or a cgroup's id has. */
-__noinline __u32 share_find(__u32 table, __u32 row, __u64 what)
+/* The share of @row that a cgroup's id has, or an instance's address while it guards @object. */
+__noinline __u32 share_find(__u32 table, __u32 row, __u64 what, __u32 object)
 {
-	__u32 id = table_search(table, hash_add(hash_add(HASH_SEED, row), what), true);
+	__u32 id = table_search(
+		table, hash_add(hash_add(HASH_SEED, (__u64)object << 32 | row), what), true);
 	struct share *share = new_item(&shares, id);
 
 	if (share) {
 		share->row = row;
 		share->id = what;
+		share->object = object;
 		if (table == TABLE_CGROUPS)
 			share->cgroup = task_cgroup(bpf_get_current_task());
 		barrier();
@@ -124,7 +127,7 @@ __noinline __u32 task_share(__u32 row)
 	id = table_search(TABLE_TASKS, hash_add(hash_add(hash, who.words[2]), cgroup), true);
 	if (!id) {
 		count_loss(LOST_TASK);
-		return share_find(TABLE_CGROUPS, row, cgroup);
+		return share_find(TABLE_CGROUPS, row, cgroup, 0);
 	}
 	share = new_item(&shares, id);
 	if (share) {
@@ -151,6 +154,15 @@ __noinline __u32 row_with_stack(__u32 id, __u32 stack, __u64 lock)
 	key.stack = stack;
 	key.guessed = false;
 	return row_search(TABLE_ROWS, &key, lock, true) ?: id;
+}
+
+/* The same lock's share of another row. */
+__noinline __u32 instance_in_row(__u32 id, __u32 row)
+{
+	const struct share *share = array_item(&shares, id);
+
+	return share && share->ready ? share_find(TABLE_INSTANCES, row, share->id, share->object)
+				     : id;
 }
 
 __noinline int row_add(__u32 id, __u64 ns, __u64 spin_ns)

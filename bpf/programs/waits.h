@@ -308,7 +308,7 @@ static __always_inline void wait_correct(void *ctx, struct cpu_state *cpu, struc
 	if (wait->task)
 		wait->task = task_share(wait->row);
 	if (wait->instance)
-		wait->instance = share_find(TABLE_INSTANCES, wait->row, wait->lock);
+		wait->instance = instance_in_row(wait->instance, wait->row);
 	budget_spend(now);
 }
 
