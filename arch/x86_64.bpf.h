@@ -62,6 +62,9 @@ static __always_inline __u64 user_registers_offset(__u64 place)
 #define USER_MARK_OFFSET(second) \
 	((second) ? __builtin_offsetof(struct pt_regs, ss) : __builtin_offsetof(struct pt_regs, cs))
 #define is_user_mark(word, second) ((__u16)(word) == ((second) ? 0x2b : 0x33))
+#define SYSCALL_NUMBER_OFFSET __builtin_offsetof(struct pt_regs, orig_rax)
+#define SYSCALL_PARM4(registers) ((registers)->r10)
+#define FUTEX_SYSCALL 202
 #define USER_IP_OFFSET __builtin_offsetof(struct pt_regs, rip)
 #define USER_SP_OFFSET __builtin_offsetof(struct pt_regs, rsp)
 #define USER_FP_OFFSET __builtin_offsetof(struct pt_regs, rbp)

@@ -3,6 +3,7 @@
 
 #include "measure/cgroups.h"
 #include "measure/record.h"
+#include "measure/sampler.h"
 #include "recording/merge.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -62,6 +63,7 @@ struct error *session_collect(struct session *session, bool renew, struct record
 	session_snapshot(session, clock_now_ns(), &snapshot);
 	all = record_snapshot(session, &snapshot);
 	snapshot_deduct(session->aggregator, &snapshot);
+	sampler_restart(session, &snapshot);
 	*recording = recording_since(all, session->collected);
 	recording_free(session->collected);
 	session->collected = lasting_figures(all);

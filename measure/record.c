@@ -2,7 +2,7 @@
 
 #include "measure/cgroups.h"
 #include "measure/filters.h"
-#include "measure/open_waits.h"
+#include "measure/sampler.h"
 #include "recording/merge.h"
 #include "util/clock.h"
 #include "util/file.h"
@@ -70,9 +70,12 @@ void session_prepare_analysis(struct session *session)
 
 void session_snapshot(struct session *session, uint64_t time_ns, struct snapshot *snapshot)
 {
+	array_for_each(source, &session->sources)
+		if (source->ops->before_snapshot)
+			source->ops->before_snapshot(session, source->state);
 	snapshot->process_ns = clock_process_ns() - session->process_start_ns;
 	snapshot_take(session->aggregator, time_ns, snapshot);
-	blocked_observe(session, snapshot);
+	sampler_observe(session, snapshot);
 	array_for_each(event, &session->scope_events)
 		array_push(&snapshot->scope_events, *event ? xstrdup(*event) : NULL);
 	array_for_each(entry, &snapshot->shares) {
@@ -191,7 +194,7 @@ static struct recording *make_recording(struct session *session, struct snapshot
 	session_analyse(session, snapshot);
 	record_rows(&job);
 	record_holders(&job);
-	blocked_record(session, &job);
+	sampler_record(session, &job);
 	record_losses(session, &job);
 	array_for_each(text, &session->unseen)
 		recording_add_note(job.recording, REC_NOTE_UNSEEN, *text);

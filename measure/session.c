@@ -8,9 +8,9 @@
 #include "bpf/refusal.h"
 #include "measure/cgroups.h"
 #include "measure/filters.h"
-#include "measure/open_waits.h"
 #include "measure/read_ahead.h"
 #include "measure/record.h"
+#include "measure/sampler.h"
 #include "measure/task_filters.h"
 #include "probe/registry.h"
 #include "util/clock.h"
@@ -26,6 +26,7 @@
 void session_options_free(struct session_options *options)
 {
 	strings_free(&options->probes);
+	strings_free(&options->waits);
 	task_filters_free(&options->filters);
 	strings_free(&options->filters.types);
 	strings_free(&options->filters.locks);
@@ -226,7 +227,7 @@ static struct error *load(struct session *session)
 	module_preload(kernel_module(session_kernel(session), NULL));
 	TRY(interrupt_check());
 	TRY(prepare_sources(session));
-	blocked_prepare(session);
+	sampler_prepare(session);
 	layout_choose_functions(session->aggregator, kernel_btf(session_kernel(session)));
 	choose_watchers(session, &watchers);
 	TRY(interrupt_check());
@@ -279,7 +280,7 @@ struct error *session_start(struct session *session)
 			TRY(source->ops->attach(session, source->state));
 	}
 	TRY(interrupt_check());
-	blocked_start(session);
+	sampler_start(session);
 	session->process_start_ns = clock_process_ns();
 	session->start_ns = clock_now_ns();
 	set_counting(session, true);
@@ -296,7 +297,7 @@ void session_tick(struct session *session)
 		if (source->ops->tick)
 			source->ops->tick(session, source->state);
 	cpu_counters_collect(session->aggregator);
-	blocked_tick(session);
+	sampler_tick(session);
 	if (session->options->renews)
 		filters_tick(session);
 	read_cgroups_ahead(session);
@@ -357,6 +358,7 @@ void session_close(struct session *session)
 {
 	if (!session)
 		return;
+	sampler_free(session->sampler);
 	detach(session);
 	array_for_each(source, &session->sources)
 		if (source->ops->free)
@@ -373,7 +375,6 @@ void session_close(struct session *session)
 	recording_free(session->collected);
 	map_free(&session->tracepoints);
 	session_forget_rows(session);
-	blocked_free(session->blocked);
 	cgroup_names_free(session->cgroups);
 	if (session->temp_probes)
 		temp_probes_free(session->temp_probes);

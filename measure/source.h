@@ -18,6 +18,8 @@ struct source_ops {
 	struct error *(*plan)(struct session *session, void *state);
 	struct error *(*attach)(struct session *session, void *state);
 	void (*tick)(struct session *session, void *state);
+	/* Gives up the open waits that it knows to be over. */
+	void (*before_snapshot)(struct session *session, void *state);
 	/* Counting has stopped. It may be called without attach(), and after a failed one. */
 	void (*detach)(struct session *session, void *state);
 	/* For rows and holders' stacks whose `space` is not 0. */
@@ -77,7 +79,7 @@ struct session {
 	struct map tracepoints;
 	struct snapshot last; /* taken when counting stopped */
 	struct cgroup_names *cgroups;
-	struct open_waits *blocked;
+	struct sampler *sampler;
 	struct recording *collected; /* what session_collect() has given out, but for the tables */
 	uint64_t renewed_ns;
 	bool tasks_gone[FILTER_TIDS + 1][FILTER_VALUES];

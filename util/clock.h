@@ -19,6 +19,15 @@ static inline uint64_t clock_now_ns(void)
 	return now.tv_sec * NS_PER_S + now.tv_nsec - clock_offset_ns;
 }
 
+/* The CPU time of the calling thread. */
+static inline uint64_t clock_thread_ns(void)
+{
+	struct timespec used;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return used.tv_sec * NS_PER_S + used.tv_nsec;
+}
+
 /* The CPU time of all this process's threads. */
 static inline uint64_t clock_process_ns(void)
 {

@@ -1,74 +1,17 @@
-#include "bpf/blocked_tasks.h"
-
-#include <bpf/bpf.h>
-#include <errno.h>
-#include <string.h>
+#include "bpf/lock_search.h"
 
 #include "bpf/memory_map.h"
-#include "util/file.h"
 
-#define LISTING_LIMIT (1UL << 30)
 /* A lock's slow path is this near to the top of a blocked task's stack. */
 #define WAITER_SEARCH_WORDS 128
 #define WAITER_SEARCH_STEP 8
 #define STACK_SIZE_MAX 65536
 #define WAITERS_MAX (1 << 22)
 
-DEFINE_CLEANUP(struct bpf_link *, bpf_link__destroy)
-
 /* How the waiters of mutexes, rwsems and semaphores all begin. Each lies on its task's stack. */
 struct waiter {
 	uint64_t next, previous, task;
 };
-
-void blocked_tasks_prepare(struct aggregator *aggregator)
-{
-	use_program(aggregator_skeleton(aggregator)->progs.lp_blocked_tasks);
-	use_program(aggregator_skeleton(aggregator)->progs.lp_inspect);
-}
-
-static int compare_tids(const void *a, const void *b)
-{
-	return compare_numbers(((const struct blocked_task *)a)->task.tid,
-			       ((const struct blocked_task *)b)->task.tid);
-}
-
-struct error *blocked_tasks_list(struct aggregator *aggregator,
-				 struct blocked_task_list *blocked_tasks)
-{
-	_cleanup_(bpf_link__destroyp) struct bpf_link *link = NULL;
-	_text_ struct text listing = {};
-	_close_ int fd = -1;
-	struct blocked_task blocked_task;
-
-	TRY(program_attach(aggregator_skeleton(aggregator)->progs.lp_blocked_tasks, &link));
-	fd = bpf_iter_create(bpf_link__fd(link));
-	if (fd < 0)
-		return error_errno(-fd, "cannot list the tasks");
-	TRY(file_read_fd(fd, "the list of tasks", LISTING_LIMIT, &listing));
-	for (size_t at = 0; at + sizeof(blocked_task) <= listing.length;
-	     at += sizeof(blocked_task)) {
-		memcpy(&blocked_task, listing.data + at, sizeof(blocked_task));
-		array_push(blocked_tasks, blocked_task);
-	}
-	array_sort(blocked_tasks, compare_tids);
-	return NULL;
-}
-
-const struct blocked_task *blocked_tasks_find(const struct blocked_task_list *blocked_tasks,
-					      uint32_t tid)
-{
-	struct blocked_task key = { .task.tid = tid };
-
-	return blocked_tasks->count ? bsearch(&key, blocked_tasks->items, blocked_tasks->count,
-					      sizeof(key), compare_tids)
-				    : NULL;
-}
-
-void blocked_tasks_free(struct blocked_task_list *blocked_tasks)
-{
-	array_free(blocked_tasks);
-}
 
 bool lock_inspect(struct aggregator *aggregator, uint64_t lock, enum wait_type type,
 		  struct inspection *inspection)
@@ -148,18 +91,18 @@ static uint64_t list_head(struct lock_search *search, uint64_t node)
 	return head;
 }
 
-static uint64_t head_by_waiter(struct lock_search *search, const struct blocked_task *blocked_task)
+static uint64_t head_by_waiter(struct lock_search *search, uint64_t task, uint64_t stack_pointer)
 {
 	uint64_t words[WAITER_SEARCH_WORDS];
 	size_t count = ARRAY_SIZE(words);
 
 	/* The stack may end sooner. */
-	while (count && !aggregator_read_kernel(search->aggregator, blocked_task->stack_pointer,
-						words, count * sizeof(*words)))
+	while (count && !aggregator_read_kernel(search->aggregator, stack_pointer, words,
+						count * sizeof(*words)))
 		count -= WAITER_SEARCH_STEP;
 	for (size_t i = offsetof(struct waiter, task) / sizeof(*words); i < count; i++) {
-		uint64_t at = blocked_task->stack_pointer + i * sizeof(*words);
-		uint64_t head = words[i] == blocked_task->address
+		uint64_t at = stack_pointer + i * sizeof(*words);
+		uint64_t head = words[i] == task
 					? list_head(search, at - offsetof(struct waiter, task))
 					: 0;
 
@@ -169,8 +112,8 @@ static uint64_t head_by_waiter(struct lock_search *search, const struct blocked_
 	return 0;
 }
 
-uint64_t blocked_task_lock(struct lock_search *search, const struct blocked_task *blocked_task,
-			   enum wait_type *type)
+uint64_t blocked_task_lock(struct lock_search *search, uint64_t task,
+			   const struct task_stack *stack, enum wait_type *type)
 {
 	long inner = search->rtmutex_offset;
 	uint64_t head;
@@ -178,10 +121,10 @@ uint64_t blocked_task_lock(struct lock_search *search, const struct blocked_task
 	/* On PREEMPT_RT, what the task records is the rt_mutex within the lock. */
 	if (inner >= 0 && *type == WAIT_MUTEX)
 		*type = WAIT_RTMUTEX;
-	if (inner >= 0 && blocked_task->blocked_on && (*type == WAIT_RWSEM || *type == WAIT_RWLOCK))
-		return blocked_task->blocked_on - inner;
-	if (blocked_task->blocked_on || search->list_offsets[*type] < 0 || search->stack_offset < 0)
-		return blocked_task->blocked_on;
-	head = head_by_waiter(search, blocked_task);
+	if (inner >= 0 && stack->recorded_lock && (*type == WAIT_RWSEM || *type == WAIT_RWLOCK))
+		return stack->recorded_lock - inner;
+	if (stack->recorded_lock || search->list_offsets[*type] < 0 || search->stack_offset < 0)
+		return stack->recorded_lock;
+	head = head_by_waiter(search, task, stack->stack_pointer);
 	return head ? head - search->list_offsets[*type] : 0;
 }

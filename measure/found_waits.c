@@ -1,0 +1,265 @@
+#include "measure/found_waits.h"
+
+#include <bpf/bpf.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "bpf/lock_search.h"
+#include "locks/frame_roles.h"
+#include "measure/filters.h"
+#include "measure/futex_sleeps.h"
+
+/* Beyond those from before the run. */
+#define LATER_WAITS_MAX 4096
+/* So many frames are enough to tell whether a stack is in a lock's slow path. */
+#define LOCKING_FRAMES 6
+
+struct found_key {
+	uint64_t tid, switches;
+};
+
+static struct found *find(const struct found_waits *waits, uint32_t tid, uint64_t switches)
+{
+	struct found_key key = { tid, switches };
+
+	return map_get(&waits->waits, &key, sizeof(key));
+}
+
+static struct found *add(struct found_waits *waits, const struct found *found)
+{
+	struct found_key key = { found->look.task.tid, found->look.switches };
+
+	return *map_slot(&waits->waits, &key, sizeof(key)) = xmemdup(found, sizeof(*found));
+}
+
+static int shared_map(const struct found_waits *waits)
+{
+	return bpf_map__fd(waits->session->skeleton->maps.found_waits);
+}
+
+static bool sleeps_for_lock(struct found_waits *waits, const struct task_stack *stack,
+			    enum wait_type *type, enum wait_mode *mode)
+{
+	size_t size = MIN(stack->count, LOCKING_FRAMES) * sizeof(*stack->frames);
+	const char *primitive;
+
+	if (map_find(&waits->not_locks, stack->frames, size))
+		return false;
+	primitive = primitive_of_blocked_task(waits->session->symbolizer, task_stack_frames(stack));
+	if (primitive && function_sleeps_for(primitive, type, mode))
+		return true;
+	map_add(&waits->not_locks, stack->frames, size);
+	return false;
+}
+
+/* If the task has run since its look, the programs will not use what is found here. */
+static struct found *add_kernel_wait(struct found_waits *waits, struct lock_search *search,
+				     const struct look *look, const struct task_stack *stack)
+{
+	struct found found = { *look, *stack, .seen_ns = waits->followed_ns };
+	struct inspection inspection;
+	struct found_wait shared;
+	enum wait_type type;
+	enum wait_mode mode;
+
+	if (!sleeps_for_lock(waits, stack, &type, &mode))
+		return NULL;
+	found.look.lock = blocked_task_lock(search, look->address, stack, &type);
+	found.look.type = type;
+	found.key = (struct row_key){ .class = CLASS_ANY, .type = type, .epoch = stack->epoch };
+	if (found.look.lock &&
+	    lock_inspect(waits->session->aggregator, found.look.lock, type, &inspection))
+		found.key = inspection.key;
+	found.key.mode = mode;
+	shared = (struct found_wait){ found.look.lock, look->switches, type, mode };
+	bpf_map_update_elem(shared_map(waits), &look->address, &shared, BPF_ANY);
+	waits->sampling->looks.shared->has_found_waits = true;
+	return add(waits, &found);
+}
+
+/* The programs find these by themselves. Only a name for the lock needs the stack. */
+static struct found *add_futex_wait(struct found_waits *waits, const struct look *look)
+{
+	struct found found = { *look, .seen_ns = waits->followed_ns };
+	struct program_stack_copy *head = xcalloc(1, sizeof(*head));
+
+	pthread_mutex_lock(&waits->sampling->lock);
+	found.program = program_stacks_take(waits->sampling->looker.programs, look->address, head);
+	pthread_mutex_unlock(&waits->sampling->lock);
+	if (head->tid != look->task.tid || head->switches != look->switches)
+		found.program = 0;
+	free(head);
+	return add(waits, &found);
+}
+
+static bool is_found_futex(const struct look *look)
+{
+	return look->flags & LOOK_FOUND_WAIT && wait_type_has(look->type, TRAIT_IN_PROCESS);
+}
+
+static struct lock_search search_of(const struct found_waits *waits)
+{
+	return lock_search_new(waits->session->aggregator,
+			       kernel_btf(session_kernel(waits->session)));
+}
+
+struct error *found_waits_start(struct found_waits *waits)
+{
+	_cleanup_(lock_search_free) struct lock_search search = search_of(waits);
+	_cleanup_(pass_free) struct pass pass = {};
+	const struct task_stack *stack;
+
+	TRY(looks_pass(&waits->sampling->looks, true, &pass));
+	stack = pass.stacks.items;
+	for_each_chain(look, &pass.looks)
+	{
+		struct found *found = NULL;
+
+		if (look->flags & LOOK_HAS_STACK)
+			found = add_kernel_wait(waits, &search, look, stack++);
+		else if (look->flags & LOOK_WANTED && is_found_futex(look))
+			found = add_futex_wait(waits, look);
+		if (found)
+			found->early = filters_pass_lock(waits->session, found->look.lock);
+	}
+	return NULL;
+}
+
+static void find_holders_waits(struct found_waits *waits, const struct close_look *closes,
+			       size_t count)
+{
+	for (const struct close_look *close = closes; count--; close++) {
+		const struct look *look = &close->chain[0];
+		struct lock_search search;
+		enum wait_type type;
+		enum wait_mode mode;
+
+		if (look->holding || !look_is_asleep(look) ||
+		    find(waits, look->task.tid, look->switches) ||
+		    !sleeps_for_lock(waits, &close->stack, &type, &mode))
+			continue;
+		search = search_of(waits);
+		add_kernel_wait(waits, &search, look, &close->stack);
+		lock_search_free(&search);
+	}
+}
+
+void found_waits_follow(struct found_waits *waits, struct sample *sample)
+{
+	size_t later = 0;
+
+	waits->followed_ns = sample->time_ns;
+	array_for_each(look, &sample->pass.looks) {
+		struct found *found = look_is_asleep(look) && !look->start_ns
+					      ? find(waits, look->task.tid, look->switches)
+					      : NULL;
+
+		if (found) {
+			found->seen_ns = sample->time_ns;
+			look->flags |= LOOK_FOUND_WAIT;
+		} else if (is_found_futex(look) && waits->waits.count < LATER_WAITS_MAX &&
+			   later++ < CHAIN_DEPTH) {
+			add_futex_wait(waits, look);
+		}
+	}
+	/* Once counting has stopped, no holder's wait is known. */
+	if (waits->waits.count >= LATER_WAITS_MAX || sample->time_ns == waits->session->stop_ns)
+		return;
+	find_holders_waits(waits, sample->holders.items, sample->holders.count);
+	find_holders_waits(waits, sample->suspects.items, sample->suspects.count);
+}
+
+bool found_is_over(const struct found_waits *waits, const struct found *found)
+{
+	return found->seen_ns != waits->followed_ns;
+}
+
+void found_waits_forget_names(struct found_waits *waits)
+{
+	map_for_each(entry, &waits->waits) {
+		struct found *found = entry->value;
+
+		array_free(&found->info.frames);
+		found->info = (struct row_info){};
+		found->described = false;
+	}
+}
+
+static void describe_kernel_wait(struct record_job *job, struct found *found)
+{
+	_cleanup_(callers_free) struct callers callers = {};
+	struct lock_sample lock = { found->key, found->look.lock, task_stack_frames(&found->stack),
+				    snapshot_cache(job->snapshot, found->key.origin) };
+	__u64 frames[1 + TASK_STACK_DEPTH];
+
+	callers_of_blocked_task(job->analysis->symbolizer, lock.stack, &callers);
+	/* The namer follows the lock up from the locking function, which the kernel left out. */
+	frames[0] = callers.primitive_address + 1;
+	lock.stack.count -= callers.first;
+	memcpy(frames + 1, lock.stack.frames + callers.first, lock.stack.count * sizeof(*frames));
+	lock.stack.frames = frames;
+	lock.stack.count++;
+	analysis_describe_lock(job->analysis, &lock, &callers, &found->info);
+	if (!found->look.lock && !found->info.final)
+		found->info.lock.name = NULL;
+	found->info.mode = found->key.mode;
+	found->info.lock_offset = 0;
+}
+
+const struct row_info *found_wait_describe(struct found_waits *waits, struct record_job *job,
+					   uint32_t tid, uint64_t switches)
+{
+	struct found *found = find(waits, tid, switches);
+
+	if (!found)
+		return NULL;
+	if (!found->described && is_found_futex(&found->look)) {
+		pthread_mutex_lock(&waits->sampling->lock);
+		futex_sleep_describe(waits->session, &found->look.task, &found->look.futex,
+				     found->program, &found->info, 0);
+		pthread_mutex_unlock(&waits->sampling->lock);
+		found->info.lock.type = found->info.lock.type ?: wait_type_name(found->look.type);
+	} else if (!found->described) {
+		describe_kernel_wait(job, found);
+	}
+	found->described = true;
+	return found->info.idle ? NULL : &found->info;
+}
+
+/* The task may be in a later wait by now, which must stay. */
+static void withdraw(const struct found_waits *waits, const struct look *look)
+{
+	struct found_wait shared;
+
+	if (!bpf_map_lookup_elem(shared_map(waits), &look->address, &shared) &&
+	    shared.switches == look->switches)
+		bpf_map_delete_elem(shared_map(waits), &look->address);
+}
+
+void found_waits_restart(struct found_waits *waits)
+{
+	_cleanup_(map_free) struct map before = waits->waits;
+
+	found_waits_forget_names(waits);
+	waits->waits = (struct map){};
+	map_for_each(entry, &before) {
+		struct found *found = entry->value;
+
+		if (found_is_over(waits, found)) {
+			withdraw(waits, &found->look);
+			free(found);
+		} else {
+			*map_slot(&waits->waits, entry->key, entry->key_size) = found;
+			program_stacks_keep(waits->sampling->looker.programs, found->program);
+		}
+	}
+	map_free(&waits->not_locks);
+	waits->not_locks = (struct map){};
+}
+
+void found_waits_free(struct found_waits *waits)
+{
+	found_waits_forget_names(waits);
+	map_free_values(&waits->waits);
+	map_free(&waits->not_locks);
+}
