@@ -282,7 +282,9 @@ static void put_lock(struct text_page *page, const struct recording *recording,
 	put_list(page, recording, lock, rows_key(GROUP_BY_CALLER, view->stacks), "waits", view);
 	if (!view->stacks)
 		put_list(page, recording, lock, ROWS_BY_PROGRAM, "from", view);
-	if (lock->holders.count || !has_cause(lock))
+	/* A declared wait need not be for anything that has a holder. */
+	if (lock->holders.count ||
+	    !(has_cause(lock) || wait_type_named(lock->id.type) == WAIT_DECLARED))
 		put_holders(page, recording, lock, view);
 	put_causes(page, recording, lock, view);
 	put_when(page, recording, lock, view);
