@@ -28,11 +28,13 @@ static const char *command_word(struct recording *recording, const char *word)
 	return recording_text(recording, cut ?: word);
 }
 
-void recording_set_origin(struct recording *recording, uint64_t duration_ns, char *const *argv)
+void recording_set_origin(struct recording *recording, uint64_t start_ns, uint64_t end_ns,
+			  char *const *argv)
 {
 	struct rec_origin *origin = &recording->origin;
 	struct utsname system;
 	struct timespec now;
+	uint64_t started_ns;
 
 	if (!uname(&system)) {
 		origin->host = recording_text(recording, system.nodename);
@@ -40,12 +42,11 @@ void recording_set_origin(struct recording *recording, uint64_t duration_ns, cha
 		origin->arch = recording_text(recording, system.machine);
 	}
 	clock_gettime(CLOCK_REALTIME, &now);
-	timeline_set_start(
-		recording,
-		(int64_t)((now.tv_sec * NS_PER_S + now.tv_nsec - duration_ns) / NS_PER_MS));
+	started_ns = now.tv_sec * NS_PER_S + now.tv_nsec - (clock_now_ns() - start_ns);
+	timeline_set_start(recording, (int64_t)(started_ns / NS_PER_MS));
 	origin->build_id = kernel_build_id(recording);
 	origin->cpus = sysconf(_SC_NPROCESSORS_ONLN);
-	origin->duration_ns = duration_ns;
+	origin->duration_ns = end_ns - start_ns;
 	origin->tool_version = LPROBE_VERSION;
 	origin->command.count = 0;
 	for (; argv && *argv; argv++)

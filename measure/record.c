@@ -186,7 +186,7 @@ static struct recording *make_recording(struct session *session, struct snapshot
 {
 	struct record_job job = { &session->analysis, snapshot, .recording = recording_new() };
 
-	recording_set_origin(job.recording, snapshot->time_ns - session->start_ns,
+	recording_set_origin(job.recording, session->start_ns, snapshot->time_ns,
 			     session->options->argv);
 	job.recording->origin.source = session->wait_source;
 	job.recording->cost = cost_of(session, snapshot);

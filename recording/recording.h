@@ -358,9 +358,11 @@ const struct rec_stack *recording_joined_stack(struct recording *recording,
 
 /*
  * Fills the origin with this machine's name, release, architecture, CPUs and kernel build id, the
- * duration, the time that long ago, and the NULL-ended @argv (which may be NULL).
+ * date and duration, from two times of clock_now_ns(), and the NULL-ended @argv (which may be
+ * NULL).
  */
-void recording_set_origin(struct recording *recording, uint64_t duration_ns, char *const *argv);
+void recording_set_origin(struct recording *recording, uint64_t start_ns, uint64_t end_ns,
+			  char *const *argv);
 
 /*
  * Names that differ only in their indexes share a row: after locks[3] and locks[5], it is called
