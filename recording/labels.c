@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "recording/telling.h"
 #include "util/format.h"
 #include "util/text.h"
 
@@ -117,7 +118,8 @@ const struct rec_frame *stack_program_caller(const struct rec_stack *stack)
 
 struct rec_place stack_place(const struct rec_stack *stack)
 {
-	return (struct rec_place){ stack ? stack->frames : NULL, stack_program_caller(stack) };
+	return (struct rec_place){ stack ? rec_stack_telling_frame(stack) : NULL,
+				   stack_program_caller(stack) };
 }
 
 static void add_place(struct text *label, struct rec_place place)

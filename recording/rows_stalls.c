@@ -26,14 +26,17 @@ static void vote(struct grouping *grouping, struct vote cast)
 	sum->last_voter = cast.last_voter;
 }
 
-/* Each of the first @frames functions of @stack gets a vote, and so does the program's. */
+/* The stack's telling function gets a vote, or with @all each of them; and so does the program's.
+ */
 static void vote_for_stack(struct grouping *grouping, const struct rec_row *row, struct vote cast,
-			   size_t frames)
+			   bool all)
 {
+	const struct rec_frame *telling = stack_place(cast.stack).in;
+
 	cast.row = row - grouping->rows->items;
-	for (; cast.stack && cast.depth < frames && cast.depth < cast.stack->count; cast.depth++) {
+	for (; cast.stack && cast.depth < cast.stack->count; cast.depth++) {
 		cast.frame = &cast.stack->frames[cast.depth];
-		if (cast.frame->function)
+		if (cast.frame->function && (all || cast.frame == telling))
 			vote(grouping, cast);
 	}
 	cast.frame = stack_program_caller(cast.stack);
@@ -89,7 +92,7 @@ void add_cause(struct grouping *grouping, const struct rec_blame *blame, bool wh
 		       (struct vote){ .stack = cause->stack,
 				      .stack_ns = blame->wait_ns,
 				      .last_voter = blame },
-		       cause->state == REC_RUNNING ? SIZE_MAX : 1);
+		       cause->state == REC_RUNNING);
 }
 
 void add_other(struct grouping *grouping, const struct rec_other *other, bool whole)
