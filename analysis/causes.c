@@ -50,7 +50,7 @@ const struct cause *cause_intern(struct cause_tally *tally, const struct cause *
 		struct cause_link *link = &vague.links[i];
 
 		link->task.pid = link->task.tid = 0;
-		link->lock = link->switches = 0;
+		link->lock = link->switches = link->instance = 0;
 	}
 	return intern(&tally->causes, &vague, cause_size(&vague), 2 * (size_t)CAUSES_MAX)
 		       ?: unknown_cause(tally);
@@ -245,7 +245,7 @@ static struct cause_part move_part(struct cause_tally *tally, struct cause_part 
 		struct cause_link *link = &cause.links[i];
 
 		link->name = map_intern(&tally->names, name(link, data));
-		link->row = link->switches = 0;
+		link->switches = link->row = link->instance = 0;
 	}
 	part.cause = cause_intern(tally, &cause);
 	part.stack = part.stack ? sampled_stack_intern(tally, part.stack) : NULL;

@@ -15,7 +15,8 @@ struct cause_link {
 	uint64_t lock;
 	uint64_t switches; /* these tell a wait that has no row */
 	const char *name;  /* the lock's, once the row may have gone */
-	uint32_t row, type;
+	uint32_t row, instance;
+	uint64_t type;
 };
 
 /* As struct rec_cause. Its links lead from the lock's own holder to the task at the end. */

@@ -62,7 +62,7 @@ struct look {
 	/* Its innermost open wait, as in struct wait, unless it WAITS_FOR_NONE. */
 	__u64 lock, start_ns;
 	__u64 holder; /* a task_struct */
-	__u32 row;
+	__u32 row, instance, unused;
 	__u8 type, mode;
 	__u16 glance;		 /* 0; or GLANCE_MARK, and the low bits of that glance's number */
 	struct futex_call futex; /* in STATE_FUTEX, and for a wait in a process */

@@ -450,20 +450,6 @@ struct globals {
 	struct wanted_cgroup cgroups[FILTER_VALUES];
 };
 
-/* A task that sleeps, as the task iterator gives it. */
-#define BLOCKED_TASK_DEPTH 24
-
-struct blocked_task {
-	__u64 address; /* of its task_struct */
-	__u64 stack_pointer;
-	__u64 switches;
-	__u64 blocked_on; /* the lock, where the kernel records it */
-	struct task_id task;
-	__u32 frame_count, epoch;
-	__u32 wanted; /* it passes --pid, --tid and --cgroup, and is not lprobe */
-	__u64 frames[BLOCKED_TASK_DEPTH];
-};
-
 struct inspection {
 	struct row_key key;
 	struct task_id owner;

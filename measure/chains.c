@@ -30,8 +30,12 @@ struct cause_link link_of_look(const struct look *look)
 {
 	if (!look->holding)
 		return (struct cause_link){ .task = look->task };
-	return (struct cause_link){ look->task, look->lock, look->start_ns ? 0 : look->switches,
-				    .row = look->row, .type = look->type };
+	return (struct cause_link){ look->task,
+				    look->lock,
+				    look->start_ns ? 0 : look->switches,
+				    .row = look->row,
+				    .instance = look->instance,
+				    .type = look->type };
 }
 
 /* It has been woken for its lock, and nothing but the want of a CPU keeps it from taking that. */
@@ -61,6 +65,13 @@ static enum rec_state state_of(const struct look *look)
 	return look->holding == HELD_BY_DEVICE ? REC_IO : REC_LOCK;
 }
 
+/* A waiter that is awake is on its way into its wait, or out of it. */
+static bool shows_its_state(const struct look *look)
+{
+	return !look->holding || lags(look) ||
+	       (look->holding != HELD_BY_NEXT && look_is_asleep(look));
+}
+
 static const struct sampled_stack *intern_stack(struct sampler *sampler,
 						const struct close_look *close)
 {
@@ -79,7 +90,7 @@ static void add_sighting(struct sampler *sampler, const struct close_look *close
 					     .state = state_of(look) },
 					   ns };
 
-	if (look->holding == HELD_BY_NEXT)
+	if (!shows_its_state(look))
 		return;
 	/* A row is enough to name the lock. */
 	if (sighting.key.held.row)
@@ -132,8 +143,7 @@ static void blame_end(struct moment *moment, const struct chain *chain, enum rec
 	if (state != REC_LOCK && state != REC_IO)
 		cause.links[cause.count - 1] = (struct cause_link){ .task = end->task };
 	set_cgroup(moment->sampler, &cause, end->cgroup, end->cgroup_id);
-	if (close && state_of(close->chain) == state_of(end) &&
-	    close->chain[0].holding != HELD_BY_NEXT) {
+	if (close && state_of(close->chain) == state_of(end) && shows_its_state(close->chain)) {
 		part.stack = intern_stack(moment->sampler, close);
 		part.stack_ns = moment->sample->weight_ns;
 	}

@@ -115,10 +115,20 @@ static void record_open_wait(const struct stuck_job *stuck, const struct open_wa
 	add_stuck(stuck,
 		  (struct rec_stuck){
 			  .mode = mode_without_part(wait->mode) ?: info->mode,
+			  .what = record_what(stuck->job, open->wait.object),
 			  .address = wait->lock - info->lock_offset,
 			  .wait_ns = stuck->job->snapshot->time_ns - wait->start_ns,
 		  },
 		  &shown, &open->wait.task, wait->start_ns, &open->owner);
+}
+
+/* Only a wait's begin describes what its lock guards. A later waiter may have done so. */
+static const char *what_of_lock(const struct stuck_job *stuck, uint64_t lock)
+{
+	const struct open_wait *open =
+		array_find(each, &stuck->sampler->open, each->wait.wait.lock == lock);
+
+	return open ? record_what(stuck->job, open->wait.object) : NULL;
 }
 
 static void record_early_wait(const struct stuck_job *stuck, const struct found *early)
@@ -138,7 +148,8 @@ static void record_early_wait(const struct stuck_job *stuck, const struct found 
 		return;
 	if (!found_is_over(&sampler->found, early)) {
 		add_stuck(stuck,
-			  (struct rec_stuck){ .mode = info->mode,
+			  (struct rec_stuck){ .what = what_of_lock(stuck, look->lock),
+					      .mode = info->mode,
 					      .address = look->lock - info->lock_offset,
 					      .wait_ns = ns,
 					      .before_start = true },

@@ -25,10 +25,12 @@ struct rec_link record_link(struct sampler *sampler, struct record_job *job,
 			    const struct cause_link *link)
 {
 	const struct row_info *info = describe_link(sampler, job, link);
+	const struct share *shares = aggregator_memory(sampler->session->aggregator)->shares;
 
 	return (struct rec_link){
 		.task = record_task(job->recording, &link->task),
 		.lock = link_lock_name(sampler, job, link),
+		.what = link->instance ? record_what(job, shares[link->instance].object) : NULL,
 		.stack = info ? recording_stack(job->recording, info->frames.items,
 						info->frames.count)
 			      : NULL,

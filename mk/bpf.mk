@@ -29,5 +29,5 @@ $(BUILD)/generated/skeleton_loader.h: $(BPF_OBJECT)
 
 # Its struct. It is rewritten only if it differs, so a change of BPF code recompiles one C file.
 $(BUILD)/generated/skeleton.h: $(BUILD)/generated/skeleton_loader.h
-	sed -n -e '1i #include "bpf/samples.h"' -e '/^struct lprobe {/,/^};/p' $<.whole >$@.new
+	sed -n '/^struct lprobe {/,/^};/p' $<.whole >$@.new
 	cmp -s $@.new $@ || cp $@.new $@

@@ -102,6 +102,7 @@ __noinline int look_at_wait(__u64 index)
 		look->lock = wait->lock;
 		look->start_ns = wait->start_ns;
 		look->row = wait->row;
+		look->instance = wait->instance;
 		look->type = wait->type;
 		look->mode = wait->mode;
 		return true;
@@ -133,7 +134,9 @@ __noinline int look_at_task(__u64 index, __u64 task)
 		cgroup = throttling_cgroup(task);
 		if (cgroup)
 			look->state = STATE_THROTTLED;
-		if (cgroup || task_is_long_queued(task))
+		else if (task_is_displaced(task))
+			look->state = STATE_RUNNING;
+		if (cgroup || (look->state == STATE_PREEMPTED && task_is_long_queued(task)))
 			look->flags = LOOK_LONG_QUEUED;
 	}
 	look->cgroup = cgroup ?: task_cgroup(task);

@@ -9,6 +9,7 @@
 
 struct rq___sched {
 	__u64 clock;
+	void *curr;
 };
 
 struct task_group___sched {
@@ -37,7 +38,7 @@ struct task_struct___sched {
 	struct sched_info___sched {
 		__u64 last_arrival, last_queued;
 	} sched_info;
-	unsigned int in_iowait, frozen, flags;
+	unsigned int in_iowait, frozen;
 	bool throttled;
 };
 
@@ -126,35 +127,41 @@ __noinline __u64 throttling_cgroup(__u64 task)
 	return 0;
 }
 
+/* Its struct rq, or 0. */
+static __always_inline __u64 task_run_queue(__u64 task)
+{
+	return sched_has(se.cfs_rq)
+		       ? read_member(sched_field(task, se.cfs_rq), struct cfs_rq___sched, rq)
+		       : 0;
+}
+
 /*
- * Whether it waits for this very CPU only because the sampler's thread has it. The scheduler stamps
- * a task that it puts back, and the one that it picks instead, with one reading of its clock.
+ * Whether it waits for its CPU only because lprobe has that. The scheduler stamps a task that it
+ * puts back, and the one that it picks instead, with one reading of its clock.
  */
 static __always_inline bool task_is_displaced(__u64 task)
 {
-	__u64 current = bpf_get_current_task();
+	__u64 rival = task_cpu(task) == bpf_get_smp_processor_id()
+			      ? bpf_get_current_task()
+			      : read_member(task_run_queue(task), struct rq___sched, curr);
 
-	if (task_cpu(task) != bpf_get_smp_processor_id() ||
-	    bpf_get_current_pid_tgid() >> 32 != globals.self.global_pid)
+	if (read_member_u32(rival, struct task_struct, tgid) != globals.self.global_pid)
 		return false;
 	return !sched_has(sched_info.last_queued) ||
 	       sched_field(task, sched_info.last_queued) >=
-		       sched_field(current, sched_info.last_arrival);
+		       sched_field(rival, sched_info.last_arrival);
 }
 
 static __always_inline bool task_is_long_queued(__u64 task)
 {
-	__u64 queue, since;
+	__u64 since =
+		sched_has(sched_info.last_queued) ? sched_field(task, sched_info.last_queued) : 0;
 
-	if (!sched_has(sched_info.last_queued) || !sched_has(se.cfs_rq))
-		return false;
-	queue = read_member(sched_field(task, se.cfs_rq), struct cfs_rq___sched, rq);
-	since = sched_field(task, sched_info.last_queued);
-	return since &&
-	       (__s64)(read_member(queue, struct rq___sched, clock) - since) > LONG_QUEUED_NS;
+	return since && (__s64)(read_member(task_run_queue(task), struct rq___sched, clock) -
+				since) > LONG_QUEUED_NS;
 }
 
-/* An enum task_state. A task that is throttled comes as STATE_PREEMPTED. */
+/* An enum task_state. A task that is throttled or displaced comes as STATE_PREEMPTED. */
 __noinline __u32 task_state(__u64 task)
 {
 	__u32 bits = task_state_bits(task);
@@ -163,7 +170,7 @@ __noinline __u32 task_state(__u64 task)
 		return STATE_RUNNING;
 	/* A task may be preempted after it has said that it will sleep. */
 	if (!bits || task_is_queued(task))
-		return task_is_displaced(task) ? STATE_RUNNING : STATE_PREEMPTED;
+		return STATE_PREEMPTED;
 	if (bits & (TASK_STOPPED_OR_TRACED | TASK_FROZEN) || sched_field(task, frozen))
 		return STATE_STOPPED;
 	if (sched_field(task, in_iowait) && !(bits & TASK_NOLOAD))
