@@ -70,6 +70,11 @@ struct arch_kernel {
 	size_t orc_entry_size;
 };
 
+/* Their bits in the mask with which a perf event asks for a program's registers. */
+struct arch_perf_registers {
+	uint8_t ip, sp, fp;
+};
+
 struct arch {
 	const char *name;
 	uint16_t e_machine;
@@ -93,6 +98,7 @@ struct arch {
 	/* Reads the assembler's syntax. It may change @text, and the type of a part of a register.
 	 */
 	enum operand_kind (*parse_operand)(char *text, struct marker_operand *operand);
+	struct arch_perf_registers perf_registers;
 	struct arch_loader loader;
 	struct arch_kernel kernel;
 };

@@ -63,6 +63,7 @@ const struct arch arch_x86_64 = {
 		       { "r15", "r15", 0 } },
 	.program_counter = "ip",
 	.program_counter_index = 16,
+	.perf_registers = { .ip = 8, .sp = 7, .fp = 6 },
 	.width_prefixes = "re",
 	.stack_pointer = SP,
 	.frame_pointer = BP,

@@ -106,7 +106,9 @@ static struct error *attach_to_counter(int program_fd, struct perf_event_attr *a
 	if (fd < 0)
 		return error_errno(errno, "cannot open its event");
 	/* A link holds the counter. */
-	if (cookie)
+	if (program_fd < 0)
+		*perf_fd = take_fd(fd);
+	else if (cookie)
 		*perf_fd = bpf_link_create(program_fd, fd, BPF_PERF_EVENT, &options);
 	else
 		*perf_fd = ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) ?: take_fd(fd);
@@ -118,6 +120,11 @@ struct error *program_attach_event(int program_fd, uint64_t event_id, int *perf_
 	struct perf_event_attr attributes = { .type = PERF_TYPE_TRACEPOINT, .config = event_id };
 
 	return attach_to_counter(program_fd, &attributes, 0, perf_fd);
+}
+
+struct error *event_arm(uint64_t event_id, int *perf_fd)
+{
+	return program_attach_event(-1, event_id, perf_fd);
 }
 
 bool kernel_has_attach_cookies(void)

@@ -29,6 +29,8 @@ void program_code_list_free(struct program_code_list *list);
  * Closing takes a grace period.
  */
 struct error *program_attach_event(int program_fd, uint64_t event_id, int *perf_fd);
+/* Likewise with no program: its probes fire and fetch, and nothing is recorded. */
+struct error *event_arm(uint64_t event_id, int *perf_fd);
 /* Whether a program can learn its attachment's cookie, as from Linux 5.15. */
 bool kernel_has_attach_cookies(void);
 

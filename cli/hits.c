@@ -1,32 +1,10 @@
 #include "cli/hits.h"
 
-#include <inttypes.h>
-#include <linux/perf_event.h>
-
 #include "util/clock.h"
-#include "util/json.h"
-
-static char *name_address(uint64_t address, void *context)
-{
-	const struct hit_printer *printer = context;
-	const struct ksym *ksym =
-		kallsyms_at(kernel_kallsyms(printer->kernel), (struct address){ address }, NULL);
-
-	if (!ksym || (int64_t)address >= 0)
-		return xasprintf("0x%" PRIx64, address);
-	return xasprintf("%s+0x%" PRIx64 "%s%s%s", ksym->name, address - ksym->address.value,
-			 ksym->module ? " [" : "", ksym->module ?: "", ksym->module ? "]" : "");
-}
-
-static void name_stack(const struct hit *hit, struct hit_printer *printer, struct strings *frames)
-{
-	for (size_t i = 0; i < hit->stack_depth; i++)
-		if (hit->stack[i] < PERF_CONTEXT_MAX)
-			array_push(frames, name_address(hit->stack[i], printer));
-}
+#include "util/format.h"
 
 static void print_json(const struct hit *hit, struct hit_printer *printer,
-		       struct json_object *arguments, const struct strings *frames)
+		       const struct hit_values *values, const struct strings *frames)
 {
 	const struct traced_event *event = hit->event;
 	_json_ struct json_object *line = json_object_new_object();
@@ -34,30 +12,19 @@ static void print_json(const struct hit *hit, struct hit_printer *printer,
 
 	json_set_string(line, "event", event->name);
 	json_set_number(line, "time_ns", hit->time_ns + clock_offset_ns);
+	if (event->is_timed)
+		json_set_number(line, "duration_ns", values->duration_ns);
 	json_set_number(line, "cpu", hit->cpu);
 	json_set_number(line, "pid", hit->pid);
 	json_set_number(line, "tid", hit->tid);
 	json_set_string(line, "comm", hit->comm);
-	json_object_object_add(line, "args", json_object_get(arguments));
+	json_object_object_add(line, "args", json_object_get(values->arguments));
+	if (json_object_object_length(values->readable))
+		json_object_object_add(line, "readable", json_object_get(values->readable));
 	stack = hit->stack ? json_set_array(line, "stack") : NULL;
 	array_for_each(frame, frames)
 		json_object_array_add(stack, json_string(*frame));
 	text_printf(&printer->lines, "%s\n", json_format(line, false));
-}
-
-static void add_value(struct text *line, struct json_object *value, bool is_text)
-{
-	if (!json_object_is_type(value, json_type_array)) {
-		text_add(line, !value	 ? "(fault)"
-			       : is_text ? json_format(value, false)
-					 : json_object_get_string(value));
-		return;
-	}
-	for (size_t i = 0; i < json_count(value); i++) {
-		text_add(line, i ? "," : "{");
-		add_value(line, json_object_array_get_idx(value, i), is_text);
-	}
-	text_add(line, "}");
 }
 
 _printf_(2, 3) static void add_line(struct hit_printer *printer, const char *format, ...)
@@ -68,23 +35,26 @@ _printf_(2, 3) static void add_line(struct hit_printer *printer, const char *for
 }
 
 static void print_text(const struct hit *hit, struct hit_printer *printer,
-		       struct json_object *arguments, const struct strings *frames)
+		       const struct hit_values *values, const struct strings *frames)
 {
 	const struct traced_event *event = hit->event;
 	_text_ struct text line = {};
 
 	if (!printer->printed)
-		add_line(printer, "%11s %3s %7s %-15s %s", "SECONDS", "CPU", "TID", "COMM",
-			 "EVENT");
-	json_object_object_foreach(arguments, name, value)
+		add_line(printer, "%11s %3s %7s %-15s %sEVENT", "SECONDS", "CPU", "TID", "COMM",
+			 event->is_timed ? "DURATION " : "");
+	if (event->is_timed)
+		text_printf(&line, "%8s ", format_time(values->duration_ns).text);
+	text_add(&line, str_after(event->name, "lprobe/") ?: event->name);
+	json_object_object_foreach(values->arguments, name, value)
 	{
+		(void)value;
 		text_printf(&line, " %s=", name);
-		add_value(&line, value, record_argument_is_text(event->format, name));
+		hit_value_format(event, values, name, &line);
 	}
-	add_line(printer, "%11.6f %3u %7u %-15s %s%s",
+	add_line(printer, "%11.6f %3u %7u %-15s %s",
 		 (double)(int64_t)(hit->time_ns - printer->start_ns) / NS_PER_S, hit->cpu, hit->tid,
-		 hit->comm ?: "?", str_after(event->name, "lprobe/") ?: event->name,
-		 text_string(&line));
+		 hit->comm ?: "?", line.data);
 	array_for_each(frame, frames)
 		add_line(printer, "%13s%s", "", *frame);
 }
@@ -93,20 +63,23 @@ void hit_print(const struct hit *hit, void *context)
 {
 	struct hit_printer *printer = context;
 	const struct traced_event *event = hit->event;
-	_json_ struct json_object *arguments = NULL;
+	_cleanup_(hit_values_free) struct hit_values values = {};
 	_strings_ struct strings frames = {};
 
 	/* Printing our own writes would cause more of them, without end. */
-	printer->own += hit->pid == printer->own_pid;
-	if (hit->pid == printer->own_pid || (printer->only_pid && hit->pid != printer->only_pid))
+	if (!event->has_header && hit->pid == printer->own_pid) {
+		printer->own++;
 		return;
-	arguments = record_arguments(event->format, hit->record, hit->record_size, name_address,
-				     printer);
-	name_stack(hit, printer, &frames);
+	}
+	if (printer->only_pid && hit->pid != printer->only_pid)
+		return;
+	hit_values_read(event, hit->record, hit->record_size, hit_names_address, printer->names,
+			&values);
+	hit_names_stack(printer->names, hit, &frames);
 	if (printer->json)
-		print_json(hit, printer, arguments, &frames);
+		print_json(hit, printer, &values, &frames);
 	else
-		print_text(hit, printer, arguments, &frames);
+		print_text(hit, printer, &values, &frames);
 	printer->printed++;
 	printer->outside += hit->is_outside;
 }

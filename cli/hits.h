@@ -1,21 +1,14 @@
 /* Prints the hits of `lprobe trace`, as text or as one JSON object a line. */
 #pragma once
 
-#include "symbols/kernel/kernel.h"
-#include "tracefs/reader.h"
-#include "tracefs/record.h"
-
-/* What a hit's event points to. */
-struct traced_event {
-	char *name; /* GROUP/EVENT */
-	struct record_format *format;
-};
+#include "measure/hit_names.h"
+#include "measure/hit_values.h"
 
 struct hit_printer {
-	struct kernel *kernel;
+	struct hit_names *names;
 	bool json;
 	uint64_t start_ns;
-	uint64_t only_pid; /* 0 for all */
+	uint64_t only_pid; /* 0 for all, or if a BPF program chooses */
 	uint32_t own_pid;
 	uint64_t printed, own, outside;
 	struct text lines; /* for the caller to write and free */

@@ -21,7 +21,7 @@ struct error *specs_parse(const struct strings *texts, struct spec_list *specs)
 {
 	array_for_each(text, texts) {
 		struct spec *spec = array_push(specs, (struct spec){});
-		struct error *err = spec_parse(*text, spec);
+		struct error *err = (specs->timed ? spec_parse_timed : spec_parse)(*text, spec);
 		struct argument argument = {};
 
 		if (err && specs->count > 1 && !error_ignore(argument_parse(*text, &argument)))
@@ -55,22 +55,26 @@ static bool is_argument_of(struct target *target, const struct spec *point, cons
 			 !error_ignore(variable_find(place, argument.variable, &variable)));
 }
 
-struct error *plan_specs(struct plan *plan, const struct args *args, struct target *target,
-			 const struct spec_list *specs)
+struct error *plan_spec(struct plan *plan, const struct args *args, struct target *target,
+			const struct spec_list *specs, const struct spec *spec)
 {
 	uint64_t limit = 0;
+	struct error *err;
 
 	TRY(args_number(args, "max-probes", &limit));
 	plan->limit = limit;
-	array_for_each(spec, specs) {
-		struct error *err = plan_add_spec(plan, target, spec);
+	err = plan_add_spec(plan, target, spec);
+	if (!err || spec == specs->items || !is_argument_of(target, spec - 1, spec->text))
+		return err;
+	free(take(err->hint));
+	return hint_quoting(err, spec - 1, spec->text);
+}
 
-		if (err && spec > specs->items && is_argument_of(target, spec - 1, spec->text)) {
-			free(take(err->hint));
-			return hint_quoting(err, spec - 1, spec->text);
-		}
-		TRY(err);
-	}
+struct error *plan_specs(struct plan *plan, const struct args *args, struct target *target,
+			 const struct spec_list *specs)
+{
+	array_for_each(spec, specs)
+		TRY(plan_spec(plan, args, target, specs, spec));
 	return NULL;
 }
 
@@ -94,6 +98,8 @@ char *probe_source_text(const struct probe *probe)
 
 void plan_print_notes(const struct plan *plan, bool with_skipped)
 {
+	_strings_ struct strings awaited = {};
+
 	array_for_each(skip, &plan->skipped) {
 		_free_ char *place = place_text(skip->module, skip->symbol, skip->offset);
 
@@ -103,6 +109,15 @@ void plan_print_notes(const struct plan *plan, bool with_skipped)
 	}
 	array_for_each(warning, &plan->warnings)
 		log_text(LOG_NOTE, *warning);
+	array_for_each(event, &plan->events) {
+		array_for_each(probe, &event->probes) {
+			if (probe->awaits_module && !strings_contain(&awaited, probe->module)) {
+				strings_add(&awaited, probe->module);
+				log_note("%s is not loaded: its probes wait for it.",
+					 probe->module);
+			}
+		}
+	}
 }
 
 struct json_object *plan_to_json(const struct plan *plan)

@@ -9,10 +9,14 @@ extern const struct option_info plan_options[];
 
 struct spec_list {
 	ARRAY_OF(struct spec);
+	bool timed; /* set before parsing: each is for whole calls */
 };
 
 struct error *specs_parse(const struct strings *texts, struct spec_list *specs);
 void specs_free(struct spec_list *specs);
+/* @spec is one of @specs. */
+struct error *plan_spec(struct plan *plan, const struct args *args, struct target *target,
+			const struct spec_list *specs, const struct spec *spec);
 struct error *plan_specs(struct plan *plan, const struct args *args, struct target *target,
 			 const struct spec_list *specs);
 

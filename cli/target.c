@@ -13,8 +13,7 @@ const struct option_info search_options[] = {
 };
 
 const struct option_info target_options[] = {
-	{ "module", 'm', "NAME|FILE", "only this kernel module" },
-	{ "exec", 'x', "NAME|FILE", "a program or library, in place of the kernel" },
+	FILE_OPTIONS,
 	{ "pid", 'p', "PID", "the files of this process, by number or name, as it sees them" },
 	{},
 };
@@ -26,30 +25,44 @@ struct search_paths search_paths_from_args(const struct args *args)
 				      .source_dir = args_value(args, "source-dir") };
 }
 
-static struct error *program_from_args(const struct args *args, const struct search_paths *paths,
-				       struct target **target)
+static struct error *check_paths(const struct search_paths *paths)
 {
-	pid_t pid = 0;
+	if (paths->symfs && !file_exists("%s/.", paths->symfs))
+		return error_failed("--symfs: %s is not a folder", paths->symfs);
+	return NULL;
+}
 
-	if (args_value(args, "module") || paths->vmlinux)
+struct error *program_target_from_args(const struct args *args, pid_t pid, struct target **target)
+{
+	struct search_paths paths = search_paths_from_args(args);
+
+	TRY(check_paths(&paths));
+	if (args_value(args, "module") || paths.vmlinux)
 		return error_usage("-x and -p are for programs, and cannot be given with -m or -k");
-	if (args_value(args, "pid"))
-		TRY(process_from_text(args_value(args, "pid"), &pid));
 	if (args_value(args, "pid") && !pid)
 		return error_usage("-p: %s is no process id", args_value(args, "pid"));
-	return user_target_new(args_value(args, "exec"), pid, paths, target);
+	return user_target_new(args_value(args, "exec"), pid, &paths, target);
+}
+
+struct error *kernel_target_from_args(const struct args *args, enum kernel_need need,
+				      struct target **target)
+{
+	struct search_paths paths = search_paths_from_args(args);
+
+	TRY(check_paths(&paths));
+	return kernel_target_new(args_value(args, "module"), &paths, need, target);
 }
 
 struct error *target_from_args(const struct args *args, enum kernel_need need,
 			       struct target **target)
 {
-	struct search_paths paths = search_paths_from_args(args);
+	pid_t pid = 0;
 
-	if (paths.symfs && !file_exists("%s/.", paths.symfs))
-		return error_failed("--symfs: %s is not a folder", paths.symfs);
-	if (probe_kind_from_args(args) == UPROBE)
-		return program_from_args(args, &paths, target);
-	return kernel_target_new(args_value(args, "module"), &paths, need, target);
+	if (probe_kind_from_args(args) == KPROBE)
+		return kernel_target_from_args(args, need, target);
+	if (args_value(args, "pid"))
+		TRY(process_from_text(args_value(args, "pid"), &pid));
+	return program_target_from_args(args, pid, target);
 }
 
 enum probe_kind probe_kind_from_args(const struct args *args)

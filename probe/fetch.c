@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "probe/meaning.h"
 #include "probe/value.h"
 
 #define ARRAY_LENGTH_MAX 64
@@ -16,6 +17,7 @@ void fetcher_free(struct fetcher *fetcher)
 	text_free(&fetcher->arguments);
 	text_free(&fetcher->signed_fields);
 	text_free(&fetcher->text_fields);
+	text_free(&fetcher->meanings);
 }
 
 static bool is_character(struct type type)
@@ -85,21 +87,14 @@ static struct error *append(struct fetcher *fetcher, const char *name, const cha
 	return NULL;
 }
 
-/* As in perf, an argument is named after its last member. */
 static char *argument_name(const struct fetcher *fetcher, const struct argument *argument)
 {
-	const char *base = argument->variable
-				   ?: argument->kind == ARGUMENT_RESULT ? "retval"
-									: argument->text + 1;
+	const char *base = argument_label(argument);
 	_free_ char *numbered = xasprintf("arg%zu", fetcher->names.count + 1);
 	char *name;
 
 	if (argument->name)
 		return xstrdup(argument->name);
-	if (argument->variable && strchr(base, ':'))
-		base = strrchr(base, ':') + 1;
-	array_for_each(step, &argument->steps)
-		base = step->member ?: base;
 	if (!event_name_is_valid(base))
 		base = numbered;
 	name = xasprintf("%s%.*s", is_reserved(base) ? "arg_" : "",
@@ -249,19 +244,58 @@ static bool refers_to_value(struct type type)
 	       (is_scalar(type_target(type_strip(type))) || kind == TYPE_ARRAY);
 }
 
+/* Of the argument that was added last. */
+static void note_meaning(struct fetcher *fetcher, const char *meaning)
+{
+	if (meaning)
+		text_printf(&fetcher->meanings, "%s%s:%s", fetcher->meanings.length ? " " : "",
+			    fetcher->names.items[fetcher->names.count - 1], meaning);
+}
+
+/* An address is a number or a struct of its own size, or is what a pointer points to. */
+static struct error *choose_ip_type(const struct fetcher *fetcher, struct fetch_value *value,
+				    char **chosen)
+{
+	_free_ char *described = type_format(value->type);
+	uint64_t size;
+
+	if (type_kind(type_strip(value->type)) == TYPE_POINTER)
+		TRY(value_dereference(fetcher, value));
+	size = type_size(type_complete(fetcher->place->image, value->type));
+	if (size != 4 && size != 16)
+		return error_failed("%s is no IP address, which has 4 or 16 bytes", described);
+	*chosen = xstrdup(size == 4 ? "x32" : "u8[16]");
+	return NULL;
+}
+
+static struct error *choose_field_type(const struct fetcher *fetcher,
+				       const struct argument *argument, struct fetch_value *value,
+				       char **chosen)
+{
+	if (str_equal(argument->meaning, "ip"))
+		return choose_ip_type(fetcher, value, chosen);
+	if (str_equal(argument->meaning, "errno") &&
+	    type_kind(type_strip(value->type)) == TYPE_INTEGER)
+		return choose_type(value->type, "s", chosen);
+	if (!argument->type || !argument->type[1])
+		return choose_type(value->type, argument->type, chosen);
+	*chosen = xstrdup(argument->type);
+	return NULL;
+}
+
 static struct error *add_value(struct fetcher *fetcher, const struct argument *argument,
 			       struct fetch_value *value)
 {
 	_cleanup_(field_free) struct field field = { .name = argument_name(fetcher, argument) };
+	_free_ char *meaning = NULL;
 
 	array_for_each(step, &argument->steps)
 		TRY(value_step(fetcher, value, step));
 	if (refers_to_value(value->type))
 		TRY(value_dereference(fetcher, value));
-	if (argument->type && argument->type[1])
-		field.type = xstrdup(argument->type);
-	else
-		TRY(choose_type(value->type, argument->type, &field.type));
+	if (!argument->type)
+		meaning = meaning_of_type(value->type, fetcher->probe->kind == KPROBE);
+	TRY(choose_field_type(fetcher, argument, value, &field.type));
 	if (str_ends(field.type, "string") || strchr(field.type, '['))
 		TRY(fetch_contents(fetcher, argument, value, &field));
 	else
@@ -270,6 +304,7 @@ static struct error *add_value(struct fetcher *fetcher, const struct argument *a
 	TRY(append(fetcher, field.name, field.fetch, field.type));
 	note_field(&fetcher->signed_fields, field.name, field.signed_bits);
 	note_field(&fetcher->text_fields, field.name, field.text_length);
+	note_meaning(fetcher, meaning);
 	return NULL;
 }
 
@@ -300,7 +335,7 @@ static struct error *add_untyped_result(struct fetcher *fetcher, const struct ar
 	if (argument->steps.count)
 		return error_wrap(image_no_debuginfo(fetcher->place->image),
 				  "the type of $retval is not known");
-	word = fetcher->reach->by_own_name
+	word = fetcher_spells_result(fetcher)
 		       ? xstrdup("$retval")
 		       : xasprintf("%%%s", arch_register_name(image_arch(fetcher->place->image),
 							      location.dwarf_register));
@@ -389,8 +424,6 @@ static struct error *add_all(struct fetcher *fetcher, bool only_parameters)
 		if (!variable->parameter && (only_parameters || fetcher->probe->is_return))
 			continue;
 		err = add_found(fetcher, &argument, variable);
-		if (err && fetcher->probe->is_return && !fetcher->reach->arguments_at_return)
-			return err;
 		if (err)
 			array_push(&fetcher->omitted,
 				   xasprintf("%s: %s", variable->name, err->message));
@@ -421,7 +454,7 @@ static size_t translate_word(const struct fetcher *fetcher, const char *at, stru
 				    arch->registers[arch->arguments[number - 1]].name);
 		return end - at;
 	}
-	if (str_starts(at, "$retval") && !fetcher->reach->by_own_name) {
+	if (str_starts(at, "$retval") && !fetcher_spells_result(fetcher)) {
 		text_printf(into, "%%%s", arch->registers[arch->results[0]].name);
 		return strlen("$retval");
 	}
@@ -491,7 +524,7 @@ void fetcher_add_marker(struct fetcher *fetcher)
 	}
 }
 
-struct error *fetcher_add(struct fetcher *fetcher, const struct argument *argument)
+static struct error *add_argument(struct fetcher *fetcher, const struct argument *argument)
 {
 	const char *digits = str_after(argument->text + (argument->text[0] == '$'), "arg");
 	uint64_t number;
@@ -514,6 +547,13 @@ struct error *fetcher_add(struct fetcher *fetcher, const struct argument *argume
 	return add_all(fetcher, argument->kind == ARGUMENT_PARAMETERS);
 }
 
+struct error *fetcher_add(struct fetcher *fetcher, const struct argument *argument)
+{
+	TRY(add_argument(fetcher, argument));
+	note_meaning(fetcher, argument->meaning);
+	return NULL;
+}
+
 struct error *fetcher_finish(struct fetcher *fetcher)
 {
 	struct probe *probe = fetcher->probe;
@@ -529,6 +569,9 @@ struct error *fetcher_finish(struct fetcher *fetcher)
 	probe_set_text(&probe->arguments, all);
 	probe_set_text(&probe->signed_fields, fetcher->signed_fields.data);
 	probe_set_text(&probe->text_fields, fetcher->text_fields.data);
+	probe_set_text(&probe->meanings, fetcher->meanings.data);
+	probe->saves_arguments =
+		probe->is_return && !fetcher->reach->arguments_at_return && strstr(all, "$arg");
 	return NULL;
 }
 

@@ -12,9 +12,15 @@ struct fetcher {
 	const struct reach *reach;
 	struct probe *probe;
 	struct strings names;
-	struct text arguments, signed_fields, text_fields;
+	struct text arguments, signed_fields, text_fields, meanings;
 	struct strings omitted; /* what $params and $vars had to leave out, and why */
 };
+
+/* Whether the result is written $retval. At an entry, that marks what a timed call reads last. */
+static inline bool fetcher_spells_result(const struct fetcher *fetcher)
+{
+	return fetcher->reach->by_own_name || !fetcher->probe->is_return;
+}
 
 struct error *fetcher_add(struct fetcher *fetcher, const struct argument *argument);
 /* Whether the variable, or with NULL the result, could be added; or for a struct, some of it. */

@@ -133,6 +133,7 @@ struct error *kernel_locate(struct target *base, const struct place *place, stru
 	probe->module_file = xstrdup(((struct kernel_target *)base)->module_file);
 	probe->load_id = module ? module_load_id(module) : 0;
 	probe->survives_reload = anchor;
+	probe->awaits_module = ((struct kernel_target *)base)->awaited;
 	probe->address = kprobe_address(place, address);
 	probe->call_entry &= !return_probe_can_deadlock(place->symbol->name);
 	return NULL;

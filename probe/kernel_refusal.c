@@ -104,11 +104,12 @@ struct error *kernel_refusal(struct target *base, const struct place *place, boo
 	struct module *module = image_module(place->image);
 	const char *name = place->symbol->name;
 
-	if (is_freed_after_start(place))
+	if (is_freed_after_start(place) &&
+	    !(target->awaited && str_starts(place->site.section->name, ".init")))
 		return error_hint(
 			error_failed("%s is init code (%s), which the kernel frees once it has run",
 				     name, place->site.section->name),
-			"probe a function that it calls");
+			"probe a function that it calls; or in a module, before that is loaded");
 	if (target->tracefs && !target->blacklist_read)
 		kprobe_limits_read_blacklist(&target->limits);
 	target->blacklist_read = true;

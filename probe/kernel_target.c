@@ -119,11 +119,10 @@ static struct error *use_file(struct kernel_target *target, const char *path,
 				     kind == IMAGE_MODULE ? "a kernel module" : "a vmlinux"),
 			"-k takes a vmlinux, -m a module, and -x a program or library");
 	module = kernel_module(target->kernel, kind == IMAGE_MODULE ? image_name(image) : NULL);
-	if (need == NEED_RUNNING && !module)
-		return error_hint(error_failed("module %s is not loaded", image_name(image)),
-				  "load it with: insmod %s", path);
-	if (need != NEED_RUNNING && (!module || !image_build_id(image) ||
-				     !str_equal(image_build_id(image), module_build_id(module)))) {
+	target->awaited = need == NEED_RUNNING && !module;
+	if (!module || (need != NEED_RUNNING &&
+			(!image_build_id(image) ||
+			 !str_equal(image_build_id(image), module_build_id(module))))) {
 		target->offline = take(image);
 		return NULL;
 	}
@@ -143,8 +142,8 @@ static struct error *use_module(struct kernel_target *target, const char *name,
 	target->only = kernel_module(target->kernel, str_equal(name, "vmlinux") ? NULL : name);
 	if (target->only)
 		return NULL;
-	return need == NEED_FILE ? kernel_open_installed(target->kernel, name, &target->offline)
-				 : kernel_module_missing(target->kernel, name);
+	target->awaited = need != NEED_FILE;
+	return kernel_open_installed(target->kernel, name, &target->offline);
 }
 
 struct error *kernel_target_for(struct kernel *kernel, const char *module,
@@ -166,7 +165,12 @@ struct error *kernel_target_for(struct kernel *kernel, const char *module,
 		TRY(use_module(target, module, paths, need));
 	else if (paths->vmlinux)
 		TRY(use_file(target, paths->vmlinux, paths, IMAGE_VMLINUX, need));
-	base->elsewhere = target->offline;
+	if (target->awaited && !image_build_id(target->offline))
+		return error_hint(
+			error_failed("module %s is not loaded, and has no build id to be known by",
+				     image_name(target->offline)),
+			"load it first");
+	base->elsewhere = target->offline && !target->awaited;
 	base->name = xstrdup(target->offline ? image_name(target->offline)
 			     : target->only  ? module_name(target->only) ?: "vmlinux"
 					     : "the kernel");

@@ -6,9 +6,10 @@
 #include "tracefs/kprobes.h"
 
 enum kernel_need {
-	NEED_FILE, /* any file will do */
-	NEED_PLAN, /* a file that is given by its path will do; a module's name must be loaded */
-	NEED_RUNNING,
+	NEED_FILE,    /* any file will do */
+	NEED_PLAN,    /* a file that is given by its path will do; a module's name must be this
+			 machine's */
+	NEED_RUNNING, /* or a module that is yet to be loaded */
 };
 
 /* @module is a name, the path of a file, or NULL for the whole kernel. */
@@ -26,6 +27,7 @@ struct kernel_target {
 	struct module *only;	 /* the one module that it is about, or NULL */
 	char *module_file;	 /* the whole path of the file given for it, or NULL */
 	struct image *offline;	 /* a file that is not what runs here, or NULL */
+	bool awaited;		 /* that file is a module that may yet be loaded here */
 	struct tracefs *tracefs; /* NULL if it cannot be used */
 	struct kprobe_limits limits;
 	bool blacklist_read, traceable_read;

@@ -87,6 +87,7 @@ static char *fields_of(const struct probe *probe)
 			    strchr(*word, ':') ?: "");
 	text_add(&fields, probe->signed_fields ?: "");
 	text_add(&fields, probe->text_fields ?: "");
+	text_add(&fields, probe->meanings ?: "");
 	return text_take(&fields);
 }
 
@@ -135,6 +136,17 @@ void plan_add_probe(struct plan *plan, const char *group, const char *name, bool
 	array_push(&event->probes, probe_take(probe));
 }
 
+static struct error *check_has_return(const struct place *place)
+{
+	if (place->inlined)
+		return error_hint(
+			error_failed("%s is inlined there, so it has no return", place->function),
+			"probe the line of its return statement; `lprobe lines` shows them");
+	if (!place_is_call_entry(place))
+		return error_failed("%s is not called, so it has no return", place->symbol->name);
+	return NULL;
+}
+
 struct error *probe_for_place(struct target *target, const struct place *place, bool is_return,
 			      struct probe *probe, struct reach *reach)
 {
@@ -142,12 +154,8 @@ struct error *probe_for_place(struct target *target, const struct place *place, 
 	*reach = (struct reach){};
 	if (place->unwanted)
 		return error_failed("%s", place->unwanted);
-	if (is_return && place->inlined)
-		return error_hint(
-			error_failed("%s is inlined there, so it has no return", place->function),
-			"probe the line of its return statement; `lprobe lines` shows them");
-	if (is_return && !place_is_call_entry(place))
-		return error_failed("%s is not called, so it has no return", place->symbol->name);
+	if (is_return)
+		TRY(check_has_return(place));
 	TRY(target->ops->refusal(target, place, is_return));
 	probe_describe_place(probe, place);
 	probe->call_entry = !is_return && place_is_call_entry(place);
@@ -225,7 +233,7 @@ static char *default_name(const struct spec *spec, const struct place *place)
 
 	if (spec->has_line && !place->entry)
 		suffix = xasprintf("_L%d", place->line - place->function_line);
-	return event_name_from(place->function + (place->function[0] == '%'), spec->is_return ? "__return" : suffix ?: "");
+	return event_name_from(place->function + (place->function[0] == '%'), spec->is_return && !spec->is_timed ? "__return" : suffix ?: "");
 }
 
 /* Whether each duplicate symbol that the place's function cannot be told from has a place at this
@@ -249,14 +257,27 @@ static bool is_in_every_duplicate(const struct place_list *places, const struct 
 	return true;
 }
 
+/* A timed call is probed at its entry. In the kernel, its reader adds a return probe. */
+static struct error *probe_for_spec(const struct request *request, const struct place *place,
+				    struct probe *probe, struct reach *reach)
+{
+	const struct spec *spec = request->spec;
+	struct target *target = request->target;
+
+	if (spec->is_timed && !place->unwanted) {
+		TRY(check_has_return(place));
+		TRY(target->ops->refusal(target, place, target->kind == KPROBE));
+	}
+	return probe_for_place(target, place, spec->is_return && !spec->is_timed, probe, reach);
+}
+
 static struct error *plan_place(struct request *request, const struct place *place)
 {
 	const struct spec *spec = request->spec;
 	_cleanup_(probe_free) struct probe probe = {};
 	_free_ char *name = NULL;
 	struct reach reach;
-	struct error *err =
-		probe_for_place(request->target, place, spec->is_return, &probe, &reach);
+	struct error *err = probe_for_spec(request, place, &probe, &reach);
 
 	if (err) {
 		plan_skip(request->plan, place, err->message);

@@ -1,6 +1,7 @@
 #include "probe/probe.h"
 
 #include <stddef.h>
+#include <string.h>
 
 /*
  * Every string that a probe owns, and its key in the notes. The notes outlive an upgrade, so no
@@ -38,6 +39,7 @@ static const struct text_field {
 	FIELD(target),
 	FIELD(module_file),
 	FIELD(text_fields),
+	FIELD(meanings),
 	EXTRA("call", lock.call),
 	EXTRA("lock", lock.name),
 	EXTRA("_base", lock.base),
@@ -57,8 +59,22 @@ static char **text_of(const struct probe *probe, size_t field)
 	return (char **)((const char *)probe + text_fields[field].offset);
 }
 
+char *probe_defined_arguments(const struct probe *probe)
+{
+	_strings_ struct strings words = {};
+	struct text defined = {};
+
+	strings_split(&words, probe->arguments ?: "", " ");
+	array_for_each(word, &words)
+		if (probe->is_return ? !probe->saves_arguments || !strstr(*word, "$arg")
+				     : !strstr(*word, "$retval"))
+			text_printf(&defined, "%s%s", defined.length ? " " : "", *word);
+	return text_take(&defined);
+}
+
 char *probe_definition(const struct probe *probe)
 {
+	_free_ char *arguments = probe_defined_arguments(probe);
 	struct text line = {};
 
 	if (!probe->location)
@@ -67,8 +83,8 @@ char *probe_definition(const struct probe *probe)
 	if (probe->is_return && probe->kind == KPROBE && probe->return_slots)
 		text_printf(&line, "%u", probe->return_slots);
 	text_printf(&line, ":%s/%s %s", probe->group, probe->event, probe->location);
-	if (probe->arguments && *probe->arguments)
-		text_printf(&line, " %s", probe->arguments);
+	if (*arguments)
+		text_printf(&line, " %s", arguments);
 	return text_take(&line);
 }
 
@@ -251,6 +267,8 @@ struct json_object *probe_to_note(const struct probe *probe)
 	json_set_bool(note, "inlined", probe->inlined);
 	json_set_bool(note, "call_entry", probe->call_entry);
 	json_set_bool(note, "survives_reload", probe->survives_reload);
+	json_set_bool(note, "saves_arguments", probe->saves_arguments);
+	json_set_bool(note, "awaits_module", probe->awaits_module);
 	json_set_number(note, "return_slots", probe->return_slots);
 	json_set_number(note, "file_offset", probe->file_offset);
 	json_set_number(note, "offset", probe->offset);
@@ -273,6 +291,8 @@ bool probe_from_note(const struct json_object *note, struct probe *probe)
 		.inlined = json_get_bool(note, "inlined"),
 		.call_entry = json_get_bool(note, "call_entry"),
 		.survives_reload = json_get_bool(note, "survives_reload"),
+		.saves_arguments = json_get_bool(note, "saves_arguments"),
+		.awaits_module = json_get_bool(note, "awaits_module"),
 		.return_slots = json_get_number(note, "return_slots"),
 		.file_offset = json_get_number(note, "file_offset"),
 		.offset = json_get_number(note, "offset"),

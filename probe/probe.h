@@ -63,6 +63,10 @@ struct probe {
 	char *arguments;	   /* likewise; NULL if none */
 	char *signed_fields; /* "NAME:BITS ...": bit fields, which the kernel reads without sign */
 	char *text_fields;   /* "NAME:LENGTH ...": arrays of char, whose text ends with them */
+	char *meanings;	     /* "NAME:MEANING ...": see probe/meaning.h */
+	/* A return probe whose $argN this kernel cannot save. Whoever reads it does that. */
+	bool saves_arguments;
+	bool is_tracepoint; /* the kernel's own event: it has no location */
 
 	char *spec;	/* what the user typed */
 	char *target;	/* and for what, such as "-m xfs"; NULL for the whole kernel */
@@ -86,6 +90,7 @@ struct probe {
 	char *build_id;	      /* of the module or binary when the probe was placed */
 	uint64_t load_id;     /* module_load_id() then */
 	bool survives_reload; /* nothing in its definition is a run-time address */
+	bool awaits_module;   /* it was placed while its module was not loaded */
 
 	/* A set of events that is listed and deleted as one, such as that of --locks; or NULL. */
 	char *set;
@@ -105,6 +110,8 @@ struct probe_list {
 
 /* The line for tracefs, or NULL if the location is not known. The caller frees it. */
 char *probe_definition(const struct probe *probe);
+/* Its arguments, less those that tracefs cannot fetch there. The caller frees them. */
+char *probe_defined_arguments(const struct probe *probe);
 bool probe_same_event(const struct probe *a, const struct probe *b);
 /* Replaces one of a probe's strings by a copy of @value. */
 void probe_set_text(char **field, const char *value);

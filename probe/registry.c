@@ -148,11 +148,12 @@ static char *module_change(struct kernel *kernel, struct probe *probe)
 	_cleanup_(probe_free) struct probe now = {};
 
 	if (!module)
-		return xasprintf("%s is not loaded", probe->module);
-	if (!probe->load_id || probe->load_id == module_load_id(module))
+		return probe->awaits_module ? NULL : xasprintf("%s is not loaded", probe->module);
+	if ((!probe->load_id && !probe->awaits_module) || probe->load_id == module_load_id(module))
 		return NULL;
 	if (!probe->build_id || !str_equal(probe->build_id, module_build_id(module)))
-		return xasprintf("%s was reloaded as another build; add it again", probe->module);
+		return xasprintf("%s was %sloaded as another build; add it again", probe->module,
+				 probe->load_id ? "re" : "");
 	if (!probe->survives_reload)
 		return xasprintf("%s was reloaded; add it again", probe->module);
 	now.location = xstrdup(probe->location);

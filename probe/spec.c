@@ -198,6 +198,17 @@ static struct error *parse_marker(const char **cursor, struct spec *spec)
 		       : error_usage("a marker is written %%PROVIDER:NAME");
 }
 
+/* An address is as exact as an offset. */
+static struct error *parse_address(struct spec *spec)
+{
+	if (!parse_u64(spec->function, 0, &spec->address))
+		return error_usage("'%s' is no address", spec->function);
+	if (spec->file || spec->has_line || spec->has_offset)
+		return error_usage("only %%return can follow an address");
+	spec->has_address = spec->has_offset = true;
+	return NULL;
+}
+
 static struct error *parse_point(const char **cursor, struct spec *spec)
 {
 	const char *colon = *cursor + strcspn(*cursor, BLANKS ":");
@@ -209,6 +220,9 @@ static struct error *parse_point(const char **cursor, struct spec *spec)
 	TRY(scan_name(cursor, "@:+%;=", &spec->function));
 	while (**cursor && !strchr(BLANKS, **cursor))
 		TRY(parse_suffix(cursor, spec));
+	if (spec->function && !strncasecmp(spec->function, "0x", 2) &&
+	    !looks_like_source_file(spec->function))
+		return parse_address(spec);
 	if (spec->function && !spec->file && spec->has_line &&
 	    looks_like_source_file(spec->function))
 		spec->file = take(spec->function);
@@ -245,10 +259,15 @@ static struct error *parse(const char *text, struct spec *spec)
 			return error_usage("it holds a line end or another control character");
 	TRY(parse_event(&text, spec));
 	TRY(parse_point(&text, spec));
+	if (spec->is_timed &&
+	    (spec->provider || spec->has_line || (spec->has_offset && !spec->has_address)))
+		return error_hint(error_usage("only a function's calls can be timed"),
+				  "give its name or its address, without a line or an offset");
+	spec->is_return |= spec->is_timed;
 	return parse_arguments(text, spec);
 }
 
-struct error *spec_parse(const char *text, struct spec *spec)
+static struct error *parse_text(const char *text, bool is_timed, struct spec *spec)
 {
 	size_t length;
 	struct error *err;
@@ -256,7 +275,7 @@ struct error *spec_parse(const char *text, struct spec *spec)
 	text += strspn(text, BLANKS);
 	for (length = strlen(text); length && strchr(BLANKS, text[length - 1]);)
 		length--;
-	*spec = (struct spec){ .text = xstrndup(text, length) };
+	*spec = (struct spec){ .text = xstrndup(text, length), .is_timed = is_timed };
 	if (length > SPEC_LENGTH_LIMIT)
 		return error_usage("a SPEC is at most %d bytes long", SPEC_LENGTH_LIMIT);
 	err = parse(spec->text, spec);
@@ -270,6 +289,16 @@ struct error *spec_parse(const char *text, struct spec *spec)
 					 "[ARG...], or FILE:LINE");
 	}
 	return err;
+}
+
+struct error *spec_parse(const char *text, struct spec *spec)
+{
+	return parse_text(text, false, spec);
+}
+
+struct error *spec_parse_timed(const char *text, struct spec *spec)
+{
+	return parse_text(text, true, spec);
 }
 
 void spec_free(struct spec *spec)

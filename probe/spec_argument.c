@@ -3,6 +3,7 @@
 #include <regex.h>
 #include <string.h>
 
+#include "probe/meaning.h"
 #include "probe/spec.h"
 #include "tracefs/dynamic.h"
 
@@ -119,6 +120,14 @@ static bool cut_user_mark(char *text)
 	return true;
 }
 
+static void set_meaning(struct argument *argument)
+{
+	argument->meaning = argument->type;
+	argument->type = xstrdup(str_equal(argument->meaning, "ip")	? "x32"
+				 : str_equal(argument->meaning, "port") ? "u16"
+									: "x");
+}
+
 struct error *argument_parse(const char *word, struct argument *argument)
 {
 	const char *equals = strchr(word, '=');
@@ -139,13 +148,28 @@ struct error *argument_parse(const char *word, struct argument *argument)
 		*colon = '\0';
 		argument->type = xstrdup(colon + 1);
 		argument->user |= cut_user_mark(argument->text);
+		if (meaning_is_asked_for(argument->type))
+			set_meaning(argument);
 		if (!is_type(argument->type))
 			return error_hint(
 				error_usage("'%s' is no type", argument->type),
 				"the types are u8 to u64, s8 to s64, x8 to x64, u, s, x, "
-				"string, ustring, char, symbol, TYPE[N] and bWIDTH@OFFSET/SIZE");
+				"string, ustring, char, symbol, errno, ip, port, TYPE[N] and bWIDTH@OFFSET/SIZE");
 	}
 	return parse_value(argument);
+}
+
+const char *argument_label(const struct argument *argument)
+{
+	const char *label = argument->variable
+				    ?: argument->kind == ARGUMENT_RESULT ? "retval"
+									 : argument->text + 1;
+
+	if (argument->variable && strchr(label, ':'))
+		label = strrchr(label, ':') + 1;
+	array_for_each(step, &argument->steps)
+		label = step->member ?: label;
+	return argument->name ?: label;
 }
 
 void argument_free(struct argument *argument)
@@ -156,5 +180,6 @@ void argument_free(struct argument *argument)
 	free(argument->text);
 	free(argument->name);
 	free(argument->type);
+	free(argument->meaning);
 	free(argument->variable);
 }

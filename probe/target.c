@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "probe/rust_names.h"
+#include "symbols/code/extent.h"
 #include "symbols/code/insn.h"
 #include "symbols/places/line.h"
 
@@ -112,8 +113,9 @@ struct error *target_find_in_images(struct target *target, const struct lookup *
 
 	target->ops->images(target, spec, &images);
 	if (spec->provider)
-		return error_hint(error_failed("a USDT marker is in a program"),
-				  "name the program with -x");
+		return error_hint(
+			error_failed("a USDT marker is in a program"),
+			"name the program with -x; `lprobe trace` and `count` take a tracepoint so");
 	if (!spec->function)
 		return places_of_file_line(images.items, images.count, spec->file, spec->line,
 					   places);
@@ -192,11 +194,43 @@ static struct error *no_such_function(struct target *target, const struct spec *
 			  target->options ?: "");
 }
 
+/* Of a process's files, the first is its program. */
+static struct error *find_address(struct target *target, const struct spec *spec,
+				  struct place_list *places)
+{
+	_array_ struct image_list images = {};
+	const struct symbol *function;
+	struct place entry;
+	struct image *image;
+	struct site site;
+
+	target->ops->images(target, spec, &images);
+	image = images.items[0];
+	if (image_kind(image) == IMAGE_MODULE || !image_file(image))
+		return error_hint(
+			error_failed("%s has no addresses as nm prints them", image_name(image)),
+			"write FUNC+OFFSET");
+	if (!image_site_at(image, (struct link_address){ spec->address }, &site) ||
+	    !site.section->executable)
+		return error_hint(error_new(ERROR_NOT_FOUND, "%s has no code at that address",
+					    image_name(image)),
+				  "give it as nm or objdump prints it, not as it is at run time");
+	function = function_around(image, site);
+	if (!function)
+		return error_failed("%s has neither a symbol nor unwind data there, so nothing "
+				    "shows that an instruction starts at it",
+				    image_name(image));
+	place_of_symbol(image, function, &entry);
+	return place_at_offset(&entry, site.offset - function->site.offset, places);
+}
+
 struct error *target_find(struct target *target, const struct lookup *lookup,
 			  struct place_list *places)
 {
 	size_t before = places->count;
 
+	if (lookup->spec->has_address)
+		return find_address(target, lookup->spec, places);
 	TRY(target->ops->find(target, lookup, places));
 	if (lookup->limit && places->count - before > lookup->limit)
 		return too_many_places(lookup->limit);

@@ -25,7 +25,7 @@ static uint64_t argument_on_stack(const struct arch *arch, int64_t offset)
 	return offset < 0 ? 0 : arch->argument_count + 1 + offset / WORD;
 }
 
-/* A return probe has no registers of the call left; newer kernels save the words it asks for. */
+/* A return probe has no registers of the call left, so the words that it asks for are saved. */
 static struct error *save_at_entry(const struct arch *arch, struct fetch_value *value,
 				   uint64_t size)
 {
@@ -62,10 +62,6 @@ static struct error *locate_variable(const struct fetcher *fetcher, struct fetch
 	if (!variable->parameter)
 		return error_failed("%s no longer exists when the function returns",
 				    variable->name);
-	if (!fetcher->reach->arguments_at_return)
-		return error_hint(
-			error_failed("a return probe cannot read %s here", variable->name),
-			"kprobes can from Linux 6.9 on; or read it with a probe at the entry");
 	TRY(variable_locate(fetcher->place, variable, part, &value->location));
 	return save_at_entry(image_arch(fetcher->place->image), value, part.size);
 }
@@ -73,10 +69,12 @@ static struct error *locate_variable(const struct fetcher *fetcher, struct fetch
 static struct error *locate_result(const struct fetcher *fetcher, struct fetch_value *value,
 				   struct bits part)
 {
+	bool is_first;
+
 	TRY(result_locate(fetcher->place, &value->variable.type, part, &value->location));
-	if (fetcher->reach->by_own_name &&
-	    value->location.dwarf_register == image_arch(fetcher->place->image)->results[0])
-		snprintf(value->word, sizeof(value->word), "$retval");
+	is_first = value->location.dwarf_register == image_arch(fetcher->place->image)->results[0];
+	if (fetcher_spells_result(fetcher) && (is_first || !fetcher->probe->is_return))
+		snprintf(value->word, sizeof(value->word), "$retval%s", is_first ? "" : "2");
 	return NULL;
 }
 

@@ -14,6 +14,7 @@
 /* A hit can take this long from its timestamp into its CPU's buffer. */
 #define REORDER_WINDOW_NS (20 * NS_PER_MS)
 #define COMM_SIZE 16
+#define USER_STACK_SIZE 16384
 #define CPU_CHECK_INTERVAL_NS (200 * NS_PER_MS)
 #define SAMPLE_IDENTITY (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU)
 
@@ -25,7 +26,10 @@ struct pending {
 struct event_reader {
 	struct rings *rings;
 	uint64_t cpus_checked_ns;
-	bool with_stacks, stopped;
+	uint64_t user_registers; /* 0 without stacks */
+	output_handler *set_output;
+	void *output_context;
+	bool stopped;
 	ARRAY(struct pending) pending;
 	struct map events; /* by id */
 	struct map comms;  /* by thread id */
@@ -91,14 +95,15 @@ static void read_comms(struct event_reader *reader)
 	}
 }
 
-struct error *event_reader_new(size_t buffer_size, bool with_stacks, struct event_reader **made)
+struct error *event_reader_new(size_t buffer_size, uint64_t user_registers,
+			       struct event_reader **made)
 {
 	const struct perf_event_attr forks_and_names = { .sample_type = SAMPLE_IDENTITY,
 							 .comm = 1,
 							 .task = 1 };
 	_cleanup_(event_reader_freep) struct event_reader *reader = xcalloc(1, sizeof(*reader));
 
-	reader->with_stacks = with_stacks;
+	reader->user_registers = user_registers;
 	TRY(explain(rings_open(&forks_and_names, buffer_size, &reader->rings)));
 	read_comms(reader);
 	*made = take(reader);
@@ -118,28 +123,64 @@ void event_reader_free(struct event_reader *reader)
 	free(reader);
 }
 
+static struct error *add_event(struct event_reader *reader, uint32_t type, uint64_t config,
+			       const char *filter)
+{
+	struct perf_event_attr attributes = {
+		.type = type,
+		.config = config,
+		.sample_period = 1,
+		.sample_type = SAMPLE_IDENTITY | PERF_SAMPLE_RAW,
+	};
+
+	if (reader->user_registers) {
+		attributes.sample_type |=
+			PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+		attributes.exclude_callchain_user = true;
+		attributes.sample_regs_user = reader->user_registers;
+		attributes.sample_stack_user = USER_STACK_SIZE;
+	}
+	TRY(interrupt_check());
+	return explain(rings_add_event(reader->rings, &attributes, filter));
+}
+
+void event_reader_name(struct event_reader *reader, uint16_t id, void *event)
+{
+	*map_slot(&reader->events, &id, sizeof(id)) = event;
+}
+
 struct error *event_reader_add(struct event_reader *reader, uint64_t id, const char *filter,
 			       void *event)
 {
-	const struct perf_event_attr attributes = {
-		.type = PERF_TYPE_TRACEPOINT,
-		.config = id,
-		.sample_period = 1,
-		.sample_type = SAMPLE_IDENTITY | PERF_SAMPLE_RAW |
-			       (reader->with_stacks ? PERF_SAMPLE_CALLCHAIN : 0),
-	};
-	uint16_t type = id;
+	TRY(add_event(reader, PERF_TYPE_TRACEPOINT, id, filter));
+	event_reader_name(reader, id, event);
+	return NULL;
+}
 
-	TRY(interrupt_check());
-	TRY(explain(rings_add_event(reader->rings, &attributes, filter)));
-	*map_slot(&reader->events, &type, sizeof(type)) = event;
+static void tell_outputs(const struct event_reader *reader)
+{
+	for (int cpu = 0, fd; reader->set_output && rings_first_event(reader->rings, cpu, &fd);
+	     cpu++)
+		if (fd >= 0)
+			reader->set_output(cpu, fd, reader->output_context);
+}
+
+struct error *event_reader_add_output(struct event_reader *reader, output_handler *handle,
+				      void *context)
+{
+	TRY(add_event(reader, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_BPF_OUTPUT, NULL));
+	reader->set_output = handle;
+	reader->output_context = context;
+	tell_outputs(reader);
 	return NULL;
 }
 
 static void follow_cpus(struct event_reader *reader)
 {
-	if (rings_follow_cpus(reader->rings))
+	if (rings_follow_cpus(reader->rings)) {
+		tell_outputs(reader);
 		read_comms(reader);
+	}
 	reader->cpus_checked_ns = clock_now_ns();
 }
 
@@ -203,6 +244,19 @@ static void name_task(const struct event_reader *reader, struct hit *hit)
 		hit->comm = "swapper";
 }
 
+/* The kind of code and its registers; then the stack's size, its bytes, and how many are set. */
+static void read_user_state(const struct event_reader *reader, const uint64_t *rest,
+			    struct hit *hit)
+{
+	uint64_t abi = *rest++, size;
+
+	hit->user_registers = abi == PERF_SAMPLE_REGS_ABI_64 ? rest : NULL;
+	rest += abi == PERF_SAMPLE_REGS_ABI_NONE ? 0 : __builtin_popcountll(reader->user_registers);
+	size = *rest++;
+	hit->user_stack = rest;
+	hit->user_stack_size = size ? rest[size / sizeof(*rest)] : 0;
+}
+
 static void deliver(struct event_reader *reader, const struct perf_event_header *record,
 		    hit_handler *handle, void *context)
 {
@@ -212,13 +266,16 @@ static void deliver(struct event_reader *reader, const struct perf_event_header 
 		.time_ns = who->time_ns, .cpu = who->cpu, .pid = who->pid, .tid = who->tid
 	};
 
-	if (reader->with_stacks) {
+	if (reader->user_registers) {
 		hit.stack_depth = *rest++;
 		hit.stack = rest;
 		rest += hit.stack_depth;
 	}
 	hit.record_size = *(const uint32_t *)rest;
 	hit.record = (const uint32_t *)rest + 1;
+	if (reader->user_registers)
+		read_user_state(reader, rest + (sizeof(uint32_t) + hit.record_size) / sizeof(*rest),
+				&hit);
 	hit.event =
 		map_get(&reader->events, hit.record, sizeof(uint16_t)); /* it starts with its id */
 	name_task(reader, &hit);

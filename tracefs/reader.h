@@ -19,20 +19,36 @@ struct hit {
 	const char *comm; /* NULL if unknown */
 	const void *record;
 	size_t record_size;
-	const uint64_t *stack; /* with perf's PERF_CONTEXT_* marks */
+	const uint64_t *stack; /* the kernel's, with perf's PERF_CONTEXT_* marks */
 	size_t stack_depth;
+	const uint64_t
+		*user_registers; /* in the order of their bits; NULL unless 64-bit code runs */
+	const void *user_stack;
+	size_t user_stack_size;
 };
 
 typedef void hit_handler(const struct hit *hit, void *context);
 
-/* @buffer_size is for each CPU, in bytes, and is rounded up to a power of two. */
-struct error *event_reader_new(size_t buffer_size, bool with_stacks, struct event_reader **made);
+/* Is told the descriptor to which a BPF program writes on a CPU, and again when that changes. */
+typedef void output_handler(int cpu, int fd, void *context);
+
+/*
+ * @buffer_size is for each CPU, in bytes, and is rounded up to a power of two. With a mask of
+ * @user_registers, each hit has those, its kernel stack and the top of its program's stack.
+ */
+struct error *event_reader_new(size_t buffer_size, uint64_t user_registers,
+			       struct event_reader **made);
 void event_reader_free(struct event_reader *reader);
 DEFINE_CLEANUP(struct event_reader *, event_reader_free)
 
 /* @filter, which may be NULL, is in ftrace's syntax. One that the kernel rejects is ERROR_USAGE. */
 struct error *event_reader_add(struct event_reader *reader, uint64_t id, const char *filter,
 			       void *event);
+/* In place of that: reads a BPF program's records, which start as an event's own do. */
+struct error *event_reader_add_output(struct event_reader *reader, output_handler *handle,
+				      void *context);
+/* Says what the records with this id belong to. */
+void event_reader_name(struct event_reader *reader, uint16_t id, void *event);
 void event_reader_start(struct event_reader *reader);
 /* Call it often, drained or not: it starts to read the CPUs that have come online. */
 void event_reader_tick(struct event_reader *reader);

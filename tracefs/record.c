@@ -1,20 +1,21 @@
 #include "tracefs/record.h"
 
-#include <event-parse.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
+#include "tracefs/event_format.h"
+
 struct field {
-	struct tep_format_field *layout;
+	char *name;
+	size_t offset, size;
 	char *type;		  /* as it was defined: "s32", "string", "x8[4]" */
 	unsigned int signed_bits; /* of a signed bit field */
 	size_t text_length;	  /* of an array of char; or 0 */
 };
 
 struct record_format {
-	struct tep_handle *tep;
-	struct tep_event *event;
+	uint64_t id;
 	ARRAY_OF(struct field);
 };
 
@@ -33,46 +34,45 @@ static char *value_for(const char *list, const char *name, char sign)
 	return NULL;
 }
 
+struct record_format *record_format_new(uint64_t id)
+{
+	return xmemdup(&(struct record_format){ .id = id }, sizeof(struct record_format));
+}
+
+void record_format_add(struct record_format *format, const char *name, const char *type,
+		       size_t offset, size_t size)
+{
+	array_push(format, (struct field){ xstrdup(name), offset, size, xstrdup(type), 0, 0 });
+}
+
 struct error *record_format_read(const struct tracefs *tracefs, const char *group, const char *name,
 				 const char *arguments, const char *signed_fields,
 				 struct record_format **made)
 {
-	_text_ struct text text = {};
-	struct record_format *format;
-	char *print_format;
+	_cleanup_(event_format_free) struct event_format event = {};
 
-	TRY(tracefs_read(tracefs, &text, "events/%s/%s/format", group, name));
-	/* Only the fields are needed, and libtraceevent complains of some types in the rest. */
-	print_format = strstr(text.data, "\nprint fmt:");
-	text.length = print_format ? (size_t)(print_format - text.data) : text.length;
-	text_add(&text, "\nprint fmt: \"\"\n");
-	format = xcalloc(1, sizeof(*format));
-	format->tep = tep_alloc();
-	if (!format->tep ||
-	    tep_parse_format(format->tep, &format->event, text.data, text.length, group)) {
-		record_format_free(format);
-		return error_failed("the format of %s/%s cannot be parsed", group, name);
-	}
-	for (struct tep_format_field *layout = format->event->format.fields; layout;
-	     layout = layout->next) {
+	TRY(event_format_read(tracefs, group, name, &event));
+	*made = record_format_new(event.id);
+	array_for_each(layout, &event) {
 		_free_ char *bits = value_for(signed_fields, layout->name, ':');
-		bool is_text = layout->flags & TEP_FIELD_IS_DYNAMIC;
+		_free_ char *type = value_for(arguments, layout->name, '=');
 
-		if (!str_starts(layout->name, "__probe_"))
-			array_push(format,
-				   (struct field){ layout,
-						   value_for(arguments, layout->name, '=')
-							   ?: xstrdup(is_text ? "string" : "x"),
-						   bits ? strtoul(bits, NULL, 10) : 0, 0 });
+		if (str_starts(layout->name, "__probe_"))
+			continue;
+		record_format_add(*made, layout->name,
+				  type
+					  ?: layout->is_dynamic ? "string"
+								: "x",
+				  layout->offset, layout->size);
+		(*made)->items[(*made)->count - 1].signed_bits = bits ? strtoul(bits, NULL, 10) : 0;
 	}
-	*made = format;
 	return NULL;
 }
 
 void record_format_mark_text(struct record_format *format, const char *text_fields)
 {
 	array_for_each(field, format) {
-		_free_ char *length = value_for(text_fields, field->layout->name, ':');
+		_free_ char *length = value_for(text_fields, field->name, ':');
 
 		field->text_length = length ? strtoul(length, NULL, 10) : 0;
 	}
@@ -82,22 +82,23 @@ void record_format_free(struct record_format *format)
 {
 	if (!format)
 		return;
-	array_for_each(field, format)
+	array_for_each(field, format) {
+		free(field->name);
 		free(field->type);
+	}
 	free(format->items);
-	tep_free(format->tep);
 	free(format);
 }
 
 uint64_t record_format_id(const struct record_format *format)
 {
-	return format->event->id;
+	return format->id;
 }
 
 void record_format_names(const struct record_format *format, struct strings *names)
 {
 	array_for_each(field, format)
-		strings_add(names, field->layout->name);
+		strings_add(names, field->name);
 }
 
 static bool is_text(const struct field *field)
@@ -108,7 +109,7 @@ static bool is_text(const struct field *field)
 bool record_argument_is_text(const struct record_format *format, const char *name)
 {
 	array_for_each(field, format)
-		if (str_equal(field->layout->name, name))
+		if (str_equal(field->name, name))
 			return is_text(field) || str_starts(field->type, "char");
 	return false;
 }
@@ -160,19 +161,18 @@ static struct json_object *decode_element(const struct decoding *decoding,
 static struct json_object *decode_field(const struct decoding *decoding, const struct field *field)
 {
 	const char *bracket = strchr(field->type, '[');
-	size_t count = bracket ? strtoul(bracket + 1, NULL, 10) : 0, size = field->layout->size;
+	size_t count = bracket ? strtoul(bracket + 1, NULL, 10) : 0, size = field->size;
 	struct json_object *array;
 
 	if (!count)
-		return decode_element(decoding, field, field->layout->offset, size);
+		return decode_element(decoding, field, field->offset, size);
 	if (field->text_length)
-		return decode_text(decoding, field->layout->offset, size);
+		return decode_text(decoding, field->offset, size);
 	array = json_object_new_array();
 	for (size_t i = 0; i < count; i++)
-		json_object_array_add(array,
-				      decode_element(decoding, field,
-						     field->layout->offset + i * (size / count),
-						     size / count));
+		json_object_array_add(array, decode_element(decoding, field,
+							    field->offset + i * (size / count),
+							    size / count));
 	return array;
 }
 
@@ -183,7 +183,6 @@ struct json_object *record_arguments(const struct record_format *format, const v
 	struct json_object *arguments = json_object_new_object();
 
 	array_for_each(field, format)
-		json_object_object_add(arguments, field->layout->name,
-				       decode_field(&decoding, field));
+		json_object_object_add(arguments, field->name, decode_field(&decoding, field));
 	return arguments;
 }

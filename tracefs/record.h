@@ -16,6 +16,10 @@ typedef char *address_namer(uint64_t address, void *context);
 struct error *record_format_read(const struct tracefs *tracefs, const char *group, const char *name,
 				 const char *arguments, const char *signed_fields,
 				 struct record_format **made);
+/* For a record that a BPF program lays out. A string's field is a __data_loc, as in tracefs's. */
+struct record_format *record_format_new(uint64_t id);
+void record_format_add(struct record_format *format, const char *name, const char *type,
+		       size_t offset, size_t size);
 /* Says which arguments are arrays of char, and how long: @text_fields is as in struct probe. */
 void record_format_mark_text(struct record_format *format, const char *text_fields);
 void record_format_free(struct record_format *format);

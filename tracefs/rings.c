@@ -176,6 +176,14 @@ struct error *rings_add_event(struct rings *rings, const struct perf_event_attr 
 	return NULL;
 }
 
+bool rings_first_event(const struct rings *rings, int cpu, int *fd)
+{
+	if ((size_t)cpu >= rings->cpus.count)
+		return false;
+	*fd = rings->cpus.items[cpu].events.count ? rings->cpus.items[cpu].events.items[0] : -1;
+	return true;
+}
+
 void rings_enable_events(struct rings *rings, bool enable)
 {
 	array_for_each(ring, &rings->cpus)

@@ -27,6 +27,8 @@ DEFINE_CLEANUP(struct rings *, rings_close)
 /* Adds an event on every CPU, disabled. A @filter that the kernel rejects is ERROR_USAGE. */
 struct error *rings_add_event(struct rings *rings, const struct perf_event_attr *attributes,
 			      const char *filter);
+/* The descriptor that the first event has on @cpu, or -1. False past the last CPU. */
+bool rings_first_event(const struct rings *rings, int cpu, int *fd);
 void rings_enable_events(struct rings *rings, bool enable);
 /* How often those events have fired, whether or not their ring had room. */
 uint64_t rings_event_count(const struct rings *rings);

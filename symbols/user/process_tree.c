@@ -8,6 +8,7 @@
 #include "util/file.h"
 
 #define COMM_LENGTH 15
+#define PF_KTHREAD 0x00200000
 #define NAMESAKES_SHOWN 8
 
 pid_t process_parent(pid_t pid)
@@ -19,6 +20,16 @@ pid_t process_parent(pid_t pid)
 	error_ignore(file_read(path, &status));
 	line = strstr(text_string(&status), "\nPPid:");
 	return line ? (pid_t)strtol(line + strlen("\nPPid:"), NULL, 10) : 0;
+}
+
+/* Its flags are the seventh number after its name, which may hold anything. */
+bool process_is_kernel_thread(pid_t pid)
+{
+	_free_ char *line = file_read_line("/proc/%d/stat", pid);
+	_strings_ struct strings words = {};
+
+	strings_split(&words, strrchr(line ?: "", ')') ?: "", " ");
+	return words.count > 7 && strtoul(words.items[7], NULL, 10) & PF_KTHREAD;
 }
 
 /* The kernel keeps only the start of a long name. Its program, if it is named so, has the rest. */
