@@ -36,7 +36,7 @@ void probing_free(struct probing *probing)
 	array_for_each(target, &probing->targets)
 		target_free(*target);
 	array_free(&probing->targets);
-	kernel_free(probing->kernel);
+	kernel_free(probing->own_kernel);
 	tracefs_close(probing->tracefs);
 	specs_free(&probing->specs);
 	task_filters_free(&probing->tasks);
@@ -147,6 +147,7 @@ static struct error *plan_in_kernel(struct planner *planner, const struct spec *
 	if (!planner->kernel) {
 		TRY(kernel_target_from_args(planner->args, NEED_RUNNING, &planner->kernel));
 		array_push(&probing->targets, planner->kernel);
+		probing->kernel = kernel_of_target(planner->kernel);
 	}
 	return plan_spec(&planner->plan, planner->args, planner->kernel, &probing->specs, spec);
 }
@@ -235,7 +236,7 @@ struct error *probing_place(struct probing *probing, const struct args *args)
 {
 	_cleanup_(planner_free) struct planner planner = { .probing = probing, .args = args };
 
-	probing->kernel = kernel_new(&probing->request.paths);
+	probing->kernel = probing->own_kernel = kernel_new(&probing->request.paths);
 	TRY(tracefs_open(&probing->tracefs));
 	if (probing->specs.count)
 		TRY(make_plan(&planner));

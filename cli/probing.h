@@ -13,7 +13,7 @@ struct probing {
 	struct spec_list specs;
 	struct hit_request request;
 	struct tracefs *tracefs;
-	struct kernel *kernel;
+	struct kernel *kernel, *own_kernel; /* the first is a target's, if there is one */
 	struct temp_probes *temp_probes;
 	ARRAY(struct target *) targets;
 	struct switch_watch *switches; /* NULL unless a kprobe is read */

@@ -73,7 +73,7 @@ static void size_maps(struct hit_program *program)
 	/* Nothing removes a program's calls that never return, so the oldest make room. */
 	if (settings->call_size && !has_groups_in(tables, false))
 		bpf_map__set_type(maps->hit_calls, BPF_MAP_TYPE_LRU_HASH);
-	program->skeleton->rodata->hit_settings = *settings;
+	memcpy(program->skeleton->rodata->hit_setting_words, settings, sizeof(*settings));
 }
 
 static struct error *fill_map(struct hit_program *program, const struct bpf_map *map,

@@ -186,3 +186,8 @@ struct error *kernel_target_new(const char *module, const struct search_paths *p
 		error_ignore(tracefs_open(&((struct kernel_target *)*made)->tracefs));
 	return NULL;
 }
+
+struct kernel *kernel_of_target(struct target *target)
+{
+	return ((struct kernel_target *)target)->kernel;
+}

@@ -20,6 +20,9 @@ struct error *kernel_target_for(struct kernel *kernel, const char *module,
 				const struct search_paths *paths, enum kernel_need need,
 				struct target **made);
 
+/* The kernel of such a target, with all that it has read. */
+struct kernel *kernel_of_target(struct target *target);
+
 /* The rest is for the files that make up this target. */
 struct kernel_target {
 	struct target target;

@@ -8,7 +8,9 @@
 
 #define TESTED_LENGTH 512
 
-const volatile struct hit_settings hit_settings;
+/* As words, so that the skeleton's other users need not know the struct. */
+const volatile __u64 hit_setting_words[sizeof(struct hit_settings) / sizeof(__u64)];
+#define hit_options (*(const volatile struct hit_settings *)hit_setting_words)
 
 /* Room to work in. A uprobe's program can be preempted, so each CPU has several. */
 struct hit_slot {
@@ -43,7 +45,7 @@ __noinline int hit_path_step(__u32 index)
 	__u16 *start = slot ? element(slot->name_starts, slot->name_count) : NULL;
 	bool goes_on;
 
-	if (!hit_settings.has_paths || !start)
+	if (!hit_options.has_paths || !start)
 		return false;
 	*start = slot->path.length;
 	goes_on = path_step(&slot->path);
@@ -94,7 +96,7 @@ __noinline int hit_path(__u32 index, __u32 kind, __u64 object)
 	struct hit_slot *slot = array_item(&hit_slots, index);
 	bool is_partial;
 
-	if (!hit_settings.has_paths || !slot)
+	if (!hit_options.has_paths || !slot)
 		return false;
 	hit_path_begin(&slot->path, kind, object);
 	slot->name_count = 0;
@@ -118,7 +120,7 @@ __noinline int hit_text_matches(__u32 index, __u32 number)
 	const struct hit_test *test = array_item(&hit_tests, number);
 	__u64 state = 1;
 
-	if (!hit_settings.has_tests || !slot || !test)
+	if (!hit_options.has_tests || !slot || !test)
 		return false;
 	for (__u64 i = 0; i < TESTED_LENGTH; i++) {
 		__u8 character = slot->text[i];
@@ -139,7 +141,7 @@ static __always_inline bool number_passes(const struct hit_field *field, __u64 v
 		return false;
 	if (test->relations & RELATION_SHARES_BITS)
 		return value & test->number;
-	return test->relations & (value == test->number		       ? RELATION_EQUAL
+	return test->relations & (value == test->number			   ? RELATION_EQUAL
 				  : (value ^ sign) < (test->number ^ sign) ? RELATION_BELOW
 									   : RELATION_ABOVE);
 }
@@ -190,7 +192,7 @@ __noinline int hit_read_field(__u32 index, __u32 number, __u64 found)
 	struct hit_slot *slot = array_item(&hit_slots, index);
 	__u64 value;
 
-	if (!hit_settings.has_fields || !slot || !field)
+	if (!hit_options.has_fields || !slot || !field)
 		return false;
 	if (field->fetch.length)
 		return !fetch_bytes(&field->fetch, found, record_at(slot, field->offset),
@@ -221,7 +223,7 @@ __noinline int hit_fill_field(__u32 index, __u32 number, __u64 context)
 	struct hit_slot *slot = array_item(&hit_slots, index);
 	__u64 found;
 
-	if (!hit_settings.has_fields || !slot || !field)
+	if (!hit_options.has_fields || !slot || !field)
 		return 0;
 	if (field->kind >= FIELD_TASK && field->kind <= FIELD_CPU)
 		found = hit_circumstance(field->kind);
@@ -238,7 +240,7 @@ __noinline int hit_fill_field(__u32 index, __u32 number, __u64 context)
 
 __noinline int hit_fill(__u32 index, __u32 first, __u32 count, __u64 context)
 {
-	if (!hit_settings.has_fields)
+	if (!hit_options.has_fields)
 		return 0;
 	for (__u64 i = 0; i < HIT_FIELDS + HIT_TESTS && i < count; i++)
 		hit_fill_field(index, first + i, context);

@@ -53,9 +53,9 @@ static __always_inline struct hit_counts *counts_of(__u32 layout)
 
 __noinline int hit_slot_claim(void)
 {
-	__u32 first = bpf_get_smp_processor_id() * hit_settings.slots_per_cpu;
+	__u32 first = bpf_get_smp_processor_id() * hit_options.slots_per_cpu;
 
-	for (__u32 i = 0; i < SLOTS_TRIED && i < hit_settings.slots_per_cpu; i++) {
+	for (__u32 i = 0; i < SLOTS_TRIED && i < hit_options.slots_per_cpu; i++) {
 		struct hit_slot *slot = array_item(&hit_slots, first + i);
 
 		if (!slot)
@@ -80,7 +80,7 @@ __noinline int hit_start(__u32 id)
 		count_one(id, lost);
 		return NO_SLOT;
 	}
-	size = hit_settings.key_size ?: layout->fixed_size;
+	size = hit_options.key_size ?: layout->fixed_size;
 	barrier_var(size);
 	/* A read that fails leaves zeros. */
 	bpf_probe_read_kernel(&slot->record.header, size & (HIT_SIZE - 1), NULL);
@@ -146,7 +146,7 @@ __noinline int hit_keep_call(__u32 id, __u32 index, __u64 context)
 	struct hit_slot *slot = array_item(&hit_slots, index);
 	struct call_place place;
 
-	if (!hit_settings.call_size || !layout || !slot)
+	if (!hit_options.call_size || !layout || !slot)
 		return 0;
 	find_call(id, layout, context, 0, &place);
 	slot->record.return_address = layout->in_program ? user_word(place.stack_pointer) : 0;
@@ -181,9 +181,10 @@ __noinline int hit_follow_call(__u32 id, __u32 event, __u64 context)
 	struct hit_slot *slot;
 	int index;
 
-	if (!hit_settings.call_size || !layout || !globals.counting)
+	if (!hit_options.call_size || !layout || !globals.counting)
 		return NO_SLOT;
-	find_call(id, layout, context, event & (TAP_IS_BACK | TAP_HAS_RETURNED) ? RETURN_ADDRESS_SIZE : 0, &place);
+	find_call(id, layout, context,
+		  event & (TAP_IS_BACK | TAP_HAS_RETURNED) ? RETURN_ADDRESS_SIZE : 0, &place);
 	call = bpf_map_lookup_elem(&hit_calls, &place.key);
 	if (!call)
 		return NO_SLOT;
@@ -191,10 +192,10 @@ __noinline int hit_follow_call(__u32 id, __u32 event, __u64 context)
 	if (!ends_call(call, event, &place))
 		return NO_SLOT;
 	count_one(id, ended);
-	index = now - call->start_ns >= hit_settings.slower_ns ? hit_start(id) : NO_SLOT;
+	index = now - call->start_ns >= hit_options.slower_ns ? hit_start(id) : NO_SLOT;
 	slot = array_item(&hit_slots, index);
 	if (slot) {
-		bpf_probe_read_kernel(&slot->record, hit_settings.call_size, call);
+		bpf_probe_read_kernel(&slot->record, hit_options.call_size, call);
 		slot->record.header.duration_ns = now - call->start_ns;
 	}
 	bpf_map_delete_elem(&hit_calls, &place.key);
@@ -209,13 +210,13 @@ __noinline int hit_tally(__u32 id, __u32 index)
 	const __u64 *words;
 	__u64 key;
 
-	if (!hit_settings.key_size || !slot)
+	if (!hit_options.key_size || !slot)
 		return 0;
 	/* Without a key, CPUs need not share a counter. */
-	key = hash_add(HASH_SEED + id, hit_settings.has_fields ? 0 : bpf_get_smp_processor_id());
+	key = hash_add(HASH_SEED + id, hit_options.has_fields ? 0 : bpf_get_smp_processor_id());
 	words = (const __u64 *)&slot->record.header;
 	for (__u64 i = offsetof(struct hit_header, faults) / sizeof(key);
-	     i < HIT_SIZE / sizeof(key) && i * sizeof(key) < hit_settings.key_size; i++)
+	     i < HIT_SIZE / sizeof(key) && i * sizeof(key) < hit_options.key_size; i++)
 		key = hash_add(key, words[i]);
 	tally = bpf_map_lookup_elem(&hit_tallies, &key);
 	if (!tally) {
@@ -232,9 +233,9 @@ __noinline int hit_tally(__u32 id, __u32 index)
 
 static __always_inline bool passes_filter(__u32 passed)
 {
-	const volatile __u8 *verdicts = element(hit_settings.verdicts, passed / 8);
+	const volatile __u8 *verdicts = element(hit_options.verdicts, passed / 8);
 
-	return !hit_settings.has_tests || (verdicts && *verdicts >> passed % 8 & 1);
+	return !hit_options.has_tests || (verdicts && *verdicts >> passed % 8 & 1);
 }
 
 /* Completes the record in a slot, reports it, and lets the slot go. */
@@ -248,12 +249,12 @@ static __always_inline void hit_finish(void *ctx, __u32 id, int index)
 		return;
 	header = &slot->record.header;
 	hit_fill(index, layout->at_hit.first, layout->at_hit.count, context_address(ctx));
-	if (hit_settings.has_stacks && layout->stack_size)
+	if (hit_options.has_stacks && layout->stack_size)
 		bpf_get_stack(ctx, record_at(slot, layout->stack_offset),
 			      text_size(layout->stack_size), 0);
 	if (passes_filter(slot->record.passed)) {
 		header->global_tid = bpf_get_current_pid_tgid();
-		if (hit_settings.key_size)
+		if (hit_options.key_size)
 			hit_tally(id, index);
 		else if (bpf_perf_event_output(ctx, &hit_output, BPF_F_CURRENT_CPU, header,
 					       header->size & (HIT_SIZE - 1)))
@@ -273,13 +274,13 @@ __noinline int hit_take(__u32 id, __u32 events, __u64 context)
 		return NO_SLOT;
 	if (!layout->in_program)
 		count_one(id, runs);
-	if (hit_settings.call_size && events & TAP_BEGINS && hit_is_wanted(id, context)) {
+	if (hit_options.call_size && events & TAP_BEGINS && hit_is_wanted(id, context)) {
 		int begun = hit_start(id);
 
 		hit_fill(begun, layout->at_entry.first, layout->at_entry.count, context);
 		hit_keep_call(id, begun, context);
 	}
-	if (hit_settings.call_size && leaves)
+	if (hit_options.call_size && leaves)
 		index = hit_follow_call(id, leaves & -leaves, context);
 	if (index == NO_SLOT && events & TAP_IS_HIT && hit_is_wanted(id, context))
 		index = hit_start(id);
@@ -296,7 +297,7 @@ int lp_hit(void *ctx)
 {
 	__u32 id = patched(PATCH_SCOPE), events = patched(PATCH_ACTION);
 
-	if (hit_settings.call_size && events & TAP_IS_BACK)
+	if (hit_options.call_size && events & TAP_IS_BACK)
 		hit_finish(ctx, id, hit_follow_call(id, TAP_IS_BACK, context_address(ctx)));
 	hit_finish(ctx, id, hit_take(id, events, context_address(ctx)));
 	return 1;
@@ -355,7 +356,7 @@ __noinline int module_check_build(__u64 module, __u32 index)
 SEC("raw_tp/module_load")
 int lp_awaited_module(const __u64 *args)
 {
-	for (__u32 i = 0; i < MODULES_AWAITED && i < hit_settings.module_count; i++)
+	for (__u32 i = 0; i < MODULES_AWAITED && i < hit_options.module_count; i++)
 		module_check_build(args[0], i);
 	return 0;
 }

@@ -138,7 +138,7 @@ refused() {
 @test "a refusal names its cause and its cure" {
 	hide_debug_files
 	modprobe nf_conntrack
-	refused 'module btrfs is not loaded.*modprobe btrfs' -m btrfs btrfs_lookup
+	refused 'module btrfz is not loaded, and not installed.*did you mean btrfs' -m btrfz btrfs_lookup
 	refused 'no such function.*did you mean nf_ct_resolve_clash\?' -m nf_conntrack nf_ct_resolv_clash
 	refused 'is init code' -m nf_conntrack nf_conntrack_standalone_init
 	refused 'offset 99999 is outside nf_ct_delete' -m nf_conntrack nf_ct_delete+99999

@@ -93,14 +93,10 @@ check_values() {
 }
 
 # kernels: k61 k73
-@test "a return probe reads a parameter where the kernel keeps it, and is refused where not" {
+@test "a return probe reads a parameter, whether or not the kernel keeps it" {
 	insmod "$module"
 	run --separate-stderr lprobe trace --json -m "$module" 'scalars%return small' -- bash -c 'echo >/proc/shapes'
-	if grep -q 'return probes support' "$TRACEFS/README"; then
-		assert_contains "$output" '"args":{"small":65000}'
-	else
-		assert_contains "$status ${stderr-}" "1 lprobe: cannot probe scalars%return small: a return probe cannot read small"
-	fi
+	assert_contains "$output" '"args":{"small":65000}'
 }
 
 # kernels: k61 k73
