@@ -14,16 +14,11 @@ struct entry {
 	struct count_row *row;
 };
 
-static uint64_t number_of(struct json_object *value)
-{
-	return strtoull(json_object_get_string(value) ?: "0", NULL, 0);
-}
-
 static struct json_object *name_task(struct entry *entry, const struct count_key *key)
 {
 	_free_ char *field = xasprintf("%s" COMM_SUFFIX, key->field), *text = NULL;
 	const char *comm = json_get_string(entry->values.arguments, field) ?: "?";
-	uint64_t ids = number_of(hit_value(&entry->values, key->field));
+	uint64_t ids = record_number(hit_value(&entry->values, key->field));
 
 	if (!(ids & PID_OUTSIDE)) {
 		entry->row->pid = ids >> 32;
@@ -47,7 +42,7 @@ static struct json_object *name_caller(const struct entry *entry, struct json_ob
 	if (probe->inlined)
 		name = symbol_source_name(probe->symbol);
 	for (size_t i = !probe->is_tracepoint && json_count(recorded); !name; i++) {
-		uint64_t address = number_of(
+		uint64_t address = record_number(
 			json_count(recorded) ? json_object_array_get_idx(recorded, i) : recorded);
 
 		if (!address)
@@ -68,7 +63,7 @@ static struct json_object *name_stack(const struct entry *entry, struct json_obj
 	_array_ ARRAY(uint64_t) addresses = {};
 
 	for (size_t i = 0; i < json_count(recorded); i++)
-		array_push(&addresses, number_of(json_object_array_get_idx(recorded, i)));
+		array_push(&addresses, record_number(json_object_array_get_idx(recorded, i)));
 	array_keep_if(address, &addresses, *address);
 	hit_names_stack(entry->tallies->names,
 			&(struct hit){ .stack = addresses.items, .stack_depth = addresses.count },

@@ -1,5 +1,6 @@
 #include "measure/hit_taps.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "bpf/attach.h"
@@ -46,6 +47,18 @@ static void note_kprobe(struct job *job, const struct probe *probe)
 		array_push(&job->taps->kprobes, probe_copy(probe));
 }
 
+/* The kernel refuses two probes on one marker unless both have its semaphore. */
+static char *helper_location(const struct job *job, const struct probe *place, uint64_t file_offset)
+{
+	const char *semaphore = strchr(strrchr(place->location, ':') ?: "", '(');
+	_free_ char *plain = NULL;
+
+	if (!job->file.image)
+		return xstrdup(place->location);
+	plain = user_file_location(&job->file.file, file_offset);
+	return xasprintf("%s%s", plain, semaphore ?: "");
+}
+
 /* A probe of this run's own, without arguments, in the event for @events. */
 static struct error *place_helper(struct job *job, const struct probe *place, uint64_t file_offset,
 				  uint32_t events, bool is_return, struct probe *helper)
@@ -59,8 +72,7 @@ static struct error *place_helper(struct job *job, const struct probe *place, ui
 		.event = xasprintf("tap_%u_%u_%zu", job->id, events, apart),
 		.is_return = is_return,
 		.return_slots = place->return_slots ?: RETURN_SLOTS_MAX,
-		.location = job->file.image ? user_file_location(&job->file.file, file_offset)
-					    : xstrdup(place->location),
+		.location = helper_location(job, place, file_offset),
 	};
 	TRY(temp_probes_place(job->tapping->temp_probes, helper));
 	note_kprobe(job, helper);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "symbols/dwarf/enumerators.h"
-#include "util/text.h"
+#include "tracefs/record.h"
 
 #define ERRNO_MAX 4095
 #define FIRST_KERNEL_ERRNO 512
@@ -72,12 +72,6 @@ bool meanings_have_path(const char *meanings)
 			 meaning_is_path(strchr(*word, ':') ? strchr(*word, ':') + 1 : NULL));
 }
 
-/* A hex number is a string. */
-static uint64_t number_of(struct json_object *value)
-{
-	return strtoull(json_object_get_string(value) ?: "0", NULL, 0);
-}
-
 static const char *errno_name(uint64_t number)
 {
 	/* These never reach a program. */
@@ -111,7 +105,7 @@ static const char *errno_name(uint64_t number)
 
 static char *as_errno(struct json_object *value)
 {
-	uint64_t number = number_of(value);
+	uint64_t number = record_number(value);
 	const char *name;
 
 	/* Where the type is not known, a whole register is read, though an int fills only half. */
@@ -128,10 +122,10 @@ static char *as_ip(struct json_object *value)
 	size_t count = json_count(value);
 
 	for (size_t i = 0; i < count && i < sizeof(bytes); i++)
-		bytes[i] = number_of(json_object_array_get_idx(value, i));
+		bytes[i] = record_number(json_object_array_get_idx(value, i));
 	if (count == sizeof(bytes))
 		return xstrdup(inet_ntop(AF_INET6, bytes, text, sizeof(text)));
-	return xstrdup(inet_ntop(AF_INET, &(uint32_t){ number_of(value) }, text, sizeof(text)));
+	return xstrdup(inet_ntop(AF_INET, &(uint32_t){ record_number(value) }, text, sizeof(text)));
 }
 
 static char *as_enumerator(const char *meaning, struct json_object *value)
@@ -149,7 +143,7 @@ struct json_object *meaning_apply(const char *meaning, struct json_object *value
 	if (!value || !meaning)
 		return NULL;
 	if (str_equal(meaning, "port"))
-		return json_object_new_uint64(ntohs(number_of(value)));
+		return json_object_new_uint64(ntohs(record_number(value)));
 	if (str_equal(meaning, "errno"))
 		text = as_errno(value);
 	else if (str_equal(meaning, "ip"))

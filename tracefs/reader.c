@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "tracefs/rings.h"
@@ -14,6 +15,7 @@
 /* A hit can take this long from its timestamp into its CPU's buffer. */
 #define REORDER_WINDOW_NS (20 * NS_PER_MS)
 #define COMM_SIZE 16
+/* At most: a buffer has room for several. */
 #define USER_STACK_SIZE 16384
 #define CPU_CHECK_INTERVAL_NS (200 * NS_PER_MS)
 #define SAMPLE_IDENTITY (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU)
@@ -27,6 +29,7 @@ struct event_reader {
 	struct rings *rings;
 	uint64_t cpus_checked_ns;
 	uint64_t user_registers; /* 0 without stacks */
+	uint32_t user_stack_size;
 	output_handler *set_output;
 	void *output_context;
 	bool stopped;
@@ -104,6 +107,7 @@ struct error *event_reader_new(size_t buffer_size, uint64_t user_registers,
 	_cleanup_(event_reader_freep) struct event_reader *reader = xcalloc(1, sizeof(*reader));
 
 	reader->user_registers = user_registers;
+	reader->user_stack_size = MIN(MAX(buffer_size / 64, 1) * 8, USER_STACK_SIZE);
 	TRY(explain(rings_open(&forks_and_names, buffer_size, &reader->rings)));
 	read_comms(reader);
 	*made = take(reader);
@@ -138,7 +142,7 @@ static struct error *add_event(struct event_reader *reader, uint32_t type, uint6
 			PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 		attributes.exclude_callchain_user = true;
 		attributes.sample_regs_user = reader->user_registers;
-		attributes.sample_stack_user = USER_STACK_SIZE;
+		attributes.sample_stack_user = reader->user_stack_size;
 	}
 	TRY(interrupt_check());
 	return explain(rings_add_event(reader->rings, &attributes, filter));

@@ -186,3 +186,8 @@ struct json_object *record_arguments(const struct record_format *format, const v
 		json_object_object_add(arguments, field->name, decode_field(&decoding, field));
 	return arguments;
 }
+
+uint64_t record_number(struct json_object *value)
+{
+	return strtoull(json_object_get_string(value) ?: "0", NULL, 0);
+}

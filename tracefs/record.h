@@ -32,3 +32,5 @@ struct json_object *record_arguments(const struct record_format *format, const v
 				     size_t size, address_namer *name, void *context);
 /* Whether the argument is text, as opposed to a number that JSON holds as a string. */
 bool record_argument_is_text(const struct record_format *format, const char *name);
+/* One of those as a number, in hex or not. */
+uint64_t record_number(struct json_object *value);
