@@ -55,8 +55,8 @@ struct hit_field {
 	__u16 offset; /* from the header */
 	__u16 room;   /* for a text, with its NUL */
 	__u8 kind;
-	__u8 bit;     /* among the faults and cuts; or the tests */
-	__u8 is_test; /* its value is only compared */
+	__u8 bit;      /* among the faults and cuts; or the tests */
+	__u8 is_test;  /* its value is only compared */
 	__u8 is_whole; /* a text that fills its room has not been cut */
 };
 
@@ -108,7 +108,7 @@ struct hit_counts {
 	__u64 runs; /* for a kprobe, whether or not they count */
 	__u64 own;  /* lprobe's */
 	__u64 begun, ended;
-	__u64 lost;	/* for lack of room in a buffer, or for a call */
+	__u64 lost;    /* for lack of room in a buffer, or for a call */
 	__u64 unkeyed; /* counted, but the table had no room for their key */
 	__u64 unused[2];
 };

@@ -56,6 +56,9 @@ static void print_plan(const struct plan *plan, bool dry_run)
 			    plural(event->probes.count));
 		array_for_each(probe, &event->probes)
 			print_probe(probe, dry_run);
+		if (first->saves_arguments)
+			output_line(
+				"  The kernel cannot save its parameters: only lprobe's trace and count see them.");
 	}
 }
 

@@ -11,7 +11,8 @@ struct hit_names;
 struct hit_names *hit_names_new(struct kernel *kernel);
 void hit_names_free(struct hit_names *names);
 /* Without this, an address in a program stays a number. */
-struct error *hit_names_follow_programs(struct hit_names *names, const struct session_filters *tasks,
+struct error *hit_names_follow_programs(struct hit_names *names,
+					const struct session_filters *tasks,
 					const struct search_paths *paths);
 /* Call it before each batch of hits, which must all be newer than the call before. */
 void hit_names_update(struct hit_names *names);

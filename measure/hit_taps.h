@@ -1,4 +1,4 @@
-/* Attaches the program of `trace` and `count` to a group's places, and to their calls' other ends. */
+/* Attaches the program of `trace` and `count` to a group's places, and to its calls' ends. */
 #pragma once
 
 #include "bpf/aggregator.h"

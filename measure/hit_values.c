@@ -25,8 +25,8 @@ static struct json_object *checked(const struct hit_header *header, size_t index
 	return json_string(longer);
 }
 
-static void add_value(const struct traced_event *event, const char *name,
-		      struct json_object *value, struct hit_values *values)
+static void add_value(const struct traced_event *event, const char *name, struct json_object *value,
+		      struct hit_values *values)
 {
 	_free_ char *meaning = meaning_find(event->meanings, name), *owner = NULL;
 	struct json_object *meant = meaning_apply(meaning, value);

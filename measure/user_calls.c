@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "probe/probed_image.h"
 #include "probe/user_exits.h"
 #include "symbols/user/process.h"
 #include "symbols/user/program.h"
@@ -23,9 +24,7 @@ struct user_calls {
 	struct scope_facts *scopes;
 	bool stopped;
 	/* The file of the last plan, which is likely to be the next one's too. */
-	struct user_file file;
-	struct image *image;
-	uint64_t load_id;
+	struct probed_image probed;
 };
 
 struct user_calls *user_calls_new(struct session *session)
@@ -39,14 +38,13 @@ struct user_calls *user_calls_new(struct session *session)
 	use_map(skeleton->maps.call_stats, count);
 	return xmemdup(&(struct user_calls){ session,
 					     .scopes = xcalloc(count, sizeof(struct scope_facts)),
-					     .file.fd = -1 },
+					     .probed = PROBED_IMAGE_NONE },
 		       sizeof(struct user_calls));
 }
 
 void user_calls_close_file(struct user_calls *calls)
 {
-	image_free(take(calls->image));
-	user_file_close(&calls->file);
+	probed_image_close(&calls->probed);
 }
 
 void user_calls_free(struct user_calls *calls)
@@ -63,19 +61,6 @@ void call_probes_free(struct call_probe_list *probes)
 	array_for_each(probe, probes)
 		free(probe->location);
 	array_free(probes);
-}
-
-static struct error *open_file(struct user_calls *calls, const struct probe *entry)
-{
-	struct elf_file *elf;
-
-	if (calls->image && calls->load_id == entry->load_id)
-		return NULL;
-	user_calls_close_file(calls);
-	calls->load_id = entry->load_id;
-	TRY(uprobe_open_file(entry, &calls->file));
-	TRY(user_file_read(&calls->file, &elf));
-	return image_from_file(elf, NULL, &calls->session->options->paths, &calls->image);
 }
 
 static int compare_events(const void *a, const void *b)
@@ -112,17 +97,17 @@ struct error *user_calls_plan(struct user_calls *calls, uint32_t scope, const st
 		TRY(aggregator_map_array(calls->session->aggregator,
 					 calls->session->skeleton->maps.call_stats,
 					 (void **)&calls->stats));
-	TRY(open_file(calls, entry));
-	TRY(user_exits_find(calls->image, entry->file_offset, &exits));
+	TRY(probed_image_open(&calls->probed, entry, &calls->session->options->paths));
+	TRY(user_exits_find(calls->probed.image, entry->file_offset, &exits));
 	calls->scopes[scope].escapes |= exits.escapes;
-	calls->scopes[scope].makes_coroutines |= program_makes_coroutines(calls->image);
-	add_event(probes, &calls->file, entry->file_offset,
+	calls->scopes[scope].makes_coroutines |= program_makes_coroutines(calls->probed.image);
+	add_event(probes, &calls->probed.file, entry->file_offset,
 		  CALL_BEGINS | (exits.call_sites ? CALL_SITES_PROBED : 0));
 	array_for_each(exit, &exits)
-		add_event(probes, &calls->file, exit->file_offset, events[exit->kind]);
+		add_event(probes, &calls->probed.file, exit->file_offset, events[exit->kind]);
 	array_for_each(probe, probes)
 		probe->events |=
-			program_is_go_at(calls->image, entry->file_offset) ? CALL_IN_GO : 0;
+			program_is_go_at(calls->probed.image, entry->file_offset) ? CALL_IN_GO : 0;
 	array_sort(probes, compare_events);
 	return NULL;
 }

@@ -45,6 +45,14 @@ _lprobe_functions() {
 	fi
 }
 
+_lprobe_places() {
+	if [[ $word == %* && -z $in_file && $command =~ ^(trace|count)$ ]]; then
+		sed 's/^/%/' /sys/kernel/tracing/available_events 2>/dev/null
+	else
+		_lprobe_functions
+	fi
+}
+
 _lprobe_events() {
 	if [[ $word == */* ]]; then
 		_lprobe_ask event list --all
@@ -67,7 +75,8 @@ _lprobe_complete_value() {
 			_lprobe_offer < <(cut -d ' ' -f 1 /proc/modules 2>/dev/null)
 		fi
 		;;
-	--pid:* | *:PID*) _lprobe_offer < <(cd /proc && printf '%s\n' [0-9]*) ;;
+	--by:KEY*) _lprobe_offer_words 'caller task stack' ;;
+	--pid:* | *:PID*) _lprobe_offer < <(cd /proc && printf '%s\n' [0-9]* && cat [0-9]*/comm 2>/dev/null) ;;
 	*:DIR* | *:FOLDER*) _lprobe_offer_files -d ;;
 	-x:* | -k:* | *:FILE* | *:PATH*) _lprobe_offer_files ;;
 	esac
@@ -124,7 +133,7 @@ _lprobe() {
 		_lprobe_offer_words "${_lprobe_options[$command]}"
 	else
 		case $command in
-		add | funcs | lines | vars | trace) _lprobe_offer < <(_lprobe_functions) ;;
+		add | funcs | lines | vars | trace | count) _lprobe_offer < <(_lprobe_places) ;;
 		del | list) _lprobe_offer < <(_lprobe_events) ;;
 		report | diff) _lprobe_offer_files ;;
 		*) _lprobe_offer_words "${_lprobe_options[$command]}" ;;

@@ -38,6 +38,8 @@ complete_line() {
 	assert_equal "$(complete_line lprobe rep)" report
 	assert_equal "$(complete_line lprobe diff --fai)" --fail-over
 	assert_equal "$(complete_line lprobe report --by c)" "caller cgroup"
+	assert_equal "$(complete_line lprobe count --by c)" caller
+	assert_equal "$(complete_line lprobe trace --sl) $(complete_line lprobe top --chi)" "--slower --children"
 	assert_equal "$(complete_line lprobe report --format = ht)" html
 	assert_equal "$(complete_line lprobe report --by lock nig)" night.json
 	gcc -O2 -DMODULE -c -o sample.ko "$PROJECT/tests/fuzz/samples/program.c"

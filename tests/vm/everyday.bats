@@ -116,6 +116,13 @@ teardown() {
 	assert_nothing_left
 }
 
+@test "count says when keys find no room, and still counts their hits" {
+	counted --children '%syscalls:sys_enter_getpgid pid' --by pid,pid:ustring,pid:string --limit 1 -- clerk spread 30000
+	assert_json counts.json '.counts | length == 1 and .[0].no_room'
+	assert_contains "$(<told)" "30000 hits. Lost 0. Of $((30001 - $(jq '.counts[0].hits' counts.json))) rows"
+	assert_contains "$(<told)" "found no room"
+}
+
 @test "the caller is found from a line, from a return and in a stripped program" {
 	local line
 
