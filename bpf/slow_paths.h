@@ -27,6 +27,11 @@ struct slow_path_cpu {
 	__u64 unused[3];
 };
 
+/* The kernel's wait_queue_entry, as it has been since Linux 4.13. */
+struct wait_entry {
+	__u64 flags, task, function, next, previous;
+};
+
 /* Set by user space. A wait queue's entry tells by these what it waits for. */
 struct wait_functions {
 	__u64 wake_page, wake_bit;

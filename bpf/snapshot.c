@@ -139,7 +139,8 @@ static void take_context(const struct context *context, void *data)
 
 	for (size_t i = 0; i < context->wait_count && i < SLEEP_DEPTH; i++)
 		take_wait(snapshot, (struct snapshot_wait){ .wait = context->waits[i],
-							    .task = context->task });
+							    .task = context->task,
+							    .request = context->request });
 	for (size_t i = 0; i < context->activation_count && i < SCOPE_DEPTH; i++) {
 		const struct activation *call = &context->activations[i];
 		uint64_t ns = snapshot->time_ns - call->start_ns;

@@ -25,7 +25,8 @@ struct snapshot_wait {
 	struct wait wait;
 	struct task_id task; /* zeroed for an interrupt's */
 	uint32_t cpu;
-	uint32_t object; /* that its lock guards */
+	uint32_t object;  /* that its lock guards */
+	uint64_t request; /* as in struct context */
 };
 
 /* The latest loads and unloads of modules, each at its epoch modulo the size. */

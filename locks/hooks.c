@@ -12,14 +12,17 @@ const struct hook hooks[] = {
 	  .object = OBJECT_ENTRY_ON_STACK, .more_types = WAIT_BIT(WAIT_BUFFER) },
 	{ "__wait_on_bit_lock", NULL, "buffer locks and other bit locks", WAIT_BIT_LOCK,
 	  .object = OBJECT_BIT_ENTRY, .more_types = WAIT_BIT(WAIT_BUFFER) },
-	{ "__lock_sock", NULL, "the locks of sockets", WAIT_SOCKET, .part = PART_SOCKET },
+	{ "__lock_sock", NULL, "the locks of sockets", WAIT_SOCKET, .part = PART_SOCKET,
+	  .queue = "sock sk_lock wq" },
 	{ "__locks_insert_block", NULL, "flock, POSIX and OFD locks", WAIT_FILE_LOCK,
-	  .object = OBJECT_FILE_LOCK, .gives_up_in = "__locks_delete_block locks_delete_block" },
+	  .object = OBJECT_FILE_LOCK, .gives_up_in = "__locks_delete_block locks_delete_block",
+	  .sleeps_in = "*_lock_inode_wait do_lock_file_wait fcntl_setlk*" },
 
 	{ "wait_transaction_locked", "jbd2", "waits for a jbd2 transaction", WAIT_JOURNAL,
-	  .part = PART_JBD2_TRANSACTION },
+	  .part = PART_JBD2_TRANSACTION, .queue = "journal_s j_wait_transaction_locked" },
 	{ "jbd2_log_wait_commit", "jbd2", "waits for a jbd2 commit", WAIT_JOURNAL,
-	  .part = PART_JBD2_COMMIT, .flags = HOOK_MAY_NOT_WAIT },
+	  .part = PART_JBD2_COMMIT, .flags = HOOK_MAY_NOT_WAIT,
+	  .queue = "journal_s j_wait_done_commit" },
 	{ "__jbd2_log_wait_for_space", "jbd2", "waits for space in a jbd2 journal", WAIT_JOURNAL,
 	  .part = PART_JBD2_SPACE, .flags = HOOK_MAY_NOT_WAIT },
 	{ "xlog_grant_head_wait", "xfs", "waits for space in XFS's log", WAIT_JOURNAL,
@@ -68,12 +71,26 @@ const char *wait_part_name(enum wait_part part)
 	return part < PART_COUNT ? names[part] : NULL;
 }
 
+/* @globs has spaces between them, and @name may be a clone's. */
+static bool is_among(const char *globs, const char *name)
+{
+	_free_ char *plain = xstrndup(name, strcspn(name, "."));
+	_strings_ struct strings list = {};
+
+	strings_split(&list, globs, " ");
+	return array_any(glob, &list, glob_match(*glob, plain));
+}
+
+const struct hook *hook_that_sleeps_in(const char *function)
+{
+	for (const struct hook *hook = hooks; function && hook->function; hook++)
+		if ((hook->part || hook->sleeps_in) &&
+		    is_among(hook->sleeps_in ?: hook->function, function))
+			return hook;
+	return NULL;
+}
+
 bool function_is_part_of_wait(const char *name, enum wait_type type)
 {
-	const char *start = name + strspn(name, "_");
-	_free_ char *plain = xstrndup(start, strcspn(start, "."));
-	_strings_ struct strings globs = {};
-
-	strings_split(&globs, waiting_functions[type] ?: "", " ");
-	return array_any(glob, &globs, glob_match(*glob, plain));
+	return is_among(waiting_functions[type] ?: "", name + strspn(name, "_"));
 }

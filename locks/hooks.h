@@ -27,12 +27,18 @@ struct hook {
 	 * with spaces between. That is where it first takes a spinlock.
 	 */
 	const char *gives_up_in;
+	const char *sleeps_in; /* globs, for such a wait; else it sleeps beneath the function */
+	/* The wait queue in its object, if that is one: a struct, then members, with spaces
+	 * between. */
+	const char *queue;
 };
 
 /* Its last row has no function. */
 extern const struct hook hooks[];
 
 wait_mask hook_types(const struct hook *hook);
+/* The hook whose part a task waits for if it sleeps beneath this function; or NULL, as for NULL. */
+const struct hook *hook_that_sleeps_in(const char *function);
 /* NULL for PART_NONE. */
 const char *wait_part_name(enum wait_part part);
 /* Whether a function, which may be inlined or a clone, is itself a part of waiting for @type. */

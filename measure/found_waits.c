@@ -8,6 +8,7 @@
 #include "locks/frame_roles.h"
 #include "measure/filters.h"
 #include "measure/futex_sleeps.h"
+#include "measure/queued_waits.h"
 
 /* Beyond those from before the run. */
 #define LATER_WAITS_MAX 4096
@@ -52,26 +53,71 @@ static bool sleeps_for_lock(struct found_waits *waits, const struct task_stack *
 	return false;
 }
 
+struct searches {
+	struct lock_search locks;
+	struct queue_search queues;
+};
+
+static struct searches searches_of(const struct found_waits *waits)
+{
+	struct session *session = waits->session;
+
+	return (struct searches){ lock_search_new(session->aggregator,
+						  kernel_btf(session_kernel(session))),
+				  { .session = session } };
+}
+
+static void searches_free(struct searches *searches)
+{
+	lock_search_free(&searches->locks);
+	queue_search_free(&searches->queues);
+}
+
+/* Fills in the lock, the type and the mode. False if the task waits for no lock. */
+static bool find_lock(struct found_waits *waits, struct searches *searches, struct found *found)
+{
+	struct look *look = &found->look;
+	struct sleeper sleeper = { look->address, found->stack.stack_pointer,
+				   task_stack_frames(&found->stack), look_is_blocked(look) };
+	struct probed_wait hooked;
+	enum wait_type type;
+	enum wait_mode mode;
+
+	if (sleeps_for_lock(waits, &found->stack, &type, &mode)) {
+		look->lock = type == WAIT_PERCPU_RWSEM
+				     ? queued_percpu_rwsem(&searches->queues, &sleeper)
+				     : blocked_task_lock(&searches->locks, look->address,
+							 &found->stack, &type);
+		look->type = type;
+		look->mode = mode;
+		return true;
+	}
+	if (!queued_wait_find(&searches->queues, &sleeper, &hooked))
+		return false;
+	look->lock = hooked.lock;
+	look->type = hooked.kind;
+	look->mode = hooked.kind >> 8;
+	return true;
+}
+
 /* If the task has run since its look, the programs will not use what is found here. */
-static struct found *add_kernel_wait(struct found_waits *waits, struct lock_search *search,
+static struct found *add_kernel_wait(struct found_waits *waits, struct searches *searches,
 				     const struct look *look, const struct task_stack *stack)
 {
 	struct found found = { *look, *stack, .seen_ns = waits->followed_ns };
 	struct inspection inspection;
 	struct found_wait shared;
-	enum wait_type type;
-	enum wait_mode mode;
 
-	if (!sleeps_for_lock(waits, stack, &type, &mode))
+	if (!find_lock(waits, searches, &found))
 		return NULL;
-	found.look.lock = blocked_task_lock(search, look->address, stack, &type);
-	found.look.type = type;
-	found.key = (struct row_key){ .class = CLASS_ANY, .type = type, .epoch = stack->epoch };
-	if (found.look.lock &&
-	    lock_inspect(waits->session->aggregator, found.look.lock, type, &inspection))
+	shared = (struct found_wait){ found.look.lock, look->switches, found.look.type,
+				      found.look.mode };
+	found.key =
+		(struct row_key){ .class = CLASS_ANY, .type = shared.type, .epoch = stack->epoch };
+	if (shared.lock &&
+	    lock_inspect(waits->session->aggregator, shared.lock, shared.type, &inspection))
 		found.key = inspection.key;
-	found.key.mode = mode;
-	shared = (struct found_wait){ found.look.lock, look->switches, type, mode };
+	found.key.mode = shared.mode;
 	bpf_map_update_elem(shared_map(waits), &look->address, &shared, BPF_ANY);
 	waits->sampling->looks.shared->has_found_waits = true;
 	return add(waits, &found);
@@ -97,15 +143,9 @@ static bool is_found_futex(const struct look *look)
 	return look->flags & LOOK_FOUND_WAIT && wait_type_has(look->type, TRAIT_IN_PROCESS);
 }
 
-static struct lock_search search_of(const struct found_waits *waits)
-{
-	return lock_search_new(waits->session->aggregator,
-			       kernel_btf(session_kernel(waits->session)));
-}
-
 struct error *found_waits_start(struct found_waits *waits)
 {
-	_cleanup_(lock_search_free) struct lock_search search = search_of(waits);
+	_cleanup_(searches_free) struct searches searches = searches_of(waits);
 	_cleanup_(pass_free) struct pass pass = {};
 	const struct task_stack *stack;
 
@@ -116,11 +156,12 @@ struct error *found_waits_start(struct found_waits *waits)
 		struct found *found = NULL;
 
 		if (look->flags & LOOK_HAS_STACK)
-			found = add_kernel_wait(waits, &search, look, stack++);
+			found = add_kernel_wait(waits, &searches, look, stack++);
 		else if (look->flags & LOOK_WANTED && is_found_futex(look))
 			found = add_futex_wait(waits, look);
 		if (found)
-			found->early = filters_pass_lock(waits->session, found->look.lock);
+			found->early = filters_pass_lock(
+				waits->session, wait_object(found->look.type, found->look.lock));
 	}
 	return NULL;
 }
@@ -130,7 +171,7 @@ static void find_holders_waits(struct found_waits *waits, const struct close_loo
 {
 	for (const struct close_look *close = closes; count--; close++) {
 		const struct look *look = &close->chain[0];
-		struct lock_search search;
+		struct searches searches;
 		enum wait_type type;
 		enum wait_mode mode;
 
@@ -138,9 +179,9 @@ static void find_holders_waits(struct found_waits *waits, const struct close_loo
 		    find(waits, look->task.tid, look->switches) ||
 		    !sleeps_for_lock(waits, &close->stack, &type, &mode))
 			continue;
-		search = search_of(waits);
-		add_kernel_wait(waits, &search, look, &close->stack);
-		lock_search_free(&search);
+		searches = searches_of(waits);
+		add_kernel_wait(waits, &searches, look, &close->stack);
+		searches_free(&searches);
 	}
 }
 
@@ -202,8 +243,8 @@ static void describe_kernel_wait(struct record_job *job, struct found *found)
 	analysis_describe_lock(job->analysis, &lock, &callers, &found->info);
 	if (!found->look.lock && !found->info.final)
 		found->info.lock.name = NULL;
-	found->info.mode = found->key.mode;
-	found->info.lock_offset = 0;
+	found->info.mode = mode_without_part(found->key.mode);
+	found->info.lock_offset = found->look.lock - wait_object(found->key.type, found->look.lock);
 }
 
 const struct row_info *found_wait_describe(struct found_waits *waits, struct record_job *job,

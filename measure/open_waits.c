@@ -5,6 +5,7 @@
 #include "bpf/lock_search.h"
 #include "locks/parts.h"
 #include "measure/filters.h"
+#include "measure/queued_waits.h"
 #include "measure/sampler_private.h"
 #include "util/clock.h"
 #include "util/format.h"
@@ -37,7 +38,8 @@ void open_waits_observe(struct sampler *sampler, const struct snapshot *snapshot
 		struct inspection inspection = {};
 
 		if (snapshot->time_ns - wait->start_ns < NOTABLE_NS ||
-		    spins_for_free_lock(sampler->session, wait))
+		    spins_for_free_lock(sampler->session, wait) ||
+		    file_lock_was_granted(sampler->session, open))
 			continue;
 		if (wait_type_has(wait->type, TRAIT_KERNEL_LOCK))
 			lock_inspect(sampler->session->aggregator, wait->lock, wait->type,

@@ -5,6 +5,7 @@
 
 #include "bpf/attach.h"
 #include "probe/registry.h"
+#include "tracefs/settings.h"
 #include "util/file.h"
 
 #define BEGIN_EVENT "wait_begin"
@@ -14,6 +15,7 @@ void slow_probes_prepare(struct session *session)
 {
 	use_program(session->skeleton->progs.lp_slow_begin);
 	use_program(session->skeleton->progs.lp_slow_end);
+	use_program(session->skeleton->progs.lp_queued_wait);
 	use_map(session->skeleton->maps.slow_paths, 0);
 	use_map(session->skeleton->maps.slow_path_cpus,
 		aggregator_settings(session->aggregator)->cpu_count);
@@ -126,6 +128,7 @@ struct error *slow_probes_arm(struct session *session, struct slow_probes *probe
 
 	if (probes->armed == probes->begins.count)
 		return NULL;
+	TRY(switches_check());
 	if (!probes->cpus)
 		TRY(aggregator_map_array(session->aggregator,
 					 session->skeleton->maps.slow_path_cpus,

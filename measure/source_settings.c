@@ -2,7 +2,8 @@
 #include "measure/source.h"
 #include "tracefs/settings.h"
 
-static bool uses_kprobes(struct session *session)
+/* Else only the hooks use them, which a run can do without. */
+static bool needs_kprobes(struct session *session)
 {
 	enum session_source source = session->options->source;
 
@@ -16,16 +17,20 @@ static bool uses_kprobes(struct session *session)
 
 static struct error *prepare(struct session *session, void **state)
 {
-	if (!uses_kprobes(session))
-		return NULL;
-	*state = switch_watch_new();
-	return switches_check();
+	struct error *err = switches_check();
+
+	if (err && needs_kprobes(session))
+		return err;
+	if (!error_ignore(err) &&
+	    (needs_kprobes(session) || session->options->source != SESSION_SOURCE_TRACEPOINT))
+		*state = switch_watch_new();
+	return NULL;
 }
 
 /* Loading the programs takes a while. */
-static struct error *attach(struct session *session _unused_, void *state _unused_)
+static struct error *attach(struct session *session, void *state _unused_)
 {
-	return switches_check();
+	return needs_kprobes(session) ? switches_check() : NULL;
 }
 
 static void tick(struct session *session _unused_, void *state)

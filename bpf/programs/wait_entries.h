@@ -15,11 +15,6 @@
 #define QUEUE_SEARCH_ENTRIES 64
 #define BLOCK_SIZE_MIN 512
 
-/* The kernel's wait_queue_entry, as it has been since Linux 4.13. */
-struct wait_entry {
-	__u64 flags, task, function, next, previous;
-};
-
 #define ENTRY_WORDS (sizeof(struct wait_entry) / sizeof(__u64))
 #define in_entry(member) __builtin_offsetof(struct wait_entry, member)
 
@@ -125,6 +120,11 @@ static __always_inline bool entry_is_queued(__u64 entry)
 	       read_word(read_word(entry + in_entry(previous))) == link;
 }
 
+static __always_inline bool is_exclusive(__u64 entry)
+{
+	return read_u32(entry + in_entry(flags)) & WQ_FLAG_EXCLUSIVE;
+}
+
 static __always_inline bool is_kernel_thread(__u64 task)
 {
 	return read_member_u32(task, struct task_struct___bits, flags) & PF_KTHREAD;
@@ -145,12 +145,13 @@ static __always_inline struct waited_bit waited_bit_at(__u64 start)
  * Whether the task of @entry waits behind another for the same I/O. Else it only waits for the
  * device. So do the kernel's own threads, which see that I/O through for those who asked for it.
  *
- * The search goes from @link towards the older entries: a folio's waiters join at the tail, and
- * those that wait for a buffer's I/O at the head. It ends at the head, which is no entry.
+ * The search goes from @link, which is its own or else the head's, towards the older entries. Those
+ * that only wait for a bit join at the head, and all others at the tail. The head is no entry.
  */
 __noinline int entry_has_one_ahead(__u64 entry, __u64 link, __u32 for_folio)
 {
 	__u64 offset = entry_offset(for_folio), function = read_word(entry + in_entry(function));
+	bool at_tail = link == entry + in_entry(next) && (for_folio || is_exclusive(entry));
 	struct waited_bit own = waited_bit_at(entry - offset);
 
 	if (is_kernel_thread(read_word(entry + in_entry(task))))
@@ -159,7 +160,7 @@ __noinline int entry_has_one_ahead(__u64 entry, __u64 link, __u32 for_folio)
 		struct waited_bit bit;
 		__u64 other;
 
-		link = read_word(link + (for_folio ? sizeof(link) : 0));
+		link = read_word(link + (at_tail ? sizeof(link) : 0));
 		other = link - in_entry(next);
 		if (other == entry || read_word(other + in_entry(function)) != function)
 			break;
@@ -241,6 +242,17 @@ __noinline int find_bit_wait(__u64 entry, __u64 link, __u32 takes)
 			  takes ? 0 : WAIT_ONLY_WAKES);
 }
 
+/* For any entry that is queued. */
+static __always_inline bool find_entry_wait(__u64 entry)
+{
+	__u64 function = read_word(entry + in_entry(function));
+
+	if (function == wait_functions.wake_page)
+		return find_folio_wait(entry);
+	return function == wait_functions.wake_bit &&
+	       find_bit_wait(entry, entry + in_entry(next), is_exclusive(entry));
+}
+
 /* At __wait_on_bit_lock(), whose entry is not queued yet. */
 static __always_inline bool find_bit_lock_wait(__u64 queue, __u64 bit_entry)
 {
@@ -259,8 +271,7 @@ static __always_inline bool find_io_wait(__u64 stack_pointer)
 
 	if (!entry || !entry_is_queued(entry))
 		return false;
-	if (read_word(entry + in_entry(function)) == wait_functions.wake_page)
-		return find_folio_wait(entry);
-	return !(read_u32(entry) & WQ_FLAG_EXCLUSIVE) &&
-	       find_bit_wait(entry, entry + in_entry(next), false);
+	if (read_word(entry + in_entry(function)) == wait_functions.wake_bit && is_exclusive(entry))
+		return false;
+	return find_entry_wait(entry);
 }

@@ -51,6 +51,8 @@ const char *module_name(const struct module *module);
 struct kernel *module_kernel(const struct module *module);
 /* Of what is loaded; NULL if it has none. */
 const char *module_build_id(struct module *module);
+/* With vmlinux's types as its base; NULL if it has none. */
+const struct btf *module_btf(struct module *module);
 /* Differs each time a module is loaded. 0 for vmlinux. */
 uint64_t module_load_id(const struct module *module);
 /* From a file of this very build if there is one, else from kallsyms. Never NULL. */

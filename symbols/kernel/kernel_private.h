@@ -49,7 +49,6 @@ _printf_(3, 4) void kernel_read_file(const struct kernel *kernel, struct text *i
 				     const char *format, ...);
 /* A module's section's address, as sysfs gives it; 0 if unknown. */
 struct address module_section_start(const struct module *module, const char *section);
-const struct btf *module_btf(struct module *module);
 /* Makes an image of what kallsyms lists for the module. */
 struct image *image_from_kallsyms(struct module *module);
 

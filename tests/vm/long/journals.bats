@@ -1,0 +1,113 @@
+#!/usr/bin/env bats
+# kernels: all
+# Journals that are full, on a slow disk. The kernel's own counts are the truth.
+# shellcheck disable=SC2016 # jq's variables
+
+load ../hooks
+
+setup_file() {
+	hide_debug_files
+}
+
+teardown() {
+	[ ! -d "$TRACEFS/events/truth" ] || echo 0 >"$TRACEFS/events/truth/enable"
+	: >"$TRACEFS/kprobe_events"
+	remove_disk
+}
+
+# delay_writes MILLISECONDS
+delay_writes() {
+	dmsetup reload stalling --table "0 $(blockdev --getsz "$DISK") delay /dev/ram0 0 0 /dev/ram0 0 $1"
+	stall_disk
+	resume_disk
+}
+
+# count_calls FUNCTION...: until own_counts, which puts them in own.json.
+count_calls() {
+	local name
+
+	for name; do
+		echo "p:truth/$name $name" >>"$TRACEFS/kprobe_events"
+	done
+	echo 1 >"$TRACEFS/events/truth/enable"
+}
+
+own_counts() {
+	echo 0 >"$TRACEFS/events/truth/enable"
+	awk '{ print "{\"" $1 "\": " $2 "}" }' "$TRACEFS/kprobe_profile" | jq -s add >own.json
+}
+
+# make_folders COUNT: by each of three tasks.
+make_folders() {
+	local task
+
+	for task in a b c; do
+		mkdir disk/$task
+		seq -f "disk/$task/%g" "$1" | xargs mkdir &
+	done
+	wait
+}
+
+fill_jbd2() {
+	count_calls wait_transaction_locked __jbd2_log_wait_for_space
+	make_folders 700
+	own_counts
+}
+
+@test "waits for a jbd2 transaction and for space are those that the kernel made" {
+	modprobe ext4
+	add_disk
+	mount_ext4 -J size=4 -N 4096
+	delay_writes 100
+	play fill_jbd2
+	sees 'lock("journal_s.j_wait_transaction_locked").waits == $own.wait_transaction_locked' \
+		'lock("journal_s.j_free") | .waits <= $own.__jbd2_log_wait_for_space and .max_ns > 50e6' \
+		'lock("journal_s.j_free", "journal_s.j_wait_transaction_locked").callers[0].function |
+			test("add_transaction_credits|start_this_handle")'
+}
+
+fill_xfs() {
+	count_calls xlog_grant_head_wait
+	make_folders 6000
+	own_counts
+}
+
+@test "waits for space in XFS's log are those that the kernel made" {
+	modprobe xfs
+	add_disk 200000
+	# With these, mkfs.xfs makes a log that is small enough to fill.
+	TEST_DIR=1 TEST_DEV=1 QA_CHECK_FS=1 mkfs.xfs -qfK -m reflink=0,rmapbt=0 "$DISK"
+	mkdir disk
+	mount "$DISK" disk
+	delay_writes 300
+	play fill_xfs
+	sees '[.locks[] | select(.name | test("^xlog.l_(reserve|write)_head$")).waits] | add ==
+		$own.xlog_grant_head_wait and . > 0'
+}
+
+commit_in_ext4() {
+	load_and_await_hooks ext4 1
+	mount_ext4
+	: >disk/empty
+	stall_disk
+	block committer jbd2_log_wait_commit sync disk/empty
+	resume_disk
+	wait
+	umount disk
+	rmmod ext4 jbd2
+	load_and_await_hooks ext4 2
+	mount "$DISK" disk
+	: >disk/another
+	stall_disk
+	block committer jbd2_log_wait_commit sync disk/another
+	resume_disk
+	wait
+}
+
+# kernels: krt
+@test "jbd2 is hooked each time that it is loaded" {
+	[ ! -d /sys/module/ext4 ] || rmmod ext4 jbd2
+	add_disk
+	play commit_in_ext4
+	sees 'waits_of("journal_s.j_wait_done_commit").committer == 2'
+}
