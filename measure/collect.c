@@ -4,6 +4,8 @@
 #include "measure/cgroups.h"
 #include "measure/record.h"
 #include "measure/sampler.h"
+#include "measure/timeline.h"
+#include "measure/worst.h"
 #include "recording/merge.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -24,6 +26,7 @@ static struct recording *lasting_figures(const struct recording *all)
 	_cleanup_(copy_free) struct recording_copy copy = { .into = lasting };
 
 	copy_header(&copy, all);
+	lasting->origin.duration_ns = 0; /* each part has a clock of its own */
 	stats_add(&lasting->unlisted, &all->unlisted);
 	array_for_each(entry, &all->probes) {
 		struct rec_probe probe = **entry;
@@ -63,6 +66,9 @@ struct error *session_collect(struct session *session, bool renew, struct record
 	session_snapshot(session, clock_now_ns(), &snapshot);
 	all = record_snapshot(session, &snapshot);
 	snapshot_deduct(session->aggregator, &snapshot);
+	session->part_start_ns = snapshot.time_ns;
+	worst_clear(session);
+	timeline_clear(session);
 	sampler_restart(session, &snapshot);
 	*recording = recording_since(all, session->collected);
 	recording_free(session->collected);

@@ -3,6 +3,8 @@
 #include "measure/cgroups.h"
 #include "measure/filters.h"
 #include "measure/sampler.h"
+#include "measure/timeline.h"
+#include "measure/worst.h"
 #include "recording/merge.h"
 #include "util/clock.h"
 #include "util/file.h"
@@ -70,11 +72,16 @@ void session_prepare_analysis(struct session *session)
 
 void session_snapshot(struct session *session, uint64_t time_ns, struct snapshot *snapshot)
 {
+	_array_ struct long_wait_list ended = {};
+
 	array_for_each(source, &session->sources)
 		if (source->ops->before_snapshot)
 			source->ops->before_snapshot(session, source->state);
 	snapshot->process_ns = clock_process_ns() - session->process_start_ns;
+	/* First, so that each of them is in the snapshot. */
+	worst_take(session, &ended);
 	snapshot_take(session->aggregator, time_ns, snapshot);
+	timeline_observe(session, snapshot, &ended);
 	sampler_observe(session, snapshot);
 	array_for_each(event, &session->scope_events)
 		array_push(&snapshot->scope_events, *event ? xstrdup(*event) : NULL);
@@ -186,7 +193,7 @@ static struct recording *make_recording(struct session *session, struct snapshot
 {
 	struct record_job job = { &session->analysis, snapshot, .recording = recording_new() };
 
-	recording_set_origin(job.recording, session->start_ns, snapshot->time_ns,
+	recording_set_origin(job.recording, session->part_start_ns, snapshot->time_ns,
 			     session->options->argv);
 	job.recording->origin.source = session->wait_source;
 	job.recording->cost = cost_of(session, snapshot);
@@ -201,6 +208,8 @@ static struct recording *make_recording(struct session *session, struct snapshot
 	array_for_each(source, &session->sources)
 		if (source->ops->record)
 			source->ops->record(session, source->state, snapshot, job.recording);
+	worst_record(session, &job);
+	timeline_record(session, &job);
 	record_programs(session, &job);
 	record_caveats(session, job.recording);
 	recording_finish(job.recording);

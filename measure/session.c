@@ -12,6 +12,8 @@
 #include "measure/record.h"
 #include "measure/sampler.h"
 #include "measure/task_filters.h"
+#include "measure/timeline.h"
+#include "measure/worst.h"
 #include "probe/registry.h"
 #include "util/clock.h"
 #include "util/interrupt.h"
@@ -282,7 +284,7 @@ struct error *session_start(struct session *session)
 	TRY(interrupt_check());
 	sampler_start(session);
 	session->process_start_ns = clock_process_ns();
-	session->start_ns = clock_now_ns();
+	session->part_start_ns = session->start_ns = clock_now_ns();
 	set_counting(session, true);
 	return NULL;
 }
@@ -290,13 +292,16 @@ struct error *session_start(struct session *session)
 void session_tick(struct session *session)
 {
 	_cleanup_(snapshot_free) struct snapshot snapshot = {};
+	_array_ struct long_wait_list ended = {};
 
 	if (session->stop_ns)
 		return;
 	array_for_each(source, &session->sources)
 		if (source->ops->tick)
 			source->ops->tick(session, source->state);
+	worst_take(session, &ended);
 	cpu_counters_collect(session->aggregator);
+	timeline_tick(session, &ended);
 	sampler_tick(session);
 	if (session->options->renews)
 		filters_tick(session);
@@ -358,6 +363,7 @@ void session_close(struct session *session)
 {
 	if (!session)
 		return;
+	worst_clear(session);
 	sampler_free(session->sampler);
 	detach(session);
 	array_for_each(source, &session->sources)
@@ -372,6 +378,7 @@ void session_close(struct session *session)
 	array_free(&session->scope_events);
 	probe_list_free(&session->probes);
 	snapshot_free(&session->last);
+	timeline_clear(session);
 	recording_free(session->collected);
 	map_free(&session->tracepoints);
 	session_forget_rows(session);

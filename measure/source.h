@@ -65,6 +65,7 @@ struct session {
 	struct strings unseen; /* the waits that this machine hides, in words */
 	uint32_t map_scale;
 	uint64_t start_ns, stop_ns; /* 0 until then */
+	uint64_t part_start_ns;	    /* the start, or the last session_collect() */
 	uint64_t process_start_ns;  /* the CPU time that it took to start */
 
 	/* The rest is the session's own. */
@@ -80,6 +81,8 @@ struct session {
 	struct snapshot last; /* taken when counting stopped */
 	struct cgroup_names *cgroups;
 	struct sampler *sampler;
+	struct worst_waits *worst;
+	struct timeline *timeline;
 	struct recording *collected; /* what session_collect() has given out, but for the tables */
 	uint64_t renewed_ns;
 	bool tasks_gone[FILTER_TIDS + 1][FILTER_VALUES];
