@@ -91,9 +91,11 @@ static struct user_place global_at(const struct user_stack *stack, struct addres
 void user_namer_analyse(struct user_namer *namer, const struct user_stack *stack,
 			struct address lock)
 {
+	const struct object *global = global_at(stack, lock).object;
 	struct rec_lock_id **best = instance_name(namer, stack, lock), id;
 
-	if ((*best && str_equal((*best)->named_by, "site")) || global_at(stack, lock).object)
+	if ((*best && str_equal((*best)->named_by, "site")) ||
+	    (global && !program_is_go(global->image)))
 		return;
 	id = name_by_stack(namer, stack);
 	if (!*best)

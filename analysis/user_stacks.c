@@ -7,6 +7,7 @@
 #include "symbols/code/insn.h"
 #include "symbols/code/user_code.h"
 #include "symbols/dwarf/source_name.h"
+#include "symbols/elf/pclntab.h"
 
 struct findings {
 	const __u64 *first, *end;
@@ -78,8 +79,8 @@ static char *nameless(struct user_place place)
 	return xasprintf("%s+0x%" PRIx64, image_name(place.object->image), site_link(start).value);
 }
 
-void user_place_describe(struct user_place place, struct symbolizer *symbolizer,
-			 struct frame_list *frames)
+static void describe_by_symbol(struct user_place place, struct symbolizer *symbolizer,
+			       struct frame_list *frames)
 {
 	struct image *image = place.object->image;
 	const struct symbol *symbol = image_symbol_at(image, place.site);
@@ -109,6 +110,21 @@ void user_place_describe(struct user_place place, struct symbolizer *symbolizer,
 		level++;
 		array_push(frames, frame);
 	}
+}
+
+/* Go's own table is always there, and its DWARF would first have to be unpacked. */
+void user_place_describe(struct user_place place, struct symbolizer *symbolizer,
+			 struct frame_list *frames)
+{
+	struct image *image = place.object->image;
+	_array_ struct go_frames go = {};
+
+	if (!pclntab_frames_at(image, place.site, &go))
+		describe_by_symbol(place, symbolizer, frames);
+	array_for_each(frame, &go)
+		array_push(frames,
+			   (struct rec_frame){ frame->function, image_name(image), frame->file,
+					       frame->line, frame + 1 < go.items + go.count });
 }
 
 /* Code that is in no file. */

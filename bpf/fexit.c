@@ -44,6 +44,15 @@ static uint32_t own_function(const struct btf *btf, const char *name)
 	return found;
 }
 
+bool fexit_can_find(struct kernel *kernel, const char *symbol)
+{
+	_array_ struct ksym_list namesakes = {};
+
+	if (symbol)
+		kallsyms_named(kernel_kallsyms(kernel), symbol, &namesakes);
+	return namesakes.count == 1;
+}
+
 struct error *fexit_attach(struct aggregator *aggregator, struct program_copy copy,
 			   struct fexit_target target, int *link_fd)
 {

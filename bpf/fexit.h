@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/aggregator.h"
+#include "symbols/kernel/kernel.h"
 
 /* A function, as BTF knows it. */
 struct fexit_target {
@@ -10,6 +11,8 @@ struct fexit_target {
 	const char *function;
 };
 
+/* BTF knows a function only by its name, so that must be the only one. @symbol may be NULL. */
+bool fexit_can_find(struct kernel *kernel, const char *symbol);
 /* Attaches a copy of a program until the caller closes @link_fd. Fails if BTF lacks the function.
  */
 struct error *fexit_attach(struct aggregator *aggregator, struct program_copy copy,

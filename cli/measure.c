@@ -5,6 +5,7 @@
 
 #include "cli/target.h"
 #include "cli/task_options.h"
+#include "probe/wait_spec.h"
 #include "recording/accumulate.h"
 #include "recording/file.h"
 #include "util/file.h"
@@ -19,6 +20,10 @@ const struct option_info measure_options[] = {
 	{ "caller", 0, "FUNC,...",
 	  "count only the waits with one of these functions, or globs, in their stack" },
 	{ "user", 0, NULL, "measure the locks of programs too" },
+	{ "wait", 0, "WAIT",
+	  "count '[NAME=]FUNC [KEY]' or '[NAME=]BEGIN..END [KEY]' as a wait; one row for each KEY" },
+	{ "exec", 'x', "NAME|FILE", "the program or library that --wait looks in" },
+	{ "module", 'm', "NAME|FILE", "the kernel module that --wait looks in" },
 	{ "probes", 0, "PATTERN", "which placed probes to count: globs, all or none" },
 	{ "max-rate", 0, "HITS",
 	  "detach a probe that is hit more often in a second (1000000; 0: never)" },
@@ -60,6 +65,26 @@ static struct error *parse_probes(const struct args *args, bool all,
 	return NULL;
 }
 
+static struct error *parse_waits(const struct args *args, struct session_options *options)
+{
+	array_for_each(option, &args->options) {
+		_cleanup_(wait_spec_free) struct wait_spec wait = {};
+
+		if (!str_equal(option->info->name, "wait"))
+			continue;
+		TRY(wait_spec_parse_option(option->value, &wait));
+		strings_add_once(&options->waits, option->value);
+	}
+	options->wait_program = args_value(args, "exec");
+	options->wait_module = args_value(args, "module");
+	options->command = args->command;
+	if (options->wait_program && options->wait_module)
+		return error_usage("-x and -m cannot be given together");
+	if ((options->wait_program || options->wait_module) && !options->waits.count)
+		return error_usage("-x and -m say where --wait looks, and there is no --wait");
+	return NULL;
+}
+
 static struct error *parse_budget(const struct args *args, uint32_t *ppm)
 {
 	double percent = SESSION_DEFAULT_BUDGET_PERCENT;
@@ -96,6 +121,7 @@ struct error *measure_parse(const struct args *args, bool all_probes,
 	if (args_value(args, "map-scale") &&
 	    (!options->map_scale || options->map_scale > SESSION_MAP_SCALE_MAX))
 		return error_usage("--map-scale is from 1 to %d", SESSION_MAP_SCALE_MAX);
+	TRY(parse_waits(args, options));
 	TRY(parse_probes(args, all_probes, options));
 	return parse_filters(args, &options->filters);
 }

@@ -36,7 +36,7 @@ enum wait_trait {
 	ROW(arg, PTHREAD_RWLOCK, "pthread-rwlock", TRAIT_IN_PROCESS, "pthread_rwlock_t",          \
 	    "shared_mutex", "shared_timed_mutex")                                                 \
 	ROW(arg, FUTEX, "futex", TRAIT_IN_PROCESS, "Mutex", "Mutex<*", "RwLock", "RwLock<*")      \
-	ROW(arg, GO_MUTEX, "go-mutex", TRAIT_IN_PROCESS, NULL)                                    \
+	ROW(arg, GO_MUTEX, "go-mutex", TRAIT_IN_PROCESS, "sync.Mutex", "sync.RWMutex")            \
 	ROW(arg, MONITOR, "monitor", TRAIT_IN_PROCESS, NULL)                                      \
 	ROW(arg, GIL, "gil", TRAIT_IN_PROCESS, NULL)                                              \
 	ROW(arg, DECLARED, "declared", TRAIT_STANDBY, NULL)

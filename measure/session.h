@@ -43,7 +43,7 @@ struct session_options {
 	bool user;
 	struct strings waits;			/* each --wait */
 	const char *wait_program, *wait_module; /* where they are: -x and -m; or NULL */
-	const char *command;			/* the program that is about to be run; or NULL */
+	char *const *command;			/* the words of what is about to be run; or NULL */
 	bool renews; /* its tables can be emptied as it runs, and take twice the memory for it */
 	bool no_holders, spin_holders;
 	uint64_t max_rate;   /* hits a second at which a probe is detached; 0: no limit */

@@ -8,10 +8,18 @@ bool die_static_address(Dwarf_Die *die, struct link_address *address)
 {
 	Dwarf_Attribute location, indexed;
 	Dwarf_Op *ops;
+	Dwarf_Block block;
 	size_t count;
 
-	if (!dwarf_attr(die, DW_AT_location, &location) ||
-	    dwarf_getlocation(&location, &ops, &count) || count != 1)
+	if (!dwarf_attr(die, DW_AT_location, &location))
+		return false;
+	/* Go writes a plain block, which libdw does not take for an expression from DWARF 4 on. */
+	if (dwarf_whatform(&location) == DW_FORM_block1 && !dwarf_formblock(&location, &block) &&
+	    block.length == 1 + sizeof(address->value) && block.data[0] == DW_OP_addr) {
+		memcpy(&address->value, block.data + 1, sizeof(address->value));
+		return true;
+	}
+	if (dwarf_getlocation(&location, &ops, &count) || count != 1)
 		return false;
 	address->value = ops->number;
 	if (ops->atom == DW_OP_addrx || ops->atom == DW_OP_GNU_addr_index)
