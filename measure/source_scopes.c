@@ -6,8 +6,10 @@
 #include "bpf/attach.h"
 #include "bpf/fexit.h"
 #include "measure/source.h"
+#include "measure/uprobe_guard.h"
 #include "measure/user_calls.h"
 #include "probe/registry.h"
+#include "probe/user_file.h"
 #include "util/format.h"
 #include "util/interrupt.h"
 #include "util/log.h"
@@ -22,6 +24,7 @@ struct scope {
 	uint64_t hits_before, missed_before; /* the kernel's counts, when it was attached */
 	uint64_t missed, missed_exits;
 	struct rate_watch rate;
+	struct uprobe_guard *guard; /* for one in a program */
 	bool attached, too_fast;
 	char *note;
 };
@@ -30,6 +33,7 @@ struct scopes {
 	ARRAY_OF(struct scope);
 	uint32_t epoch;		       /* of the modules, when they were last checked */
 	struct user_calls *user_calls; /* NULL unless a scope in a program is timed */
+	struct uprobe_guard *guard;    /* NULL unless one is in a program */
 };
 
 static bool is_timed(const struct probe *place)
@@ -71,9 +75,12 @@ static struct error *prepare(struct session *session, void **state)
 		return NULL;
 	use_program(session->skeleton->progs.lp_scope_enter);
 	use_program(session->skeleton->progs.lp_scope_exit);
-	array_for_each(each, scopes)
+	array_for_each(each, scopes) {
 		if (is_timed_in_program(each) && !scopes->user_calls)
 			scopes->user_calls = user_calls_new(session);
+		if (each->places->kind == UPROBE)
+			each->guard = scopes->guard = scopes->guard ?: uprobe_guard_new(session);
+	}
 	return NULL;
 }
 
@@ -197,8 +204,14 @@ static struct error *attach_kernel_timing(struct session *session, struct scope 
 
 static void close_all(struct scope *scope)
 {
-	while (scope->fds.count)
-		close(scope->fds.items[--scope->fds.count]);
+	while (scope->fds.count) {
+		int fd = scope->fds.items[--scope->fds.count];
+
+		if (scope->guard)
+			uprobe_guard_close(scope->guard, fd);
+		else
+			close(fd);
+	}
 	scope->attached = false;
 }
 
@@ -225,6 +238,18 @@ static void read_counts(const struct scope *scope, uint64_t *hits, uint64_t *mis
 	}
 }
 
+static struct error *check_arming(const struct scope *scope)
+{
+	for (size_t i = 0; scope->guard && i < scope->place_count; i++) {
+		_cleanup_(user_file_close) struct user_file file = { .fd = -1 };
+
+		/* A probe that another tool placed may be in a file that cannot be found. */
+		if (!error_ignore(uprobe_open_file(&scope->places[i], &file)))
+			TRY(uprobe_guard_check(scope->guard, file.fd));
+	}
+	return NULL;
+}
+
 static void attach_scope(struct session *session, struct user_calls *calls, struct scope *scope)
 {
 	const struct probe *stale = stale_place(scope);
@@ -234,6 +259,12 @@ static void attach_scope(struct session *session, struct user_calls *calls, stru
 
 	if (stale) {
 		set_note(scope, xasprintf("not counted: %s", stale->stale_reason ?: "it is stale"));
+		return;
+	}
+	err = check_arming(scope);
+	if (err) {
+		set_note(scope, xasprintf("not counted: %s", err->message));
+		error_free(err);
 		return;
 	}
 	err = is_timed_in_program(scope) ? attach_user_timing(session, calls, scope)
@@ -434,6 +465,7 @@ static void free_scopes(void *state)
 		free(scope->note);
 	}
 	user_calls_free(scopes->user_calls);
+	uprobe_guard_free(scopes->guard);
 	array_free(scopes);
 	free(scopes);
 }

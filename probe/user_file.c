@@ -120,14 +120,11 @@ static bool find_mapped(struct user_file *file, pid_t pid, const struct probe *p
 
 	error_ignore(process_mappings(pid, &mappings));
 	array_for_each(mapping, &mappings) {
-		_free_ char *path = NULL;
-
 		/* overlayfs may mark the high bits of an inode. */
 		if (!mapping->inode ||
 		    ((uint32_t)mapping->inode != inode && !str_equal(mapping->path, probe->binary)))
 			continue;
-		path = mapping_access_path(pid, mapping);
-		if (holds(file, open(path, O_PATH | O_CLOEXEC), probe))
+		if (holds(file, mapping_open(pid, mapping), probe))
 			return true;
 	}
 	return false;

@@ -195,7 +195,7 @@ static struct error *add_mapped(struct user_target *target, pid_t pid,
 		.pid = pid,
 	};
 
-	file.fd = open(file.process_path, O_PATH | O_CLOEXEC);
+	file.fd = mapping_open(pid, mapping);
 	/* Only root may follow those links. */
 	if (file.fd < 0 && errno == EPERM && !mapping->deleted)
 		file.fd = process_open_path(pid, mapping->path);

@@ -240,13 +240,63 @@ static int open_own_path(const char *path)
 	return fd;
 }
 
+struct guarded_link {
+	char *path;
+	bool as_started; /* see namespaces_open() */
+	int fd, failure;
+};
+
+static void follow_link(void *data)
+{
+	struct guarded_link *link = data;
+
+	link->fd =
+		link->as_started ? open_own_path(link->path) : open(link->path, O_PATH | O_CLOEXEC);
+	link->failure = errno;
+}
+
+static void release_link(void *data)
+{
+	struct guarded_link *link = data;
+
+	close_descriptor(&link->fd);
+	free(link->path);
+	free(link);
+}
+
+/* To follow a link in map_files takes the process's mmap_lock. */
+static int open_map_file(pid_t pid, const char *path, bool as_started)
+{
+	struct guarded_link *link = xmemdup(
+		&(struct guarded_link){ xstrdup(path), as_started, .fd = -1 }, sizeof(*link));
+	struct errand *errand = errand_start(
+		(struct errand_plan){ follow_link, release_link, link, pid, PLANNING_PATIENCE_NS });
+	bool done = errand_wait(errand);
+	int fd = done ? take_fd(link->fd) : -1, failure = done ? link->failure : ETIMEDOUT;
+
+	errand_drop(errand);
+	errno = failure;
+	return fd;
+}
+
+int mapping_open(pid_t pid, const struct mapping *mapping)
+{
+	_free_ char *path = mapping_access_path(pid, mapping);
+
+	return open_map_file(pid, path, false);
+}
+
 int process_open_path(pid_t pid, const char *path)
 {
 	/* Through /proc/PID/root alone, a link to an absolute path would lead back to our root. */
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
 	_free_ char *start_path = NULL;
 	_close_ int start = -1;
+	const char *name;
+	pid_t named = pid ? 0 : path_process(path, &name);
 
+	if (named && str_starts(name, "map_files/"))
+		return open_map_file(named, path, true);
 	if (!pid)
 		return open_own_path(path);
 	start_path = process_path(pid, path[0] == '/' ? "root" : "cwd");

@@ -59,6 +59,8 @@ void mappings_parse(char *text, struct mapping_list *mappings);
 void mappings_free(struct mapping_list *mappings);
 /* A path that opens the very file which is mapped, while it is. The caller frees it. */
 char *mapping_access_path(pid_t pid, const struct mapping *mapping);
+/* An O_PATH descriptor for that file, or -1. */
+int mapping_open(pid_t pid, const struct mapping *mapping);
 /* An O_PATH descriptor for @path as @pid would resolve it, or as we do if @pid is 0; or -1. */
 int process_open_path(pid_t pid, const char *path);
 /* The value of one of its environment variables, or NULL. The caller frees it. */
