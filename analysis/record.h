@@ -17,6 +17,9 @@ struct record_job {
 	struct snapshot *snapshot;
 	struct recording *recording;
 	struct map rows; /* an id, to its struct placed_row; without those that are left out */
+	/* It may add a row's waits to its lock itself, divided by their stacks in programs. */
+	bool (*add_paths)(void *data, struct record_job *job, uint32_t row, struct rec_path path);
+	void *data;
 };
 
 static inline const struct placed_row *placed_row(const struct record_job *job, uint32_t id)

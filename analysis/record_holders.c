@@ -2,7 +2,8 @@
 #include <string.h>
 
 #include "analysis/record.h"
-#include "util/file.h"
+#include "analysis/wakers.h"
+#include "symbols/kernel/kernel.h"
 
 struct holding {
 	struct snapshot_share *entry;
@@ -91,6 +92,20 @@ static const struct rec_frame *vanished_function(struct holder_job *holders,
 	return map_get(&holders->waiters, &way, sizeof(way));
 }
 
+static bool release_stack_of_waker(struct holder_job *holders, const struct share *share,
+				   const struct rec_stack **stack)
+{
+	struct raw_stack raw = snapshot_stack(holders->job->snapshot, share->stack);
+	_cleanup_(callers_free) struct callers callers = {};
+
+	if (kernel_kallsyms(symbolizer_kernel(holders->job->analysis->symbolizer))->hidden)
+		return true;
+	callers_of_waker(holders->job->analysis->symbolizer, raw, &callers);
+	*stack = recording_stack(holders->job->recording, callers.frames.items,
+				 callers.frames.count);
+	return callers.releases;
+}
+
 /* False if the wake-up that was taken for a release was something else, such as a signal. */
 static bool release_stack(struct holder_job *holders, const struct placed_row *row,
 			  const struct share *share, const struct rec_stack **stack)
@@ -98,6 +113,10 @@ static bool release_stack(struct holder_job *holders, const struct placed_row *r
 	const struct analysis *analysis = holders->job->analysis;
 	_array_ struct frame_list frames = {};
 
+	/* Their releases pass through no locking function. */
+	if (wait_type_has(row->row->key.type, TRAIT_HOOKED) ||
+	    row->row->key.type == WAIT_PERCPU_RWSEM)
+		return release_stack_of_waker(holders, share, stack);
 	if (row->row->key.space) {
 		analysis->ops->describe_stack(analysis->data, row->row->key.space, share->stack,
 					      &frames);
@@ -118,28 +137,14 @@ static bool release_stack(struct holder_job *holders, const struct placed_row *r
 	return true;
 }
 
-/* A lock in a process records only a thread's id. */
-static struct rec_task complete_task(struct holder_job *holders, const struct task_id *task)
+static struct rec_task holder_task(const struct holder_job *holders, const struct share *share)
 {
-	const struct task_id *seen = map_get(&holders->tasks, &task->tid, sizeof(task->tid));
-	struct recording *recording = holders->job->recording;
-	_free_ char *path = NULL;
-	_text_ struct text status = {};
-	struct rec_task found = { .tid = task->tid };
+	const struct task_id *seen = map_get(&holders->tasks, &share->task.tid, sizeof(uint32_t));
+	struct rec_task task = record_task(holders->job->recording,
+					   share->task.comm[0] || !seen ? &share->task : seen);
 
-	if (task->comm[0] || seen)
-		return record_task(recording, task->comm[0] ? task : seen);
-	if (!task->tid || task->tid & PID_OUTSIDE)
-		return (struct rec_task){};
-	path = xasprintf("/proc/%u/status", task->tid);
-	if (error_ignore(file_read(path, &status)))
-		return found;
-	for (char *rest = status.data, *line; (line = next_line(&rest));) {
-		found.comm = found.comm ?: str_after(line, "Name:\t");
-		if (str_starts(line, "Tgid:\t"))
-			found.pid = strtoul(line + strlen("Tgid:\t"), NULL, 10);
-	}
-	return recording_task(recording, found);
+	task.cgroup = map_get(&holders->job->snapshot->cgroup_paths, &share->id, sizeof(share->id));
+	return recording_task(holders->job->recording, task);
 }
 
 static void gather(struct holder_job *holders, struct holdings *all)
@@ -164,7 +169,7 @@ static void gather(struct holder_job *holders, struct holdings *all)
 		else if (share->stack && !release_stack(holders, row, share, &holding.stack))
 			continue;
 		holding.lock = row->lock;
-		holding.task = complete_task(holders, &share->task);
+		holding.task = holder_task(holders, share);
 		array_push(all, holding);
 	}
 }

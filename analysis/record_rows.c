@@ -63,6 +63,13 @@ static const char *charge_scopes(struct record_job *job, uint32_t id, const stru
 	return innermost;
 }
 
+static void add_path(struct record_job *job, uint32_t row, struct rec_path path)
+{
+	if (!job->add_paths || !job->add_paths(job->data, job, row, path))
+		recording_add_waits(job->recording, placed_row(job, row)->lock, path.stack,
+				    path.mode, path.probe, &path.waits);
+}
+
 static void add_row(struct record_job *job, const struct snapshot_row *entry)
 {
 	const struct row_info *info = analysis_row(job->analysis, entry->id);
@@ -85,9 +92,9 @@ static void add_row(struct record_job *job, const struct snapshot_row *entry)
 		placed.lock->sampled_waits += waits.count;
 	if (info->holder_hint && !placed.lock->holder_hint)
 		placed.lock->holder_hint = recording_text(job->recording, info->holder_hint);
-	recording_add_waits(job->recording, placed.lock, placed.stack,
-			    mode_without_part(row->key.mode) ?: info->mode,
-			    charge_scopes(job, row->key.scope_path, &waits), &waits);
+	add_path(job, entry->id,
+		 (struct rec_path){ placed.stack, mode_without_part(row->key.mode) ?: info->mode,
+				    charge_scopes(job, row->key.scope_path, &waits), waits });
 	if (row->key.class == CLASS_ADDRESS)
 		recording_add_instance(job->recording, placed.lock, info->lock.name,
 				       info->has_address ? info->address

@@ -37,6 +37,8 @@ struct task_struct___x86 {
 
 /* Where a task that is off its CPU has its stack pointer. */
 #define TASK_SP_OFFSET bpf_core_field_offset(struct task_struct___x86, thread.sp)
+/* There it has the scheduler's own registers. */
+#define SWITCH_FRAME_SIZE 56
 /* Where it has its thread pointer, which is what pthread_self() gives. */
 #define TASK_THREAD_POINTER_OFFSET bpf_core_field_offset(struct task_struct___x86, thread.fsbase)
 /* From there: glibc's pairs of a count and a value of pthread_setspecific(), and musl's pointer. */
@@ -52,10 +54,11 @@ struct task_struct___x86 {
  * where FRED keeps two words for itself.
  */
 #define USER_REGISTERS_PLACES 4
+#define KERNEL_STACK_SIZE 16384
 
 static __always_inline __u64 user_registers_offset(__u64 place)
 {
-	return (16384 << (place >> 1)) - (place & 1) * 16 - sizeof(struct pt_regs);
+	return (KERNEL_STACK_SIZE << (place >> 1)) - (place & 1) * 16 - sizeof(struct pt_regs);
 }
 
 /* Two of those registers, which tell that they are a 64-bit program's. */

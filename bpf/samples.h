@@ -1,7 +1,7 @@
 /* What the sampler's programs and user space share. docs/architecture.md explains the sampler. */
 #pragma once
 
-#include "bpf/shared.h"
+#include "bpf/holders.h"
 
 /* A waiter, and the holders behind it. */
 #define CHAIN_DEPTH 8
@@ -75,7 +75,8 @@ struct task_stack {
 	__u64 stack_pointer;
 	__u64 recorded_lock; /* the lock that it sleeps for, where the kernel records that */
 	__u32 count, epoch;
-	__u32 ticket, unused; /* of program_stack_copy() */
+	__u32 ticket, unused;	     /* of program_stack_copy() */
+	struct hold_witness witness; /* for a suspect */
 	__u64 frames[TASK_STACK_DEPTH];
 };
 

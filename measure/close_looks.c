@@ -84,7 +84,9 @@ static bool recall(const struct round *round, const struct look *now, struct clo
 				   each->chain[0].switches == now->switches &&
 				   each->chain[0].state != STATE_RUNNING);
 
-	if (!known || now->state == STATE_RUNNING)
+	if (!known || now->state == STATE_RUNNING ||
+	    (close->behind.holding == HELD_UNMARKED &&
+	     known->stack.witness.lock != close->behind.lock))
 		return false;
 	close->chain[0] = *now;
 	close->stack = known->stack;

@@ -5,16 +5,19 @@
 #pragma once
 
 #include "analysis/record.h"
+#include "bpf/holders.h"
 #include "bpf/samples.h"
 #include "measure/program_stacks.h"
 
 #define HOLDER_SUSPECTS 8
 
 struct holders;
+struct waiter_stacks;
 
 struct holder_suspect {
 	const struct look *look;
 	struct raw_stack stack;
+	const struct hold_witness *witness;
 };
 
 struct holder_verdict {
@@ -36,6 +39,8 @@ struct holders *holders_new(struct session *session, struct program_stacks *stac
 /* After it, and before the first pass. */
 struct error *holders_start(struct holders *holders);
 void holders_free(struct holders *holders);
+/* It passes each pass on to these. */
+struct waiter_stacks *holders_waiter_stacks(const struct holders *holders);
 
 /* A whole pass. @looks must last through its calls of holders_suspects(). */
 void holders_observe(struct holders *holders, uint64_t now, uint64_t weight_ns,

@@ -10,9 +10,9 @@ void read_cgroups_ahead(struct session *session)
 {
 	const struct share *shares = aggregator_memory(session->aggregator)->shares;
 
-	for (enum table table = TABLE_TASKS; table <= TABLE_CGROUPS; table++)
+	for (enum table table = TABLE_TASKS; table <= TABLE_HOLDERS; table++)
 		for (uint32_t id = 0; (id = table_next_id(session->aggregator, table, id));)
-			if (shares[id].ready)
+			if (shares[id].ready && shares[id].id)
 				cgroup_path(session->cgroups, &shares[id]);
 }
 

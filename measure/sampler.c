@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "measure/sampler_private.h"
+#include "measure/waiter_stacks.h"
 #include "util/clock.h"
 
 /* The stacks of waits have the rest of the budget. */
@@ -79,9 +80,9 @@ static bool judge(struct sampler *sampler, struct sample *sample, bool last_chan
 			const struct close_look *close =
 				&sample->suspects.items[inquiry->first + i];
 
-			suspects[i] = (struct holder_suspect){
-				.look = close->chain, .stack = task_stack_frames(&close->stack)
-			};
+			suspects[i] = (struct holder_suspect){ close->chain,
+							       task_stack_frames(&close->stack),
+							       &close->stack.witness };
 		}
 		sampler_lock(sampler->session);
 		inquiry->verdict =
@@ -152,6 +153,7 @@ void sampler_observe(struct session *session, struct snapshot *snapshot)
 	histories_end(&sampler->causes, is_in_snapshot, &starts);
 	sampler_lock(session);
 	snapshot->process_ns += sampler->sampling.glances_ns;
+	waiter_stacks_settle(holders_waiter_stacks(sampler_holders(session)), snapshot);
 	sampler_unlock(session);
 }
 
@@ -179,6 +181,24 @@ static void record_limits(struct sampler *sampler, struct recording *recording)
 			"To stay within --budget, the tasks were sampled less than once a second. Causes and other waits are rough.");
 	program_stacks_record(sampler->sampling.looker.programs, recording);
 	sampler_unlock(session);
+}
+
+static bool add_paths(void *session, struct record_job *job, uint32_t row, struct rec_path path)
+{
+	bool added;
+
+	sampler_lock(session);
+	added = waiter_stacks_record(holders_waiter_stacks(sampler_holders(session)), job, row,
+				     path);
+	sampler_unlock(session);
+	return added;
+}
+
+void sampler_record_rows(struct session *session, struct record_job *job)
+{
+	job->add_paths = add_paths;
+	job->data = session;
+	record_rows(job);
 }
 
 void sampler_record(struct session *session, struct record_job *job)
@@ -220,6 +240,7 @@ void sampler_restart(struct session *session, struct snapshot *snapshot)
 	deadlocks_restart(&sampler->deadlocks, programs);
 	for_each_sampled_stack(entry, &sampler->causes)
 		program_stacks_keep(programs, ((const struct sampled_stack *)entry->key)->program);
+	waiter_stacks_clear(holders_waiter_stacks(sampler_holders(session)));
 	program_stacks_forget(programs);
 	sampler->sampling.held_back = false;
 	sampler_unlock(session);

@@ -18,6 +18,8 @@ void sampler_start(struct session *session);
 void sampler_tick(struct session *session);
 /* Just after a snapshot is taken. Once counting has stopped, it ends the sampling. */
 void sampler_observe(struct session *session, struct snapshot *snapshot);
+/* record_rows(), with paths that go on into programs. */
+void sampler_record_rows(struct session *session, struct record_job *job);
 /* After record_holders(): adds the causes, other waits, deadlocks and open waits. */
 void sampler_record(struct session *session, struct record_job *job);
 /* What was last recorded, from @snapshot, is to be in no later recording. */

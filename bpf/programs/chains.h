@@ -8,10 +8,10 @@
 #include "bpf/programs/futex_holders.h"
 #include "bpf/programs/task_states.h"
 #include "bpf/programs/waits.h"
+#include "bpf/programs/witnesses.h"
 #include "locks/parts.h"
 
 #define LATELY_NS 1000000000ULL
-#define RWSEM_READER_SHIFT 8
 
 const volatile bool follows_futexes;
 struct sampling sampling;
@@ -22,16 +22,6 @@ struct {
 	__type(key, __u64); /* a task_struct */
 	__type(value, struct found_wait);
 } found_waits SEC(".maps");
-
-struct rw_semaphore___count {
-	atomic64_t count;
-} __attribute__((preserve_access_index));
-
-static __always_inline bool has_readers(__u64 rwsem)
-{
-	return bpf_core_field_exists(struct rw_semaphore___count, count) &&
-	       read_member(rwsem, struct rw_semaphore___count, count) >> RWSEM_READER_SHIFT;
-}
 
 /* A task_struct; or else an enum holding, which no address can be taken for. */
 static __always_inline __u64 holder_of(const struct look *waiter)
@@ -51,14 +41,14 @@ static __always_inline __u64 holder_of(const struct look *waiter)
 		return HELD_BY_DEVICE;
 	if (waiter->type != WAIT_MUTEX && waiter->type != WAIT_RTMUTEX &&
 	    waiter->type != WAIT_RWSEM)
-		return HELD_UNMARKED;
+		return unmarked_holder(waiter);
 	holder = lock_owner(waiter->lock, waiter->type);
 	if (waiter->type != WAIT_RWSEM)
 		return holder ?: CHANGING_HANDS;
 	/* On PREEMPT_RT a writer is the owner while it waits for the readers. */
 	if (holder == waiter->address && !bpf_core_field_exists(struct rw_semaphore, owner))
 		return HELD_UNMARKED;
-	return holder ?: has_readers(waiter->lock) ? HELD_UNMARKED : CHANGING_HANDS;
+	return holder ?: rwsem_readers(waiter->lock) ? HELD_UNMARKED : CHANGING_HANDS;
 }
 
 /* For the look at @index, or past the last for sampling.behind. */

@@ -5,9 +5,11 @@
  */
 #pragma once
 
+#include "bpf/holders.h"
 #include "bpf/programs/budget.h"
 #include "bpf/programs/context.h"
 #include "bpf/programs/cpu_counters.h"
+#include "bpf/programs/tasks.h"
 
 #define QUEUE_WAYS 2
 #define RELEASE_DEPTH 20
@@ -120,23 +122,63 @@ static __always_inline void queue_charge(struct queue *queue, __u64 now, const _
 	holder_charge(holder, queue_take(queue, now, waits), waits);
 }
 
-/* @owner is a task_struct, or 0 if only @tid is known. An interrupt has neither. */
-__noinline __u32 holder_share(__u32 row, __u64 owner, __u32 tid, __u32 stack)
+/* A task that takes another name, or moves to another cgroup, is another holder. */
+static __always_inline struct share *new_holder_share(__u32 *id, __u32 row, __u32 tid, __u32 stack,
+						      __u64 comm_and_cgroup)
 {
-	__u64 hash = hash_add(hash_add(HASH_SEED, (__u64)row << 32 | tid), stack);
-	__u32 id = table_search(TABLE_HOLDERS, hash, true);
-	struct share *share = new_item(&shares, id);
+	__u64 hash = hash_add(hash_add(HASH_SEED + stack, (__u64)row << 32 | tid), comm_and_cgroup);
+	struct share *share;
 
+	*id = table_search(TABLE_HOLDERS, hash, true);
+	share = new_item(&shares, *id);
+	if (!*id)
+		count_loss(LOST_HOLDER);
 	if (share) {
 		share->row = row;
 		share->stack = stack;
+	}
+	return share;
+}
+
+/* @owner is a task_struct, or 0 if only @tid is known. An interrupt has neither. */
+__noinline __u32 holder_share(__u32 row, __u64 owner, __u32 tid, __u32 stack)
+{
+	__u64 cgroup, comm;
+	struct share *share;
+	__u32 id;
+
+	if (!owner && tid)
+		owner = task_by_tid(globals.self.pid_namespace, tid);
+	cgroup = task_cgroup(owner);
+	comm = owner + offset_in(struct task_struct, comm);
+	share = new_holder_share(&id, row, tid, stack,
+				 hash_add(read_word(comm), cgroup) +
+					 read_word(comm + sizeof(comm)));
+	if (share) {
+		share->cgroup = cgroup;
+		share->id =
+			read_member(read_member(cgroup, struct cgroup, kn), struct kernfs_node, id);
 		read_task_id(owner, &share->task);
 		share->task.tid = tid;
 		barrier();
 		share->ready = true;
 	}
-	if (!id)
-		count_loss(LOST_HOLDER);
+	return id;
+}
+
+/* Likewise for a task that may be gone. */
+static __always_inline __u32 known_holder_share(__u32 row, const struct known_task *known)
+{
+	__u32 id;
+	struct share *share = new_holder_share(&id, row, known->task.tid, 0, known->cgroup_id);
+
+	if (share) {
+		share->cgroup = known->cgroup;
+		share->id = known->cgroup_id;
+		share->task = known->task;
+		barrier();
+		share->ready = true;
+	}
 	return id;
 }
 

@@ -42,6 +42,17 @@ __noinline int look_is_wanted(__u64 index)
 	return cpu->selected && task_passes(look->address) && !task_is_lprobe(look->address);
 }
 
+/* For a look at a task that may hold the lock of sampling.behind. */
+__noinline int witness_complete(__u64 task)
+{
+	const struct look *waiter = &sampling.behind;
+	struct wanted_lock wanted = { waiter->address, waiter->lock, waiter->type, waiter->mode };
+
+	witness_examine(&sampling.stack.witness, task, &wanted);
+	witness_await(&sampling.stack.witness, &wanted);
+	return 0;
+}
+
 /* Completes sampling.stack, which has @size bytes of frames. False if it is of no use. */
 __noinline int stack_complete(__s64 size)
 {
@@ -52,6 +63,9 @@ __noinline int stack_complete(__s64 size)
 	sampling.stack.stack_pointer = read_word(look->address + TASK_SP_OFFSET);
 	sampling.stack.recorded_lock = recorded_lock(look->address);
 	sampling.stack.ticket = sampling.target ? program_stack_copy(look->address) : 0;
+	sampling.stack.witness.lock = 0;
+	if (sampling.target && sampling.behind.holding == HELD_UNMARKED)
+		witness_complete(look->address);
 	if (look->address != bpf_get_current_task() &&
 	    (task_is_on_cpu(look->address) || task_switches(look->address) != look->switches))
 		return false;

@@ -1,5 +1,6 @@
 /* The kernel's waits, from kprobes on the first and the last instructions of the slow paths. */
 #include "bpf/programs/file_locks.h"
+#include "bpf/programs/percpu_writers.h"
 #include "bpf/programs/turns.h"
 #include "bpf/programs/waits.h"
 
@@ -118,6 +119,8 @@ int lp_slow_begin(struct pt_regs *registers)
 	own = this_slow_path_cpu();
 	if (!cpu || !own)
 		return 1;
+	if ((__u16)own->found.kind == (WAIT_WRITE << 8 | WAIT_PERCPU_RWSEM))
+		percpu_writer_comes(own->found.lock);
 	if (!turn_take(&cpu->beginning)) {
 		count_loss(LOST_BEGIN);
 		return 1;
@@ -198,6 +201,8 @@ __noinline __u64 slow_path_lock(__u64 stack_pointer, __u64 address, __u32 result
 		if (!wait || wait->stack_pointer != stack_pointer || !(wait->flags & WAIT_PROBED) ||
 		    wait->type == WAIT_FILE_LOCK)
 			continue;
+		if (wait->type == WAIT_PERCPU_RWSEM && wait->mode == WAIT_WRITE)
+			percpu_writer_note(wait->lock);
 		withdraw_if_awake(wait);
 		/* The functions of these two types return nothing. */
 		if (wait->type == WAIT_SOCKET || wait->type == WAIT_PERCPU_RWSEM)
