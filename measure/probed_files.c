@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -11,8 +12,6 @@
 #include "bpf/attach.h"
 #include "probe/user_file.h"
 #include "util/clock.h"
-#include "util/interrupt.h"
-#include "util/log.h"
 
 #define REMARKS_MAX 32
 #define RETRY_NS NS_PER_S
@@ -67,15 +66,6 @@ struct probed_program *probed_files_find(struct probed_files *files,
 	return NULL;
 }
 
-static bool is_library(const struct user_file *file)
-{
-	_cleanup_(elf_file_closep) struct elf_file *elf = NULL;
-
-	return error_ignore(user_file_read(file, &elf)) ||
-	       (elf->header.e_type != ET_EXEC && strstr(path_base(file->path), ".so")) ||
-	       (elf->header.e_type != ET_EXEC && !elf_file_section(elf, ".interp"));
-}
-
 /*
  * The probes would stay at their offsets in whatever is written over the file. With a lease,
  * whoever opens it for that waits until they have gone. Its signal is one that does nothing.
@@ -94,7 +84,6 @@ static struct error *open_program(struct probed_files *files, const struct user_
 		return NULL;
 	made.leased = !fcntl(fd, F_SETSIG, SIGURG) && !fcntl(fd, F_SETLEASE, F_RDLCK);
 	made.name = xstrdup(path_base(file->path));
-	made.is_library = is_library(file);
 	made.fd = take_fd(fd);
 	*program = *array_push(&files->programs, xmemdup(&made, sizeof(made)));
 	return NULL;
@@ -168,27 +157,17 @@ static void disarm(struct probed_files *files, struct probed_program *program, b
 		array_for_each(probe, &program->probes)
 			if (probe->fd >= 0 && begins(files, probe) != pass &&
 			    (!only_too_fast || is_too_fast(files, probe)))
-				close(take_fd(probe->fd));
+				uprobe_guard_close(files->guard, take_fd(probe->fd));
 }
 
-static pid_t stuck_user(struct probed_files *files, const struct probed_program *program)
-{
-	return stuck_process_of_file(files->aggregator, &files->stuck, program->fd,
-				     program->is_library);
-}
-
+/* While a process is stuck it tries again and again; other failures are final. */
 static void try_to_arm(struct probed_files *files, struct probed_program *program)
 {
-	pid_t stuck = stuck_user(files, program);
-	struct error *err = stuck ? NULL : arm(files, program);
+	struct error *err = uprobe_guard_check(files->guard, program->fd);
 
-	program->armed = !stuck;
+	program->armed = !err;
+	err = err ?: arm(files, program);
 	program->next_try_ns = clock_now_ns() + RETRY_NS;
-	if (stuck)
-		probed_files_remark(
-			files, program->types,
-			"the waits of %s while process %d was stuck with its mmap_lock held, when a probe would have stopped every fork",
-			program->name, stuck);
 	if (!err)
 		return;
 	disarm(files, program, false);
@@ -197,7 +176,7 @@ static void try_to_arm(struct probed_files *files, struct probed_program *progra
 	error_free(err);
 }
 
-static void program_free(struct probed_files *files, struct probed_program *program)
+void probed_files_remove(struct probed_files *files, struct probed_program *program)
 {
 	disarm(files, program, false);
 	array_keep_if(each, &files->programs, *each != program);
@@ -205,14 +184,6 @@ static void program_free(struct probed_files *files, struct probed_program *prog
 	array_free(&program->probes);
 	free(program->name);
 	free(program);
-}
-
-bool probed_files_remove(struct probed_files *files, struct probed_program *program)
-{
-	if (array_any(probe, &program->probes, probe->fd >= 0) && stuck_user(files, program))
-		return false;
-	program_free(files, program);
-	return true;
 }
 
 static bool has_changed(const struct probed_program *program)
@@ -236,43 +207,31 @@ bool probed_files_tend(struct probed_files *files)
 				probed_files_remark(files, program->types,
 						    "the waits of %s after it was overwritten",
 						    program->name);
-			changed |= probed_files_remove(files, program);
+			probed_files_remove(files, program);
+			changed = true;
 		} else if (!program->armed && clock_now_ns() >= program->next_try_ns) {
 			try_to_arm(files, program);
-		} else if (array_any(probe, &program->probes,
-				     probe->fd >= 0 && is_too_fast(files, probe)) &&
-			   !stuck_user(files, program)) {
+		} else {
 			disarm(files, program, true);
 		}
 	}
 	return changed;
 }
 
-void probed_files_close(struct probed_files *files)
+void probed_files_remove_all(struct probed_files *files)
 {
-	for (bool said = false;; said = true) {
-		for (size_t i = files->programs.count; i--;)
-			probed_files_remove(files, files->programs.items[i]);
-		if (!files->programs.count || interrupt_pending())
-			break;
-		if (!said)
-			log_warning(
-				"process %d is stuck with its mmap_lock held, so removing the probes in %s would stop every fork. Waiting for it; Ctrl-C removes them anyway.",
-				stuck_user(files, files->programs.items[0]),
-				files->programs.items[0]->name);
-		sleep(1);
-	}
+	while (files->programs.count)
+		probed_files_remove(files, files->programs.items[0]);
 }
 
 void probed_files_free(struct probed_files *files)
 {
-	while (files->programs.count)
-		program_free(files, files->programs.items[0]);
+	probed_files_remove_all(files);
+	uprobe_guard_free(files->guard);
 	array_for_each(remark, &files->remarks)
 		free(remark->text);
 	array_free(&files->remarks);
 	array_free(&files->programs);
-	array_free(&files->stuck);
 	map_free(&files->site_ids);
 	map_free_values(&files->copies);
 }

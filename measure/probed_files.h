@@ -1,13 +1,14 @@
 /*
  * The programs and libraries that have probes for declared waits. It arms a file only when that can
  * do no harm, and disarms it before it is overwritten. One thread at a time may use it, but any can
- * register a site or ask for the remarks.
+ * ask for the remarks.
  */
 #pragma once
 
 #include <pthread.h>
 
-#include "bpf/stuck_processes.h"
+#include "bpf/aggregator.h"
+#include "measure/uprobe_guard.h"
 #include "measure/wait_plan.h"
 
 /* The same for one inode, also through the overlays of two containers. It changes with the file. */
@@ -25,7 +26,7 @@ struct probed_program {
 	int fd;
 	char *name;
 	struct file_identity identity;
-	bool is_library, armed, leased;
+	bool armed, leased;
 	wait_mask types;
 	ARRAY(struct file_probe) probes;
 	uint64_t next_try_ns;
@@ -43,12 +44,12 @@ struct remark {
 
 struct probed_files {
 	struct aggregator *aggregator;
+	struct uprobe_guard *guard; /* its own */
 	struct declared_site *sites;
 	bool has_cookies;
 	bool too_fast[DECLARED_WAITS]; /* any thread may set one: its probes are then removed */
 
 	ARRAY(struct probed_program *) programs;
-	struct stuck_processes stuck;
 	struct map site_ids, copies;
 	pthread_mutex_t remarks_lock;
 	ARRAY(struct remark) remarks;
@@ -67,10 +68,8 @@ struct error *probed_files_add(struct probed_files *files, const struct wait_pro
 			       struct probed_program **program);
 /* Arms what can be armed, and lets go of the files that have changed. Returns whether any had. */
 bool probed_files_tend(struct probed_files *files);
-/* False while that would block. */
-bool probed_files_remove(struct probed_files *files, struct probed_program *program);
-/* Waits until it can remove them all, or for Ctrl-C. */
-void probed_files_close(struct probed_files *files);
+void probed_files_remove(struct probed_files *files, struct probed_program *program);
+void probed_files_remove_all(struct probed_files *files);
 void probed_files_free(struct probed_files *files);
 
 /* Each text is kept once. */

@@ -15,6 +15,8 @@
 #define PLAIN_FILES_MAX 4096
 /* A program that is run again and again stays armed, and one that has ended frees its mount. */
 #define UNUSED_NS (10 * NS_PER_S)
+/* After that, a process is taken to have only its executable. */
+#define MAPS_PATIENCE_NS (200 * NS_PER_MS)
 #define SCAN_PAUSE_NS NS_PER_S
 
 struct runtime_search {
@@ -178,11 +180,17 @@ static void see_process(struct runtime_search *search, pid_t pid, struct map *se
 {
 	_cleanup_(mappings_free) struct mapping_list mappings = {};
 	_close_ int program = open_program_of(pid);
+	_errand_ struct errand *errand = NULL;
+	const struct guarded_file *maps;
 	_free_ char *name = NULL;
 
 	if (program < 0)
 		return;
-	if (error_ignore(process_mappings(pid, &mappings))) {
+	errand = process_ask_for_maps(pid);
+	maps = errand_wait_for(errand, MAPS_PATIENCE_NS);
+	if (maps && maps->text.data) {
+		mappings_parse(maps->text.data, &mappings);
+	} else {
 		name = file_read_line("/proc/%d/comm", pid);
 		see_file(search, program, name ?: "?", pid);
 	}

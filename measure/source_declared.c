@@ -143,7 +143,7 @@ static struct error *prepare(struct session *session, void **state)
 		skeleton->rodata->has_attach_cookies = source->files.has_cookies =
 			kernel_has_attach_cookies();
 		use_program(skeleton->progs.lp_declared_user);
-		stuck_processes_prepare(session->aggregator);
+		source->files.guard = uprobe_guard_new(session);
 	}
 	use_program(skeleton->progs.lp_declared_task_exit);
 	use_program(skeleton->progs.lp_declared_exec);
@@ -165,7 +165,7 @@ static void *tend(void *state)
 			probed_files_tend(&source->files);
 		usleep(TEND_PAUSE_US);
 	}
-	probed_files_close(&source->files);
+	probed_files_remove_all(&source->files);
 	return NULL;
 }
 

@@ -12,7 +12,8 @@
 /* A line or a glob can mean very many, and each is a descriptor that is slow to close. */
 #define WAIT_PLACE_LIMIT 256
 
-static const char *const value_names[VALUE_COUNT] = { "key", "mode", "object", "key__len" };
+static const char *const value_names[VALUE_COUNT] = { "key", "mode", "object",
+						      "key" LENGTH_SUFFIX };
 
 struct planner {
 	struct wait_plan *plan;

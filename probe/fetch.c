@@ -6,8 +6,12 @@
 
 #include "probe/meaning.h"
 #include "probe/value.h"
+#include "symbols/elf/pclntab.h"
+#include "tracefs/record.h"
 
 #define ARRAY_LENGTH_MAX 64
+/* How much is recorded of a Go string or slice. */
+#define GO_CONTENTS_SIZE 256
 #define PARTS_CHECKED 16
 
 void fetcher_free(struct fetcher *fetcher)
@@ -283,14 +287,29 @@ static struct error *choose_field_type(const struct fetcher *fetcher,
 	return NULL;
 }
 
-static struct error *add_value(struct fetcher *fetcher, const struct argument *argument,
+/* The step from a Go string or slice to the pointer to its contents; or NULL. */
+static const struct step *step_to_contents(const struct fetcher *fetcher, struct type type)
+{
+	static const struct step steps[] = { { STEP_MEMBER, .member = "str" },
+					     { STEP_MEMBER, .member = "array" } };
+	struct member member;
+
+	if (!program_is_go(fetcher->place->image) || !type_find_member(type, "len", &member))
+		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
+		if (type_size(type) == (2 + i) * sizeof(uint64_t) &&
+		    type_find_member(type, steps[i].member, &member) && !member.bit_offset &&
+		    type_kind(type_strip(member.type)) == TYPE_POINTER)
+			return &steps[i];
+	return NULL;
+}
+
+static struct error *add_field(struct fetcher *fetcher, const struct argument *argument,
 			       struct fetch_value *value)
 {
 	_cleanup_(field_free) struct field field = { .name = argument_name(fetcher, argument) };
 	_free_ char *meaning = NULL;
 
-	array_for_each(step, &argument->steps)
-		TRY(value_step(fetcher, value, step));
 	if (refers_to_value(value->type))
 		TRY(value_dereference(fetcher, value));
 	if (!argument->type)
@@ -306,6 +325,56 @@ static struct error *add_value(struct fetcher *fetcher, const struct argument *a
 	note_field(&fetcher->text_fields, field.name, field.text_length);
 	note_meaning(fetcher, meaning);
 	return NULL;
+}
+
+/* It has no end but its length, by which the reader cuts what was recorded. */
+static struct error *add_go_contents(struct fetcher *fetcher, const struct argument *argument,
+				     struct fetch_value *value, const struct step *to_contents)
+{
+	bool is_text =
+		str_equal(to_contents->member, "str") || str_ends(argument->type ?: "", "string");
+	_free_ char *name = argument_name(fetcher, argument), *each = NULL, *type = NULL;
+	_free_ char *length_name = xasprintf("%s" LENGTH_SUFFIX, name);
+	struct fetch_value length = *value;
+	struct type element;
+
+	TRY(value_step(fetcher, &length, &(struct step){ STEP_MEMBER, .member = "len" }));
+	TRY(value_step(fetcher, value, to_contents));
+	element = type_target(type_strip(value->type));
+	if (is_text ? type_size(element) != 1 : !is_scalar(element))
+		return error_hint(error_failed("the elements of %s are no %s", argument->text,
+					       is_text ? "bytes" : "numbers"),
+				  "name one of them, or its len");
+	each = scalar_type(element, argument->type && !argument->type[1] ? argument->type : NULL);
+	type = is_text ? xasprintf("x64[%zu]", GO_CONTENTS_SIZE / sizeof(uint64_t))
+		       : xasprintf("%s[%" PRIu64 "]", each,
+				   MIN(GO_CONTENTS_SIZE / type_size(element), ARRAY_LENGTH_MAX));
+	TRY(add_field(fetcher, &(struct argument){ .text = argument->text, .name = length_name },
+		      &length));
+	TRY(add_field(fetcher,
+		      &(struct argument){ .text = argument->text, .name = name, .type = type },
+		      value));
+	note_field(&fetcher->text_fields, name, is_text ? GO_CONTENTS_SIZE : 0);
+	return NULL;
+}
+
+static struct error *add_value(struct fetcher *fetcher, const struct argument *argument,
+			       struct fetch_value *value)
+{
+	const struct step *to_contents;
+
+	array_for_each(step, &argument->steps) {
+		to_contents =
+			step->kind == STEP_INDEX ? step_to_contents(fetcher, value->type) : NULL;
+		if (to_contents)
+			TRY(value_step(fetcher, value, to_contents));
+		TRY(value_step(fetcher, value, step));
+	}
+	to_contents = step_to_contents(fetcher, value->type);
+	if (to_contents &&
+	    (!argument->type || !argument->type[1] || str_ends(argument->type, "string")))
+		return add_go_contents(fetcher, argument, value, to_contents);
+	return add_field(fetcher, argument, value);
 }
 
 static struct error *add_found(struct fetcher *fetcher, const struct argument *argument,

@@ -119,6 +119,7 @@ struct decoding {
 	size_t size;
 	address_namer *name;
 	void *context;
+	uint64_t length; /* of the field that is being decoded, in elements or bytes */
 };
 
 /* A failed read has length 0. */
@@ -128,7 +129,7 @@ static struct json_object *decode_text(const struct decoding *decoding, size_t o
 	_free_ char *text = NULL;
 
 	if (length && offset + length <= decoding->size)
-		text = xstrndup(decoding->record + offset, length);
+		text = xstrndup(decoding->record + offset, MIN(length, decoding->length));
 	return json_string(text);
 }
 
@@ -169,21 +170,36 @@ static struct json_object *decode_field(const struct decoding *decoding, const s
 	if (field->text_length)
 		return decode_text(decoding, field->offset, size);
 	array = json_object_new_array();
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count && i < decoding->length; i++)
 		json_object_array_add(array, decode_element(decoding, field,
 							    field->offset + i * (size / count),
 							    size / count));
 	return array;
 }
 
+static uint64_t stated_length(const struct record_format *format, const struct decoding *decoding,
+			      const char *name)
+{
+	const struct field *field =
+		array_find(other, format, str_equal(str_after(other->name, name), LENGTH_SUFFIX));
+	uint64_t length = UINT64_MAX;
+
+	if (field && field->size == sizeof(length) &&
+	    field->offset + sizeof(length) <= decoding->size)
+		memcpy(&length, decoding->record + field->offset, sizeof(length));
+	return length;
+}
+
 struct json_object *record_arguments(const struct record_format *format, const void *record,
 				     size_t size, address_namer *name, void *context)
 {
-	const struct decoding decoding = { record, size, name, context };
+	struct decoding decoding = { record, size, name, .context = context };
 	struct json_object *arguments = json_object_new_object();
 
-	array_for_each(field, format)
+	array_for_each(field, format) {
+		decoding.length = stated_length(format, &decoding, field->name);
 		json_object_object_add(arguments, field->name, decode_field(&decoding, field));
+	}
 	return arguments;
 }
 

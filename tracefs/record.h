@@ -4,6 +4,9 @@
 #include "tracefs/tracefs.h"
 #include "util/json.h"
 
+/* A text or array NAME is cut to the number in a field whose name has this after NAME. */
+#define LENGTH_SUFFIX "__len"
+
 struct record_format;
 
 /* Names an address, for arguments of the type "symbol". The caller frees the name. */
