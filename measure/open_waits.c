@@ -5,6 +5,7 @@
 #include "bpf/lock_search.h"
 #include "locks/parts.h"
 #include "measure/filters.h"
+#include "measure/program_stacks.h"
 #include "measure/queued_waits.h"
 #include "measure/sampler_private.h"
 #include "util/clock.h"
@@ -91,12 +92,15 @@ static void add_stuck(const struct stuck_job *stuck, struct rec_stuck shown,
 	shown.task = record_task(recording, waiter);
 	shown.lock = info->lock.name;
 	shown.type = info->lock.type;
-	shown.stack = recording_stack(recording, info->frames.items, info->frames.count);
 	shown.holder = record_task(recording, holder ? &holder->task : owner);
 	shown.holder_stack = holder ? stack_of_holder(stuck, holder) : NULL;
 	shown.cause =
 		record_history(stuck->sampler, stuck->job,
 			       history_find(&stuck->sampler->causes, waiter->tid, start), links);
+	/* A frozen file system's holder may have exited. */
+	if (!rec_task_is_known(&shown.holder) && shown.cause.state == REC_UNKNOWN &&
+	    !shown.cause.through.count)
+		shown.holder = shown.cause.task;
 	recording_add_stuck(recording, shown);
 }
 
@@ -106,22 +110,25 @@ static void record_open_wait(const struct stuck_job *stuck, const struct open_wa
 	const struct wait *wait = &open->wait.wait;
 	const struct row_info *info =
 		wait->row ? analysis_row(stuck->job->analysis, wait->row) : &without_row;
-	struct row_info shown;
+	struct frame_list frames;
 
 	if (!info)
 		return;
-	shown = *info;
+	frames = info->frames;
 	/* For one task, an estimate is of no use. */
 	if (wait->flags & WAIT_GUESSED)
-		shown.frames.count = 0;
+		frames.count = 0;
 	add_stuck(stuck,
 		  (struct rec_stuck){
 			  .mode = mode_without_part(wait->mode) ?: info->mode,
+			  .stack = sampler_waiter_stack(stuck->sampler->session,
+							stuck->job->recording, &frames,
+							open->wait.task.tid, wait->start_ns),
 			  .what = record_what(stuck->job, open->wait.object),
 			  .address = wait->lock - info->lock_offset,
 			  .wait_ns = stuck->job->snapshot->time_ns - wait->start_ns,
 		  },
-		  &shown, &open->wait.task, wait->start_ns, &open->owner);
+		  info, &open->wait.task, wait->start_ns, &open->owner);
 }
 
 /* Only a wait's begin describes what its lock guards. A later waiter may have done so. */
@@ -131,6 +138,27 @@ static const char *what_of_lock(const struct stuck_job *stuck, uint64_t lock)
 		array_find(each, &stuck->sampler->open, each->wait.wait.lock == lock);
 
 	return open ? record_what(stuck->job, open->wait.object) : NULL;
+}
+
+/* The task has not run since, so it can still be asked. */
+static const struct rec_stack *stack_of_early_wait(const struct stuck_job *stuck,
+						   const struct look *look,
+						   const struct row_info *info)
+{
+	struct session *session = stuck->sampler->session;
+	struct program_stacks *programs = sampler_program_stacks(session);
+	struct program_stack_copy copy;
+	const struct rec_stack *stack;
+	uint32_t id = 0;
+
+	sampler_lock(session);
+	if (!info->lock.user && info->frames.count)
+		id = program_stacks_take(programs, look->address, &copy);
+	if (id && (copy.tid != look->task.tid || copy.switches != look->switches))
+		id = 0;
+	stack = program_stacks_join(programs, stuck->job->recording, &info->frames, id);
+	sampler_unlock(session);
+	return stack;
 }
 
 static void record_early_wait(const struct stuck_job *stuck, const struct found *early)
@@ -151,6 +179,7 @@ static void record_early_wait(const struct stuck_job *stuck, const struct found 
 	if (!found_is_over(&sampler->found, early)) {
 		add_stuck(stuck,
 			  (struct rec_stuck){ .what = what_of_lock(stuck, look->lock),
+					      .stack = stack_of_early_wait(stuck, look, info),
 					      .mode = info->mode,
 					      .address = look->lock - info->lock_offset,
 					      .wait_ns = ns,

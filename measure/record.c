@@ -87,7 +87,7 @@ void session_snapshot(struct session *session, uint64_t time_ns, struct snapshot
 		array_push(&snapshot->scope_events, *event ? xstrdup(*event) : NULL);
 	array_for_each(entry, &snapshot->shares) {
 		const struct share *share = &entry->share;
-		const char *path = entry->table == TABLE_TASKS || entry->table == TABLE_CGROUPS
+		const char *path = entry->table != TABLE_INSTANCES && share->id
 					   ? cgroup_path(session->cgroups, share)
 					   : NULL;
 
@@ -199,7 +199,7 @@ static struct recording *make_recording(struct session *session, struct snapshot
 	job.recording->cost = cost_of(session, snapshot);
 	filters_record(&session->options->filters, job.recording);
 	session_analyse(session, snapshot);
-	record_rows(&job);
+	sampler_record_rows(session, &job);
 	record_holders(&job);
 	sampler_record(session, &job);
 	record_losses(session, &job);

@@ -201,6 +201,21 @@ void sampler_record_rows(struct session *session, struct record_job *job)
 	record_rows(job);
 }
 
+const struct rec_stack *sampler_waiter_stack(struct session *session, struct recording *recording,
+					     const struct frame_list *kernel, uint32_t tid,
+					     uint64_t start_ns)
+{
+	const struct rec_stack *stack;
+	uint32_t id;
+
+	sampler_lock(session);
+	id = waiter_stack_of(holders_waiter_stacks(sampler_holders(session)), tid, start_ns);
+	stack = program_stacks_join(sampler_program_stacks(session), recording, kernel,
+				    kernel->count ? id : 0);
+	sampler_unlock(session);
+	return stack;
+}
+
 void sampler_record(struct session *session, struct record_job *job)
 {
 	struct sampler *sampler = session->sampler;

@@ -20,6 +20,11 @@ void sampler_tick(struct session *session);
 void sampler_observe(struct session *session, struct snapshot *snapshot);
 /* record_rows(), with paths that go on into programs. */
 void sampler_record_rows(struct session *session, struct record_job *job);
+/* The @kernel frames of a wait that is open or was long, then its program's if a sample has them.
+ */
+const struct rec_stack *sampler_waiter_stack(struct session *session, struct recording *recording,
+					     const struct frame_list *kernel, uint32_t tid,
+					     uint64_t start_ns);
 /* After record_holders(): adds the causes, other waits, deadlocks and open waits. */
 void sampler_record(struct session *session, struct record_job *job);
 /* What was last recorded, from @snapshot, is to be in no later recording. */

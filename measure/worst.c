@@ -122,7 +122,10 @@ static bool record_wait(struct session *session, struct record_job *job,
 		worst.what = record_what(job, entry->object);
 		worst.mode = mode_without_part(row->row->key.mode) ?: row->info->mode;
 		/* For one wait, an estimate is of no use. */
-		worst.stack = row->row->key.guessed ? NULL : row->stack;
+		if (!row->row->key.guessed)
+			worst.stack =
+				sampler_waiter_stack(session, job->recording, &row->info->frames,
+						     entry->task.tid, wait->start_ns);
 	}
 	worst.task = record_task(job->recording, &entry->task);
 	worst.cause = cause_of(session, job, entry);

@@ -37,23 +37,23 @@ static __always_inline struct percpu_writer *percpu_writer_place(__u64 lock)
 	return &percpu_writers[lock * HASH_SEED >> (64 - PERCPU_WRITER_BITS)];
 }
 
-static __always_inline void read_current_task(struct known_task *known)
+static __always_inline void read_known_task(__u64 task, struct known_task *known)
 {
-	known->cgroup = task_cgroup(bpf_get_current_task());
-	known->cgroup_id = bpf_get_current_cgroup_id();
-	current_task_id(&known->task);
+	known->cgroup = task_cgroup(task);
+	known->cgroup_id =
+		read_member(read_member(known->cgroup, struct cgroup, kn), struct kernfs_node, id);
+	read_task_id(task, &known->task);
 }
 
-/* The current task has it now. */
-__noinline int percpu_writer_note(__u64 lock)
+__noinline int percpu_writer_note(__u64 lock, __u64 task)
 {
 	struct percpu_writer *writer = percpu_writer_place(lock);
 
 	load(writer->lock) = 0;
 	barrier();
-	writer->address = bpf_get_current_task();
-	writer->global_tid = (__u32)bpf_get_current_pid_tgid();
-	read_current_task(&writer->known);
+	writer->address = task;
+	writer->global_tid = read_member_u32(task, struct task_struct, pid);
+	read_known_task(task, &writer->known);
 	barrier();
 	load(writer->lock) = lock;
 	return 0;
@@ -66,14 +66,14 @@ static __always_inline bool percpu_rwsem_is_blocked(__u64 lock)
 
 /*
  * The current task is about to ask for it. Among several, the one that gets it is known only when
- * its wait ends, and filters may hide that.
+ * it is handed over or its wait ends, and filters may hide that.
  */
 __noinline int percpu_writer_comes(__u64 lock)
 {
 	struct percpu_writer *writer = percpu_writer_place(lock);
 
 	if (!read_u32(in_percpu_rwsem(lock, rss.gp_count)))
-		return percpu_writer_note(lock);
+		return percpu_writer_note(lock, bpf_get_current_task());
 	if (writer->lock == lock && (filters_tasks() || !percpu_rwsem_is_blocked(lock)))
 		writer->lock = 0;
 	return 0;

@@ -23,7 +23,7 @@ __noinline int charge_percpu_writer(__u32 queue_id, __u64 lock)
 	return 0;
 }
 
-static __always_inline enum waker percpu_waker(__u64 lock, __u64 mode, __u32 queue)
+static __always_inline enum waker percpu_waker(__u64 lock, __u64 mode, __u32 queue, __u64 woken)
 {
 	const struct percpu_writer *writer = percpu_writer_place(lock);
 
@@ -32,18 +32,22 @@ static __always_inline enum waker percpu_waker(__u64 lock, __u64 mode, __u32 que
 		return WAKER_HELD;
 	if (writer->lock != lock)
 		return mode == WAIT_READ && in_range(&globals.memory.statics, lock);
-	if (writer->address == bpf_get_current_task())
-		return WAKER_HELD;
-	if (mode == WAIT_READ)
-		charge_percpu_writer(queue, lock);
-	return WAKER_HELD_NOTHING;
+	if (writer->address != bpf_get_current_task()) {
+		if (mode == WAIT_READ)
+			charge_percpu_writer(queue, lock);
+		return WAKER_HELD_NOTHING;
+	}
+	/* It takes the lock for the next writer before it wakes that. */
+	if (mode == WAIT_WRITE)
+		percpu_writer_note(lock, woken);
+	return WAKER_HELD;
 }
 
 /* An enum waker, for the current task and a lock that has no owner field. */
-__noinline int judge_waker(__u64 lock, __u64 type, __u64 mode, __u32 queue)
+__noinline int judge_waker(__u64 lock, __u64 type, __u64 mode, __u32 queue, __u64 woken)
 {
 	if (type == WAIT_PERCPU_RWSEM)
-		return percpu_waker(lock, mode, queue);
+		return percpu_waker(lock, mode, queue, woken);
 	if (type == WAIT_JOURNAL)
 		return waits_for_commit(type, mode);
 	if (wait_is_behind_io(type, mode))
@@ -79,7 +83,8 @@ int lp_wake(__u64 *args)
 		return 0;
 	if (wait->type != WAIT_MUTEX && wait->type != WAIT_RTMUTEX) {
 		if (wait->type != WAIT_RWSEM)
-			waker = judge_waker(wait->lock, wait->type, wait->mode, wait->queue);
+			waker = judge_waker(wait->lock, wait->type, wait->mode, wait->queue,
+					    args[0]);
 		if (!waker)
 			return 0;
 		if (!in_interrupt(IN_TASK))

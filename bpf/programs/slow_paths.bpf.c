@@ -202,7 +202,7 @@ __noinline __u64 slow_path_lock(__u64 stack_pointer, __u64 address, __u32 result
 		    wait->type == WAIT_FILE_LOCK)
 			continue;
 		if (wait->type == WAIT_PERCPU_RWSEM && wait->mode == WAIT_WRITE)
-			percpu_writer_note(wait->lock);
+			percpu_writer_note(wait->lock, bpf_get_current_task());
 		withdraw_if_awake(wait);
 		/* The functions of these two types return nothing. */
 		if (wait->type == WAIT_SOCKET || wait->type == WAIT_PERCPU_RWSEM)
