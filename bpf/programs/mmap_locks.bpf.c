@@ -15,7 +15,7 @@ int lp_mmap_lock(const __u64 *args)
 
 	if (!mm)
 		return 1;
-	mmap_lock_mark = rwsem_is_held(lock)
+	mmap_lock_mark = rwsem_is_taken(lock)
 				 ? lock_owner(lock, WAIT_RWSEM) ^ rwsem_last_reader(lock) ^ 1
 				 : 0;
 	return 0;

@@ -21,7 +21,7 @@ static __always_inline __u32 rwsem_readers(__u64 lock)
 	return read_word(lock) >> RWSEM_READERS_SHIFT;
 }
 
-static __always_inline bool rwsem_is_held(__u64 lock)
+static __always_inline bool rwsem_is_taken(__u64 lock)
 {
 	if (bpf_core_type_exists(struct rwbase_rt))
 		return read_u32(lock) != RWBASE_READER_BIAS;
