@@ -11,3 +11,8 @@ bench-cost: bench-uncontended
 bench-uncontended: deps
 	+$(SUBMAKE) all $(BUILD)/fixtures/uncontended
 	bench/uncontended.sh $(BENCH_KERNELS)
+
+.PHONY: hooks-packages
+test-long: hooks-packages
+hooks-packages: deps
+	scripts/install-packages scripts/packages.d/hooks.extra

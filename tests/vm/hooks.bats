@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # modules: bits
-# kernels: k510 (k61) k612 (krt) (k73)
+# kernels: (k510) (k61) k612 (krt) (k73)
 # The waits that fire no lock tracepoint.
 # shellcheck disable=SC2016 # jq's variables
 
@@ -35,6 +35,7 @@ queue_on_everything() {
 	wait
 }
 
+# kernels: k510 (k61) k612 (krt) (k73)
 @test "bits, sockets, a percpu-rwsem's writer and file locks have the waits that the waiters timed" {
 	play queue_on_everything
 	cat /proc/bits flock.json posix.json ofd.json | jq -s add >own.json
@@ -125,33 +126,6 @@ share_a_stalled_disk() {
 		'blamed("second-read", "second-sync", "second-stat") > 500e6' \
 		'blamed("first-read", "first-sync", "first-stat", "lone-read", "lone-direct", "lone-write",
 			"lone-sync") < 250e6'
-}
-
-commit_in_xfs() {
-	load_and_await_hooks xfs 1
-	mount "$DISK" disk
-	echo new >disk/file
-	sync disk/file
-	sync disk/file
-	: >disk/empty
-	stall_disk
-	block committer xfs_log_force sync disk/empty
-	sleep 0.5
-	resume_disk
-	wait
-}
-
-# kernels: (k510) (k61) (k612) (krt) k73
-@test "a force of XFS's log is counted, though its module is loaded during the run" {
-	[ ! -d /sys/module/xfs ] || rmmod xfs
-	add_disk 700000
-	mkfs.xfs -qfK "$DISK"
-	mkdir disk
-	play commit_in_xfs
-	sees 'waits_of("xlog_in_core.ic_force_wait") | .committer == 1 and (.sync // 0) <= 1' \
-		'lock("xlog_in_core.ic_force_wait") | .type == "journal" and .max_ns > 500e6 and
-			(.callers[0].function | test("^xfs_(file_fsync|fsync_flush_log)"))' \
-		'any(.notes[]; test("xfs was loaded during the run"))'
 }
 
 # kernels: k612 (krt) (k73)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # kernels: all
-# Journals that are full, on a slow disk. The kernel's own counts are the truth.
+# Journals that are full or stalled, and those whose module is loaded during the run.
 # shellcheck disable=SC2016 # jq's variables
 
 load ../hooks
@@ -83,6 +83,32 @@ fill_xfs() {
 	play fill_xfs
 	sees '[.locks[] | select(.name | test("^xlog.l_(reserve|write)_head$")).waits] | add ==
 		$own.xlog_grant_head_wait and . > 0'
+}
+
+commit_in_xfs() {
+	load_and_await_hooks xfs 1
+	mount "$DISK" disk
+	echo new >disk/file
+	sync disk/file
+	sync disk/file
+	: >disk/empty
+	stall_disk
+	block committer xfs_log_force sync disk/empty
+	sleep 0.5
+	resume_disk
+	wait
+}
+
+@test "a force of XFS's log is counted, though its module is loaded during the run" {
+	[ ! -d /sys/module/xfs ] || rmmod xfs
+	add_disk 700000
+	mkfs.xfs -qfK "$DISK"
+	mkdir disk
+	play commit_in_xfs
+	sees 'waits_of("xlog_in_core.ic_force_wait") | .committer == 1 and (.sync // 0) <= 1' \
+		'lock("xlog_in_core.ic_force_wait") | .type == "journal" and .max_ns > 500e6 and
+			(.callers[0].function | test("^xfs_(file_fsync|fsync_flush_log)"))' \
+		'any(.notes[]; test("xfs was loaded during the run"))'
 }
 
 commit_in_ext4() {
