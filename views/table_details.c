@@ -93,21 +93,36 @@ static void put_place(struct text_page *page, const struct rec_row *row, bool wi
 		table_put_stack(page, row->stack, !row->cause, DETAIL_COLUMN + 2);
 }
 
+static void put_unknown(struct text_page *page, const char *title, uint64_t part, uint64_t whole)
+{
+	start_detail(page, title, part, whole);
+	page_put_line(page, STYLE_PLAIN, "unknown");
+}
+
+/* A small share of samples may be a single one, so a cause needs five times as much to be listed.
+ */
 static void put_list(struct text_page *page, const struct recording *recording,
 		     const struct rec_lock *lock, enum rows_by key, const char *title,
 		     const struct view *view)
 {
+	uint64_t whole = lock->waits.total_ns, rest = 0, unknown = 0;
 	bool mixed = lock_only_mode(lock) == WAIT_EXCLUSIVE;
-	uint64_t whole = lock->waits.total_ns, rest = 0;
-	const struct rec_row *unknown = NULL;
 	_rows_ struct rows rows = {};
 	size_t left = 0;
 
 	rows_collect(&rows, recording, lock, key);
+	array_for_each(row, &rows)
+		if (row->cause && !cause_is_known(row->cause))
+			unknown = row->waits.total_ns;
+	if (unknown > whole / 2) {
+		put_unknown(page, title, unknown, whole);
+		title = "";
+		unknown = 0;
+	}
 	array_for_each(row, &rows) {
-		if (row->cause && !cause_is_known(row->cause)) {
-			unknown = row;
-		} else if (is_listed(row->rank, row->waits.total_ns, whole, view)) {
+		if (row->cause && !cause_is_known(row->cause))
+			continue;
+		if (is_listed(row->rank, row->waits.total_ns / (row->cause ? 5 : 1), whole, view)) {
 			start_detail(page, row->rank ? "" : title, row->waits.total_ns, whole);
 			put_place(page, row, mixed, view);
 		} else {
@@ -116,10 +131,8 @@ static void put_list(struct text_page *page, const struct recording *recording,
 		}
 	}
 	put_rest(page, left, rest, whole);
-	if (unknown && (!view->limit || unknown->waits.total_ns >= whole / 20)) {
-		start_detail(page, unknown->rank ? "" : title, unknown->waits.total_ns, whole);
-		page_put_line(page, STYLE_PLAIN, "unknown");
-	}
+	if (unknown && (!view->limit || unknown >= whole / 20))
+		put_unknown(page, "", unknown, whole);
 }
 
 /* Returns whether it named any. */
@@ -191,7 +204,7 @@ static void put_when(struct text_page *page, const struct recording *recording,
 	double rates[WHEN_CELLS] = {}, most = 0;
 
 	if (steps < WHEN_LEAST_STEPS ||
-	    (view->limit && lock->waits.total_ns < recording->total.total_ns / 100))
+	    (view->limit && lock->waits.total_ns < recording->total.total_ns / 20))
 		return;
 	for (size_t i = 0; i < steps; i++)
 		rates[i / pooled] += (double)timeline_at(lock, i);
@@ -221,11 +234,8 @@ static void put_holders(struct text_page *page, const struct recording *recordin
 	}
 	put_list(page, recording, lock, view->stacks ? ROWS_BY_HOLDER_STACK : ROWS_BY_HOLDER,
 		 "held by", view);
-	if (unknown && unknown >= lock->waits.total_ns / 200) {
-		start_detail(page, "", unknown, lock->waits.total_ns);
-		page_put(page, STYLE_PLAIN, "unknown");
-		page_end_line(page);
-	}
+	if (unknown && unknown >= lock->waits.total_ns / 200)
+		put_unknown(page, "", unknown, lock->waits.total_ns);
 }
 
 static void put_shares(struct text_page *page, const struct rec_row *row, const struct view *view)

@@ -15,15 +15,16 @@
 #define DEADLOCK_FRAMES 6
 #define DAY_NS (86400 * NS_PER_S)
 
-/* A lock's name, what such a wait means, and what the lock guards. */
+/* A lock's name, what such a wait means, and what the lock guards. @stop stays on their line. */
 static void put_lock(struct text_page *page, size_t indent, const char *name, const char *meaning,
-		     const char *what)
+		     const char *what, const char *stop)
 {
-	page_name(page, STYLE_NAME, 1, indent, name);
-	if (meaning && what)
-		page_words(page, STYLE_PLAIN, indent, " (%s %s)", meaning, what);
-	else if (meaning || what)
-		page_words(page, STYLE_PLAIN, indent, " (%s)", meaning ?: what);
+	_free_ char *named = xasprintf("%s%s", name, meaning || what ? "" : stop);
+
+	page_name(page, STYLE_NAME, 1, indent, named);
+	if (meaning || what)
+		page_words(page, STYLE_PLAIN, indent, " (%s%s%s)%s", meaning ?: "",
+			   meaning && what ? " " : "", what ?: "", stop);
 }
 
 static uint64_t key_of(const struct rec_task *task)
@@ -47,8 +48,8 @@ static void put_member(struct text_page *page, const struct rec_chain *cycle, si
 		page_words(page, STYLE_PLAIN, 4, " %s%s", stuck->before_start ? "over " : "",
 			   format_time(stuck->wait_ns).text);
 	page_words(page, STYLE_PLAIN, 4, " for");
-	put_lock(page, 4, link->lock ?: "an unknown lock", NULL, link->what);
-	page_words_line(page, STYLE_PLAIN, 4, ", held by %s", holder);
+	put_lock(page, 4, link->lock ?: "an unknown lock", NULL, link->what, ",");
+	page_words_line(page, STYLE_PLAIN, 4, " held by %s", holder);
 	table_put_frames(page, link->stack, 0,
 			 view->stacks || !view->limit ? SIZE_MAX : DEADLOCK_FRAMES, 6);
 }
@@ -131,13 +132,14 @@ static void put_queue(struct text_page *page, const struct queue *queue, const s
 		page_words(page, STYLE_PLAIN, indent, " and %zu more", queue->behind);
 	page_words(page, STYLE_PLAIN, indent, " on");
 	put_lock(page, indent, stuck->lock ?: unnamed, lock_meaning(stuck->lock, stuck->mode),
-		 stuck->what);
+		 stuck->what, "");
 	if (caller)
 		page_words(page, STYLE_PLAIN, indent, " in %s", caller);
 	if (source)
 		page_words(page, STYLE_FAINT, indent, " (%s)", source);
 	if (rec_task_is_known(&stuck->holder)) {
-		page_words(page, STYLE_PLAIN, indent, ",");
+		if (page->column < page->width)
+			page_put(page, STYLE_PLAIN, ",");
 		put_continuation(page, indent, "held by", holder);
 	}
 	if (cause_is_known(&stuck->cause))
@@ -249,9 +251,10 @@ void table_put_worst(struct text_page *page, const struct recording *recording, 
 		page_words(page, STYLE_PLAIN, indent, "%s at %s, %s on",
 			   format_time(worst->wait_ns).text, moment, task);
 		put_lock(page, indent, worst->lock ?: "an unknown lock",
-			 lock_meaning(worst->lock, worst->mode), worst->what);
+			 lock_meaning(worst->lock, worst->mode), worst->what,
+			 cause_is_known(&worst->cause) ? ":" : "");
 		if (cause_is_known(&worst->cause))
-			page_words(page, STYLE_PLAIN, indent, ": %s", because);
+			page_words(page, STYLE_PLAIN, indent, " %s", because);
 		page_end_line(page);
 	}
 }

@@ -93,7 +93,8 @@ void table_put_headline(struct text_page *page, const struct recording *recordin
 			      "Blocked elsewhere %7s   mostly %s (--by other shows it)",
 			      format_time(other).text, mostly(recording));
 	else if (recording->tasks_sampled)
-		page_put_line(page, STYLE_PLAIN, "Blocked elsewhere %7s   in any sample", "0");
+		page_put_line(page, STYLE_PLAIN, "Blocked elsewhere %7s   no sample found any",
+			      "0");
 	if (futex)
 		page_put_line(page, STYLE_PLAIN,
 			      "Asleep in futexes %7s   idle or not (--by other shows it)",
