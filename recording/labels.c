@@ -149,7 +149,10 @@ static void add_state(struct text *label, const struct rec_cause *cause, struct 
 	if (cause->state == REC_THROTTLED && cause->task.cgroup)
 		text_printf(label, " of %s", cause->task.cgroup);
 	if (cause->state == REC_LOCK)
-		text_printf(label, " %s (holder unknown)", cause->lock ?: "a lock");
+		text_printf(label, " %s", cause->lock ?: "a lock");
+	/* That it waited in a futex adds nothing. */
+	if (cause->state == REC_LOCK && place.from)
+		place.in = NULL;
 	if (state_has_place(cause->state))
 		add_place(label, place);
 }
