@@ -242,6 +242,8 @@ static struct error *record_caller(struct builder *builder, const char *name)
 		return record_stack(builder, name, CALLER_FRAMES);
 	if (!probe->call_entry && !probe->is_return)
 		TRY(find_return_address(builder, &fetch));
+	/* The last kprobe to be placed runs first, before a return probe has changed the stack. */
+	builder->group->needs_own_event |= probe->kind == KPROBE && !probe->is_return;
 	TRY(fetch_compile(fetch ?: "$stack0", &builder->setting, &field.fetch));
 	record_field(builder, probe->is_return ? &builder->at_entry : &builder->at_hit, name, "x64",
 		     field);
@@ -499,7 +501,7 @@ static void make_groups(const struct hit_request *request, const struct hit_filt
 		_free_ char *event =
 			xasprintf("%s/%s", group->items[0]->group, group->items[0]->event);
 
-		group->is_whole_event = *(size_t *)map_get_string(&sizes, event) == group->count;
+		group->needs_own_event = *(size_t *)map_get_string(&sizes, event) != group->count;
 	}
 }
 

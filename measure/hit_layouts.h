@@ -45,8 +45,9 @@ struct hit_group {
 	ARRAY_OF(const struct probe *);
 	struct traced_event event;
 	struct hit_layout layout;
-	bool is_whole_event;
-	bool reads_memory; /* other than the stack */
+	/* A program belongs to a whole event, so a group that is only a part of one does. */
+	bool needs_own_event;
+	bool reads_memory; /* a program's */
 };
 
 struct hit_tables {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "bpf/attach.h"
+#include "probe/plan.h"
 #include "probe/probed_image.h"
 #include "probe/user_exits.h"
 #include "symbols/user/program.h"
@@ -71,7 +72,8 @@ static struct error *place_helper(struct job *job, const struct probe *place, ui
 		.kind = place->kind,
 		.event = xasprintf("tap_%u_%u_%zu", job->id, events, apart),
 		.is_return = is_return,
-		.return_slots = place->return_slots ?: RETURN_SLOTS_MAX,
+		.return_slots = place->return_slots
+					?: return_slots_among(job->tapping->request->probes->count),
 		.location = helper_location(job, place, file_offset),
 	};
 	TRY(temp_probes_place(job->tapping->temp_probes, helper));
@@ -110,12 +112,11 @@ static struct error *touch_memory_first(struct job *job)
 	return NULL;
 }
 
-/* A program belongs to a whole event, so a group that is only a part of one needs its own. */
 static struct error *attach_to_places(struct job *job, uint32_t events)
 {
 	const struct hit_group *group = job->group;
 
-	if (!group->is_whole_event || group->reads_memory)
+	if (group->needs_own_event || group->reads_memory)
 		return attach_helpers(job, events, group->items[0]->is_return);
 	array_for_each(place, group)
 		note_kprobe(job, *place);

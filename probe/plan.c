@@ -13,6 +13,11 @@
 #define RETURN_SLOTS_IN_ALL (1U << 20)
 #define RETURN_SLOTS_MIN 256U
 
+unsigned int return_slots_among(size_t probes)
+{
+	return MAX(RETURN_SLOTS_MIN, MIN(RETURN_SLOTS_IN_ALL / probes, RETURN_SLOTS_MAX));
+}
+
 void plan_free(struct plan *plan)
 {
 	array_for_each(event, &plan->events) {
@@ -294,9 +299,7 @@ static struct error *plan_place(struct request *request, const struct place *pla
 	probe.spec = xstrdup(spec->text);
 	probe.target = xstrdup(request->target->options);
 	if (probe.is_return)
-		probe.return_slots =
-			MAX(RETURN_SLOTS_MIN,
-			    MIN(RETURN_SLOTS_IN_ALL / request->places.count, RETURN_SLOTS_MAX));
+		probe.return_slots = return_slots_among(request->places.count);
 	name = spec->event ? xstrdup(spec->event) : default_name(spec, place);
 	plan_add_probe(request->plan, spec->group, name, spec->event, &probe);
 	request->planned++;

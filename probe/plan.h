@@ -57,3 +57,5 @@ void plan_add_probe(struct plan *plan, const char *group, const char *name, bool
 struct skip *plan_skip(struct plan *plan, const struct place *place, const char *reason);
 /* A valid event name made from any text, and @suffix. The caller frees it. */
 char *event_name_from(const char *text, const char *suffix);
+/* For each of that many return probes. */
+unsigned int return_slots_among(size_t probes);

@@ -133,6 +133,16 @@ teardown() {
 	assert_counts "[[\"clerk-stripped+0x$(address_of from_left)\", 10], [\"clerk-stripped+0x$(address_of from_right)\", 30]]"
 }
 
+@test "a kernel function's caller is the same at its entry and its return, and in a glob" {
+	counted --children 'do_nanoslee[p]' do_nanosleep%return --by caller -- clerk orders
+	assert_counts '[["hrtimer_nanosleep", 3], ["hrtimer_nanosleep", 3]]'
+}
+
+@test "a marker with a semaphore is counted by a text that it passes" {
+	counted -x "$USER/calls-ld" %shop:sold --by '$arg2:string' -- "$USER/calls-ld"
+	assert_counts '[["tea", 3]]'
+}
+
 @test "a stack under a uprobe has its program's names" {
 	traced --stack -x "$CLERK" from_right -- clerk ticks 1
 	assert_json hits.json -s 'length == 6 and all(.stack[0] == "from_right+0x0 [clerk]" and (.stack[1] | startswith("make_ticks+")) and none(.stack[]; startswith("0x")))'
