@@ -35,6 +35,17 @@ struct task_struct___x86 {
 	} __attribute__((preserve_access_index)) thread;
 } __attribute__((preserve_access_index));
 
+struct task_struct___x86_compat {
+	struct thread_info___x86 {
+		__u32 status;
+	} __attribute__((preserve_access_index)) thread_info;
+} __attribute__((preserve_access_index));
+
+/* The word, and its bit, which say that a task's system call has a 32-bit program's number. */
+#define TASK_COMPAT_OFFSET \
+	bpf_core_field_offset(struct task_struct___x86_compat, thread_info.status)
+#define TASK_COMPAT_BIT 2
+
 /* Where a task that is off its CPU has its stack pointer. */
 #define TASK_SP_OFFSET bpf_core_field_offset(struct task_struct___x86, thread.sp)
 /* There it has the scheduler's own registers. */

@@ -98,9 +98,10 @@ struct hit_layout {
 	struct field_range at_entry, at_hit;
 	__u16 fixed_size; /* with the header */
 	__u16 stack_offset, stack_size;
-	__u16 module; /* 1 + its index among the awaited; or 0 */
+	__u16 module;  /* 1 + its index among the awaited; or 0 */
+	__u16 syscall; /* 1 + the one that is meant, of all that raw_syscalls sees; or 0 */
 	__u8 in_program, in_go, in_tracepoint;
-	__u8 unused[5];
+	__u8 unused[3];
 };
 
 /* One for each layout and CPU. */

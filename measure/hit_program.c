@@ -143,9 +143,9 @@ struct error *hit_program_open(const struct hit_request *request, struct kernel 
 	TRY(load(program, kernel));
 	for (uint32_t id = 0; id < tables->groups.count; id++) {
 		struct hit_group *group = &tables->groups.items[id];
-		struct error *err = taps_attach(
-			&(struct tapping){ request, program->aggregator, tracefs, temp_probes },
-			group, id, &program->taps[id]);
+		struct error *err = taps_attach(&(struct tapping){ request, program->aggregator,
+								   kernel, tracefs, temp_probes },
+						group, id, &program->taps[id]);
 
 		if (err)
 			return error_wrap(err, "cannot read %s", group->event.name);

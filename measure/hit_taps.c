@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "bpf/attach.h"
+#include "bpf/memory_map.h"
 #include "probe/plan.h"
 #include "probe/probed_image.h"
 #include "probe/user_exits.h"
@@ -11,6 +12,9 @@
 #include "util/interrupt.h"
 #include "util/log.h"
 #include "util/map.h"
+
+/* Each runs for every system call, and the kernel takes only 64 programs on one event. */
+#define RAW_SYSCALLS_MAX 16
 
 /* One group while it is being attached. Its places are all in one file. */
 struct job {
@@ -171,10 +175,51 @@ static struct error *attach_to_calls_in_program(struct job *job)
 	return NULL;
 }
 
+/* Of sys_enter_NAME or sys_exit_NAME; -1 if the kernel does not show it. */
+static int syscall_number(const struct tapping *tapping, const char *event)
+{
+	const char *name = str_after(event, "sys_enter_") ?: str_after(event, "sys_exit_");
+	_free_ char *variable = xasprintf("__syscall_meta__%s", name ?: "");
+	const struct ksym *metadata =
+		kallsyms_unique(kernel_kallsyms(tapping->kernel), NULL, variable);
+	long offset =
+		btf_member_offset(kernel_btf(tapping->kernel), "syscall_metadata", "syscall_nr");
+	int number;
+
+	if (!metadata || offset < 0 ||
+	    !aggregator_read_kernel(tapping->aggregator, metadata->address.value + offset, &number,
+				    sizeof(number)))
+		return -1;
+	return number;
+}
+
+/*
+ * Where a program on a system call's own event can be preempted (Linux 7.3), the kernel skips it
+ * for all other tasks on that CPU meanwhile. Those of raw_syscalls cannot be, and see the same
+ * record.
+ */
+static struct error *attach_to_syscall(struct job *job)
+{
+	const struct tapping *tapping = job->tapping;
+	const struct probe *own = job->group->items[0];
+	struct probe raw = { .group = "raw_syscalls", .is_tracepoint = true };
+	size_t count = 0;
+
+	array_for_each(probe, tapping->request->probes)
+		count += str_equal(probe->group, own->group);
+	if (count <= RAW_SYSCALLS_MAX &&
+	    kallsyms_unique(kernel_kallsyms(tapping->kernel), NULL, "trace_call_bpf_faultable"))
+		job->group->layout.syscall = 1 + syscall_number(tapping, own->event);
+	raw.event = str_starts(own->event, "sys_enter_") ? "sys_enter" : "sys_exit";
+	return attach_program(job, job->group->layout.syscall ? &raw : own, TAP_IS_HIT);
+}
+
 static struct error *attach_group(struct job *job)
 {
 	const struct hit_layout *layout = &job->group->layout;
 
+	if (layout->in_tracepoint && str_equal(job->group->items[0]->group, "syscalls"))
+		return attach_to_syscall(job);
 	if (job->tapping->request->slower_ns && layout->in_program)
 		return attach_to_calls_in_program(job);
 	if (job->tapping->request->slower_ns)

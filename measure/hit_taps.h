@@ -14,11 +14,13 @@ struct taps {
 struct tapping {
 	const struct hit_request *request;
 	struct aggregator *aggregator;
+	struct kernel *kernel;
 	const struct tracefs *tracefs;
 	struct temp_probes *temp_probes;
 };
 
-/* @id is that of the group's layout, in which it may set in_go. Close @taps also on failure. */
+/* @id is that of the group's layout, in which it may set in_go and syscall. Close @taps also on
+ * failure. */
 struct error *taps_attach(const struct tapping *tapping, struct hit_group *group, uint32_t id,
 			  struct taps *taps);
 /* Disarms them. The list of kprobes stays, for the caller to free. */

@@ -90,6 +90,13 @@ __noinline int hit_start(__u32 id)
 	return index;
 }
 
+/* The number is the record's first field. */
+static __always_inline bool is_syscall(__u64 context, __u64 number)
+{
+	return read_word(context + sizeof(__u64)) == number &&
+	       !(read_u32(bpf_get_current_task() + TASK_COMPAT_OFFSET) & TASK_COMPAT_BIT);
+}
+
 /* Whether the run is on, and the code that hit the probe passes the filters and is not lprobe. */
 __noinline int hit_is_wanted(__u32 id, __u64 context)
 {
@@ -99,7 +106,7 @@ __noinline int hit_is_wanted(__u32 id, __u64 context)
 	struct pt_regs registers;
 	__u32 level = IN_TASK;
 
-	if (!layout)
+	if (!layout || (layout->syscall && !is_syscall(context, layout->syscall - 1)))
 		return false;
 	module = layout->module ? array_item(&awaited_modules, layout->module - 1) : NULL;
 	if (module && module->is_other)

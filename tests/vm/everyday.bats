@@ -113,6 +113,8 @@ teardown() {
 	counted --children find_task_by_vpid --by vnr,caller -- clerk flood 200000
 	assert_json counts.json ".counts | map([.key[0] - $MARK, .hits]) | sort == [range(4) | [., 100000]]"
 	assert_json counts.json '.lost == 0 and (.counts | all(.key[1] | test("getpgid")))'
+	counted --children '%syscalls:sys_e*_getpgid' -- taskset -c 0 clerk flood 30000
+	assert_counts '[[null, 60000], [null, 60000]]'
 	assert_nothing_left
 }
 
