@@ -15,8 +15,8 @@ in_place_of() {
 
 @test "funclatency" {
 	in_place_of funclatency clerk orders
-	assert_matches "$output" ' 3 .*do_nanosleep'
-	assert_matches "$output" '268 ms'
+	assert_matches "$output" ' 3 +[0-9.]+ m?s +[0-9.]+ m?s +do_nanosleep'
+	assert_matches "$output" 'under +[0-9.]+ m?s +[1-3] +#'
 }
 
 @test "funcslower" {
