@@ -86,7 +86,7 @@ teardown() {
 	lprobe add -x "$CLERK" 'serve%return id order->done $retval'
 	traced -- clerk orders
 	assert_json hits.json -s 'map(.args) == [range(20) | { id: ., done: 1, retval: (if . % 2 == 1 then -2 else . * 2 end) }]'
-	counted --by done -- clerk orders
+	counted --by 'done' -- clerk orders
 	assert_counts '[[1, 20]]'
 }
 
