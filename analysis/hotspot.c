@@ -3,7 +3,9 @@
 #include <string.h>
 
 #define ENTRY_LIMIT 4096
-/* java_lang_Thread::_park_blocker_offset, which is in no such table. */
+/* Where Java objects have some fields is in no such table, but in these variables. */
+#define THREAD_OFFSET "_ZN16java_lang_Thread13_eetop_offsetE"
+#define OWNER_OFFSET "_ZN54java_util_concurrent_locks_AbstractOwnableSynchronizer13_owner_offsetE"
 #define BLOCKER_OFFSET "_ZN16java_lang_Thread20_park_blocker_offsetE"
 
 struct reading {
@@ -175,6 +177,12 @@ static struct managed_runtime read_runtime(struct reading *reading)
 		.blob_frame_size = needed(reading, "CodeBlob::_frame_size"),
 		.object_class = needed(reading, "oopDesc::_metadata._klass"),
 		.object_blocker = variable(reading, BLOCKER_OFFSET, sizeof(int)),
+		.object_thread = variable(reading, THREAD_OFFSET, sizeof(int)),
+		.object_owner = variable(reading, OWNER_OFFSET, sizeof(int)),
+		.thread_stack_size = needed(reading, "JavaThread::_stack_size Thread::_stack_size"),
+		.thread_list = needed(reading, "ThreadsSMRSupport::_java_thread_list"),
+		.list_length = needed(reading, "ThreadsList::_length"),
+		.list_threads = needed(reading, "ThreadsList::_threads"),
 		.has_handles = reading->has_handles,
 	};
 	read_heaps(reading, runtime.hotspot.heaps);

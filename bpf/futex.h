@@ -92,6 +92,12 @@ enum shape_flags {
 	SHAPE_UNCLAIMED = 16, /* its runtime says that it waits for none of the program's locks */
 };
 
+static inline __u8 futex_flags_of(__u64 futex, __u32 operation)
+{
+	return (futex & 4 ? SHAPE_ODD_WORD : 0) |
+	       (operation & FUTEX_PRIVATE_FLAG ? 0 : SHAPE_SHARED);
+}
+
 struct user_shape {
 	/* 1 + its distance from the last frame's stack pointer; 0 if unknown */
 	__u32 frame_pointer;

@@ -38,13 +38,16 @@ struct hotspot_layout {
 	struct address_range interpreter;
 	struct code_heap heaps[HOTSPOT_CODE_HEAPS];
 	struct compression objects, classes;
+	__u64 thread_list; /* the address of a pointer to it */
 	/* Offsets, as above. */
-	__u32 thread_monitor, thread_object, thread_stack_base;
+	__u32 list_length, list_threads;
+	__u32 thread_monitor, thread_object, thread_stack_base, thread_stack_size;
 	__u32 thread_java_sp, thread_java_pc, thread_java_fp;
 	__u32 monitor_owner, os_thread_id;
 	__u32 block_blob, blob_frame_size, object_class;
-	__u32 object_blocker; /* java.lang.Thread's parkBlocker; 0 if that is not known */
-	bool has_handles;     /* a thread points to a pointer to its object */
+	/* Thread's parkBlocker and eetop, and a lock's exclusiveOwnerThread; 0 if not known. */
+	__u32 object_blocker, object_thread, object_owner;
+	bool has_handles; /* a thread points to a pointer to its object */
 };
 
 /* One for each such process. */

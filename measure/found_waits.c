@@ -257,7 +257,7 @@ const struct row_info *found_wait_describe(struct found_waits *waits, struct rec
 	if (!found->described && is_found_futex(&found->look)) {
 		pthread_mutex_lock(&waits->sampling->lock);
 		futex_sleep_describe(waits->session, &found->look.task, &found->look.futex,
-				     found->program, &found->info, 0);
+				     found->program, &found->info);
 		pthread_mutex_unlock(&waits->sampling->lock);
 		found->info.lock.type = found->info.lock.type ?: wait_type_name(found->look.type);
 	} else if (!found->described) {

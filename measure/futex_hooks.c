@@ -27,6 +27,7 @@ void futex_hooks_prepare(struct session *session)
 	use_map(skeleton->maps.futex_requests, 0);
 	use_map(skeleton->maps.futex_threads, THREADS_PER_SCALE * session->map_scale);
 	use_map(skeleton->maps.lock_aliases, 0);
+	use_map(skeleton->maps.stack_owners, 0);
 	use_map(skeleton->maps.managed_runtimes, MANAGED_PROCESSES);
 	skeleton->rodata->watches_futexes = true;
 }

@@ -188,8 +188,7 @@ static void record_futex(struct sampler *sampler, struct record_job *job,
 	struct row_info info = {};
 
 	sampler_lock(sampler->session);
-	futex_sleep_describe(sampler->session, &time->task, &time->call, time->program, &info,
-			     time->ns);
+	futex_sleep_describe(sampler->session, &time->task, &time->call, time->program, &info);
 	sampler_unlock(sampler->session);
 	if (!info.idle)
 		add_other(sampler, job,
@@ -202,11 +201,18 @@ static void record_futex(struct sampler *sampler, struct record_job *job,
 
 void other_waits_record(struct sampler *sampler, struct record_job *job)
 {
+	uint64_t like_lock_ns = 0;
+
 	job->recording->tasks_sampled = are_wanted(sampler->session);
 	map_for_each(entry, &sampler->others.blocked)
 		record_blocked(sampler, job, entry->value);
-	map_for_each(entry, &sampler->others.futexes)
-		record_futex(sampler, job, entry->value);
+	map_for_each(entry, &sampler->others.futexes) {
+		const struct futex_time *time = entry->value;
+
+		record_futex(sampler, job, time);
+		like_lock_ns += futex_call_is_like_lock(&time->call) ? time->ns : 0;
+	}
+	futex_sleeps_advise(sampler->session, job->recording, like_lock_ns);
 }
 
 void other_waits_clear(struct other_waits *others)

@@ -169,6 +169,7 @@ static bool has_nameless_java(const struct recording *recording)
 static void record(struct session *session, void *state, const struct snapshot *snapshot,
 		   struct recording *recording)
 {
+	const struct strings *types = &session->options->filters.types;
 	struct user_source *source = state;
 
 	if (!session->options->user)
@@ -176,7 +177,8 @@ static void record(struct session *session, void *state, const struct snapshot *
 	for (enum wait_type type = 0; type < WAIT_TYPE_COUNT; type++)
 		if (wait_type_has(type, TRAIT_IN_PROCESS) && type != WAIT_GO_MUTEX)
 			recording_add_type(recording, wait_type_name(type));
-	if (!session->analysis.selects_by_name)
+	if (!session->analysis.selects_by_name &&
+	    (!types->count || strings_contain(types, wait_type_name(WAIT_FUTEX))))
 		record_unknown(session, source, snapshot, recording);
 	futex_hooks_record(session, &source->hooks, recording);
 	note_unseen_in(recording, "the locks of programs that run on this version of",

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "bpf/programs/declared.h"
-#include "bpf/programs/futex_holders.h"
+#include "bpf/programs/managed_holders.h"
 #include "bpf/programs/task_states.h"
 #include "bpf/programs/waits.h"
 #include "bpf/programs/witnesses.h"
@@ -29,10 +29,12 @@ static __always_inline __u64 holder_of(const struct look *waiter)
 	__u64 holder;
 
 	if (wait_type_has(waiter->type, TRAIT_IN_PROCESS)) {
-		if (!follows_futexes || waiter->futex.address != waiter->lock)
+		if (!follows_futexes)
 			return HELD_UNKNOWN;
-		holder = futex_holder(waiter->address, waiter->lock, waiter->futex.operation,
-				      waiter->futex.value);
+		holder = waiter->futex.address == waiter->lock
+				 ? futex_holder(waiter->address, waiter->lock,
+						waiter->futex.operation, waiter->futex.value)
+				 : managed_holder(waiter->address, waiter->lock, waiter->type);
 		return holder == FUTEX_IS_FREE ? CHANGING_HANDS : holder ?: HELD_UNKNOWN;
 	}
 	if (!waiter->lock)

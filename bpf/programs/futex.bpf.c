@@ -3,8 +3,7 @@
 
 #include "bpf/programs/declared.h"
 #include "bpf/programs/futex_threads.h"
-#include "bpf/programs/managed.h"
-#include "bpf/programs/tasks.h"
+#include "bpf/programs/managed_holders.h"
 #include "bpf/programs/waits.h"
 
 #define LOCK_ALIAS_BITS 12
@@ -98,8 +97,7 @@ __noinline int request_read(__u64 address)
 		request->value = COMPAT_PARM3(registers);
 	}
 	request->use = futex_use_of(request->operation, request->value);
-	request->flags |= (request->futex & 4 ? SHAPE_ODD_WORD : 0) |
-			  (request->operation & FUTEX_PRIVATE_FLAG ? 0 : SHAPE_SHARED);
+	request->flags |= futex_flags_of(request->futex, request->operation);
 	request->lock = request->futex;
 	request->runtime = request->pid = current_pid();
 	request->type = WAIT_FUTEX;
@@ -125,32 +123,10 @@ static __always_inline __u32 native_stack(const struct futex_request *request)
 			  request->use == FUTEX_USE_WAKE ? 0 : request->futex);
 }
 
-/* The number that lprobe has for what the current thread knows as @tid; or 0. */
-__noinline __u32 outer_tid(__u32 tid)
+/* For what futex_holder() or managed_holder() has given. */
+static __always_inline __u32 holder_tid(__u64 holder)
 {
-	return tid ? task_tid(task_by_tid(task_pid_namespace(bpf_get_current_task()), tid)) : 0;
-}
-
-/* The thread that a glibc lock records, if the memory around the futex looks like such a lock. */
-__noinline __u32 futex_owner(__u64 futex, __u32 operation, __u32 value)
-{
-	__u32 command = operation & FUTEX_COMMAND_BITS;
-	__u64 word;
-
-	if (inherits(command))
-		return user_word(futex) & FUTEX_OWNER_BITS;
-	/* An rwlock has futexes at +8 and +12, two words of padding, and its writer at +24. */
-	if (command == FUTEX_WAIT_BITSET && value == 3) {
-		futex &= ~7ULL;
-		return user_word(futex + 8) ? 0 : user_word(futex + 16);
-	}
-	if (futex & 7 || (value <= FUTEX_OWNER_BITS && (command != FUTEX_WAIT || value != 2)))
-		return 0;
-	/* A mutex has its owner at +8, then its count of users, then its kind. */
-	word = user_word(futex + 8);
-	if (!(word >> 32) || word >> 48 || (__u32)user_word(futex + 16) > 0x3ff)
-		return 0;
-	return value == 2 || (__u32)word == (value & FUTEX_OWNER_BITS) ? word : 0;
+	return holder > FUTEX_IS_FREE ? task_tid(holder) : 0;
 }
 
 static __always_inline struct lock_alias *alias_of(__u64 futex)
@@ -173,10 +149,8 @@ __noinline __u32 cpython_waits(__u64 thread)
 	if (gil) {
 		request->lock = gil;
 		request->type = WAIT_GIL;
-		if (runtime->cpython.thread_native_id)
-			request->owner_tid =
-				outer_tid(user_word(user_word(gil + CPYTHON_GIL_LAST_HOLDER) +
-						    runtime->cpython.thread_native_id));
+		request->owner_tid =
+			holder_tid(gil_holder(&runtime->cpython, bpf_get_current_task(), gil));
 		return cpython_stack(request->runtime, thread, FUTEX_USE_GIL, 0);
 	}
 	/* Its locks are semaphores. Only both stacks together tell them from its conditions. */
@@ -260,8 +234,8 @@ __noinline __u32 futex_waits(void)
 	if (request->pid & PID_OUTSIDE)
 		return note_unread(UNREAD_OUTSIDE);
 	if (!(request->flags & SHAPE_32_BIT) || request->use == FUTEX_USE_INHERIT)
-		request->owner_tid =
-			outer_tid(futex_owner(request->futex, request->operation, request->value));
+		request->owner_tid = holder_tid(futex_holder(bpf_get_current_task(), request->futex,
+							     request->operation, request->value));
 	request->flags |= request->owner_tid ? SHAPE_OWNED : 0;
 	stack = any_stack();
 	if (!stack)

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "bpf/managed.h"
+#include "bpf/programs/futex_threads.h"
 #include "bpf/programs/object_types.h"
-#include "bpf/programs/user_walk.h"
 
 #define THREAD_KEYS 32
 #define CPYTHON_THREAD_INTERPRETER 16
@@ -26,7 +26,8 @@ struct {
 
 static __always_inline struct managed_runtime *runtime_of(__u32 key)
 {
-	return bpf_map_lookup_elem(&managed_runtimes, &key);
+	/* Without --user there is no such map. */
+	return watches_futexes ? bpf_map_lookup_elem(&managed_runtimes, &key) : NULL;
 }
 
 struct mm_struct___program {
@@ -51,16 +52,23 @@ __noinline __u32 cpython_key(void)
 		       : 0;
 }
 
-/* Even places are glibc's keys, and odd ones musl's. Returns the state there, or 0. */
+/* Even places are glibc's keys, from the thread pointer; and odd ones musl's, in its array. */
+static __always_inline __u64 key_offset(__u64 place)
+{
+	return place % 2 ? place / 2 * sizeof(__u64)
+			 : GLIBC_THREAD_KEYS + (place + 1) * sizeof(__u64);
+}
+
+/* Returns the state there, or 0. */
 __noinline __u64 state_at_key(__u32 key, __u64 self, __u64 place)
 {
 	const struct managed_runtime *runtime = runtime_of(key);
-	__u64 index = place / 2, state, holder;
+	__u64 state, holder;
 
 	if (!runtime)
 		return 0;
-	state = user_word(place % 2 ? user_word(self + MUSL_THREAD_KEYS) + index * sizeof(__u64)
-				    : self + GLIBC_THREAD_KEYS + (2 * index + 1) * sizeof(__u64));
+	state = user_word((place % 2 ? user_word(self + MUSL_THREAD_KEYS) : self) +
+			  key_offset(place));
 	if (!state)
 		return 0;
 	holder = runtime->thread_os_thread ? user_word(state + runtime->thread_os_thread) : state;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/programs/context.h"
+#include "bpf/programs/futex_threads.h"
 #include "bpf/programs/task_memory.h"
 #include "bpf/samples.h"
 
@@ -98,12 +99,14 @@ static __always_inline bool task_is_queued(__u64 task)
 	       !(sched_has(se.sched_delayed) && sched_field(task, se.sched_delayed));
 }
 
-/* Whether the system call that it last entered the kernel by is futex(). */
+/* Whether the system call that it last entered the kernel by is futex(), and only samples see it.
+ */
 static __always_inline bool task_calls_futex(__u64 task)
 {
 	__u64 registers = task_user_registers(task);
 
-	return registers && read_word(registers + SYSCALL_NUMBER_OFFSET) == FUTEX_SYSCALL;
+	return registers && read_word(registers + SYSCALL_NUMBER_OFFSET) == SYSCALL_FUTEX &&
+	       !futex_sleep_is_seen(task);
 }
 
 /* The cgroup whose cpu.max keeps a queued task off the CPUs, or 0. */

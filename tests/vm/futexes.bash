@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the tests of futex waits share. Their fixtures add what they have waited to the file `said`.
+# What the tests of futex waits share. Their fixtures add what they have waited to the file `accounts`.
 
 USER=$BUILD/fixtures/user
 export PANTRY=$PROJECT/tests/fixtures/user/pantry.py
@@ -10,7 +10,7 @@ measure_programs() {
 
 # shows CONDITION: of the recording, with the functions of futexes.jq.
 shows() {
-	assert_json recording --slurpfile said said "$(<"$PROJECT/tests/vm/futexes.jq") $1"
+	assert_json recording --slurpfile said accounts "$(<"$PROJECT/tests/vm/futexes.jq") $1"
 }
 
 # waiting_line FILE TEXT: the number of the line with that text that is marked as waiting.

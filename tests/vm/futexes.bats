@@ -10,7 +10,7 @@ setup_file() {
 	cp "$USER/relay-glibc" relay-vector
 	cp "$USER/relay-musl" relay-rwlock
 	cp "$USER/relay-glibc" relay-inside
-	measure_programs -- sh -c "exec >said; $USER/tenant brush >/dev/null
+	measure_programs -- sh -c "exec >accounts; $USER/tenant brush >/dev/null
 		$USER/relay-glibc own 20; ./relay-vector vector 20 10000; ./relay-rwlock rwlock 20 10000
 		for kind in stripped musl musl-static musl-bare 32; do $USER/relay-\$kind mutex 20; done
 		unshare -fpm sh -c 'mkdir box; mount -t tmpfs none box; mv relay-inside box; box/relay-inside own 20 10000'

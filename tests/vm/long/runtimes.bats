@@ -30,16 +30,20 @@ shows_java() {
 	shows 'others_in("java"; "Semaphore") > 0'
 }
 
-@test "a JVM that is running has its monitors and locks, in interpreted methods" {
-	start_waiting "${JAVA[@]}" -Xint Depot 30 30 wait monitor reentrant write
-	measure_programs -- sh -c 'echo >&7; cat <&8 >said'
+@test "a JVM that is running has its monitors, locks, causes and deadlocks, in interpreted methods" {
+	start_waiting "${JAVA[@]}" -Xint Depot 30 30 wait monitor reentrant write deadlock wait
+	measure_programs -- sh -c 'echo >&7; head -n 4 <&8 | grep mode >accounts; sleep 3'
+	kill "$waiting"
 	shows_java
+	shows 'lock_in("^Depot.load$").causes[0] | .comm == "monitor" and .state == "sleeping"'
+	shows 'lock_in("^Depot.unload$").causes[0] | .comm == "reentrant" and .state == "sleeping"'
+	shows '[.deadlocks[].tasks | map(.comm) | sort] == [["east", "west"]]'
 }
 
 @test "so has one that starts in a container, in compiled and inlined methods" {
 	measure_programs -- "${CONTAINER[@]}" sh -c '"$@" >&5' - "${JAVA[@]}" -Xcomp -XX:TieredStopAtLevel=1 \
 		-XX:CompileCommand=quiet '-XX:CompileCommand=compileonly,Depot::*' \
-		'-XX:CompileCommand=inline,Depot::unload' Depot 30 30 monitor reentrant write 5>said
+		'-XX:CompileCommand=inline,Depot::unload' Depot 30 30 monitor reentrant write 5>accounts
 	shows_java
 	shows '.frames as $frames | lock_in("^Depot.unload$").paths[0].stack[:2] | map($frames[.]) |
 		.[0].inlined and .[1].function == "Depot.step"'
@@ -47,6 +51,6 @@ shows_java() {
 
 @test "a Python in a container has its locks and its GIL" {
 	measure_programs -- "${CONTAINER[@]}" sh -c 'exec >&5
-		python3 $PANTRY lock 30; python3 $PANTRY rlock 30; python3 $PANTRY gil 300 0' 5>said
+		python3 $PANTRY lock 30; python3 $PANTRY rlock 30; python3 $PANTRY gil 300 0' 5>accounts
 	shows_python
 }
