@@ -191,6 +191,7 @@ static struct error *keep_callers(struct narrower *narrower, const struct rec_lo
 					    copy_stack(&narrower->copy, (*path)->stack),
 					    (*path)->mode, (*path)->probe, &(*path)->waits);
 	part->sampled_waits = MIN(lock->sampled_waits, part->waits.count);
+	part->program_sampled_waits = MIN(lock->program_sampled_waits, part->waits.count);
 	return NULL;
 }
 

@@ -47,5 +47,5 @@ enum row_kind {
 struct rec_cause keep_cause(struct recording *recording, struct rec_cause cause);
 /* The row for a cause, or for such other waits. Its figures stay as they are. */
 struct rec_blame *find_blame(struct recording *recording, struct rec_lock *lock,
-			     const struct rec_cause *cause);
+			     const struct rec_cause *given);
 struct rec_other *find_other(struct recording *recording, struct rec_other other);
