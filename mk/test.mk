@@ -86,6 +86,6 @@ DEMO_KERNEL ?= k61
 demo:
 	scripts/install-packages $(wildcard scripts/packages.d/build*.list) scripts/packages.d/guest.list
 	tests/vm/fetch qemu $(DEMO_KERNEL) &
-	+$(SUBMAKE) all $(BUILD)/fixtures/load
+	+$(SUBMAKE) all $(BUILD)/fixtures/load $(BUILD)/fixtures/actor
 	echo "Booting a throwaway guest..."
 	tests/vm/guest $(DEMO_KERNEL) -c 4 -- '"$$PROJECT/scripts/demo"'
