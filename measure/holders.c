@@ -241,7 +241,7 @@ static struct holder_verdict name_alone(const struct hearing *hearing)
 		release_after(&hearing->holders->releases, &hearing->account->witness);
 
 	/* With no waiter asleep, a release wakes nobody, and so goes unseen. */
-	if (release && look_is_asleep(waiter) &&
+	if (release && look_is_asleep(waiter) && release->by.task.tid != waiter->task.tid &&
 	    (only_holders_release(waiter->type) || !(release->evidence & EVIDENCE_KERNEL)))
 		return only_named(&release->by);
 	for_each_suspect(

@@ -2,6 +2,7 @@
 
 #include <stddef.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "measure/source.h"
 #include "util/clock.h"
@@ -78,6 +79,16 @@ static struct error *check_own_memory(const struct program_stacks *stacks)
 	return error_failed("page tables cannot be read here");
 }
 
+/* Nearly every stack begins in it, and to open it during a sample would spoil that sample. */
+static void open_c_library(struct program_stacks *stacks)
+{
+	uint64_t now = spaces_update(stacks->spaces);
+	struct space *own = spaces_find(stacks->spaces, getpid(), now);
+
+	if (space_is_ready(own, LAST_PATIENCE_NS))
+		space_code(own, now, (struct address){ (uintptr_t)getpid });
+}
+
 static struct error *start(struct program_stacks *stacks)
 {
 	struct session *session = stacks->session;
@@ -85,7 +96,9 @@ static struct error *start(struct program_stacks *stacks)
 	TRY(aggregator_map_array(session->aggregator, session->skeleton->maps.stack_copies,
 				 (void **)&stacks->copies));
 	TRY(check_own_memory(stacks));
-	return spaces_open_lazily(&session->options->paths, &stacks->spaces);
+	TRY(spaces_open_lazily(&session->options->paths, &stacks->spaces));
+	open_c_library(stacks);
+	return NULL;
 }
 
 void program_stacks_start(struct program_stacks *stacks)

@@ -13,11 +13,13 @@
 #define BUSY_MAX 2
 #define FOUND_MAX 16
 #define LISTING_LIMIT (64 << 20)
-/* All tasks are searched for a wait that is this old, and then ever less often. */
+/* All tasks are searched for a wait that is this old, or later if there is a lead; then ever less
+ * often. */
 #define SEARCH_AGE_NS (20 * NS_PER_MS)
+#define SEARCH_PAUSE_NS (200 * NS_PER_MS)
 #define SEARCH_LASTS_NS (10 * NS_PER_S)
 /* The pause after a search, in multiples of what it took. */
-#define SEARCH_PAUSE 50
+#define SEARCH_REST 50
 
 enum weight {
 	WEIGHT_BUSY = 1 << 8, /* below it, the depth of the stack decides */
@@ -94,6 +96,11 @@ static uint64_t rank_of(const struct hold_witness *witness, uint64_t weight)
 	return UINT64_MAX - weight - MIN(witness->depth / 2, WEIGHT_BUSY - 1);
 }
 
+static bool is_strong(const struct suspect *suspect)
+{
+	return UINT64_MAX - suspect->rank >= WEIGHT_POINTS;
+}
+
 static struct holder_search *question(const struct suspect_finder *finder)
 {
 	return &aggregator_skeleton(finder->aggregator)->bss->holder_search;
@@ -139,7 +146,7 @@ static void search_all(struct inquiry *inquiry, struct search *search)
 				   (struct suspect){ witnesses[i].tid, rank_of(&witnesses[i], 0) });
 	array_sort_by(&search->found, rank);
 	search->found.count = MIN(search->found.count, FOUND_MAX);
-	finder->next_search_ns = clock_now_ns() + SEARCH_PAUSE * (clock_thread_ns() - start_ns);
+	finder->next_search_ns = clock_now_ns() + SEARCH_REST * (clock_thread_ns() - start_ns);
 }
 
 /* A holder may sleep as an idle task does, and then no pass has it. */
@@ -149,14 +156,16 @@ static void consider_sleepers(struct inquiry *inquiry)
 	const struct look *waiter = inquiry->waiter;
 	struct search *search = map_get(&finder->searches, &waiter->lock, sizeof(waiter->lock));
 	bool same_wait = search && search->time_ns > waiter->start_ns;
+	bool has_lead = array_any(suspect, &inquiry->suspects, is_strong(suspect));
 
 	if (finder->now >= finder->next_search_ns &&
-	    finder->now >= (same_wait ? search->time_ns + search->pause_ns
-				      : waiter->start_ns + SEARCH_AGE_NS)) {
+	    finder->now >=
+		    (same_wait ? search->time_ns + search->pause_ns
+			       : waiter->start_ns + (has_lead ? SEARCH_PAUSE_NS : SEARCH_AGE_NS))) {
 		search = map_get_or_new(&finder->searches, &waiter->lock, sizeof(waiter->lock),
 					sizeof(*search));
 		search->pause_ns =
-			same_wait ? MIN(2 * search->pause_ns, SEARCH_LASTS_NS) : 10 * SEARCH_AGE_NS;
+			same_wait ? MIN(2 * search->pause_ns, SEARCH_LASTS_NS) : SEARCH_PAUSE_NS;
 		search->time_ns = finder->now;
 		search_all(inquiry, search);
 	}
@@ -223,7 +232,7 @@ struct lock_account suspects_find(struct suspect_finder *finder, const struct lo
 	consider_sleepers(&inquiry);
 	array_sort_by(&inquiry.suspects, rank);
 	array_for_each(suspect, &inquiry.suspects)
-		if (UINT64_MAX - suspect->rank >= WEIGHT_POINTS || weak++ < BUSY_MAX)
+		if (is_strong(suspect) || weak++ < BUSY_MAX)
 			array_push(tids, suspect->tid);
 	array_free(&inquiry.suspects);
 	map_free(&inquiry.met);

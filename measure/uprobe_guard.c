@@ -1,5 +1,6 @@
 #include "measure/uprobe_guard.h"
 
+#include <bpf/bpf.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -48,11 +49,12 @@ struct uprobe_guard *uprobe_guard_new(struct session *session)
 /* False if the thread has no memory. *@mark is 0 for a lock that is free. */
 static bool look(const struct uprobe_guard *guard, pid_t tid, uint64_t *mark)
 {
-	const struct lprobe *skeleton = guard->session->skeleton;
-	bool has_memory = program_run(skeleton->progs.lp_mmap_lock, tid, 0);
+	uint64_t argument = tid;
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &argument, .ctx_size_in = sizeof(argument));
 
-	*mark = has_memory ? skeleton->bss->mmap_lock_mark : 0;
-	return has_memory;
+	bpf_prog_test_run_opts(bpf_program__fd(guard->session->skeleton->progs.lp_mmap_lock), &run);
+	*mark = run.retval > 1 ? run.retval : 0;
+	return run.retval;
 }
 
 static uint64_t mark_of(const struct uprobe_guard *guard, pid_t tid)

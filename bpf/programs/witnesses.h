@@ -84,7 +84,8 @@ __noinline int lock_is_held(__u64 waiter, __u64 lock, __u64 type, __u64 mode)
 	case WAIT_SEMAPHORE:
 		return !read_member_u32(lock, struct semaphore___counted, count);
 	case WAIT_PERCPU_RWSEM:
-		return percpu_rwsem_is_blocked(lock);
+		return mode == WAIT_WRITE ? percpu_writer_waiting(lock) != 0
+					  : percpu_rwsem_is_blocked(lock);
 	case WAIT_FOLIO:
 		return read_word(object) >> PG_LOCKED_BIT & 1;
 	case WAIT_BUFFER:
