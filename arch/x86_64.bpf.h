@@ -12,8 +12,7 @@
 #include <bpf/bpf_tracing.h>
 
 #define SYSCALL_PREFIX "__x64_sys_"
-/* Where a 32-bit program's system call has its second argument. */
-#define COMPAT_PARM2_OFFSET __builtin_offsetof(struct pt_regs, rcx)
+/* Where a 32-bit program's system call has its arguments. */
 #define COMPAT_PARM1(registers) ((__u32)(registers)->rbx)
 #define COMPAT_PARM2(registers) ((__u32)(registers)->rcx)
 #define COMPAT_PARM3(registers) ((__u32)(registers)->rdx)
@@ -78,7 +77,6 @@ static __always_inline __u64 user_registers_offset(__u64 place)
 #define is_user_mark(word, second) ((__u16)(word) == ((second) ? 0x2b : 0x33))
 #define SYSCALL_NUMBER_OFFSET __builtin_offsetof(struct pt_regs, orig_rax)
 #define SYSCALL_PARM4(registers) ((registers)->r10)
-#define FUTEX_SYSCALL 202
 #define USER_IP_OFFSET __builtin_offsetof(struct pt_regs, rip)
 #define USER_SP_OFFSET __builtin_offsetof(struct pt_regs, rsp)
 #define USER_FP_OFFSET __builtin_offsetof(struct pt_regs, rbp)

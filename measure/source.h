@@ -27,8 +27,6 @@ struct source_ops {
 			     struct row_info *info);
 	void (*describe_stack)(struct session *session, void *state, uint32_t space, uint32_t stack,
 			       struct frame_list *frames);
-	/* Who holds the lock of such a wait now; zeroed if that is not known. */
-	struct task_id (*find_owner)(struct session *session, void *state, const struct wait *wait);
 	/* Adds its types, notes and probes, after the rows. It may be called many times. */
 	void (*record)(struct session *session, void *state, const struct snapshot *snapshot,
 		       struct recording *recording);
