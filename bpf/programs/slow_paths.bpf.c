@@ -171,15 +171,24 @@ __noinline __u64 file_wait_ends(void)
 #define NOT_ACQUIRED (1ULL << 63)
 
 /*
- * The lock of the wait that is ending, or 0. A function leaves with the stack pointer that it came
- * with, which tells whose it is.
+ * A function leaves with the stack pointer that it came with, unless somebody has an fexit program
+ * on it. Then a trampoline called its body, and has its frame just below that pointer: past the
+ * saved frame pointer and, unless a recent kernel jumped there, one more return address.
  */
-__noinline __u64 slow_path_lock(__u64 stack_pointer, __u64 address, __u32 result)
+static __always_inline bool is_exit_of(const struct wait *wait, __u64 stack_pointer, __u64 frame)
+{
+	__u64 gap = wait->stack_pointer - frame;
+
+	return wait->stack_pointer == stack_pointer || gap == sizeof(frame) + RETURN_ADDRESS_SIZE ||
+	       (gap == sizeof(frame) && settings.takes_turns);
+}
+
+/* The lock of the wait that is ending at the probe at @address, or 0. */
+__noinline __u64 slow_path_lock(__u64 stack_pointer, __u64 frame, __u64 address, __u32 result)
 {
 	const struct cpu_state *cpu = this_cpu();
 	const struct slow_path *path;
 	struct context *context;
-	__u64 lock;
 
 	for (__u64 depth = 1; cpu && depth <= 2; depth++) {
 		const struct wait *wait = element(cpu->spins, cpu->spin_count - depth);
@@ -191,15 +200,13 @@ __noinline __u64 slow_path_lock(__u64 stack_pointer, __u64 address, __u32 result
 	if (!context || !context->wait_count)
 		return 0;
 	path = bpf_map_lookup_elem(&slow_paths, &address);
-	if (path && path->flags & HOOK_GIVES_UP) {
-		lock = file_wait_ends();
-		return lock & ~NOT_ACQUIRED;
-	}
+	if (path && path->flags & HOOK_GIVES_UP)
+		return file_wait_ends() & ~NOT_ACQUIRED;
 	for (__u64 depth = 1; depth <= 2; depth++) {
 		struct wait *wait = element(context->waits, context->wait_count - depth);
 
-		if (!wait || wait->stack_pointer != stack_pointer || !(wait->flags & WAIT_PROBED) ||
-		    wait->type == WAIT_FILE_LOCK)
+		if (!wait || !is_exit_of(wait, stack_pointer, frame) ||
+		    !(wait->flags & WAIT_PROBED) || wait->type == WAIT_FILE_LOCK)
 			continue;
 		if (wait->type == WAIT_PERCPU_RWSEM && wait->mode == WAIT_WRITE)
 			percpu_writer_note(wait->lock, bpf_get_current_task());
@@ -228,8 +235,8 @@ SEC("kprobe")
 int lp_slow_end(struct pt_regs *registers)
 {
 	METERED(cpu);
-	__u64 found = slow_path_lock(PT_REGS_SP(registers), probed_address(registers),
-				     PT_REGS_RC(registers));
+	__u64 found = slow_path_lock(PT_REGS_SP(registers), PT_REGS_FP(registers),
+				     probed_address(registers), PT_REGS_RC(registers));
 
 	if (!found || !cpu)
 		return 1;

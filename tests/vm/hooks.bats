@@ -37,7 +37,10 @@ queue_on_everything() {
 
 # kernels: k510 (k61) k612 (krt) (k73)
 @test "bits, sockets, a percpu-rwsem's writer and file locks have the waits that the waiters timed" {
+	# Timing it puts an fexit trampoline beneath the function.
+	lprobe add __lock_sock
 	play queue_on_everything
+	lprobe del __lock_sock
 	cat /proc/bits flock.json posix.json ofd.json | jq -s add >own.json
 	sees 'none(.losses[]; .kind != "begins") and none(.stuck[]; .type == "file-lock")' \
 		'.sources | .folio == "kprobe" and .journal == "kprobe" and ."file-lock" == "kprobe"' \
