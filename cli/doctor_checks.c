@@ -252,7 +252,7 @@ static void check_waits(struct examiner *examiner, const struct session *session
 		lack(check, CHECK_UNKNOWN, "cannot tell without the programs", NULL);
 	else if (session_unseen(session)->count)
 		lack(check, CHECK_LIMITED, found,
-		     "docs/contention.md says what each of these needs");
+		     "mend the kprobes, kallsyms and kcore checks; --source kprobe sees first waiters");
 }
 
 /* The verifier has the last word, so the programs are loaded. They are never attached. */
