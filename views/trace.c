@@ -126,20 +126,19 @@ static void fill_gaps(struct tracer *tracer, struct thread *thread, struct span 
 	}
 }
 
-/* An arrow from the holder to the waiter, in the middle of the wait. */
+/* An arrow from the holder to the waiter, mid-wait. A flow's step binds to the slice around it. */
 static void add_flow(struct tracer *tracer, const struct thread *holder,
 		     const struct thread *waiter, struct span span)
 {
 	int64_t middle = span.from_ns + (span.to_ns - span.from_ns) / 2;
 	struct json_object *ends[] = { add_event(tracer, "s", "blocks", holder, middle),
-				       add_event(tracer, "f", "blocks", waiter, middle) };
+				       add_event(tracer, "t", "blocks", waiter, middle) };
 
 	tracer->flows++;
 	for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
 		json_set_string(ends[i], "cat", "holder");
 		json_set_number(ends[i], "id", tracer->flows);
 	}
-	json_set_string(ends[1], "bp", "e");
 }
 
 static struct span span_of(const struct rec_worst *wait)
