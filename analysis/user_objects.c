@@ -81,6 +81,22 @@ static bool open_within_patience(struct opening *opening, void (*way)(void *), p
 	return true;
 }
 
+/* It asks no server, which may be what has stalled. */
+static uint64_t version_of(int fd)
+{
+	struct statx status = {};
+
+	statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE | STATX_MTIME, &status);
+	return hash_bytes(
+		(uint64_t[]){ status.stx_size, status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec },
+		sizeof(uint64_t[3]));
+}
+
+bool object_is_intact(const struct object *object)
+{
+	return object->fd < 0 || version_of(object->fd) == object->version;
+}
+
 static struct object *open_file(struct objects *objects, struct opening *opening)
 {
 	_close_ int fd = opening->fd;
@@ -94,6 +110,8 @@ static struct object *open_file(struct objects *objects, struct opening *opening
 	if (object)
 		return object;
 	object = map_get_or_new(&objects->files, key, sizeof(key), sizeof(*object));
+	object->version = version_of(fd);
+	object->fd = take_fd(fd);
 	paths.root = object->root = process_path(opening->pid, "root");
 	if (!error_ignore(elf_file_open_as(opened, opening->mapping.path, &file)))
 		error_ignore(image_from_file(file, NULL, &paths, &object->image));
@@ -110,6 +128,7 @@ static struct object *open_vdso(struct objects *objects)
 	if (object)
 		return object;
 	object = map_get_or_new_string(&objects->files, VDSO_NAME, sizeof(*object));
+	object->fd = -1;
 	if (header &&
 	    !error_ignore(elf_file_from_memory(
 		    VDSO_NAME, header,
@@ -155,6 +174,7 @@ void objects_keep_only(struct objects *objects, const struct map *wanted)
 		map_free_values(&object->rules);
 		map_free(&object->primitives);
 		image_free(object->image);
+		close_descriptor(&object->fd);
 		free(object->root);
 		free(object);
 	}

@@ -22,6 +22,8 @@ struct object {
 	bool primitives_known;
 	enum c_library c_library; /* likewise */
 	char *root;
+	int fd;		  /* -1 for the vDSO */
+	uint64_t version; /* of the file, when it was opened */
 };
 
 /* Zeroed but for @paths, it is ready. */
@@ -34,6 +36,8 @@ bool mapping_is_vdso(const struct mapping *mapping);
 /* What @pid was seen to map at @time_ns. NULL if that file cannot be had, or not in time. */
 struct object *objects_open(struct objects *objects, pid_t pid, const struct mapping *mapping,
 			    uint64_t time_ns);
+/* False once its file was overwritten in place: the image is then wrong, and may fault. */
+bool object_is_intact(const struct object *object);
 /* @wanted is a set of pointers. */
 void objects_keep_only(struct objects *objects, const struct map *wanted);
 void objects_free(struct objects *objects);

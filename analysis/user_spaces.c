@@ -425,7 +425,7 @@ static struct object *object_of(const struct space *space, struct region *region
 		region->object = objects_open(&space->spaces->objects, space->pid, &region->mapping,
 					      region->time_ns);
 	region->opened = true;
-	return region->object;
+	return region->object && object_is_intact(region->object) ? region->object : NULL;
 }
 
 /* The latest region that holds the address; or with @below, the nearest that starts below it. */

@@ -315,7 +315,11 @@ const struct user_stack *program_stacks_get(struct program_stacks *stacks, uint3
 			stacks->patient_until_ns = now + LAST_PATIENCE_NS;
 		resolve_pending(stacks, stacks->patient_until_ns);
 	}
-	return stack->pending ? NULL : &stack->stack;
+	if (stack->pending ||
+	    array_any(frame, &stack->stack.frames,
+		      frame->place.object && !object_is_intact(frame->place.object)))
+		return NULL;
+	return &stack->stack;
 }
 
 void program_stacks_describe(struct program_stacks *stacks, uint32_t id, struct frame_list *frames)

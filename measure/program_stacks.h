@@ -30,7 +30,8 @@ uint32_t program_stacks_claim(struct program_stacks *stacks, uint32_t ticket);
 uint32_t program_stacks_take(struct program_stacks *stacks, uint64_t task,
 			     struct program_stack_copy *copy);
 
-/* Its space, time and frames. NULL for 0, for a forgotten id, and if its maps never came. */
+/* Its space, time and frames. NULL for 0, for a forgotten id, if its maps never came, and if one of
+ * its files has changed. */
 const struct user_stack *program_stacks_get(struct program_stacks *stacks, uint32_t id);
 /* Appends its frames, through inlining. */
 void program_stacks_describe(struct program_stacks *stacks, uint32_t id, struct frame_list *frames);

@@ -74,14 +74,14 @@ static __always_inline bool list_is_empty(__u64 head)
 
 /*
  * The granted file_lock that keeps @waiter waiting, or 0. A request may be queued behind another,
- * and in a long convoy the inode tells sooner.
+ * and in a long convoy the inode tells sooner; so too for a wait that began before the run.
  */
 __noinline __u64 file_lock_blocker(__u64 waiter, __u64 lock, __u64 mode)
 {
 	const struct context *context = context_find(waiter);
 	__u64 at = context ? context->request : 0, list, first;
 
-	for (int i = 0; i < BLOCKERS_MAX; i++) {
+	for (int i = 0; i < BLOCKERS_MAX && at; i++) {
 		__u64 blocker = read_word(at + in_file_lock(blocker));
 
 		if (!blocker)
