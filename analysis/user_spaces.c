@@ -231,6 +231,11 @@ struct error *spaces_open(const uint64_t *pids, size_t pid_count, const struct s
 	array_for_each(pid, &wanted)
 		if (latest(*spaces, *pid))
 			finish_reading(latest(*spaces, *pid), TURN_NS);
+	/* A runtime is known by its maps, so wait for the slow ones. Their time runs out together.
+	 */
+	array_for_each(pid, &wanted)
+		if (latest(*spaces, *pid))
+			finish_reading(latest(*spaces, *pid), UINT64_MAX);
 	return NULL;
 }
 

@@ -17,7 +17,8 @@ static uint64_t certain_holder(const struct sample *sample, const struct look *l
 {
 	const struct inquiry *inquiry;
 
-	if (!look_is_asleep(look) || look->flags & LOOK_TIMED)
+	/* A thread that waits for a Java monitor wakes now and then, but never gives up. */
+	if (!look_is_asleep(look) || (look->flags & LOOK_TIMED && look->type != WAIT_MONITOR))
 		return 0;
 	if (look->holding != HELD_UNMARKED)
 		return look->holding == CHANGING_HANDS ? 0 : look->holder;

@@ -32,7 +32,7 @@ shows_java() {
 
 @test "a JVM that is running has its monitors, locks, causes and deadlocks, in interpreted methods" {
 	start_waiting "${JAVA[@]}" -Xint Depot 30 30 wait monitor reentrant write deadlock wait
-	measure_programs -- sh -c 'echo >&7; head -n 4 <&8 | grep mode >accounts; sleep 3'
+	measure_programs -- sh -c 'echo >&7; head -n 4 <&8 | grep mode >accounts; sleep 5'
 	kill "$waiting"
 	shows_java
 	shows 'lock_in("^Depot.load$").causes[0] | .comm == "monitor" and .state == "sleeping"'
