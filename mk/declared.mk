@@ -29,3 +29,7 @@ $(DECLARED_OUT)/postgresql: $(DECLARED_IN)/database
 	tests/vm/fetch postgresql
 	echo "  INITDB  $@"
 	$< make $(LAB)/postgresql $@
+
+.PHONY: bench-declared
+bench-declared: all $(DECLARED_OUT)/porter $(DECLARED_OUT)/bank
+	tests/vm/guest $(or $(KERNEL),k612) -i -n -- '"$$PROJECT/bench/declared.sh"'
