@@ -87,6 +87,8 @@ struct arch {
 	int results[2];
 	const int *arguments; /* of the usual convention */
 	size_t argument_count;
+	const int *go_arguments;
+	size_t go_argument_count;
 	uint32_t callee_saved;	/* a bit for each register */
 	int64_t frame_at_entry; /* from the stack pointer to the canonical frame address */
 	size_t entry_padding;	/* the most that a landing pad and ftrace's hook take */

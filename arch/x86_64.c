@@ -6,6 +6,7 @@
 #define ORC_REGISTER_MASK 0xf
 
 const int x86_64_arguments[] = { DI, SI, DX, CX, R8, R9 };
+static const int go_arguments[] = { AX, BX, CX, DI, SI, R8, R9, R10, R11 };
 
 static enum relocation_kind relocation_kind(uint32_t type)
 {
@@ -71,6 +72,8 @@ const struct arch arch_x86_64 = {
 	.results = { AX, DX },
 	.arguments = x86_64_arguments,
 	.argument_count = ARRAY_SIZE(x86_64_arguments),
+	.go_arguments = go_arguments,
+	.go_argument_count = ARRAY_SIZE(go_arguments),
 	.callee_saved = 1U << BX | 1U << BP | 1U << SP | 0xfU << R12,
 	.frame_at_entry = sizeof(uint64_t),
 	.code = &x86_64_code,

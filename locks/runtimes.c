@@ -30,16 +30,16 @@ static const struct runtime_mode heavyweight_modes[] = {
 
 /* Each is reached only by one who has to wait. */
 const struct runtime_wait runtime_waits[] = {
-	{ &go, "sync.runtime_SemacquireMutex %ax", WAIT_GO_MUTEX,
-	  .release = "sync.runtime_Semrelease %ax" },
+	{ &go, "sync.runtime_SemacquireMutex $arg1", WAIT_GO_MUTEX,
+	  .release = "sync.runtime_Semrelease $arg1" },
 	/* From Go 1.20 */
-	{ &go, "sync.runtime_SemacquireRWMutex %ax", WAIT_GO_MUTEX,
-	  .release = "sync.runtime_Semrelease %ax" },
-	{ &go, "sync.runtime_SemacquireRWMutexR %ax", WAIT_GO_MUTEX,
-	  .release = "sync.runtime_Semrelease %ax" },
+	{ &go, "sync.runtime_SemacquireRWMutex $arg1", WAIT_GO_MUTEX,
+	  .release = "sync.runtime_Semrelease $arg1" },
+	{ &go, "sync.runtime_SemacquireRWMutexR $arg1", WAIT_GO_MUTEX,
+	  .release = "sync.runtime_Semrelease $arg1" },
 	/* From Go 1.24 */
-	{ &go, "internal/sync.runtime_SemacquireMutex %ax", WAIT_GO_MUTEX,
-	  .release = "internal/sync.runtime_Semrelease %ax" },
+	{ &go, "internal/sync.runtime_SemacquireMutex $arg1", WAIT_GO_MUTEX,
+	  .release = "internal/sync.runtime_Semrelease $arg1" },
 	{ &postgresql,
 	  "LWLock=%postgresql:lwlock__wait__start..%postgresql:lwlock__wait__done arg1:string arg2",
 	  WAIT_DECLARED, MODES(lwlock_modes) },

@@ -513,14 +513,16 @@ static size_t translate_word(const struct fetcher *fetcher, const char *at, stru
 
 	if (number && is_entry &&
 	    !(fetcher->reach->by_own_name && fetcher->probe->kind == KPROBE)) {
-		if (number > arch->argument_count)
+		bool is_go = pclntab_covers(fetcher->place->image, fetcher->place->site);
+		const int *registers = is_go ? arch->go_arguments : arch->arguments;
+		size_t count = is_go ? arch->go_argument_count : arch->argument_count;
+
+		if (number > count)
 			text_printf(into, "+%" PRIu64 "(%%%s)",
-				    (number - arch->argument_count - 1) * sizeof(uint64_t) +
-					    arch->frame_at_entry,
+				    (number - count - 1) * sizeof(uint64_t) + arch->frame_at_entry,
 				    arch->registers[arch->stack_pointer].name);
 		else
-			text_printf(into, "%%%s",
-				    arch->registers[arch->arguments[number - 1]].name);
+			text_printf(into, "%%%s", arch->registers[registers[number - 1]].name);
 		return end - at;
 	}
 	if (str_starts(at, "$retval") && !fetcher_spells_result(fetcher)) {

@@ -356,6 +356,11 @@ static bool function_at(const struct pclntab *table, struct site site, struct go
 	       address - function->entry < function->size;
 }
 
+bool pclntab_covers(struct image *image, struct site site)
+{
+	return function_at(pclntab_of(image), site, &(struct go_function){});
+}
+
 bool pclntab_frames_at(struct image *image, struct site site, struct go_frames *frames)
 {
 	const struct pclntab *table = pclntab_of(image);

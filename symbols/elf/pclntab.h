@@ -21,6 +21,8 @@ bool program_is_go(struct image *image);
 bool image_has_pclntab(struct image *image);
 /* Adds a symbol for each function. */
 void pclntab_symbols(struct image *image, struct symbol_array *symbols);
+/* False also for the C code in a Go program. */
+bool pclntab_covers(struct image *image, struct site site);
 /* Adds the function at @site, and then those that it is inlined into. False if it is not Go's. */
 bool pclntab_frames_at(struct image *image, struct site site, struct go_frames *frames);
 /* How far the stack pointer is below the return address. False where a stack begins. */

@@ -109,11 +109,9 @@ char *elf_file_fingerprint(struct elf_file *file)
 
 bool program_is_go_at(struct image *image, uint64_t file_offset)
 {
-	_array_ struct go_frames frames = {};
 	struct site site;
 
-	return program_site_at_offset(image, file_offset, &site) &&
-	       pclntab_frames_at(image, site, &frames);
+	return program_site_at_offset(image, file_offset, &site) && pclntab_covers(image, site);
 }
 
 bool program_has_exceptions(struct image *image)

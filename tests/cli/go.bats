@@ -15,3 +15,10 @@ places() {
 		assert_same "$(places "$BANK-stripped" "$spec")" "$(places "$BANK" "$spec")"
 	done
 }
+
+@test "in Go, \$argN is where the DWARF has that word of the parameters" {
+	arguments() { lprobe add -n --json -x "$@" | jq -r '.probes[0].definition | split(" ")[2:]'; }
+
+	assert_same "$(arguments "$BANK-stripped" 'main.queue a=$arg2:s64 b=$arg4:s64')" \
+		"$(arguments "$BANK" 'main.queue a=branch.len b=coins.len')"
+}

@@ -75,3 +75,10 @@ setup() {
 	assert_json running '[.stuck[] | select(.type == "go-mutex") | .lock, .function] | sort ==
 		["main.deposit", "main.deposit", "main.deposit", "main.vault", "main.vault", "main.vault"]'
 }
+
+# kernels: (k61 k73)
+@test "Go's strings and slices are cut to their lengths" {
+	lprobe trace --json -x "$DECLARED/bank" 'main.queue branch coins tag:string coins[1]' -- \
+		sh -c '"$DECLARED/bank" queues >/dev/null' >hits
+	assert_json hits -s 'length == 6 and all(.args | [.branch, .coins, .tag, .coins_1] == ["harbour", [5, -10, 20], "si", -10])'
+}

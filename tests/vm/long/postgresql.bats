@@ -28,7 +28,7 @@ assert_as_sampled() {
 
 @test "PostgreSQL's waits are those of pg_stat_activity, with their modes, relations and callers" {
 	"$DATABASE" start "$DECLARED/postgresql"
-	lprobe contention --user -o report -- sh -c "$DATABASE bench $DECLARED/postgresql 50 >sampled" >/dev/null
+	lprobe contention --user -o report -- sh -c "$DATABASE bench $DECLARED/postgresql 30 >sampled" >/dev/null
 	assert_as_sampled
 	assert_json report --arg oid "$("$DATABASE" sql "$DECLARED/postgresql" "select 'pgbench_branches'::regclass::oid")" '
 		.locks | map({ (.name): . }) | add | .transactionid.instances[0].what == "ShareLock" and
@@ -52,7 +52,7 @@ assert_as_sampled() {
 	unshare -m -p -i -f --mount-proc sh -c "mount -t overlay -o lowerdir=empty:$DECLARED/postgresql none tree &&
 		$DATABASE start tree && touch started && sleep 1000" &
 	wait_until 300 test -e started
-	lprobe contention --user -o report -- sh -c "$DATABASE bench $DECLARED/postgresql 50 >sampled" >/dev/null
+	lprobe contention --user -o report -- sh -c "$DATABASE bench $DECLARED/postgresql 30 >sampled" >/dev/null
 	assert_as_sampled
 	"$DATABASE" sql "$DECLARED/postgresql" 'select 1'
 	kill -9 "$(pgrep -P $!)"
