@@ -25,10 +25,10 @@ void program_stacks_tick(struct program_stacks *stacks);
 
 /* For what program_stack_copy() has just returned in a BPF program. */
 uint32_t program_stacks_claim(struct program_stacks *stacks, uint32_t ticket);
-/* For a task that is in the kernel, by its task_struct. *@copy, unless NULL, gets all but the
+/* For a task that is in the kernel, by its task_struct. *@head, unless NULL, gets all but the
  * bytes. */
 uint32_t program_stacks_take(struct program_stacks *stacks, uint64_t task,
-			     struct program_stack_copy *copy);
+			     struct program_stack_copy *head);
 
 /* Its space, time and frames. NULL for 0, for a forgotten id, if its maps never came, and if one of
  * its files has changed. */
