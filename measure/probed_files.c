@@ -19,17 +19,22 @@
 bool file_identity_of(int fd, struct file_identity *identity)
 {
 	struct statfs mount;
+	struct timespec changed;
 	struct stat status;
+	bool is_overlay;
 
 	if (fstat(fd, &status) || fstatfs(fd, &mount) || !S_ISREG(status.st_mode))
 		return false;
-	/* overlayfs has a device for each mount, and may mark the high bits of an inode. */
-	*identity = (struct file_identity){
-		mount.f_type == OVERLAYFS_SUPER_MAGIC ? 0 : status.st_dev,
-		mount.f_type == OVERLAYFS_SUPER_MAGIC ? (uint32_t)status.st_ino : status.st_ino,
-		status.st_size,
-		status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec,
-	};
+	/*
+	 * overlayfs has a device for each mount, and may mark the high bits of an inode. Any change
+	 * makes it copy the file, and the copy has no probes.
+	 */
+	is_overlay = mount.f_type == OVERLAYFS_SUPER_MAGIC;
+	changed = is_overlay ? status.st_ctim : status.st_mtim;
+	*identity = (struct file_identity){ is_overlay ? 0 : status.st_dev,
+					    is_overlay ? (uint32_t)status.st_ino : status.st_ino,
+					    status.st_size,
+					    changed.tv_sec * NS_PER_S + changed.tv_nsec };
 	return true;
 }
 

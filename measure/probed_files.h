@@ -13,7 +13,7 @@
 
 /* The same for one inode, also through the overlays of two containers. It changes with the file. */
 struct file_identity {
-	uint64_t device, inode, size, modified_ns;
+	uint64_t device, inode, size, changed_ns;
 };
 
 struct file_probe {

@@ -24,8 +24,9 @@
 #define CHECKED_AGE_NS (100 * NS_PER_MS)
 
 struct declared_source {
-	struct declared_waits waits; /* by id: those of --wait, and then the runtimes' */
-	ARRAY(struct target *) targets;
+	struct declared_waits waits;	/* by id: those of --wait, and then the runtimes' */
+	ARRAY(struct target *) targets; /* programs */
+	struct target *kernel_target;
 	struct wait_plan plan; /* of --wait */
 	struct pid_list pids;
 	struct kernel_waits kernel;
@@ -62,39 +63,43 @@ static struct error *add_program(struct session *session, struct declared_source
 	return NULL;
 }
 
-static struct error *open_targets(struct session *session, struct declared_source *source)
+static struct error *open_programs(struct session *session, struct declared_source *source)
 {
 	const struct session_options *options = session->options;
-	struct target *target;
 
-	if (options->wait_module || (!options->wait_program && !options->filters.pids.count)) {
-		TRY(kernel_target_new(options->wait_module, &options->paths, NEED_RUNNING,
-				      &target));
-		array_push(&source->targets, target);
+	if (!options->waits.count || options->wait_module)
 		return NULL;
-	}
 	array_for_each(pid, &options->filters.pids)
 		TRY(add_program(session, source, (pid_t)*pid));
-	return source->targets.count ? NULL : add_program(session, source, 0);
+	return options->wait_program && !source->targets.count ? add_program(session, source, 0)
+							       : NULL;
 }
 
-/* Of several processes, one that has it will do. */
+static struct error *plan_in_kernel(struct session *session, struct declared_source *source,
+				    const struct declared_wait *wait)
+{
+	if (!source->kernel_target)
+		TRY(kernel_target_new(session->options->wait_module, &session->options->paths,
+				      NEED_RUNNING, &source->kernel_target));
+	return wait_plan_add(&source->plan, source->kernel_target, session_kernel(session), wait);
+}
+
+/* Of several processes, one that has it will do. If none has, the kernel may. */
 static struct error *plan_wait(struct session *session, struct declared_source *source,
 			       const struct declared_wait *wait)
 {
+	const struct session_options *options = session->options;
 	_cleanup_(error_freep) struct error *first = NULL;
 	size_t before = source->plan.count;
 
 	array_for_each(target, &source->targets)
-		error_keep_first(
-			&first,
-			wait_plan_add(&source->plan, *target,
-				      (*target)->kind == KPROBE ? session_kernel(session) : NULL,
-				      wait));
+		error_keep_first(&first, wait_plan_add(&source->plan, *target, NULL, wait));
+	if (source->plan.count == before && !options->wait_program &&
+	    (!first || first->code == ERROR_NOT_FOUND))
+		error_keep_first(&first, plan_in_kernel(session, source, wait));
 	if (source->plan.count > before)
 		return NULL;
-	if (first->code == ERROR_NOT_FOUND && !session->options->wait_program &&
-	    !session->options->wait_module)
+	if (!options->wait_program && !options->wait_module)
 		first = error_hint(first, "--wait looks in -x or -m; else in the --pid processes; "
 					  "else in the kernel");
 	return error_wrap(take(first), "--wait %s", wait->spec.name);
@@ -106,8 +111,7 @@ static struct error *plan_waits(struct session *session, struct declared_source 
 
 	array_for_each(text, &options->waits)
 		TRY(add_wait(source, *text, NULL));
-	if (options->waits.count)
-		TRY(open_targets(session, source));
+	TRY(open_programs(session, source));
 	array_for_each(wait, &source->waits)
 		TRY(plan_wait(session, source, wait));
 	array_for_each(warning, &source->plan.warnings)
@@ -134,6 +138,8 @@ static struct error *prepare(struct session *session, void **state)
 	*state = source = xcalloc(1, sizeof(*source));
 	source->files.aggregator = session->aggregator;
 	TRY(plan_waits(session, source));
+	array_for_each(wait, &source->waits)
+		wait->wants_holders = aggregator_settings(session->aggregator)->holders;
 	skeleton->rodata->has_declared_waits = true;
 	if (array_any(probe, &source->plan, !probe->file)) {
 		use_program(skeleton->progs.lp_declared_kernel);
@@ -176,6 +182,7 @@ static void close_targets(struct declared_source *source)
 	source->plan = (struct wait_plan){};
 	while (source->targets.count)
 		target_free(source->targets.items[--source->targets.count]);
+	target_free(take(source->kernel_target));
 }
 
 static struct error *attach_planned(struct session *session, struct declared_source *source)

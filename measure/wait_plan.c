@@ -261,7 +261,7 @@ static struct error *add_wait(const struct planner *planner)
 	TRY(add_point(planner, &wait->spec.begin, DECLARED_BEGINS));
 	array_for_each(end, &wait->spec.ends)
 		TRY(add_point(planner, end, DECLARED_ENDS));
-	if (!wait->row || !wait->row->release)
+	if (!wait->row || !wait->row->release || !wait->wants_holders)
 		return NULL;
 	/* The linker drops it from a program that never unlocks. */
 	TRY(spec_parse(wait->row->release, &release));

@@ -12,6 +12,7 @@ struct declared_wait {
 	struct wait_spec spec;
 	const struct runtime_wait *row; /* NULL for one of --wait */
 	uint32_t id;
+	bool wants_holders;
 };
 
 struct wait_probe {

@@ -9,7 +9,7 @@ places() {
 }
 
 @test "a stripped Go program has the functions that nm gave, at the lines that its DWARF gave" {
-	assert_same "$(lprobe funcs -x "$BANK-stripped" 'main.*' | sort)" \
+	assert_same "$(lprobe funcs -x "$BANK-stripped" 'main.*' | cut -d' ' -f1 | sort)" \
 		"$(nm "$BANK" | awk '$2 == "T" && $3 ~ /^main\./ { print $3 }' | sort)"
 	for spec in main.deposit main.deposit:4 "bank.go:$(sed -n '/the line of queue/=' "$PROJECT/tests/fixtures/declared/bank.go")"; do
 		assert_same "$(places "$BANK-stripped" "$spec")" "$(places "$BANK" "$spec")"

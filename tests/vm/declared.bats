@@ -6,7 +6,7 @@ load user
 load declared
 
 # A busy host stretches what a goroutine times around its wait.
-LEAST_SHARE=0.4
+export LEAST_SHARE=0.4
 
 # One run serves most tests. Both programs have ended by the time of the report.
 setup_file() {
@@ -60,11 +60,12 @@ setup() {
 }
 
 # kernels: (k61 k73)
-@test "with --pid it looks in that process, and a wait that goes on is stuck" {
+@test "with --pid it looks in that process and then in the kernel, and a wait that goes on is stuck" {
 	start_waiting "$DECLARED/porter" wait hang
-	lprobe contention --pid "$waiting" --wait take_counter --json -- sh -c 'echo >&7; sleep 2' >stuck
-	assert_json stuck --argjson pid "$waiting" '.stuck | length == 1 and (.[0] | .lock == "take_counter" and
-		.type == "declared" and .pid == $pid and .function == "hang")'
+	lprobe contention --pid "$waiting" --wait take_counter --wait do_futex --json -- \
+		sh -c 'echo >&7; sleep 3' >stuck
+	assert_json stuck --argjson pid "$waiting" '.stuck | map(.lock) == ["take_counter", "do_futex"] and
+		all(.type == "declared" and .pid == $pid) and .[0].function == "hang"'
 }
 
 # kernels: (k61 k73)
