@@ -9,6 +9,9 @@
 #define TOTALS_MAX 65536
 #define PARTS_MAX 256
 #define HISTORY_LIFE_NS (3 * NS_PER_S)
+/* When so many more have come, those of brief waits go at once. */
+#define HISTORIES_SPURT 8192
+#define BRIEF_NS (20 * NS_PER_MS)
 
 struct history_key {
 	uint64_t tid, start;
@@ -206,23 +209,36 @@ static void history_free(struct wait_history *history)
 	free(history);
 }
 
+static bool is_brief(const struct wait_history *history)
+{
+	uint64_t ns = 0;
+
+	array_for_each(part, &history->parts)
+		ns += part->ns;
+	return ns < BRIEF_NS;
+}
+
 void histories_tidy(struct cause_tally *tally, uint64_t now)
 {
 	struct map before = tally->histories;
+	bool due = now - tally->tidied_ns >= HISTORY_LIFE_NS;
+	bool crowded = before.count > tally->tidied_count + HISTORIES_SPURT;
 
-	if (now - tally->tidied_ns < HISTORY_LIFE_NS)
+	if (!due && !crowded)
 		return;
 	tally->histories = (struct map){};
 	map_for_each(entry, &before) {
 		struct wait_history *history = entry->value;
 
 		if (history->ended && !history->keepers &&
-		    history->seen_ns + HISTORY_LIFE_NS < tally->tidied_ns)
+		    (history->seen_ns + HISTORY_LIFE_NS < tally->tidied_ns ||
+		     (crowded && is_brief(history))))
 			history_free(history);
 		else
 			*map_slot(&tally->histories, entry->key, entry->key_size) = history;
 	}
-	tally->tidied_ns = now;
+	tally->tidied_ns = due ? now : tally->tidied_ns;
+	tally->tidied_count = tally->histories.count;
 	map_free(&before);
 }
 
@@ -258,7 +274,8 @@ void cause_tally_restart(struct cause_tally *tally, link_namer *name, void *data
 
 	*tally = (struct cause_tally){ .histories = before.histories,
 				       .open = before.open,
-				       .tidied_ns = before.tidied_ns };
+				       .tidied_ns = before.tidied_ns,
+				       .tidied_count = before.tidied_count };
 	map_for_each(entry, &tally->histories) {
 		struct wait_history *history = entry->value;
 		_array_ typeof(history->parts) parts = history->parts;

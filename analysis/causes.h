@@ -73,6 +73,7 @@ struct cause_tally {
 	struct map causes, stacks, names, histories;
 	ARRAY(struct wait_history *) open;
 	uint64_t tidied_ns;
+	size_t tidied_count;
 };
 
 const struct cause *cause_intern(struct cause_tally *tally, const struct cause *cause);

@@ -1,5 +1,7 @@
 #include "bpf/lock_search.h"
 
+#include <pthread.h>
+
 #include "bpf/memory_map.h"
 
 /* A lock's slow path is this near to the top of a blocked task's stack. */
@@ -16,10 +18,15 @@ struct waiter {
 bool lock_inspect(struct aggregator *aggregator, uint64_t lock, enum wait_type type,
 		  struct inspection *inspection)
 {
-	if (!program_run(aggregator_skeleton(aggregator)->progs.lp_inspect, lock, type))
-		return false;
-	*inspection = aggregator_skeleton(aggregator)->bss->inspection;
-	return true;
+	static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+	bool done;
+
+	pthread_mutex_lock(&one_at_a_time);
+	done = program_run(aggregator_skeleton(aggregator)->progs.lp_inspect, lock, type);
+	if (done)
+		*inspection = aggregator_skeleton(aggregator)->bss->inspection;
+	pthread_mutex_unlock(&one_at_a_time);
+	return done;
 }
 
 struct lock_search lock_search_new(struct aggregator *aggregator, const struct btf *btf)

@@ -154,7 +154,7 @@ static bool look_at_running(struct looks *looks, uint32_t cpu, struct close_look
 }
 
 /* A task that has not gone to sleep was stopped by an interrupt, which is no part of its work. */
-static void drop_interrupt(const struct looks *looks, struct task_stack *stack)
+static bool drop_interrupt(const struct looks *looks, struct task_stack *stack)
 {
 	const struct address_range *entries =
 		&aggregator_memory(looks->aggregator)->globals->memory.interrupt_entries[0];
@@ -163,11 +163,12 @@ static void drop_interrupt(const struct looks *looks, struct task_stack *stack)
 	while (first < stack->count && stack->frames[first] - 1 - entries->start >= entries->size)
 		first++;
 	if (first++ == stack->count)
-		return;
+		return false;
 	stack->count -= first;
 	memmove(stack->frames, stack->frames + first, stack->count * sizeof(*stack->frames));
 	/* The others are return addresses, which lie after their instruction. */
 	stack->frames[0]++;
+	return true;
 }
 
 bool looks_close_up(struct looks *looks, const struct look *last, struct close_look *close)
@@ -182,9 +183,26 @@ bool looks_close_up(struct looks *looks, const struct look *last, struct close_l
 		look_at_waiting(looks, close, &seen) ||
 		(seen.address && seen.state == STATE_RUNNING &&
 		 look_at_running(looks, seen.cpu, close));
-	if (taken && close->chain[0].state <= STATE_THROTTLED)
-		drop_interrupt(looks, &close->stack);
-	return taken;
+	if (!taken || close->chain[0].state > STATE_THROTTLED ||
+	    drop_interrupt(looks, &close->stack))
+		return taken;
+	/* One that lprobe keeps from running may have been asleep. A suspect has other uses. */
+	return close->chain[0].state != STATE_RUNNING || close->behind.holding == HELD_UNMARKED;
+}
+
+bool looks_take_caught(struct looks *looks, struct close_look *close)
+{
+	struct sampling *shared = looks->shared;
+
+	if (!__atomic_load_n(&shared->has_caught, __ATOMIC_ACQUIRE))
+		return false;
+	*close = (struct close_look){ shared->caught_behind,
+				      { shared->caught },
+				      .stack = shared->caught_stack };
+	__atomic_store_n(&shared->has_caught, false, __ATOMIC_RELEASE);
+	if (!drop_interrupt(looks, &close->stack))
+		close->stack.frames[0]++;
+	return true;
 }
 
 void looks_watch(struct looks *looks, const struct watched_task *tasks, size_t count,

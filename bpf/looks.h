@@ -47,6 +47,9 @@ size_t chain_length(const struct look *first);
  */
 bool looks_close_up(struct looks *looks, const struct look *last, struct close_look *close);
 
+/* A running holder that a glance has interrupted since the last call. */
+bool looks_take_caught(struct looks *looks, struct close_look *close);
+
 /* Sets whom the glances are at, and how often they come. With no tasks, they stop. */
 void looks_watch(struct looks *looks, const struct watched_task *tasks, size_t count,
 		 uint64_t period_ns);

@@ -111,4 +111,8 @@ struct sampling {
 	} watched[WATCHED_TASKS];
 	__u64 glances, glances_ns;
 	__u64 ring_head, ring_tail; /* the second is user space's */
+	/* A holder that a glance interrupted. User space takes it, and then clears the flag. */
+	__u64 has_caught;
+	struct look caught_behind, caught;
+	struct task_stack caught_stack;
 };

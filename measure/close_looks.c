@@ -148,6 +148,17 @@ static void look_at_holders(struct round *round, size_t stacks_max)
 	}
 }
 
+static void add_caught(struct round *round)
+{
+	struct close_look close;
+
+	if (!looks_take_caught(round->looker->looks, &close))
+		return;
+	round->taken++;
+	close.program = program_stacks_claim(round->looker->programs, close.stack.ticket);
+	array_push(&round->sample->holders, close);
+}
+
 size_t close_looks_take(struct close_looker *looker, struct sample *sample, bool nearest)
 {
 	struct round round = { looker, sample, .taken = 0 };
@@ -169,11 +180,14 @@ size_t close_looks_take(struct close_looker *looker, struct sample *sample, bool
 		if (sample->inquiries.count < INQUIRIES_MAX && round.taken < SUSPECT_STACKS_MAX)
 			look_at_suspects(&round, &lead->behind);
 	look_at_holders(&round, round.taken + (nearest ? NEAREST_STACKS_MAX : STACKS_MAX));
+	add_caught(&round);
 	looker->previous.count = 0;
 	array_for_each(close, &sample->holders)
 		array_push(&looker->previous, *close);
 	array_for_each(close, &sample->suspects)
 		array_push(&looker->previous, *close);
+	array_for_each(close, &looker->previous)
+		looker->seen(looker->data, close);
 	leads_free(&round.holders);
 	leads_free(&round.locks);
 	return round.taken;

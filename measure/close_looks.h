@@ -7,6 +7,8 @@ struct close_looker {
 	struct looks *looks;
 	struct holders *holders;
 	struct program_stacks *programs;
+	void (*seen)(void *data, const struct close_look *close); /* is told of each */
+	void *data;
 	ARRAY(struct close_look) previous; /* a task that has not run since has the same stack */
 };
 

@@ -38,19 +38,50 @@ static int shared_map(const struct found_waits *waits)
 	return bpf_map__fd(waits->session->skeleton->maps.found_waits);
 }
 
-static bool sleeps_for_lock(struct found_waits *waits, const struct task_stack *stack,
-			    enum wait_type *type, enum wait_mode *mode)
+/* What the tasks with some innermost frames sleep for. */
+struct sleep_kind {
+	bool for_lock;
+	enum wait_type type;
+	enum wait_mode mode;
+};
+
+static size_t locking_size(const struct task_stack *stack)
 {
-	size_t size = MIN(stack->count, LOCKING_FRAMES) * sizeof(*stack->frames);
+	return MIN(stack->count, LOCKING_FRAMES) * sizeof(*stack->frames);
+}
+
+static const struct sleep_kind *known_kind(const struct found_waits *waits,
+					   const struct task_stack *stack)
+{
+	return map_get(&waits->kinds, stack->frames, locking_size(stack));
+}
+
+static const struct sleep_kind *learn_kind(struct found_waits *waits,
+					   const struct task_stack *stack)
+{
+	const struct sleep_kind *known = known_kind(waits, stack);
+	struct sleep_kind kind = {};
 	const char *primitive;
 
-	if (map_find(&waits->not_locks, stack->frames, size))
-		return false;
+	if (known)
+		return known;
 	primitive = primitive_of_blocked_task(waits->session->symbolizer, task_stack_frames(stack));
-	if (primitive && function_sleeps_for(primitive, type, mode))
-		return true;
-	map_add(&waits->not_locks, stack->frames, size);
-	return false;
+	kind.for_lock = primitive && function_sleeps_for(primitive, &kind.type, &kind.mode);
+	pthread_mutex_lock(&waits->sampling->lock);
+	known = *map_slot(&waits->kinds, stack->frames, locking_size(stack)) =
+		xmemdup(&kind, sizeof(kind));
+	pthread_mutex_unlock(&waits->sampling->lock);
+	return known;
+}
+
+static void find_listed_lock(struct lock_search *search, const struct sleep_kind *kind,
+			     struct found *found)
+{
+	enum wait_type type = kind->type;
+
+	found->look.lock = blocked_task_lock(search, found->look.address, &found->stack, &type);
+	found->look.type = type;
+	found->look.mode = kind->mode;
 }
 
 struct searches {
@@ -80,16 +111,12 @@ static bool find_lock(struct found_waits *waits, struct searches *searches, stru
 	struct sleeper sleeper = { look->address, found->stack.stack_pointer,
 				   task_stack_frames(&found->stack), look_is_blocked(look) };
 	struct probed_wait hooked;
-	enum wait_type type;
-	enum wait_mode mode;
+	const struct sleep_kind *kind = learn_kind(waits, &found->stack);
 
-	if (sleeps_for_lock(waits, &found->stack, &type, &mode)) {
-		look->lock = type == WAIT_PERCPU_RWSEM
-				     ? queued_percpu_rwsem(&searches->queues, &sleeper)
-				     : blocked_task_lock(&searches->locks, look->address,
-							 &found->stack, &type);
-		look->type = type;
-		look->mode = mode;
+	if (kind->for_lock) {
+		find_listed_lock(&searches->locks, kind, found);
+		if (kind->type == WAIT_PERCPU_RWSEM)
+			look->lock = queued_percpu_rwsem(&searches->queues, &sleeper);
 		return true;
 	}
 	if (!queued_wait_find(&searches->queues, &sleeper, &hooked))
@@ -100,27 +127,54 @@ static bool find_lock(struct found_waits *waits, struct searches *searches, stru
 	return true;
 }
 
-/* If the task has run since its look, the programs will not use what is found here. */
+/* Tells the programs. If the task has run since its look, they will not use it. */
+static void publish(struct found_waits *waits, struct found *found)
+{
+	const struct look *look = &found->look;
+	struct found_wait shared = { look->lock, look->switches, look->type, look->mode };
+	struct inspection inspection;
+
+	found->key = (struct row_key){ .class = CLASS_ANY,
+				       .type = look->type,
+				       .epoch = found->stack.epoch };
+	if (look->lock &&
+	    lock_inspect(waits->session->aggregator, look->lock, look->type, &inspection))
+		found->key = inspection.key;
+	found->key.mode = look->mode;
+	bpf_map_update_elem(shared_map(waits), &look->address, &shared, BPF_ANY);
+	waits->sampling->looks.shared->has_found_waits = true;
+}
+
 static struct found *add_kernel_wait(struct found_waits *waits, struct searches *searches,
 				     const struct look *look, const struct task_stack *stack)
 {
 	struct found found = { *look, *stack, .seen_ns = waits->followed_ns };
-	struct inspection inspection;
-	struct found_wait shared;
 
 	if (!find_lock(waits, searches, &found))
 		return NULL;
-	shared = (struct found_wait){ found.look.lock, look->switches, found.look.type,
-				      found.look.mode };
-	found.key =
-		(struct row_key){ .class = CLASS_ANY, .type = shared.type, .epoch = stack->epoch };
-	if (shared.lock &&
-	    lock_inspect(waits->session->aggregator, shared.lock, shared.type, &inspection))
-		found.key = inspection.key;
-	found.key.mode = shared.mode;
-	bpf_map_update_elem(shared_map(waits), &look->address, &shared, BPF_ANY);
-	waits->sampling->looks.shared->has_found_waits = true;
+	publish(waits, &found);
 	return add(waits, &found);
+}
+
+static bool sleeps_unseen(const struct close_look *close)
+{
+	return !close->chain[0].holding && look_is_asleep(close->chain);
+}
+
+/* In the sampler's thread, since the wait may be short. A like stack must have been learnt. */
+static void find_holders_wait(void *data, const struct close_look *close)
+{
+	struct found_waits *waits = data;
+	const struct sleep_kind *kind = known_kind(waits, &close->stack);
+	struct found found = { close->chain[0], close->stack, .program = 0 };
+	struct lock_search search = waits->search;
+
+	if (!sleeps_unseen(close) || !kind || !kind->for_lock)
+		return;
+	find_listed_lock(&search, kind, &found);
+	lock_search_free(&search);
+	publish(waits, &found);
+	array_push(&waits->fresh, found);
 }
 
 /* The programs find these by themselves. Only a name for the lock needs the stack. */
@@ -149,6 +203,9 @@ struct error *found_waits_start(struct found_waits *waits)
 	_cleanup_(pass_free) struct pass pass = {};
 	const struct task_stack *stack;
 
+	waits->search = searches.locks;
+	waits->sampling->looker.seen = find_holders_wait;
+	waits->sampling->looker.data = waits;
 	TRY(looks_pass(&waits->sampling->looks, true, &pass));
 	stack = pass.stacks.items;
 	for_each_chain(look, &pass.looks)
@@ -166,29 +223,22 @@ struct error *found_waits_start(struct found_waits *waits)
 	return NULL;
 }
 
-static void find_holders_waits(struct found_waits *waits, const struct close_look *closes,
-			       size_t count)
+static void take_fresh(struct found_waits *waits)
 {
-	for (const struct close_look *close = closes; count--; close++) {
-		const struct look *look = &close->chain[0];
-		struct searches searches;
-		enum wait_type type;
-		enum wait_mode mode;
-
-		if (look->holding || !look_is_asleep(look) ||
-		    find(waits, look->task.tid, look->switches) ||
-		    !sleeps_for_lock(waits, &close->stack, &type, &mode))
-			continue;
-		searches = searches_of(waits);
-		add_kernel_wait(waits, &searches, look, &close->stack);
-		searches_free(&searches);
-	}
+	pthread_mutex_lock(&waits->sampling->lock);
+	array_for_each(found, &waits->fresh)
+		if (waits->waits.count < LATER_WAITS_MAX &&
+		    !find(waits, found->look.task.tid, found->look.switches))
+			add(waits, found);
+	waits->fresh.count = 0;
+	pthread_mutex_unlock(&waits->sampling->lock);
 }
 
 void found_waits_follow(struct found_waits *waits, struct sample *sample)
 {
 	size_t later = 0;
 
+	take_fresh(waits);
 	waits->followed_ns = sample->time_ns;
 	array_for_each(look, &sample->pass.looks) {
 		struct found *found = look_is_asleep(look) && !look->start_ns
@@ -203,11 +253,12 @@ void found_waits_follow(struct found_waits *waits, struct sample *sample)
 			add_futex_wait(waits, look);
 		}
 	}
-	/* Once counting has stopped, no holder's wait is known. */
-	if (waits->waits.count >= LATER_WAITS_MAX || sample->time_ns == waits->session->stop_ns)
-		return;
-	find_holders_waits(waits, sample->holders.items, sample->holders.count);
-	find_holders_waits(waits, sample->suspects.items, sample->suspects.count);
+	array_for_each(close, &sample->holders)
+		if (sleeps_unseen(close))
+			learn_kind(waits, &close->stack);
+	array_for_each(close, &sample->suspects)
+		if (sleeps_unseen(close))
+			learn_kind(waits, &close->stack);
 }
 
 bool found_is_over(const struct found_waits *waits, const struct found *found)
@@ -294,13 +345,15 @@ void found_waits_restart(struct found_waits *waits)
 			program_stacks_keep(waits->sampling->looker.programs, found->program);
 		}
 	}
-	map_free(&waits->not_locks);
-	waits->not_locks = (struct map){};
+	/* A module's addresses may have come to mean other code. */
+	map_free_values(&waits->kinds);
+	waits->kinds = (struct map){};
 }
 
 void found_waits_free(struct found_waits *waits)
 {
 	found_waits_forget_names(waits);
 	map_free_values(&waits->waits);
-	map_free(&waits->not_locks);
+	map_free_values(&waits->kinds);
+	array_free(&waits->fresh);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bpf/lock_search.h"
 #include "measure/sampling.h"
 #include "measure/source.h"
 
@@ -21,14 +22,18 @@ struct found {
 struct found_waits {
 	struct session *session;
 	struct sampling_thread *sampling;
-	struct map waits;     /* a tid and its switches, to a struct found */
-	struct map not_locks; /* the innermost frames of stacks that wait for no lock */
+	struct map waits; /* a tid and its switches, to a struct found */
 	uint64_t followed_ns;
+
+	/* The sampler's thread uses these. */
+	struct lock_search search; /* it stays empty, to be copied */
+	struct map kinds;	   /* a stack's innermost frames, to what it sleeps for */
+	ARRAY(struct found) fresh;
 };
 
 /* Just before counting starts. */
 struct error *found_waits_start(struct found_waits *waits);
-/* Notes which are still there, and marks their looks; and finds those of @sample's holders. */
+/* Notes which are still there, and marks their looks; and learns its holders' stacks. */
 void found_waits_follow(struct found_waits *waits, struct sample *sample);
 bool found_is_over(const struct found_waits *waits, const struct found *found);
 

@@ -69,7 +69,7 @@ static void add_stack(struct other_waits *others, struct blocked_time *time,
 	__u64 key[1 + TASK_STACK_DEPTH] = { stack->epoch };
 
 	memcpy(key + 1, stack->frames, size - sizeof(*key));
-	if (!ns || (others->stack_count >= STACKS_MAX && !map_find(&time->stacks, key, size)))
+	if (others->stack_count >= STACKS_MAX && !map_find(&time->stacks, key, size))
 		return;
 	*(uint64_t *)map_get_or_new(&time->stacks, key, size, sizeof(ns)) += ns;
 	time->stacks_ns += ns;
@@ -139,7 +139,7 @@ void other_waits_tally(struct sampler *sampler, const struct sample *sample)
 		if (blocked && !(look->flags & LOOK_WATCHED))
 			blocked->ns += sample->weight_ns;
 		if (blocked && stack)
-			add_stack(others, blocked, stack, sample->weight_ns);
+			add_stack(others, blocked, stack, sample->weight_ns ?: 1);
 		if (futex)
 			futex->ns += sample->weight_ns;
 		if (futex && !futex->asked && futex_stacks) {

@@ -4,8 +4,6 @@
 #include "measure/waiter_stacks.h"
 #include "util/clock.h"
 
-/* The stacks of waits have the rest of the budget. */
-#define BUDGET_SHARE 2
 /* How long a sample may wait for the release that will show who held a lock. */
 #define VERDICT_PATIENCE_NS (2 * NS_PER_S)
 
@@ -37,9 +35,9 @@ void sampler_prepare(struct session *session)
 	sampler->session = session;
 	sampler->found = (struct found_waits){ session, .sampling = sampling };
 	sampling->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-	sampling->cpu_ppm =
-		(session->options->budget_ppm * sysconf(_SC_NPROCESSORS_ONLN) + BUDGET_SHARE - 1) /
-		BUDGET_SHARE;
+	sampling->cpu_ppm = (session->options->budget_ppm * sysconf(_SC_NPROCESSORS_ONLN) +
+			     SAMPLING_BUDGET_SHARE - 1) /
+			    SAMPLING_BUDGET_SHARE;
 	looks_prepare(&sampling->looks, session->aggregator, session->options->user);
 	sampling->looker.looks = &sampling->looks;
 	sampling->looker.programs = program_stacks_new(session);
@@ -134,23 +132,39 @@ void sampler_tick(struct session *session)
 	sampling_charge(&sampler->sampling, used_ns < most_ns ? used_ns : most_ns);
 }
 
-static bool is_in_snapshot(const struct wait_history *history, const void *starts)
+struct open_starts {
+	struct map starts;
+	uint64_t time_ns;
+};
+
+static bool may_be_open(const struct wait_history *history, const void *data)
 {
-	return !history->row || map_find(starts, &history->start, sizeof(history->start));
+	const struct open_starts *open = data;
+
+	return !history->row || history->start >= open->time_ns ||
+	       map_find(&open->starts, &history->start, sizeof(history->start));
+}
+
+/* Their time is in the snapshot's rows, so their samples must be in the totals. */
+static void end_histories(struct sampler *sampler, const struct snapshot *snapshot)
+{
+	struct open_starts open = { .time_ns = snapshot->time_ns };
+
+	array_for_each(each, &snapshot->waits)
+		map_add(&open.starts, &each->wait.start_ns, sizeof(each->wait.start_ns));
+	histories_end(&sampler->causes, may_be_open, &open);
+	map_free(&open.starts);
 }
 
 void sampler_observe(struct session *session, struct snapshot *snapshot)
 {
 	struct sampler *sampler = session->sampler;
-	_cleanup_(map_free) struct map starts = {};
 
 	if (session->stop_ns)
 		sampling_stop(&sampler->sampling, session->stop_ns);
 	open_waits_observe(sampler, snapshot);
 	catch_up(sampler, true);
-	array_for_each(open, &snapshot->waits)
-		map_add(&starts, &open->wait.start_ns, sizeof(open->wait.start_ns));
-	histories_end(&sampler->causes, is_in_snapshot, &starts);
+	end_histories(sampler, snapshot);
 	sampler_lock(session);
 	snapshot->process_ns += sampler->sampling.glances_ns;
 	waiter_stacks_settle(holders_waiter_stacks(sampler_holders(session)), snapshot);

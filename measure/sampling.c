@@ -30,7 +30,7 @@
  */
 #define FEW_TASKS 400
 #define ROUND_COST_MAX_NS (400 * NS_PER_US)
-#define GLANCE_COST_MAX_NS (10 * NS_PER_US)
+#define GLANCE_COST_MAX_NS (2 * NS_PER_US) /* for each task, and one more */
 /* The main thread may be held up, as by a terminal that is stopped. */
 #define QUEUED_LOOKS_MAX 250000
 
@@ -38,6 +38,20 @@
 static uint64_t price(const struct sampling_thread *sampling, uint64_t cost_ns)
 {
 	return sampling->cpu_ppm ? cost_ns * 1000000 / sampling->cpu_ppm : 0;
+}
+
+/* A CPU that is using its budget for stacks gives up its part of this. */
+static void pay(struct sampling_thread *sampling, uint64_t cost_ns)
+{
+	struct aggregator *aggregator = sampling->looks.aggregator;
+	struct cpu_state *cpus = aggregator_memory(aggregator)->cpus;
+	uint64_t ns = price(sampling, cost_ns), now = clock_now_ns();
+
+	sampling->paid_up_ns += ns;
+	for (uint32_t cpu = 0; cpu < aggregator_settings(aggregator)->cpu_count; cpu++)
+		if (__atomic_load_n(&cpus[cpu].paid_up_ns, __ATOMIC_RELAXED) > now)
+			__atomic_fetch_add(&cpus[cpu].paid_up_ns, ns / SAMPLING_BUDGET_SHARE,
+					   __ATOMIC_RELAXED);
 }
 
 static uint64_t believed(const struct sampling_thread *sampling, uint64_t cost_ns, uint64_t most_ns)
@@ -48,7 +62,7 @@ static uint64_t believed(const struct sampling_thread *sampling, uint64_t cost_n
 void sampling_charge(struct sampling_thread *sampling, uint64_t cost_ns)
 {
 	pthread_mutex_lock(&sampling->lock);
-	sampling->paid_up_ns += price(sampling, believed(sampling, cost_ns, ROUND_COST_MAX_NS));
+	pay(sampling, believed(sampling, cost_ns, ROUND_COST_MAX_NS));
 	pthread_mutex_unlock(&sampling->lock);
 }
 
@@ -60,9 +74,10 @@ static void take_glances(struct sampling_thread *sampling, struct sample *sample
 		return;
 	sample->glance_weight_ns = sample->weight_ns / count;
 	sampling->glances_ns += cost_ns;
-	cost_ns = believed(sampling, cost_ns, count * GLANCE_COST_MAX_NS);
+	cost_ns = believed(sampling, cost_ns,
+			   count * (sampling->watched.count + 1) * GLANCE_COST_MAX_NS);
 	sampling->glance_cost_ns = (3 * sampling->glance_cost_ns + cost_ns / count) / 4;
-	sampling->paid_up_ns += price(sampling, cost_ns);
+	pay(sampling, cost_ns);
 }
 
 static void watch(struct sampling_thread *sampling, const struct sample *sample)
@@ -93,13 +108,14 @@ static uint64_t take_sample(struct sampling_thread *sampling, uint64_t end_ns)
 
 	sample->time_ns = end_ns ?: clock_now_ns();
 	sample->weight_ns = subtract_capped(sample->time_ns, sampling->last_ns ?: sample->time_ns);
+	/* First, so that a wait which they saw and the pass does not has ended. */
+	take_glances(sampling, sample);
 	if (error_ignore(looks_pass(&sampling->looks, false, &sample->pass))) {
 		sample_free(sample);
 		return 0;
 	}
 	sampling->last_ns = sample->time_ns;
 	sampling->task_count = sample->pass.task_count;
-	take_glances(sampling, sample);
 	if (sample->glance_weight_ns)
 		watch_list_mark(&sampling->watched, &sample->pass.looks);
 	passed_ns = clock_thread_ns();

@@ -9,6 +9,9 @@
 #include "measure/close_looks.h"
 #include "measure/watch_list.h"
 
+/* Sampling may take one part in so many of --budget. Stacks have what it leaves. */
+#define SAMPLING_BUDGET_SHARE 2
+
 struct sampling_thread {
 	/* Guards all of this, and the holders and the programs' stacks. It can be taken twice. */
 	pthread_mutex_t lock;

@@ -126,7 +126,7 @@ __noinline int look_at_task(__u64 index, __u64 task)
 		cgroup = throttling_cgroup(task);
 		if (cgroup)
 			look->state = STATE_THROTTLED;
-		else if (task_is_displaced(task))
+		else if (task_delay(task) == DELAY_BY_LPROBE)
 			look->state = STATE_RUNNING;
 		if (cgroup || (look->state == STATE_PREEMPTED && task_is_long_queued(task)))
 			look->flags = LOOK_LONG_QUEUED;
@@ -137,6 +137,24 @@ __noinline int look_at_task(__u64 index, __u64 task)
 	look->mm = read_member(task, struct task_struct, mm);
 	look->cpu = task_cpu(task);
 	read_task_id(task, &look->task);
+	return 0;
+}
+
+/*
+ * The moment that a holder needs to wake is a part of its sleep, and has that stack. It would weigh
+ * too much by itself, since a timer that is late fires together with the sampler's.
+ */
+__noinline int look_at_waking(__u64 index)
+{
+	struct look *look = element(sampling.looks, index);
+	__u32 delay;
+
+	if (!look || look->state != STATE_PREEMPTED)
+		return 0;
+	delay = task_delay(look->address);
+	if (delay == DELAY_WAKING ||
+	    (delay == DELAY_AWAITING_LPROBE && !(look->flags & LOOK_LONG_QUEUED)))
+		look->state = sched_field(look->address, in_iowait) ? STATE_IO : STATE_IDLE;
 	return 0;
 }
 
@@ -153,6 +171,8 @@ __noinline int look_at(__u64 index, __u64 task)
 	waits = look_at_wait(index);
 	if (look->state == STATE_FUTEX || (waits && wait_type_has(look->type, TRAIT_IN_PROCESS)))
 		look_at_futex(index);
+	if (!waits && (look->depth || (!index && sampling.target)))
+		look_at_waking(index);
 	if (task_in_declared_wait(task))
 		look->flags |= LOOK_DECLARED;
 	if (!waits) {

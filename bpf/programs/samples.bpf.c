@@ -138,6 +138,21 @@ __noinline int glance_keep(__u64 index)
 	return 0;
 }
 
+/* Returns whether the look at @index, which ends a chain, is at the task that was interrupted. */
+__noinline int glance_catch(__u64 index)
+{
+	const struct look *behind = element(sampling.looks, index - 1);
+	const struct look *holder = element(sampling.looks, index);
+
+	if (!behind || !holder || !holder->depth || holder->holding ||
+	    holder->address != bpf_get_current_task() || load(sampling.has_caught))
+		return false;
+	sampling.caught_behind = *behind;
+	sampling.caught = *holder;
+	return true;
+}
+
+/* Returns what glance_catch() does. */
 __noinline int glance_at(__u64 index)
 {
 	const struct watched_task *watched = element(sampling.watched, index);
@@ -156,21 +171,37 @@ __noinline int glance_at(__u64 index)
 	look->flags |= LOOK_WANTED;
 	for (__u64 depth = 0; depth < CHAIN_DEPTH && depth < length; depth++)
 		glance_keep(ROOM_OF_GLANCE * CHAIN_DEPTH + depth);
-	return 0;
+	return glance_catch(ROOM_OF_GLANCE * CHAIN_DEPTH + length - 1);
+}
+
+/* The sampler's thread cannot catch a holder that runs on the CPU that it needs itself. */
+static __always_inline void take_caught_stack(void *ctx)
+{
+	struct task_stack *stack = &sampling.caught_stack;
+	long size = bpf_get_stack(ctx, stack->frames, sizeof(stack->frames), 0);
+
+	stack->count = size > 0 ? size / sizeof(__u64) : 0;
+	stack->epoch = globals.epoch;
+	stack->ticket = program_stack_copy(bpf_get_current_task());
+	barrier();
+	sampling.has_caught = true;
 }
 
 /* On one CPU's clock. An interrupt comes whatever the scheduler is doing, and changes none of it.
  */
 SEC("perf_event")
-int lp_glance(void *ctx __attribute__((unused)))
+int lp_glance(void *ctx)
 {
 	__u64 start_ns = bpf_ktime_get_ns();
+	int caught = false;
 
 	if (!globals.counting || sampling.ring_head - load(sampling.ring_tail) >
 					 GLANCE_RING_SIZE - WATCHED_TASKS * CHAIN_DEPTH)
 		return 0;
 	for (__u64 i = 0; i < WATCHED_TASKS && i < sampling.watched_count; i++)
-		glance_at(i);
+		caught |= glance_at(i);
+	if (caught)
+		take_caught_stack(ctx);
 	barrier();
 	sampling.glances++;
 	sampling.glances_ns += bpf_ktime_get_ns() - start_ns;

@@ -138,21 +138,32 @@ static __always_inline __u64 task_run_queue(__u64 task)
 		       : 0;
 }
 
-/*
- * Whether it waits for its CPU only because lprobe has that. The scheduler stamps a task that it
- * puts back, and the one that it picks instead, with one reading of its clock.
- */
-static __always_inline bool task_is_displaced(__u64 task)
+/* Why a task that could run does not. */
+enum delay {
+	DELAY_BY_RIVAL,
+	DELAY_BY_LPROBE,       /* which took its CPU */
+	DELAY_AWAITING_LPROBE, /* it woke while lprobe had its CPU */
+	DELAY_WAKING,	       /* its CPU is idle */
+};
+
+/* The scheduler stamps a task that it puts back, and the one it picks, with one reading of its
+ * clock. */
+__noinline __u32 task_delay(__u64 task)
 {
 	__u64 rival = task_cpu(task) == bpf_get_smp_processor_id()
 			      ? bpf_get_current_task()
 			      : read_member(task_run_queue(task), struct rq___sched, curr);
+	__u32 process = read_member_u32(rival, struct task_struct, tgid);
+	__s64 later = 0;
 
-	if (read_member_u32(rival, struct task_struct, tgid) != globals.self.global_pid)
-		return false;
-	return !sched_has(sched_info.last_queued) ||
-	       sched_field(task, sched_info.last_queued) >=
-		       sched_field(rival, sched_info.last_arrival);
+	if (rival && !process)
+		return DELAY_WAKING;
+	if (sched_has(sched_info.last_queued))
+		later = sched_field(task, sched_info.last_queued) -
+			sched_field(rival, sched_info.last_arrival);
+	if (process != globals.self.global_pid || later < 0)
+		return DELAY_BY_RIVAL;
+	return later ? DELAY_AWAITING_LPROBE : DELAY_BY_LPROBE;
 }
 
 static __always_inline bool task_is_long_queued(__u64 task)
@@ -164,7 +175,8 @@ static __always_inline bool task_is_long_queued(__u64 task)
 				since) > LONG_QUEUED_NS;
 }
 
-/* An enum task_state. A task that is throttled or displaced comes as STATE_PREEMPTED. */
+/* An enum task_state. A task that is off its CPU for any enum delay, or throttled, comes as
+ * STATE_PREEMPTED. */
 __noinline __u32 task_state(__u64 task)
 {
 	__u32 bits = task_state_bits(task);
