@@ -76,15 +76,14 @@ FIXTURE void rest_idly(u64 ns)
 	nap(ns, TASK_IDLE, false);
 }
 
-/* The scheduler's own clocks tell how much of a nap was spent waking up. */
+/* Those who wait at a phase's end have done so through nearly all of it. */
 static void time_phase(enum phase phase, void (*run)(u64 ns), u64 ns)
 {
 	u64 start_ns = ktime_get_ns(), delay_ns = current->sched_info.run_delay;
-	int before = atomic_read(&queued);
 
 	run(ns);
 	delay_ns = current->sched_info.run_delay - delay_ns;
-	atomic64_add((ktime_get_ns() - start_ns - delay_ns) * (before + atomic_read(&queued)) / 2,
+	atomic64_add((ktime_get_ns() - start_ns - delay_ns) * atomic_read(&queued),
 		     &waited_ns[phase]);
 }
 
