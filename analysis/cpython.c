@@ -224,8 +224,7 @@ static int64_t lines_before(enum line_format format, struct cursor table, int64_
 			continue;
 		}
 		end += (int64_t)read_fixed(&table, 1);
-		step = (int8_t)read_fixed(&table,
-					  1); /* NOLINT(*-signed-char-misuse,cert-str34-c) */
+		step = (int64_t)(read_fixed(&table, 1) ^ 0x80) - 0x80; /* it has a sign */
 		if (format == LINES_BY_START ? end > offset : step == INT8_MIN)
 			step = 0;
 	}
@@ -301,6 +300,7 @@ void cpython_classify(const struct cpython *python, struct process_memory *memor
 	const struct managed_frame *frame = &stack->managed.items[0];
 	bool is_with = enters_with(python, memory, innermost);
 
+	stack->proof = PROOF_NONE;
 	if (path_ends(frame->file, "threading.py") || path_ends(frame->file, "queue.py")) {
 		if (!is_with &&
 		    (strstr(frame->function, "wait") || strstr(frame->function, "join")))

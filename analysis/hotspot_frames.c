@@ -215,15 +215,19 @@ void hotspot_classify(const struct hotspot *jvm, struct process_memory *memory, 
 	_free_ char *class = blocker ? class_name((struct reader){ jvm, memory }, blocker) : NULL;
 
 	array_for_each(frame, &stack->managed) {
+		if (!frame->function)
+			continue;
 		if (!is_locking(frame->function))
 			break;
-		stack->caller++;
+		stack->caller = frame + 1 - stack->managed.items;
 		if (strstr(frame->function, "$ReadLock.") || strstr(frame->function, "acquireRead"))
 			stack->mode = WAIT_READ;
 		if (strstr(frame->function, "$WriteLock.") ||
 		    strstr(frame->function, "acquireWrite"))
 			stack->mode = WAIT_WRITE;
 	}
+	if (class)
+		stack->proof = PROOF_NONE;
 	for (size_t i = 0; class && i < ARRAY_SIZE(blockers); i++)
 		if (glob_match(blockers[i].glob, class)) {
 			stack->purpose = blockers[i].purpose;

@@ -173,6 +173,7 @@ void managed_read_stack(struct managed_processes *managed, struct user_stack *st
 		stack->purpose = PURPOSE_LOCK;
 		stack->type = stack->shape.use == FUTEX_USE_GIL ? WAIT_GIL : WAIT_MONITOR;
 	}
+	stack->proof = stack->purpose == PURPOSE_UNKNOWN ? PROOF_PEER : PROOF_NONE;
 	stack->shape.frame_count = MIN(stack->shape.frame_count, MANAGED_FRAME_LIMIT);
 	if (!process || process->space != stack->space || !process->is_readable ||
 	    !process->python != (stack->shape.kind == STACK_HOTSPOT))

@@ -42,6 +42,8 @@ static bool proves(const struct evidence *evidence, const struct futex_sighting 
 	 */
 	if (stack->proof == PROOF_WAKE)
 		return sighting->conduct.wakes;
+	if (stack->proof == PROOF_PEER)
+		return evidence->lock && evidence->lock->shape.use == stack->shape.use;
 	if (stack->proof != PROOF_HANDOVERS || evidence->refuted ||
 	    evidence->broadcasts * WAKES_PER_BROADCAST > evidence->wakes)
 		return false;

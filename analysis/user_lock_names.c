@@ -70,7 +70,7 @@ static struct rec_lock_id name_by_stack(struct user_namer *namer, const struct u
 		place = frames.items[0].function;
 	hint = xasprintf("lock in %s", stack->family ?: place);
 	id.name = symbolizer_text(namer->symbolizer, typed ?: hint);
-	id.object = frames.count ? frames.items[0].object : NULL;
+	id.object = place == stack->comm ? NULL : frames.items[0].object;
 	return id;
 }
 

@@ -22,6 +22,7 @@ enum lock_proof {
 	PROOF_NONE,
 	PROOF_HANDOVERS,
 	PROOF_WAKE,
+	PROOF_PEER, /* its process had gone: a stack that was read waits there for a lock */
 };
 
 struct user_stack {

@@ -14,11 +14,11 @@ measure() {
 }
 
 echo 1 >/proc/sys/kernel/bpf_stats_enabled
-measure glibc "$fixtures/relay-glibc" mutex 3000 5000
-measure musl "$fixtures/relay-musl" mutex 3000 5000
-measure "own making" "$fixtures/relay-glibc" own 3000 5000
-measure "Python Lock" python3 "$pantry" lock 2000 0.005
-measure "Python GIL" python3 "$pantry" gil 500 0
+measure glibc "$fixtures/relay-glibc" mutex 2000 5000
+measure musl "$fixtures/relay-musl" mutex 2000 5000
+measure "own making" "$fixtures/relay-glibc" own 2000 5000
+measure "Python Lock" python3 "$pantry" lock 1000 0.005
+measure "Python GIL" python3 "$pantry" gil 200 0
 for mode in monitor reentrant; do
-	measure "Java $mode" java -Xint -XX:+UseSerialGC -cp "$fixtures" Depot 3000 5 $mode
+	measure "Java $mode" java -Xint -XX:+UseSerialGC -cp "$fixtures" Depot 1500 5 $mode
 done
