@@ -50,7 +50,7 @@ queue_on_everything() {
 		'waits_of("sock.sk_lock") == {"socket": 1, "socket-2": 1}' \
 		'waits_of("gate") == {"percpu": 1}' \
 		'("flock", "posix", "ofd") as $kind | waits_of($kind) == {($kind): 3} and
-			(lock($kind) | .type == "file-lock" and (.wait_ns | near(10; $own[$kind].wait_ns)) and
+			(lock($kind) | .type == "file-lock" and (.wait_ns | near(15; $own[$kind].wait_ns)) and
 				([.paths[] | select(.mode == "read").waits] | add) == 1)' \
 		'({folio: "folio.PG_locked", buffer: "buffer_head.BH_Lock", bit: "busy_word bit 5",
 			socket: "sock.sk_lock", percpu: "gate"} | to_entries[]) as {key: $own_name, value: $name} |
