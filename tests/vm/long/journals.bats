@@ -68,19 +68,20 @@ fill_jbd2() {
 
 fill_xfs() {
 	count_calls xlog_grant_head_wait
-	make_folders 6000
+	make_folders 4000
 	own_counts
 }
 
 @test "waits for space in XFS's log are those that the kernel made" {
 	modprobe xfs
 	add_disk 200000
-	# With these, mkfs.xfs makes a log that is small enough to fill.
-	TEST_DIR=1 TEST_DEV=1 QA_CHECK_FS=1 mkfs.xfs -qfK -m reflink=0,rmapbt=0 "$DISK"
+	# With these, mkfs.xfs makes a log that is small enough to fill. Its own device is fast.
+	TEST_DIR=1 TEST_DEV=1 QA_CHECK_FS=1 mkfs.xfs -qfK -m reflink=0,rmapbt=0 -l logdev=/dev/ram1,size=4m "$DISK"
 	mkdir disk
-	mount "$DISK" disk
-	delay_writes 300
+	mount -o logdev=/dev/ram1 "$DISK" disk
+	delay_writes 1500
 	play fill_xfs
+	cat own.json
 	sees '[.locks[] | select(.name | test("^xlog.l_(reserve|write)_head$")).waits] | add ==
 		$own.xlog_grant_head_wait and . > 0'
 }
