@@ -57,7 +57,8 @@ const struct symbol *user_stack_vanished_function(const struct user_stack *stack
 	struct image *image;
 	struct insn call;
 
-	if (!stack->caller || stack->caller >= stack->frames.count || !caller->place.object)
+	if (!stack->caller || stack->caller >= stack->frames.count || !caller->place.object ||
+	    !callee->place.object)
 		return NULL;
 	image = caller->place.object->image;
 	if (!insn_call_before(image, site_add(caller->place.site, 1), &call) ||
@@ -123,7 +124,9 @@ void user_place_describe(struct user_place place, struct symbolizer *symbolizer,
 		describe_by_symbol(place, symbolizer, frames);
 	array_for_each(frame, &go)
 		array_push(frames,
-			   (struct rec_frame){ frame->function, image_name(image), frame->file,
+			   (struct rec_frame){ symbolizer_text(symbolizer, frame->function),
+					       image_name(image),
+					       symbolizer_text(symbolizer, frame->file),
 					       frame->line, frame + 1 < go.items + go.count });
 }
 

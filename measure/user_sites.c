@@ -169,6 +169,22 @@ void user_sites_tick(struct user_sites *sites)
 	}
 }
 
+/* What was read of a file no longer fits it once it has been overwritten. */
+static struct user_stack *without_overwritten_files(struct user_stack *stack)
+{
+	const struct object *intact = NULL;
+
+	for (size_t i = 0; stack && i < stack->frames.count; i++) {
+		struct user_place *place = &stack->frames.items[i].place;
+
+		if (place->object == intact || !place->object || object_is_intact(place->object))
+			intact = place->object;
+		else
+			*place = (struct user_place){};
+	}
+	return stack;
+}
+
 const struct user_stack *user_sites_stack(struct user_sites *sites, uint32_t id)
 {
 	const struct user_stack *stack = known_stack(sites, id);
@@ -176,7 +192,7 @@ const struct user_stack *user_sites_stack(struct user_sites *sites, uint32_t id)
 
 	if (id && (!stack || (stack->proof && sites->judged_ns < stop_ns)))
 		user_sites_tick(sites);
-	return known_stack(sites, id);
+	return without_overwritten_files(known_stack(sites, id));
 }
 
 /* A stack that needs a rule which goes with another is walked the slower way, and brings it back.
