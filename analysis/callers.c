@@ -103,9 +103,10 @@ static bool find_tail_call(struct symbolizer *symbolizer, struct code_symbol fro
 /* A clone is the same function to whoever reads the source. */
 static const char *source_name(struct symbolizer *symbolizer, const char *symbol)
 {
-	_free_ char *name = xstrndup(symbol, symbol_base_length(symbol));
+	size_t length = symbol_base_length(symbol);
+	_free_ char *name = symbol[length] ? xstrndup(symbol, length) : NULL;
 
-	return symbolizer_text(symbolizer, name);
+	return name ? symbolizer_text(symbolizer, name) : symbol;
 }
 
 /* @address is 0 when only the function is known. The first @wrappers inlined there are left out. */

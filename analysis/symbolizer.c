@@ -18,8 +18,15 @@ struct symbolizer *symbolizer_new(struct kernel_reader reader, const struct sear
 	return symbolizer;
 }
 
+static void drop_code(struct symbolizer *symbolizer)
+{
+	map_free_values(&symbolizer->code);
+	symbolizer->code = (struct map){};
+}
+
 static void drop_lines(struct symbolizer *symbolizer)
 {
+	drop_code(symbolizer);
 	map_for_each(entry, &symbolizer->lines)
 		array_free(entry->value);
 	map_free_values(&symbolizer->lines);
@@ -84,6 +91,7 @@ void symbolizer_start(struct symbolizer *symbolizer, const struct module_log *mo
 	}
 	symbolizer->modules = *modules;
 	symbolizer->first = symbolizer->now = (struct kernel_view){ kernel, modules->epoch };
+	drop_code(symbolizer);
 	symbolizer->text = range_between(kernel, "_stext", "_etext");
 	symbolizer->lock_text = range_between(kernel, "__lock_text_start", "__lock_text_end");
 	symbolizer->sched_text = range_between(kernel, "__sched_text_start", "__sched_text_end");
@@ -95,6 +103,7 @@ bool symbolizer_follow_modules(struct symbolizer *symbolizer, const struct modul
 	program_code_list_free(&symbolizer->programs);
 	symbolizer->programs = (struct program_code_list){};
 	symbolizer->programs_read = false;
+	drop_code(symbolizer);
 	if (modules->epoch == symbolizer->now.epoch)
 		return false;
 	drop_view(symbolizer);
@@ -119,6 +128,8 @@ void symbolizer_forget(struct symbolizer *symbolizer, uint32_t epoch)
 
 void symbolizer_hurry(struct symbolizer *symbolizer, bool hurry)
 {
+	if (hurry != symbolizer->hurried)
+		drop_code(symbolizer);
 	symbolizer->hurried = hurry;
 }
 
@@ -231,7 +242,7 @@ static bool module_holds(struct symbolizer *symbolizer, const struct ksym *symbo
 	return sized && symbol_is_code(sized);
 }
 
-struct code_symbol symbolizer_code(struct symbolizer *symbolizer, uint64_t address, uint32_t epoch)
+static struct code_symbol find_code(struct symbolizer *symbolizer, uint64_t address, uint32_t epoch)
 {
 	bool in_vmlinux = in_range(symbolizer->text, address), current = true;
 	const struct program_code *program =
@@ -258,6 +269,17 @@ struct code_symbol symbolizer_code(struct symbolizer *symbolizer, uint64_t addre
 	return (struct code_symbol){ symbolizer_text(symbolizer, symbol->name),
 				     symbolizer_text(symbolizer, symbol->module),
 				     symbol->address.value, gap, current };
+}
+
+struct code_symbol symbolizer_code(struct symbolizer *symbolizer, uint64_t address, uint32_t epoch)
+{
+	uint64_t key[] = { address, epoch };
+	const struct code_symbol *known = map_get(&symbolizer->code, key, sizeof(key));
+	struct code_symbol symbol = known ? *known : find_code(symbolizer, address, epoch);
+
+	if (!known)
+		*map_slot(&symbolizer->code, key, sizeof(key)) = xmemdup(&symbol, sizeof(symbol));
+	return symbol;
 }
 
 const struct frame_list *symbolizer_lines(struct symbolizer *symbolizer, uint64_t address)

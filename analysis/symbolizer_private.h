@@ -21,6 +21,7 @@ struct symbolizer {
 	bool programs_read, hurried;
 	struct map lines;     /* an address, to its struct frame_list */
 	struct map wrappings; /* an address, to its struct wrapping */
+	struct map code;      /* an address and an epoch, to its struct code_symbol */
 	struct map texts;
 };
 

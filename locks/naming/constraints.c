@@ -167,12 +167,8 @@ static void add_origin(struct frame *frame, struct fact_list *facts)
 
 static void add_from_parameter(struct frame *frame, int word, struct fact_list *facts)
 {
-	struct type function, pointee;
 	struct frame *caller = NULL;
 
-	if (catalog_function(frame->catalog, own_function(frame), &function) &&
-	    function_argument_pointee(function, word, &pointee))
-		add_type(frame, facts, 0, pointee);
 	if (!knows_object(facts) && frame->find_caller)
 		caller = frame->find_caller(frame);
 	if (caller)
@@ -340,6 +336,28 @@ static void add_from_source(struct frame *frame, uint32_t index, struct fact_lis
 	}
 }
 
+/* What the types of variables and prototypes say of @index. Every stack through here asks. */
+static const struct fact_list *declared_facts(struct frame *frame, uint32_t index)
+{
+	const struct root *root = &flow_of(frame)->roots.items[index];
+	struct fact_list *facts = map_get(&frame->model->declared, &index, sizeof(index));
+	struct type function, pointee;
+
+	if (facts)
+		return facts;
+	*map_slot(&frame->model->declared, &index, sizeof(index)) = facts =
+		xcalloc(1, sizeof(*facts));
+	array_for_each(binding, &frame->model->bindings)
+		if (binding->value.root == index)
+			add_type(frame, facts, binding->value.offset, binding->type);
+	add_from_calls(frame, index, facts);
+	if (root->kind == ROOT_PARAMETER &&
+	    catalog_function(frame->catalog, own_function(frame), &function) &&
+	    function_argument_pointee(function, root->location, &pointee))
+		add_type(frame, facts, 0, pointee);
+	return facts;
+}
+
 /* A root that depends on itself, as in a walk along a list, sees the facts found so far. */
 static const struct fact_list *facts_of_root(struct frame *frame, uint32_t root)
 {
@@ -352,10 +370,8 @@ static const struct fact_list *facts_of_root(struct frame *frame, uint32_t root)
 	*map_slot(&frame->known, &root, sizeof(root)) = facts;
 
 	frame->depth++;
-	array_for_each(binding, &frame->model->bindings)
-		if (binding->value.root == root)
-			add_type(frame, facts, binding->value.offset, binding->type);
-	add_from_calls(frame, root, facts);
+	array_for_each(fact, declared_facts(frame, root))
+		array_push(facts, *fact);
 	add_from_source(frame, root, facts);
 	add_from_accesses(frame, root, facts);
 	frame->depth--;

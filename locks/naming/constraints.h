@@ -36,12 +36,13 @@ struct function_model {
 	struct flow *flow;
 	struct binding_list bindings;
 	struct type_list unplaced;
+	struct map declared; /* by root: the facts that hold whoever the caller is */
 };
 
 /* One activation of a function, stopped at a call. */
 struct frame {
 	struct catalog *catalog;
-	const struct function_model *model;
+	struct function_model *model;
 	struct call call;
 	/* Returns the frame whose call entered this one, or NULL. May be NULL itself. */
 	struct frame *(*find_caller)(struct frame *frame);

@@ -27,7 +27,8 @@ struct lock_namer {
 	struct stack_dataflow *dataflow;
 	struct statics *statics;
 	struct map texts;
-	struct map constraints; /* by stack and kind */
+	struct map by_stack;	/* and kind: some of the next */
+	struct map constraints; /* by what they say */
 	struct map findings;	/* by constraints and place in a slab */
 	struct map consensus;	/* by lock, and by place in a slab */
 	struct map merged;	/* by cache: "yes" or "no" */
@@ -49,6 +50,7 @@ void lock_namer_free(struct lock_namer *namer)
 	map_for_each(entry, &namer->constraints)
 		array_free(&((struct constraints *)entry->value)->facts);
 	map_free_values(&namer->constraints);
+	map_free(&namer->by_stack);
 	map_free_values(&namer->findings);
 	map_free_values(&namer->consensus);
 	map_free(&namer->merged);
@@ -94,20 +96,43 @@ static const char *outer_type(const struct lock_evidence *evidence, const struct
 	return wait_type_name(__builtin_ctz(path->kind));
 }
 
+/*
+ * Takes @found over. Stacks that say the same share their constraints, and so their findings.
+ * Where they say nothing, the finding goes by the stack: see btf_of_stack().
+ */
+static struct constraints *keep_constraints(struct lock_namer *namer, struct constraints found)
+{
+	size_t own = found.facts.count ? 0 : namer->by_stack.count;
+	_text_ struct text key = {};
+	void **slot;
+
+	text_add_bytes(&key, (const char *)&own, sizeof(own));
+	text_add_bytes(&key, (const char *)&found.kinds, sizeof(found.kinds));
+	array_for_each(fact, &found.facts)
+		text_add_bytes(&key, (const char *)fact, sizeof(*fact));
+	slot = map_slot(&namer->constraints, key.data, key.length);
+	if (*slot)
+		array_free(&found.facts);
+	else
+		*slot = xmemdup(&found, sizeof(found));
+	return *slot;
+}
+
 static const struct constraints *constraints_of(struct lock_namer *namer,
 						const struct lock_evidence *evidence)
 {
 	size_t depth = evidence->depth < MAX_DEPTH ? evidence->depth : MAX_DEPTH;
 	uint64_t key[1 + MAX_DEPTH] = { kinds_of(evidence) };
+	struct constraints found = {};
 	void **slot;
 
 	if (depth)
 		memcpy(key + 1, evidence->stack, depth * sizeof(*key));
-	slot = map_slot(&namer->constraints, key, (1 + depth) * sizeof(*key));
+	slot = map_slot(&namer->by_stack, key, (1 + depth) * sizeof(*key));
 	if (!*slot) {
-		*slot = xcalloc(1, sizeof(struct constraints));
 		stack_dataflow_follow_stack(namer->dataflow, evidence->stack, depth,
-					    kinds_of(evidence), *slot);
+					    kinds_of(evidence), &found);
+		*slot = keep_constraints(namer, found);
 	}
 	return *slot;
 }

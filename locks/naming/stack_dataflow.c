@@ -50,6 +50,7 @@ static void forget_models(struct stack_dataflow *dataflow)
 			flow_free(model->flow);
 			array_free(&model->bindings);
 			array_free(&model->unplaced);
+			map_free_arrays(&model->declared);
 		}
 	}
 	map_free_values(&dataflow->models);
@@ -61,8 +62,8 @@ void stack_dataflow_free(struct stack_dataflow *dataflow)
 	free(dataflow);
 }
 
-static const struct function_model *model_at(struct stack_dataflow *dataflow, struct image *image,
-					     struct site site)
+static struct function_model *model_at(struct stack_dataflow *dataflow, struct image *image,
+				       struct site site)
 {
 	const struct symbol *function = code_function_at(image, site);
 	const struct map_entry *known = map_find(&dataflow->models, &function, sizeof(function));
@@ -83,8 +84,7 @@ static const struct function_model *model_at(struct stack_dataflow *dataflow, st
 
 static struct frame *find_caller(struct frame *frame);
 
-static bool push_frame(struct stack_walk *walk, const struct function_model *model,
-		       struct call call)
+static bool push_frame(struct stack_walk *walk, struct function_model *model, struct call call)
 {
 	if (walk->count == MAX_FRAMES)
 		return false;
@@ -119,7 +119,7 @@ static struct global callee_of(struct stack_walk *walk, const struct call *call)
 	return catalog_resolve(walk->dataflow->catalog, call->op->operand.global);
 }
 
-static const struct function_model *model_of_callee(struct stack_walk *walk, struct global callee)
+static struct function_model *model_of_callee(struct stack_walk *walk, struct global callee)
 {
 	return callee.symbol ? model_at(walk->dataflow, callee.image, callee.symbol->site) : NULL;
 }
@@ -127,7 +127,7 @@ static const struct function_model *model_of_callee(struct stack_walk *walk, str
 static bool leads_to_goal(struct stack_walk *walk, struct image *image, struct global callee,
 			  int hops)
 {
-	const struct function_model *model;
+	struct function_model *model;
 
 	if (is_goal(walk, image, callee))
 		return true;
@@ -142,7 +142,7 @@ static bool leads_to_goal(struct stack_walk *walk, struct image *image, struct g
 
 /* Of several tail calls that may have been the one, only the arguments that they share are known.
  */
-static bool merge_tail_calls(struct stack_walk *walk, const struct function_model *model, int hops,
+static bool merge_tail_calls(struct stack_walk *walk, struct function_model *model, int hops,
 			     struct call *merged)
 {
 	merged->op = NULL;
@@ -164,11 +164,11 @@ static bool merge_tail_calls(struct stack_walk *walk, const struct function_mode
 }
 
 /* Pushes the frames of the tail calls between @call and the goal, and then its own. */
-static bool push_call(struct stack_walk *walk, const struct function_model *model, struct call call,
+static bool push_call(struct stack_walk *walk, struct function_model *model, struct call call,
 		      int hops)
 {
 	struct global callee = callee_of(walk, &call);
-	const struct function_model *between;
+	struct function_model *between;
 	struct call tail;
 
 	if (is_goal(walk, model->flow->code.image, callee))
@@ -199,7 +199,7 @@ static bool next_return(struct stack_walk *walk, struct lock_call *place)
 /* An interrupted frame's address follows no call, and ends the walk. */
 static bool extend(struct stack_walk *walk)
 {
-	const struct function_model *model = NULL;
+	struct function_model *model = NULL;
 	const struct call *call = NULL;
 	struct lock_call last_byte;
 
@@ -301,7 +301,7 @@ void stack_dataflow_follow_returns(struct stack_dataflow *dataflow, const struct
 void stack_dataflow_follow_call(struct stack_dataflow *dataflow, struct lock_call place,
 				struct constraints *constraints)
 {
-	const struct function_model *model = model_at(dataflow, place.image, place.site);
+	struct function_model *model = model_at(dataflow, place.image, place.site);
 	const struct call *call = model ? flow_call_at(model->flow, place.site) : NULL;
 	struct stack_walk walk = { dataflow, .kinds = WAIT_ALL_TYPES };
 
