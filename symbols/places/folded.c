@@ -20,8 +20,9 @@ struct folding {
 	struct map nameless;	/* a DIE, to the struct symbol that stands in for the one it lost */
 	struct map units;	/* those that are in there */
 	size_t searches;
-	struct map thunks; /* a link address, to the struct symbol_list that only jumps there */
-	bool thunks_read;
+	struct map
+		jumpers; /* a site, to the struct symbol_list of small ones that may jump there */
+	bool jumpers_read;
 };
 
 static void folding_free(void *state)
@@ -29,7 +30,7 @@ static void folding_free(void *state)
 	struct folding *folding = state;
 
 	map_free_arrays(&folding->definitions);
-	map_free_arrays(&folding->thunks);
+	map_free_arrays(&folding->jumpers);
 	map_free_arrays(&folding->bodies);
 	map_free_values(&folding->nameless);
 	map_free(&folding->units);
@@ -238,23 +239,54 @@ static void add_neighbours(struct image *image, const struct symbol *symbol,
 	add_nameless(image, symbol, found);
 }
 
-static const struct symbol_list *thunks_to(struct image *image, struct site site)
+static void add_jumper(struct folding *folding, const struct symbol *symbol, struct site target)
+{
+	struct symbol_list *list =
+		map_get_or_new(&folding->jumpers, &target, sizeof(target), sizeof(*list));
+
+	if (!list->count || list->items[list->count - 1] != symbol)
+		array_push(list, symbol);
+}
+
+/* Decoding all of vmlinux's small functions would be a quarter of planning a probe. */
+static void add_jumps_of(struct image *image, const struct symbol *symbol)
 {
 	struct folding *folding = folding_of(image);
+	const struct section *section = symbol->site.section;
 	struct site target;
 
-	for (size_t i = 0; !folding->thunks_read && i < image_symbol_array(image)->count; i++) {
-		const struct symbol *symbol = &image_symbol_array(image)->items[i];
-		struct symbol_list *thunks;
+	if (image->kind == IMAGE_VMLINUX && section->bytes &&
+	    symbol->site.offset + symbol->size <= section->size) {
+		struct code_bytes code = { section->bytes + symbol->site.offset, symbol->size,
+					   site_link(symbol->site).value };
 
-		if (symbol->kind != SYMBOL_FUNCTION || symbol->size > THUNK_SIZE_LIMIT ||
-		    !symbol_only_jumps(image, symbol, &target))
-			continue;
-		thunks = map_get_or_new(&folding->thunks, &target, sizeof(target), sizeof(*thunks));
-		array_push(thunks, symbol);
+		for (struct raw_branch jump = {};
+		     image_arch(image)->code->next_branch(code, &jump);)
+			if (jump.flow == FLOW_JUMP &&
+			    image_site_at(image, (struct link_address){ jump.target }, &target))
+				add_jumper(folding, symbol, target);
+	} else if (symbol_only_jumps(image, symbol, &target)) {
+		add_jumper(folding, symbol, target);
 	}
-	folding->thunks_read = true;
-	return map_get(&folding->thunks, &site, sizeof(site));
+}
+
+/* The functions that only jump to @site. */
+static void add_thunks_to(struct image *image, struct site site, struct symbol_list *thunks)
+{
+	struct folding *folding = folding_of(image);
+	const struct symbol_list *jumpers;
+	struct site target;
+
+	if (!folding->jumpers_read)
+		array_for_each(symbol, image_symbol_array(image))
+			if (symbol->kind == SYMBOL_FUNCTION && symbol->size <= THUNK_SIZE_LIMIT)
+				add_jumps_of(image, symbol);
+	folding->jumpers_read = true;
+	jumpers = map_get(&folding->jumpers, &site, sizeof(site));
+	for (size_t i = 0; jumpers && i < jumpers->count; i++)
+		if (symbol_only_jumps(image, jumpers->items[i], &target) &&
+		    site_equal(target, site))
+			array_push(thunks, jumpers->items[i]);
 }
 
 static size_t count_parameters(Dwarf_Die *function)
@@ -352,7 +384,7 @@ static void add_folded_neighbours(struct image *image, const struct symbol *symb
 
 void folded_with(struct image *image, const struct symbol *symbol, struct symbol_list *others)
 {
-	const struct symbol_list *thunks;
+	_array_ struct symbol_list thunks = {};
 	struct site target;
 	Dwarf_Die body;
 
@@ -367,10 +399,10 @@ void folded_with(struct image *image, const struct symbol *symbol, struct symbol
 		return;
 	}
 	add_folded_neighbours(image, symbol, &body, others);
-	thunks = thunks_to(image, symbol->site);
-	for (size_t i = 0; thunks && i < thunks->count; i++)
-		if (is_folding_thunk(image, thunks->items[i], &body))
-			array_push(others, thunks->items[i]);
+	add_thunks_to(image, symbol->site, &thunks);
+	array_for_each(thunk, &thunks)
+		if (is_folding_thunk(image, *thunk, &body))
+			array_push(others, *thunk);
 }
 
 void perhaps_folded_with(struct image *image, const struct symbol *symbol,
