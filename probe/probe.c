@@ -148,7 +148,8 @@ const char *probe_state_name(enum probe_state state)
 	return names[state];
 }
 
-bool probe_is_lock_call(const struct probe *probe)
+/* Whether it is on a lock or unlock call, and does not only follow one. */
+static bool probe_is_lock_call(const struct probe *probe)
 {
 	return probe->lock.role == LOCK_ROLE_LOCK || probe->lock.role == LOCK_ROLE_UNLOCK ||
 	       probe->lock.role == LOCK_ROLE_RELOCK;

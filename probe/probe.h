@@ -121,8 +121,6 @@ struct probe probe_copy(const struct probe *probe);
 void probe_free(struct probe *probe);
 void probe_list_free(struct probe_list *list);
 const char *probe_state_name(enum probe_state state);
-/* Whether it is on a lock or unlock call, and does not only follow one. */
-bool probe_is_lock_call(const struct probe *probe);
 
 /* The entry that `add --json` and `list --json` print. */
 struct json_object *probe_to_json(const struct probe *probe);
