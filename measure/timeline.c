@@ -7,6 +7,7 @@
 /* From 34 ms on, a wait is spread over the time before its end. */
 #define FIRST_LONG_BUCKET (1 + (25 - HISTOGRAM_FIRST_POWER) * 4)
 #define LONG_BUCKETS (HISTOGRAM_BUCKETS - FIRST_LONG_BUCKET)
+#define CROWD (LONG_WAITS / 2)
 
 struct row_line {
 	struct rec_lock *steps;
@@ -26,7 +27,7 @@ struct growth {
 	struct rec_lock *steps;
 	uint64_t from_ns, to_ns, wait_ns;
 	uint32_t counts[LONG_BUCKETS];
-	uint64_t end_ns; /* when its long waits are taken to have ended */
+	uint64_t first_end_ns, last_end_ns; /* of its long waits */
 };
 
 static void place(struct growth *growth, uint64_t from_ns, uint64_t to_ns, uint64_t wait_ns)
@@ -41,11 +42,11 @@ static void place(struct growth *growth, uint64_t from_ns, uint64_t to_ns, uint6
 		subtract_capped(MIN(to_ns, growth->to_ns), session->part_start_ns), wait_ns);
 }
 
-/* Waits for one lock tend to end together, so these tell when the others did. */
+/* A crowd that is let go ends together, so some of its waits tell when the others did. */
 static void place_known_waits(struct growth *growth, uint32_t row,
 			      const struct long_wait_list *ended)
 {
-	int64_t placed = 0;
+	uint64_t placed = 0, first_ns = UINT64_MAX, last_ns = 0;
 
 	array_for_each(wait, ended) {
 		uint64_t bucket = MIN(histogram_bucket(wait->ns), HISTOGRAM_BUCKETS - 1);
@@ -55,8 +56,12 @@ static void place_known_waits(struct growth *growth, uint32_t row,
 			continue;
 		growth->counts[bucket - FIRST_LONG_BUCKET]--;
 		place(growth, wait->start_ns, wait->start_ns + wait->ns, wait->ns);
-		growth->end_ns += (int64_t)(wait->start_ns + wait->ns - growth->end_ns) / ++placed;
+		first_ns = MIN(first_ns, wait->start_ns + wait->ns);
+		last_ns = MAX(last_ns, wait->start_ns + wait->ns);
+		placed++;
 	}
+	growth->first_end_ns = placed >= CROWD ? first_ns : growth->from_ns;
+	growth->last_end_ns = placed >= CROWD ? last_ns : growth->to_ns;
 }
 
 static double middle_ns(size_t long_bucket)
@@ -82,7 +87,7 @@ static void place_long_waits(struct growth *growth)
 	for (size_t i = 0; i < LONG_BUCKETS; i++) {
 		uint64_t ns = (uint64_t)(middle_ns(i) * scale);
 
-		place(growth, subtract_capped(growth->end_ns, ns), growth->end_ns,
+		place(growth, subtract_capped(growth->first_end_ns, ns), growth->last_end_ns,
 		      ns * growth->counts[i]);
 	}
 }
@@ -120,7 +125,6 @@ static void note_row(struct session *session, uint32_t id, const struct timing *
 		any_long |= growth.counts[i];
 	}
 	if (any_long) {
-		growth.end_ns = growth.from_ns + (now - growth.from_ns) / 2;
 		place_known_waits(&growth, id, ended);
 		place_long_waits(&growth);
 	}
