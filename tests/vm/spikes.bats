@@ -42,7 +42,7 @@ teardown() {
 
 # kernels: k612 (k510 k73)
 @test "--until-wait ends for a wait that never does, but not for one that is filtered out" {
-	local waiter='job stuck 1 1 0 & exec sleep'
+	local waiter='job stuck 1 1 0 &>/dev/null & exec sleep'
 
 	run -0 lprobe contention --until-wait 500ms -o r.json -- bash -c "$waiter 100" 3>&-
 	assert_contains "$output" "A wait passed 500 ms"
