@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "bpf/histogram.h"
 #include "bpf/refusal.h"
 #include "bpf/slim_btf.h"
 #include "skeleton_loader.h"
@@ -155,6 +156,9 @@ struct error *aggregator_open(uint32_t scale, struct aggregator **opened)
 	aggregator->scale = scale;
 	skeleton->rodata->settings =
 		(struct settings){ .bank_count = 1, .cpu_count = cpus, .types = UINT32_MAX };
+	for (uint64_t step = 0; step < BUCKET_STEPS; step++)
+		skeleton->rodata->settings.short_buckets[step] =
+			histogram_bucket(step << BUCKET_STEP_SHIFT);
 	use_program(skeleton->progs.lp_read_kernel);
 	use_program(skeleton->progs.lp_find_self);
 	*opened = take(aggregator);
@@ -209,9 +213,9 @@ static void size_maps(struct aggregator *aggregator)
 	use_map(skeleton->maps.queues, 1 + settings->queue_count);
 	use_map(skeleton->maps.cpus, settings->cpu_count);
 	use_map(skeleton->maps.scope_states, 1 + aggregator->scope_count * settings->cpu_count);
-	/* With a fifth of the places free, a key is as good as sure to find one. */
+	/* With a third of the places free, a key is as good as sure to find one. */
 	settings->context_count =
-		(context_count(aggregator) + IN_NMI * settings->cpu_count) / 4 * 5;
+		(context_count(aggregator) + IN_NMI * settings->cpu_count) / 2 * 3;
 	use_map(skeleton->maps.context_slots, settings->context_count);
 	use_map(skeleton->maps.context_items, settings->context_count);
 }

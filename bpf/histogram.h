@@ -10,12 +10,6 @@ static inline __attribute__((always_inline)) __u64 histogram_bucket(__u64 ns)
 
 	if (ns < 1 << HISTOGRAM_FIRST_POWER)
 		return 0;
-	/* Most waits are this short. The constant has the logarithms of 0 to 15, in two bits each.
-	 */
-	if (__builtin_expect(ns < 16 << HISTOGRAM_FIRST_POWER, 1)) {
-		power = 0xffffaa50ULL >> (ns >> HISTOGRAM_FIRST_POWER) * 2 & 3;
-		return 1 + power * 4 + (ns >> (HISTOGRAM_FIRST_POWER - 2 + power) & 3);
-	}
 	for (int width = 32; width; width /= 2) {
 		__u64 high = -(rest >> width), shift;
 

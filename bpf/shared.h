@@ -106,6 +106,9 @@ struct row_key {
 /* Bucket 0 is below 2^HISTOGRAM_FIRST_POWER ns; then four for each power of two. */
 #define HISTOGRAM_FIRST_POWER 7
 #define HISTOGRAM_BUCKETS 125
+/* Most waits are short enough to find their bucket in a table, by steps of the narrowest one. */
+#define BUCKET_STEP_SHIFT (HISTOGRAM_FIRST_POWER - 2)
+#define BUCKET_STEPS 1024
 
 /* The count is the sum of the buckets, which saves one atomic addition with the lock held. */
 struct timing {
@@ -414,6 +417,7 @@ struct settings {
 	__u8 holders, spin_holders, scopes;
 	__u8 takes_turns; /* both tracepoints and kprobes begin waits */
 	struct number_filter filters[FILTER_COUNT];
+	__u8 short_buckets[BUCKET_STEPS];
 };
 
 /* Where the kernel keeps its memory. User space reads it once the programs are loaded. */

@@ -10,27 +10,36 @@
 
 #include "bpf/programs/tables.h"
 
-#define CONTEXT_PLACES 64
+#define CONTEXT_PLACES 32
 #define NO_CONTEXT 0xffffffffU
 
 SHARED_ARRAY(context_slots, struct context_slot);
 SHARED_ARRAY(context_items, struct context);
 
-static __always_inline __u64 context_place(__u64 key, __u64 attempt)
+/* The first of a key's hashes is made from the key, and each of the others from the one before. */
+static __always_inline __u64 context_hash(__u64 previous)
 {
-	__u64 hash = attempt ? hash_add(key, attempt) : key * 0x9e3779b97f4a7c15ULL;
+	return previous * 0x9e3779b97f4a7c15ULL;
+}
 
+static __always_inline __u64 context_place(__u64 hash)
+{
 	return (hash >> 32) * settings.context_count >> 32;
 }
 
 /* For a key that is not in its first place. The attempt that found it is in the high half. */
 __noinline __u64 context_search(__u64 key, __u32 reach)
 {
-	for (__u64 attempt = 1; attempt < CONTEXT_PLACES && attempt <= reach; attempt++) {
-		__u64 place = context_place(key, attempt);
+	__u64 hash = context_hash(key);
+
+	for (__u64 attempt = 1; attempt < CONTEXT_PLACES && attempt <= unrelated(reach);
+	     attempt++) {
+		__u64 place = context_place(hash = context_hash(hash));
 		const struct context_slot *slot = array_item(&context_slots, place);
 
-		if (slot && load(slot->key) == key)
+		if (!slot)
+			break;
+		if (load(slot->key) == key)
 			return attempt << 32 | place;
 	}
 	return NO_CONTEXT;
@@ -38,7 +47,7 @@ __noinline __u64 context_search(__u64 key, __u32 reach)
 
 static __always_inline struct context *context_find(__u64 key)
 {
-	__u64 place = context_place(key, 0);
+	__u64 place = context_place(context_hash(key));
 	const struct context_slot *first = array_item(&context_slots, place);
 
 	if (!first || !key)
@@ -51,10 +60,10 @@ static __always_inline struct context *context_find(__u64 key)
 	return array_item(&context_items, place);
 }
 
-__noinline int context_take_place(__u64 key, __u64 attempt)
+__noinline int context_take_place(__u64 key, __u64 hash, __u64 attempt)
 {
-	__u64 place = context_place(key, attempt);
-	struct context_slot *first = array_item(&context_slots, context_place(key, 0));
+	__u64 place = context_place(hash);
+	struct context_slot *first = array_item(&context_slots, context_place(context_hash(key)));
 	struct context_slot *slot = array_item(&context_slots, place);
 	struct context *context = array_item(&context_items, place);
 
@@ -68,8 +77,10 @@ __noinline int context_take_place(__u64 key, __u64 attempt)
 
 __noinline int context_add(__u64 key)
 {
+	__u64 hash = key;
+
 	for (__u64 attempt = 0; attempt < CONTEXT_PLACES; attempt++)
-		if (context_take_place(key, attempt))
+		if (context_take_place(key, hash = context_hash(hash), attempt))
 			return true;
 	return false;
 }
@@ -86,12 +97,14 @@ static __always_inline struct context *context_make(__u64 key)
 
 __noinline int context_drop(__u64 key)
 {
-	struct context_slot *first = array_item(&context_slots, context_place(key, 0)), *slot;
+	struct context_slot *first = array_item(&context_slots, context_place(context_hash(key))),
+			    *slot;
 	__u64 found;
 
 	if (!first || !key)
 		return 0;
-	found = load(first->key) == key ? context_place(key, 0) : context_search(key, first->reach);
+	found = load(first->key) == key ? context_place(context_hash(key))
+					: context_search(key, first->reach);
 	slot = array_item(&context_slots, found);
 	if (!slot)
 		return 0;

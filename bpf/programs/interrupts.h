@@ -12,8 +12,7 @@ static __always_inline __u64 level_on(const struct cpu_state *cpu, __u64 address
 {
 	__u64 nmi, hardirq, count;
 
-	if (!cpu->preempt_count_address)
-		return IN_TASK;
+	/* Where the address is not known, this gives 0. */
 	count = read_u32(cpu->preempt_count_address);
 	if (likely(!(count & INTERRUPT_BITS)))
 		return IN_TASK;

@@ -143,14 +143,22 @@ static __always_inline bool is_known(const struct known_wait *known, __u64 lock,
 	       (likely(!known->guard) || guard_stamp(known->guard, lock) == known->stamp);
 }
 
+static __always_inline __u64 kind_at(__u64 kind, __u64 level)
+{
+	if (unlikely(in_interrupt(level))) {
+		kind |= level << KIND_LEVEL_SHIFT | 1 << KIND_INTERRUPT_SHIFT;
+		barrier_var(kind); /* keeps this off a task's path */
+	}
+	return kind;
+}
+
 /* The counters for a wait in the kernel; or NULL if it is not to be counted. */
 static __always_inline struct known_wait *wait_recall(void *ctx, struct cpu_state *cpu,
 						      const struct wait_start *start, __u64 level)
 {
 	/* It is read before any id is, so that none is remembered as newer than it is. */
 	__u64 age = (__u64)load(globals.epoch) + load(globals.renewals);
-	__u64 kind = start->kind | level << KIND_LEVEL_SHIFT |
-		     (__u64)in_interrupt(level) << KIND_INTERRUPT_SHIFT | age << KIND_AGE_SHIFT;
+	__u64 kind = kind_at(start->kind, level) | age << KIND_AGE_SHIFT;
 	__u64 stack = pattern_find(pattern_root(kind, start->probed_address), start->stack_pointer);
 	struct known_wait *known;
 	__u64 index;

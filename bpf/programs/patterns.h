@@ -64,36 +64,38 @@ enum bpf_features {
 	BPF_FEAT_RDONLY_CAST_TO_VOID
 };
 
+/* The ways to read a word of the stack, the slowest first. */
+enum reading {
+	BY_HELPER,
+	BY_TYPED_POINTER,
+	BY_UNTYPED_POINTER,
+};
+
 /* The offset of the first word that differs, which it leaves in @word. */
-static __always_inline __u64 pattern_compare(const struct pattern *pattern, __u64 base, __u64 type,
-					     __u64 *word)
+static __always_inline __u64 pattern_compare(const struct pattern *pattern, __u64 base, __u64 *word,
+					     const enum reading reading)
 {
-	__u64 offset;
+	__u64 type = reading == BY_TYPED_POINTER ? word_type : 0, start = base, at;
 
+	if (reading != BY_HELPER)
+		start = (__u64)bpf_rdonly_cast((const void *)base, type);
 #pragma unroll
 	for (int i = 0; i < PATTERN_WORDS; i++) {
-		offset = load(pattern->offsets[i]);
-		*word = read_word_as(base + offset, type);
+		at = load(pattern->offsets[i]);
+		/* The compiler would add the other way round, and need a copy for each word. */
+		asm volatile("%0 += %1"
+			     : "+r"(at)
+			     : "r"(reading == BY_TYPED_POINTER ? base : start));
+		if (reading == BY_TYPED_POINTER)
+			at = (__u64)bpf_rdonly_cast((const void *)at, type);
+		*word = reading == BY_HELPER ? read_word_as(at, 0) : *(const volatile __u64 *)at;
 		if (unlikely(*word != load(pattern->words[i])))
 			break;
 	}
-	return offset;
-}
+	/* Nor may it join the ways, or move the pointer out of the register that the cast gives. */
+	register __u64 offset asm("r0") = at;
 
-/* The same, in three quarters of the instructions. */
-static __always_inline __u64 pattern_compare_untyped(const struct pattern *pattern, __u64 base,
-						     __u64 *word)
-{
-	const void *stack = bpf_rdonly_cast((const void *)base, 0);
-	__u64 offset;
-
-#pragma unroll
-	for (int i = 0; i < PATTERN_WORDS; i++) {
-		offset = load(pattern->offsets[i]);
-		*word = *(const volatile __u64 *)(stack + offset);
-		if (unlikely(*word != load(pattern->words[i])))
-			break;
-	}
+	asm volatile("%0 -= %1 # %2" : "+r"(offset) : "r"(start), "i"(reading));
 	return offset;
 }
 
@@ -106,16 +108,16 @@ static __always_inline __u64 pattern_depth(__u64 base)
 __noinline __u64 pattern_try(__u64 key, __u64 base)
 {
 	const struct shared_pattern *shared = pattern_at(key);
-	__u64 version = load(shared->writes_ended), type = word_type, offset, word, stack, depth;
+	__u64 version = load(shared->writes_ended), offset, word, stack, depth;
 
 	if (load(shared->key) != key)
 		return 0;
 	if (bpf_core_enum_value_exists(enum bpf_features, BPF_FEAT_RDONLY_CAST_TO_VOID))
-		offset = pattern_compare_untyped(&shared->pattern, base, &word);
-	else if (likely(type))
-		offset = pattern_compare(&shared->pattern, base, type, &word);
+		offset = pattern_compare(&shared->pattern, base, &word, BY_UNTYPED_POINTER);
+	else if (likely(word_type))
+		offset = pattern_compare(&shared->pattern, base, &word, BY_TYPED_POINTER);
 	else
-		offset = pattern_compare(&shared->pattern, base, 0, &word);
+		offset = pattern_compare(&shared->pattern, base, &word, BY_HELPER);
 	/* What is not code, such as a program's address, must not give a key for each value. */
 	if (unlikely(offset != PATTERN_END))
 		return hash_add(key + offset, in_range(&globals.memory.statics, word) ? word : 0) |
@@ -185,6 +187,12 @@ static __always_inline bool draft_is_whole(const struct draft *draft)
 	return load(draft->next) == load(draft->end);
 }
 
+/* A loop's branches are cheaper to verify in a function of their own. */
+__noinline int draft_consider_again(__u64 base, __u64 offset, __u64 word)
+{
+	return read_word(base + offset) == word ? draft_consider(offset, word) : 0;
+}
+
 /* Drafts the pattern with @key, less the words that changed. False if it is another stack's. */
 __noinline int draft_refine(__u64 key, __u64 base, __u32 stack)
 {
@@ -193,12 +201,8 @@ __noinline int draft_refine(__u64 key, __u64 base, __u32 stack)
 
 	if (load(shared->key) != key || load(shared->pattern.stack) != stack)
 		return false;
-	for (__u64 i = 0; i < PATTERN_WORDS && shared->pattern.offsets[i] != PATTERN_END; i++) {
-		__u64 offset = shared->pattern.offsets[i], word = read_word(base + offset);
-
-		if (word == shared->pattern.words[i])
-			draft_consider(offset, word);
-	}
+	for (__u64 i = 0; i < PATTERN_WORDS && shared->pattern.offsets[i] != PATTERN_END; i++)
+		draft_consider_again(base, shared->pattern.offsets[i], shared->pattern.words[i]);
 	return load(shared->writes_begun) == version;
 }
 
@@ -231,6 +235,17 @@ __noinline int stack_ends_at(__u64 address)
 	return read_word(address - sizeof(__u64)) - stack < TASK_STACK_SIZE;
 }
 
+/* These two give 1 or 0. */
+static __always_inline __u64 is_nonzero(__u64 word)
+{
+	return unrelated(word | -word) >> 63;
+}
+
+__noinline __u64 in_tracer(__u64 address)
+{
+	return in_range(&globals.memory.tracer, address);
+}
+
 /*
  * Chooses the frames that must be found. The tracer's own lie below @base; for a kprobe that is
  * only the probed address. The entry code at the far end follows from the function that it calls,
@@ -242,19 +257,26 @@ __noinline int stack_ends_at(__u64 address)
 __noinline int draft_choose_frames(__u64 base, __u32 probed, __u32 interrupt)
 {
 	struct cpu_state *cpu = this_cpu();
-	__u64 last = 0;
+	__u64 first = probed, end = 0;
+	const __u64 *last;
 
 	if (!cpu)
 		return false;
-	cpu->draft.first = probed;
-	for (__u64 i = 0; i < STACK_DEPTH && cpu->frames[AT_BEGIN][i]; i++) {
-		last = cpu->frames[AT_BEGIN][i];
-		cpu->draft.end = i + 1;
-		if (!load(cpu->draft.first) && in_range(&globals.memory.tracer, last))
-			cpu->draft.first = i + 1;
+	/* Zeros follow the frames. No branches, which the verifier would follow in every
+	 * combination. */
+	for (__u64 i = 0; i < STACK_DEPTH; i++) {
+		__u64 frame = cpu->frames[AT_BEGIN][i];
+
+		end += is_nonzero(frame);
+		first += (i + 1) * (in_tracer(frame) & ~is_nonzero(first));
 	}
-	cpu->draft.pattern.depth = !interrupt && enters_interrupt(last) ? pattern_depth(base) : 0;
-	if (in_range(&globals.memory.entry_code, last))
+	last = element(cpu->frames[AT_BEGIN], end - 1);
+	if (!last)
+		return false;
+	cpu->draft.first = first;
+	cpu->draft.end = end;
+	cpu->draft.pattern.depth = !interrupt && enters_interrupt(*last) ? pattern_depth(base) : 0;
+	if (in_range(&globals.memory.entry_code, *last))
 		cpu->draft.end--;
 	return cpu->draft.first && cpu->draft.first < cpu->draft.end;
 }

@@ -88,12 +88,12 @@ static __always_inline struct current read_current(void)
 	};
 }
 
-/* It is never 0, and differs once the current task has left its CPU. */
+/* It differs once the current task has left its CPU. Only an idle task's can be 0. */
 static __always_inline __u64 current_run(void)
 {
 	struct current task = read_current();
 
-	return ~(task.switches << 32 | task.tid);
+	return task.switches << 32 | task.tid;
 }
 
 /* @id must be aligned as a word is. */

@@ -70,6 +70,16 @@ static __always_inline bool claim(__u32 *claims)
 		element_;                                       \
 	})
 
+/*
+ * A copy whose test teaches the verifier nothing of @value. Else it follows the rest of a loop anew
+ * for each round in which it learnt something, and takes the square of the time.
+ */
+static __always_inline __u64 unrelated(__u64 value)
+{
+	asm volatile("%0 ^= 0" : "+r"(value));
+	return value;
+}
+
 static __always_inline bool in_range(const struct address_range *range, __u64 address)
 {
 	return address - range->start < range->size;
@@ -137,7 +147,7 @@ __noinline __u32 table_search(__u64 table, __u64 hash, __u32 may_add)
 			return layout->first_id + index;
 		if (load(slot->claims))
 			continue;
-		if (!may_add)
+		if (!unrelated(may_add))
 			break;
 		atomic_add(&slot->claims, 1);
 		if (load(slot->claims) == 1) {
@@ -182,6 +192,15 @@ static __always_inline __u64 bucket_of(__u64 ns)
 
 	barrier_var(bucket);
 	return bucket < HISTOGRAM_BUCKETS ? bucket : HISTOGRAM_BUCKETS - 1;
+}
+
+/* The same, sooner. The verifier does not know its range. */
+static __always_inline __u64 bucket_number(__u64 ns)
+{
+	__u64 step = ns >> BUCKET_STEP_SHIFT;
+
+	barrier_var(step);
+	return likely(step < BUCKET_STEPS) ? settings.short_buckets[step] : bucket_of(ns);
 }
 
 static __always_inline void timing_add(struct timing *timing, __u64 ns)

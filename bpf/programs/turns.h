@@ -9,8 +9,6 @@
 
 static __always_inline bool turn_take(__u32 *busy)
 {
-	if (!settings.takes_turns)
-		return true;
 	if (unlikely(load(*busy)))
 		return false;
 	load(*busy) = true;
@@ -21,6 +19,5 @@ static __always_inline bool turn_take(__u32 *busy)
 static __always_inline void turn_end(__u32 *busy)
 {
 	barrier();
-	if (settings.takes_turns)
-		load(*busy) = false;
+	load(*busy) = false;
 }

@@ -141,6 +141,15 @@ static __always_inline struct waited_bit waited_bit_at(__u64 start)
 	return (struct waited_bit){ read_word(start), (int)read_u32(start + sizeof(__u64)) };
 }
 
+/* A function of its own is verified once. */
+__noinline int entry_shares_bit(__u64 entry, __u64 offset, __u64 word, int number)
+{
+	struct waited_bit bit = waited_bit_at(entry - offset);
+
+	return bit.word == word && bit.number == number &&
+	       !is_kernel_thread(read_word(entry + in_entry(task)));
+}
+
 /*
  * Whether the task of @entry waits behind another for the same I/O. Else it only waits for the
  * device. So do the kernel's own threads, which see that I/O through for those who asked for it.
@@ -153,20 +162,18 @@ __noinline int entry_has_one_ahead(__u64 entry, __u64 link, __u32 for_folio)
 	__u64 offset = entry_offset(for_folio), function = read_word(entry + in_entry(function));
 	bool at_tail = link == entry + in_entry(next) && (for_folio || is_exclusive(entry));
 	struct waited_bit own = waited_bit_at(entry - offset);
+	__u64 step = unrelated(at_tail ? sizeof(link) : 0);
 
 	if (is_kernel_thread(read_word(entry + in_entry(task))))
 		return false;
 	for (int i = 0; i < QUEUE_SEARCH_ENTRIES; i++) {
-		struct waited_bit bit;
 		__u64 other;
 
-		link = read_word(link + (at_tail ? sizeof(link) : 0));
+		link = read_word(link + step);
 		other = link - in_entry(next);
 		if (other == entry || read_word(other + in_entry(function)) != function)
 			break;
-		bit = waited_bit_at(other - offset);
-		if (bit.word == own.word && bit.number == own.number &&
-		    !is_kernel_thread(read_word(other + in_entry(task))))
+		if (entry_shares_bit(other, offset, own.word, own.number))
 			return true;
 	}
 	return false;

@@ -217,17 +217,16 @@ static __always_inline void wait_open(struct wait *wait, const struct wait_start
 		wait->flags |= flags;
 	if (owner)
 		seen = holder_seen(known, owner);
-	if (has_holders(start))
-		wait->holder_tid = (__u32)seen;
 	wait->start_ns = bpf_ktime_get_ns();
 	if (!start->holds_cpu) {
 		wait->spin_ns = 0;
 		wait->spin_start_ns = start->spinning ? wait->start_ns : 0;
 	}
-	if (has_holders(start))
-		wait->queue = wait_join(lock_in_space(start->lock, start->space),
-					(__u64)wait->row << 32 | start->kind, owner, seen,
-					wait->start_ns);
+	if (!has_holders(start))
+		return;
+	wait->holder_tid = (__u32)seen;
+	wait->queue = wait_join(lock_in_space(start->lock, start->space),
+				(__u64)wait->row << 32 | start->kind, owner, seen, wait->start_ns);
 }
 
 static __always_inline void spin_begin(void *ctx, struct cpu_state *cpu,
@@ -328,14 +327,16 @@ static __always_inline __u64 wait_account(struct cpu_state *cpu, const struct wa
 
 	if (unlikely(wait->flags & WAIT_IGNORED))
 		return wait->nested_ns;
-	if (unlikely(ns < 0))
+	if (unlikely(ns < 0)) {
 		ns = 0;
+		barrier_var(ns); /* or the usual way would pay for a copy */
+	}
 	if (place == IN_KERNEL)
 		spin_ns = wait->spin_ns + (wait->spin_start_ns ? now - wait->spin_start_ns : 0);
 	if (spin_ns > (__u64)ns)
 		spin_ns = ns;
-	if (place == IN_PROCESS ||
-	    unlikely(!cpu_counter_add(cpu->row_counters, wait->row, bucket_of(ns), ns, spin_ns)))
+	if (place == IN_PROCESS || unlikely(!cpu_counter_add(cpu->row_counters, wait->row,
+							     bucket_number(ns), ns, spin_ns)))
 		row_add(wait->row, ns, spin_ns);
 	if (place == IN_PROCESS || unlikely(!cpu_counter_add(cpu->share_counters, wait->instance,
 							     wait->task, ns, spin_ns))) {
