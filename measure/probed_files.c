@@ -232,7 +232,6 @@ void probed_files_remove_all(struct probed_files *files)
 void probed_files_free(struct probed_files *files)
 {
 	probed_files_remove_all(files);
-	uprobe_guard_free(files->guard);
 	array_for_each(remark, &files->remarks)
 		free(remark->text);
 	array_free(&files->remarks);

@@ -13,6 +13,7 @@
 #include "measure/sampler.h"
 #include "measure/task_filters.h"
 #include "measure/timeline.h"
+#include "measure/uprobe_guard.h"
 #include "measure/worst.h"
 #include "probe/registry.h"
 #include "util/clock.h"
@@ -336,6 +337,7 @@ static void detach(struct session *session)
 	if (session->detached)
 		return;
 	session->detached = true;
+	uprobe_guard_end(session->uprobe_guard);
 	array_for_each(source, &session->sources)
 		if (source->ops->detach)
 			source->ops->detach(session, source->state);
@@ -369,6 +371,7 @@ void session_close(struct session *session)
 	array_for_each(source, &session->sources)
 		if (source->ops->free)
 			source->ops->free(source->state);
+	uprobe_guard_free(session->uprobe_guard);
 	array_for_each(link, &session->watchers)
 		bpf_link__destroy(*link);
 	strings_free(&session->unseen);

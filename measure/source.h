@@ -69,6 +69,7 @@ struct session {
 	/* The rest is the session's own. */
 	struct tracefs *tracefs;
 	struct temp_probes *temp_probes;
+	struct uprobe_guard *uprobe_guard;
 	struct {
 		ARRAY_OF(struct source);
 	} sources;

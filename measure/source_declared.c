@@ -149,7 +149,7 @@ static struct error *prepare(struct session *session, void **state)
 		skeleton->rodata->has_attach_cookies = source->files.has_cookies =
 			kernel_has_attach_cookies();
 		use_program(skeleton->progs.lp_declared_user);
-		source->files.guard = uprobe_guard_new(session);
+		source->files.guard = session_uprobe_guard(session);
 	}
 	use_program(skeleton->progs.lp_declared_task_exit);
 	use_program(skeleton->progs.lp_declared_exec);

@@ -33,7 +33,6 @@ struct scopes {
 	ARRAY_OF(struct scope);
 	uint32_t epoch;		       /* of the modules, when they were last checked */
 	struct user_calls *user_calls; /* NULL unless a scope in a program is timed */
-	struct uprobe_guard *guard;    /* NULL unless one is in a program */
 };
 
 static bool is_timed(const struct probe *place)
@@ -79,7 +78,7 @@ static struct error *prepare(struct session *session, void **state)
 		if (is_timed_in_program(each) && !scopes->user_calls)
 			scopes->user_calls = user_calls_new(session);
 		if (each->places->kind == UPROBE)
-			each->guard = scopes->guard = scopes->guard ?: uprobe_guard_new(session);
+			each->guard = session_uprobe_guard(session);
 	}
 	return NULL;
 }
@@ -465,7 +464,6 @@ static void free_scopes(void *state)
 		free(scope->note);
 	}
 	user_calls_free(scopes->user_calls);
-	uprobe_guard_free(scopes->guard);
 	array_free(scopes);
 	free(scopes);
 }

@@ -1,6 +1,7 @@
 #include "measure/uprobe_guard.h"
 
 #include <bpf/bpf.h>
+#include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -33,17 +34,23 @@ struct held_process {
 
 struct uprobe_guard {
 	struct session *session;
+	pthread_mutex_t lock;
 	ARRAY(struct guarded_inode) armed;
 	ARRAY(struct held_process) stuck;
 	uint64_t found_ns;
 	struct descriptor_list kept;
 	struct pid_list in_the_way; /* threads */
+	bool handed_over;
 };
 
-struct uprobe_guard *uprobe_guard_new(struct session *session)
+struct uprobe_guard *session_uprobe_guard(struct session *session)
 {
 	use_program(session->skeleton->progs.lp_mmap_lock);
-	return xmemdup(&(struct uprobe_guard){ .session = session }, sizeof(struct uprobe_guard));
+	if (!session->uprobe_guard)
+		session->uprobe_guard = xmemdup(
+			&(struct uprobe_guard){ session, .lock = PTHREAD_MUTEX_INITIALIZER },
+			sizeof(struct uprobe_guard));
+	return session->uprobe_guard;
 }
 
 /* False if the thread has no memory. *@mark is 0 for a lock that is free. */
@@ -153,9 +160,8 @@ static struct guarded_inode inode_of(int file)
 							      is_executable(elf) };
 }
 
-struct error *uprobe_guard_check(struct uprobe_guard *guard, int file)
+static struct error *check(struct uprobe_guard *guard, struct guarded_inode inode)
 {
-	struct guarded_inode inode = inode_of(file);
 	const struct held_process *process;
 	_free_ char *comm = NULL;
 
@@ -172,22 +178,36 @@ struct error *uprobe_guard_check(struct uprobe_guard *guard, int file)
 		comm ?: "a process", process->pid, process->maps_known ? "maps" : "may map");
 }
 
+struct error *uprobe_guard_check(struct uprobe_guard *guard, int file)
+{
+	struct error *err;
+
+	pthread_mutex_lock(&guard->lock);
+	err = check(guard, inode_of(file));
+	pthread_mutex_unlock(&guard->lock);
+	return err;
+}
+
+static bool closing_hangs(struct uprobe_guard *guard)
+{
+	if (guard->handed_over || !guard->armed.count)
+		return false;
+	find_stuck(guard);
+	guard->in_the_way.count = 0;
+	array_for_each(process, &guard->stuck)
+		if (array_any(inode, &guard->armed, may_map(process, *inode)))
+			array_push(&guard->in_the_way, process->tid);
+	return guard->in_the_way.count;
+}
+
 void uprobe_guard_close(struct uprobe_guard *guard, int fd)
 {
-	bool hangs = false;
-
-	find_stuck(guard);
-	array_for_each(process, &guard->stuck) {
-		if (!array_any(inode, &guard->armed, may_map(process, *inode)))
-			continue;
-		hangs = true;
-		if (!array_any(tid, &guard->in_the_way, *tid == process->tid))
-			array_push(&guard->in_the_way, process->tid);
-	}
-	if (hangs)
+	pthread_mutex_lock(&guard->lock);
+	if (closing_hangs(guard))
 		array_push(&guard->kept, fd);
 	else
 		close(fd);
+	pthread_mutex_unlock(&guard->lock);
 }
 
 static int compare_descriptors(const void *a, const void *b)
@@ -221,24 +241,54 @@ __attribute__((noreturn)) static void keep_until_free(const struct uprobe_guard 
 	_exit(0);
 }
 
+/*
+ * Not only the uprobes': a thread may be stuck within a probe's handler, and to detach any BPF
+ * program from a perf event waits for all those to return.
+ */
+static void list_attachments(struct descriptor_list *fds)
+{
+	_strings_ struct strings names = {};
+	uint64_t fd;
+
+	error_ignore(file_list("/proc/self/fd", &names));
+	array_for_each(name, &names) {
+		_free_ char *path = xasprintf("/proc/self/fd/%s", *name);
+		char kind[32] = "";
+
+		if (readlink(path, kind, sizeof(kind) - 1) > 0 && parse_u64(*name, 10, &fd) &&
+		    (str_starts(kind, "anon_inode:bpf") ||
+		     str_equal(kind, "anon_inode:[perf_event]")))
+			array_push(fds, (int)fd);
+	}
+	array_sort(fds, compare_descriptors);
+}
+
 static void hand_over(struct uprobe_guard *guard)
 {
 	_array_ struct descriptor_list needed = {};
 	pid_t keeper;
 
-	array_for_each(fd, &guard->kept)
-		array_push(&needed, *fd);
-	array_push(&needed, bpf_program__fd(guard->session->skeleton->progs.lp_mmap_lock));
-	array_sort(&needed, compare_descriptors);
+	list_attachments(&needed);
 	keeper = fork();
 	if (!keeper)
 		keep_until_free(guard, &needed);
+	guard->handed_over = keeper > 0;
 	if (keeper > 0)
-		log_warning("uprobes stay armed while process %d is stuck on its mmap_lock; "
+		log_warning("probes stay armed while process %d is stuck on its mmap_lock; "
 			    "lprobe-keeper (%d) disarms them when that ends",
 			    process_of_thread(guard->in_the_way.items[0]), keeper);
-	array_for_each(fd, &guard->kept)
-		close(*fd);
+}
+
+void uprobe_guard_end(struct uprobe_guard *guard)
+{
+	if (!guard)
+		return;
+	pthread_mutex_lock(&guard->lock);
+	if (closing_hangs(guard))
+		hand_over(guard);
+	while (guard->kept.count)
+		close(guard->kept.items[--guard->kept.count]);
+	pthread_mutex_unlock(&guard->lock);
 }
 
 void uprobe_guard_free(struct uprobe_guard *guard)
@@ -246,7 +296,7 @@ void uprobe_guard_free(struct uprobe_guard *guard)
 	if (!guard)
 		return;
 	if (guard->kept.count)
-		hand_over(guard);
+		uprobe_guard_end(guard);
 	forget_stuck(guard);
 	array_free(&guard->stuck);
 	array_free(&guard->armed);

@@ -10,11 +10,15 @@
 struct session;
 struct uprobe_guard;
 
-/* Before loading. */
-struct uprobe_guard *uprobe_guard_new(struct session *session);
+/* Before loading. The session has one, and any thread may use it. */
+struct uprobe_guard *session_uprobe_guard(struct session *session);
 /* Call it before arming any in the open @file. It fails if that would hang. */
 struct error *uprobe_guard_check(struct uprobe_guard *guard, int file);
-/* Closes the descriptor that keeps one armed, or takes it over if that would hang. */
+/* Closes the descriptor that keeps one armed, or puts that off if it would hang. */
 void uprobe_guard_close(struct uprobe_guard *guard, int fd);
-/* Leaves what it has taken over to a process that lives until the stall ends, and says so. */
+/*
+ * Call it before anything is detached; @guard may be NULL. If that would hang, a process that lives
+ * until the stall ends keeps it all attached, and a warning says so.
+ */
+void uprobe_guard_end(struct uprobe_guard *guard);
 void uprobe_guard_free(struct uprobe_guard *guard);

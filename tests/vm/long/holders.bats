@@ -109,7 +109,7 @@ has_left() {
 		"$(declare -f asker_is_blocked)"'; holding mmap 0 1 >/dev/null 2>&1 & echo $! >pid; until asker_is_blocked $!; do sleep 0.1; done' \
 		>r.json 2>errors
 	holds 'probe("ask_early").calls == 1'
-	assert_contains "$(<errors)" "uprobes stay armed"
+	assert_contains "$(<errors)" "probes stay armed"
 	is_keeping
 	kill -9 "$(<pid)"
 	wait_until 60 has_left
