@@ -15,7 +15,7 @@ static struct lock_sample lock_sample_of(const struct snapshot *snapshot, const 
 {
 	return (struct lock_sample){ row->key, row->first_lock,
 				     snapshot_stack(snapshot, row->key.stack),
-				     snapshot_cache(snapshot, row->key.origin) };
+				     snapshot_cache(snapshot, row->key.origin), row->guard };
 }
 
 static bool is_named(const struct row_info *info)

@@ -75,6 +75,7 @@ struct lock_sample {
 	uint64_t address;
 	struct raw_stack stack;
 	const struct cache *cache; /* for CLASS_SLAB, if it is known */
+	int guard;		   /* likewise */
 };
 
 /* As lock_namer_analyse() and lock_namer_name(). The strings live as long as the symbolizer. */

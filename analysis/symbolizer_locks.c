@@ -15,6 +15,11 @@ static const char *const known_structs[KNOWN_COUNT] = {
 	[KNOWN_PAGE] = "page",
 };
 
+static const char *const guarded_structs[] = {
+	[GUARDS_INODE] = "inode",	[GUARDS_FILE] = "file",	   [GUARDS_DENTRY] = "dentry",
+	[GUARDS_SUPER] = "super_block", [GUARDS_MM] = "mm_struct", [GUARDS_SOCK] = "sock",
+};
+
 static struct lock_namer *namer_of(struct symbolizer *symbolizer)
 {
 	return symbolizer->namer = symbolizer->namer ?: lock_namer_new(symbolizer->now.kernel);
@@ -109,13 +114,28 @@ static struct lock_name name_in_a_hurry(struct symbolizer *symbolizer,
 	return (struct lock_name){ .named_by = "address" };
 }
 
+/* Where the code says too little, the programs may have known the struct by its pointers. */
+static struct lock_name name_fully(struct symbolizer *symbolizer, const struct lock_sample *lock,
+				   struct lock_evidence evidence)
+{
+	struct lock_name name = lock_namer_name(namer_of(symbolizer), &evidence), by_guard;
+	size_t kind = guard_kind(lock->guard);
+
+	if (!str_equal(name.named_by, "hint") || lock->guard <= 0 ||
+	    kind >= ARRAY_SIZE(guarded_structs) || !guarded_structs[kind])
+		return name;
+	evidence.known = guarded_structs[kind];
+	evidence.offset = guard_offset(lock->guard);
+	by_guard = lock_namer_name(namer_of(symbolizer), &evidence);
+	return str_equal(by_guard.named_by, "known") ? by_guard : name;
+}
+
 struct lock_name symbolizer_name_lock(struct symbolizer *symbolizer, const struct lock_sample *lock)
 {
 	uint64_t stack[STACK_DEPTH];
 	struct lock_evidence evidence = gather_evidence(symbolizer, lock, stack);
-	struct lock_name name = symbolizer->hurried
-					? name_in_a_hurry(symbolizer, lock, &evidence)
-					: lock_namer_name(namer_of(symbolizer), &evidence);
+	struct lock_name name = symbolizer->hurried ? name_in_a_hurry(symbolizer, lock, &evidence)
+						    : name_fully(symbolizer, lock, evidence);
 
 	/* A module's per-CPU variables lie outside its memory, so only the name can tell. */
 	if (str_equal(name.named_by, "address") ||

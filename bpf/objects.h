@@ -8,6 +8,24 @@
 /* In place of an object's id: the table was full. */
 #define OBJECT_LOST 0x7fffffffU
 
+enum guard_kind {
+	GUARDS_NOTHING,
+	GUARDS_INODE,
+	GUARDS_FILE,
+	GUARDS_FOLIO,
+	GUARDS_DENTRY,
+	GUARDS_SUPER,
+	GUARDS_JOURNAL, /* its place is that of a word that leads to the super_block */
+	GUARDS_BUFFER,
+	GUARDS_MM,
+	GUARDS_SOCK,
+};
+
+/* A guard is a kind of struct, and how far that lies before the lock. It fits an int. */
+#define guard_at(kind, start, lock) ((int)((lock) - (start)) * 256 + (kind))
+#define guard_kind(guard) ((guard)&255)
+#define guard_offset(guard) ((guard) >> 8)
+
 /* What an object's @name and @number are, for each kind. */
 enum object_kind {
 	OBJECT_UNFINISHED,

@@ -121,7 +121,8 @@ struct row {
 	__u64 first_lock; /* the address of the first lock that it counted */
 	__u32 ready;	  /* the key is complete */
 	__u32 rejected;	  /* set by user space: its name or stack fails a filter */
-	__u64 unused[2];
+	__s32 guard;	  /* of one of its locks in a slab: see bpf/objects.h */
+	__u32 unused[3];
 	struct timing waits;
 };
 

@@ -281,7 +281,7 @@ static void describe_kernel_wait(struct record_job *job, struct found *found)
 {
 	_cleanup_(callers_free) struct callers callers = {};
 	struct lock_sample lock = { found->key, found->look.lock, task_stack_frames(&found->stack),
-				    snapshot_cache(job->snapshot, found->key.origin) };
+				    snapshot_cache(job->snapshot, found->key.origin), 0 };
 	__u64 frames[1 + TASK_STACK_DEPTH];
 
 	callers_of_blocked_task(job->analysis->symbolizer, lock.stack, &callers);

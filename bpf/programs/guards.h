@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bpf/objects.h"
 #include "bpf/programs/object_types.h"
 #include "bpf/programs/pids.h"
 #include "locks/parts.h"
@@ -12,23 +13,7 @@
 #define PAGE_MAPPING_FLAGS 3
 #define NO_INODE 0xffff
 
-enum guard_kind {
-	GUARDS_NOTHING,
-	GUARDS_INODE,
-	GUARDS_FILE,
-	GUARDS_FOLIO,
-	GUARDS_DENTRY,
-	GUARDS_SUPER,
-	GUARDS_JOURNAL, /* its place is that of a word that leads to the super_block */
-	GUARDS_BUFFER,
-	GUARDS_MM,
-	GUARDS_SOCK,
-};
-
-/* A guard is a kind of struct, and how far that lies before the lock. It fits an int. */
-#define guard_at(kind, start, lock) ((int)((lock) - (start)) * 256 + (kind))
-#define guard_kind(guard) ((guard)&255)
-#define guard_start(guard, lock) ((lock) - (__s64)((guard) >> 8))
+#define guard_start(guard, lock) ((lock) - (__s64)guard_offset(guard))
 
 /* For what may be no pointer at all: reading a device's registers could do harm. */
 __noinline __u64 peek(__u64 address)
@@ -170,9 +155,10 @@ static __always_inline int guard_in_slab(struct cache *cache, __u64 start, __u64
 /* The guard of @lock, which is counted in the row that has this id. */
 __noinline int guard_find(__u32 id, __u64 lock)
 {
-	const struct row *row = array_item(&rows, id);
+	struct row *row = array_item(&rows, id);
 	struct cache *cache;
 	__u64 start, word;
+	int guard;
 
 	if (!row || !row->ready || row->key.space)
 		return GUARDS_NOTHING;
@@ -191,10 +177,14 @@ __noinline int guard_find(__u32 id, __u64 lock)
 	cache = row->key.class == CLASS_SLAB ? array_item(&caches, row->key.origin) : NULL;
 	if (!cache)
 		return GUARDS_NOTHING;
-	if (row->key.type != WAIT_JOURNAL)
-		return guard_in_slab(cache, start, lock);
-	word = journal_word_in(cache, start);
-	return word ? guard_at(GUARDS_JOURNAL, word, lock) : GUARDS_NOTHING;
+	if (row->key.type == WAIT_JOURNAL) {
+		word = journal_word_in(cache, start);
+		return word ? guard_at(GUARDS_JOURNAL, word, lock) : GUARDS_NOTHING;
+	}
+	guard = guard_in_slab(cache, start, lock);
+	if (guard && !row->guard)
+		row->guard = guard;
+	return guard;
 }
 
 /* The inode, dentry, super_block, block_device, task or sock that it stands for now; or 0. */
