@@ -121,7 +121,7 @@ struct row {
 	__u64 first_lock; /* the address of the first lock that it counted */
 	__u32 ready;	  /* the key is complete */
 	__u32 rejected;	  /* set by user space: its name or stack fails a filter */
-	__s32 guard;	  /* of one of its locks in a slab: see bpf/objects.h */
+	__s32 guard;	  /* of one of its locks: see bpf/objects.h */
 	__u32 unused[3];
 	struct timing waits;
 };
@@ -458,6 +458,8 @@ struct globals {
 struct inspection {
 	struct row_key key;
 	struct task_id owner;
+	__s32 guard;
+	__u32 object;
 };
 
 #define READ_KERNEL_SIZE 4096

@@ -138,8 +138,13 @@ static void publish(struct found_waits *waits, struct found *found)
 				       .type = look->type,
 				       .epoch = found->stack.epoch };
 	if (look->lock &&
-	    lock_inspect(waits->session->aggregator, look->lock, look->type, &inspection))
+	    lock_inspect(waits->session->aggregator, look->lock, look->type, &inspection)) {
 		found->key = inspection.key;
+		found->guard = inspection.guard;
+		if (inspection.object != OBJECT_LOST)
+			found->object = aggregator_memory(waits->session->aggregator)
+						->objects[inspection.object];
+	}
 	found->key.mode = look->mode;
 	bpf_map_update_elem(shared_map(waits), &look->address, &shared, BPF_ANY);
 	waits->sampling->looks.shared->has_found_waits = true;
@@ -281,7 +286,8 @@ static void describe_kernel_wait(struct record_job *job, struct found *found)
 {
 	_cleanup_(callers_free) struct callers callers = {};
 	struct lock_sample lock = { found->key, found->look.lock, task_stack_frames(&found->stack),
-				    snapshot_cache(job->snapshot, found->key.origin), 0 };
+				    snapshot_cache(job->snapshot, found->key.origin),
+				    found->guard };
 	__u64 frames[1 + TASK_STACK_DEPTH];
 
 	callers_of_blocked_task(job->analysis->symbolizer, lock.stack, &callers);

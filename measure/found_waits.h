@@ -13,6 +13,8 @@ struct found {
 	struct task_stack stack;
 	uint32_t program;
 	struct row_key key;
+	int guard;
+	struct guarded_object object; /* unfinished if that is not known */
 	uint64_t seen_ns;
 	bool early; /* it began before the run, and passes the filters */
 	bool described;

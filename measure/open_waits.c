@@ -2,6 +2,7 @@
  * Waits that have not ended: those that the programs saw begin, and those of the tasks that were
  * already blocked at the start, which fire no tracepoint.
  */
+#include "analysis/what.h"
 #include "bpf/lock_search.h"
 #include "locks/parts.h"
 #include "measure/filters.h"
@@ -131,15 +132,6 @@ static void record_open_wait(const struct stuck_job *stuck, const struct open_wa
 		  info, &open->wait.task, wait->start_ns, &open->owner);
 }
 
-/* Only a wait's begin describes what its lock guards. A later waiter may have done so. */
-static const char *what_of_lock(const struct stuck_job *stuck, uint64_t lock)
-{
-	const struct open_wait *open =
-		array_find(each, &stuck->sampler->open, each->wait.wait.lock == lock);
-
-	return open ? record_what(stuck->job, open->wait.object) : NULL;
-}
-
 /* The task has not run since, so it can still be asked. */
 static const struct rec_stack *stack_of_early_wait(const struct stuck_job *stuck,
 						   const struct look *look,
@@ -167,7 +159,7 @@ static void record_early_wait(const struct stuck_job *stuck, const struct found 
 	const struct look *look = &early->look;
 	uint64_t ns = subtract_capped(early->seen_ns, sampler->session->start_ns);
 	const struct row_info *info;
-	_free_ char *note = NULL;
+	_free_ char *note = NULL, *what = what_text(&early->object);
 	struct rec_task task;
 
 	/* On a busy machine, some tasks are blocked at any moment. */
@@ -178,7 +170,7 @@ static void record_early_wait(const struct stuck_job *stuck, const struct found 
 		return;
 	if (!found_is_over(&sampler->found, early)) {
 		add_stuck(stuck,
-			  (struct rec_stuck){ .what = what_of_lock(stuck, look->lock),
+			  (struct rec_stuck){ .what = what,
 					      .stack = stack_of_early_wait(stuck, look, info),
 					      .mode = info->mode,
 					      .address = look->lock - info->lock_offset,

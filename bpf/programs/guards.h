@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bpf/objects.h"
+#include "bpf/programs/evidence.h"
 #include "bpf/programs/object_types.h"
 #include "bpf/programs/pids.h"
 #include "locks/parts.h"
@@ -152,39 +153,31 @@ static __always_inline int guard_in_slab(struct cache *cache, __u64 start, __u64
 	return GUARDS_NOTHING;
 }
 
-/* The guard of @lock, which is counted in the row that has this id. */
-__noinline int guard_find(__u32 id, __u64 lock)
+/* The guard of a kernel lock of this type, for which lock_evidence() gave @found. */
+__noinline int guard_find(__u64 lock, __u32 type, __u64 found)
 {
-	struct row *row = array_item(&rows, id);
+	__u64 start = wait_object(type & 31, lock), word;
 	struct cache *cache;
-	__u64 start, word;
-	int guard;
 
-	if (!row || !row->ready || row->key.space)
-		return GUARDS_NOTHING;
-	start = wait_object(row->key.type, lock);
-	if (row->key.type == WAIT_FOLIO)
+	if (type == WAIT_FOLIO)
 		return guard_at(GUARDS_FOLIO, start, lock);
-	if (row->key.type == WAIT_BUFFER)
+	if (type == WAIT_BUFFER)
 		return guard_at(GUARDS_BUFFER, start, lock);
-	if (row->key.type == WAIT_SOCKET)
+	if (type == WAIT_SOCKET)
 		return guard_at(GUARDS_SOCK, start, lock);
-	if (row->key.type == WAIT_FILE_LOCK)
+	if (type == WAIT_FILE_LOCK)
 		return guard_at(GUARDS_INODE, start, lock);
-	start = lock - row->key.where;
-	if (row->key.class == CLASS_KNOWN && row->key.origin == KNOWN_MM)
+	start = lock - evidence_offset(found);
+	if (evidence_class(found) == CLASS_KNOWN && evidence_origin(found) == KNOWN_MM)
 		return guard_at(GUARDS_MM, start, lock);
-	cache = row->key.class == CLASS_SLAB ? array_item(&caches, row->key.origin) : NULL;
+	cache = evidence_class(found) == CLASS_SLAB ? array_item(&caches, evidence_origin(found))
+						    : NULL;
 	if (!cache)
 		return GUARDS_NOTHING;
-	if (row->key.type == WAIT_JOURNAL) {
-		word = journal_word_in(cache, start);
-		return word ? guard_at(GUARDS_JOURNAL, word, lock) : GUARDS_NOTHING;
-	}
-	guard = guard_in_slab(cache, start, lock);
-	if (guard && !row->guard)
-		row->guard = guard;
-	return guard;
+	if (type != WAIT_JOURNAL)
+		return guard_in_slab(cache, start, lock);
+	word = journal_word_in(cache, start);
+	return word ? guard_at(GUARDS_JOURNAL, word, lock) : GUARDS_NOTHING;
 }
 
 /* The inode, dentry, super_block, block_device, task or sock that it stands for now; or 0. */

@@ -45,7 +45,7 @@ __noinline __u64 wait_row(__u64 lock, __u64 kind, __u64 stack_and_scope_path, __
 static __always_inline bool wait_look_up(struct known_wait *known, __u32 space)
 {
 	__u64 found = wait_row(known->lock, known->kind, known->stack_and_scope_path, space);
-	const struct row *row = array_item(&rows, found);
+	struct row *row = array_item(&rows, found);
 	__u32 object = 0;
 
 	if (!row || row->rejected)
@@ -54,9 +54,13 @@ static __always_inline bool wait_look_up(struct known_wait *known, __u32 space)
 	known->task = known->flags & WAIT_IN_INTERRUPT ? 0 : task_share(known->row);
 	if (found >> 32 == CLASS_ADDRESS)
 		return true;
-	if (!space)
-		known->guard = guard_find(known->row, known->lock);
+	if (!space && row->ready)
+		known->guard = guard_find(
+			known->lock, known->type,
+			evidence(row->key.class, row->key.origin, (__u32)row->key.where));
 	if (known->guard) {
+		if (!row->guard)
+			row->guard = known->guard;
 		known->stamp = guard_stamp(known->guard, known->lock);
 		object = object_find(known->guard, known->lock, known->stamp, known->type);
 	}

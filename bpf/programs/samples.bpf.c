@@ -215,6 +215,7 @@ SEC("raw_tp")
 int lp_inspect(const __u64 *args)
 {
 	__u64 found = lock_evidence(args[0]), owner = lock_owner(args[0], args[1]);
+	int guard;
 
 	inspection = (struct inspection){
 		.key.class = evidence_class(found),
@@ -224,5 +225,10 @@ int lp_inspect(const __u64 *args)
 		.key.epoch = globals.epoch,
 	};
 	read_task_id(owner, &inspection.owner);
+	guard = guard_find(args[0], args[1], found);
+	inspection.guard = guard;
+	if (guard)
+		inspection.object =
+			object_find(guard, args[0], guard_stamp(guard, args[0]), args[1]);
 	return 0;
 }

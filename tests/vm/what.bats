@@ -59,6 +59,17 @@ teardown() {
 		'[lock("flock").instances[].what | select(test("^\\.\\.\\.(/0+[0-9]){6,}/far$"))] | length == 1'
 }
 
+@test "a wait that began before the run has its file too" {
+	local held
+
+	exec {held}>>early
+	flock "$held"
+	flock early true {held}>&- &
+	wait_until 60 grep -q -- '-> FLOCK' /proc/locks
+	lprobe contention --json --type file-lock --duration 1 >r.json
+	holds '[.stuck[] | [.lock, .what, .before_start]] == [["flock", env.PWD + "/early", true]]'
+}
+
 # kernels: (k612 k510 k61 k73 krt)
 @test "mmap_lock has its process, a directory's lock its path, and a socket's its inode" {
 	lprobe contention -o r.json -- bash -c '
