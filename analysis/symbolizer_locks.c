@@ -1,5 +1,6 @@
 /* From a lock sample to the namer's evidence, less whatever a change of modules puts in doubt. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "analysis/symbolizer_private.h"
 
@@ -130,6 +131,22 @@ static struct lock_name name_fully(struct symbolizer *symbolizer, const struct l
 	return str_equal(by_guard.named_by, "known") ? by_guard : name;
 }
 
+/*
+ * An array of percpu-rwsems is the levels of one lock, as in a superblock. Its writer takes them
+ * all, and must not blur the index of the one that the readers wait at.
+ */
+static const char *without_level(struct symbolizer *symbolizer, const struct row_key *key,
+				 const char *name)
+{
+	const char *index = name && str_ends(name, "]") ? strrchr(name, '[') : NULL;
+	_free_ char *whole = NULL;
+
+	if (!index || key->type != WAIT_PERCPU_RWSEM || key->mode != WAIT_WRITE)
+		return symbolizer_text(symbolizer, name);
+	whole = xstrndup(name, index - name);
+	return symbolizer_text(symbolizer, whole);
+}
+
 struct lock_name symbolizer_name_lock(struct symbolizer *symbolizer, const struct lock_sample *lock)
 {
 	uint64_t stack[STACK_DEPTH];
@@ -141,7 +158,7 @@ struct lock_name symbolizer_name_lock(struct symbolizer *symbolizer, const struc
 	if (str_equal(name.named_by, "address") ||
 	    !module_stayed(symbolizer, name.object, lock->key.epoch, symbolizer->now.epoch))
 		name = name_by_address(symbolizer, lock);
-	return (struct lock_name){ symbolizer_text(symbolizer, name.name),
+	return (struct lock_name){ without_level(symbolizer, &lock->key, name.name),
 				   symbolizer_text(symbolizer, name.named_by),
 				   symbolizer_text(symbolizer, name.object),
 				   symbolizer_text(symbolizer, name.outer_type) };

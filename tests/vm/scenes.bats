@@ -32,11 +32,8 @@ load scenes
 
 @test "a frozen file system is held by the task that froze it" {
 	measure frozen-fs
-	# The freezer may itself wait, for a grace period, at each of the three levels.
-	local row
-	row=$(jq -r '.locks[] | select(.instances[0].name == "sb_writers.rw_sem[0]").name' r.json)
-	first_wait "$row" '^/srv/data$' '$own.billing.ns'
-	first_cause "$row" snapshot sleeping freeze
+	first_wait 'sb_writers.rw_sem[0]' '^/srv/data$' '$own.billing.ns'
+	first_cause 'sb_writers.rw_sem[0]' snapshot sleeping freeze
 	assert_contains "$(lprobe report r.json)" "frozen file system"
 }
 
