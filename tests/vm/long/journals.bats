@@ -68,7 +68,8 @@ fill_jbd2() {
 
 fill_xfs() {
 	count_calls xlog_grant_head_wait
-	make_folders 4000
+	# A long link's text goes through the log.
+	perl -e 'symlink "x" x 1000, "disk/$_" or die for 1 .. 9000'
 	own_counts
 }
 
@@ -76,10 +77,10 @@ fill_xfs() {
 	modprobe xfs
 	add_disk 200000
 	# With these, mkfs.xfs makes a log that is small enough to fill. Its own device is fast.
-	TEST_DIR=1 TEST_DEV=1 QA_CHECK_FS=1 mkfs.xfs -qfK -m reflink=0,rmapbt=0 -l logdev=/dev/ram1,size=4m "$DISK"
+	TEST_DIR=1 TEST_DEV=1 QA_CHECK_FS=1 mkfs.xfs -qfK -m reflink=0,rmapbt=0 -l logdev=/dev/ram1,size=8m "$DISK"
 	mkdir disk
 	mount -o logdev=/dev/ram1 "$DISK" disk
-	delay_writes 1500
+	delay_writes 4000
 	play fill_xfs
 	cat own.json
 	sees '[.locks[] | select(.name | test("^xlog.l_(reserve|write)_head$")).waits] | add ==
