@@ -82,9 +82,8 @@ fill_xfs() {
 	mount -o logdev=/dev/ram1 "$DISK" disk
 	delay_writes 4000
 	play fill_xfs
-	cat own.json
-	sees '[.locks[] | select(.name | test("^xlog.l_(reserve|write)_head$")).waits] | add ==
-		$own.xlog_grant_head_wait and . > 0'
+	sees '[.locks[] | select(.name | test("^xlog.l_(reserve|write)_head$")).waits] | add |
+		. == $own.xlog_grant_head_wait and . > 0'
 }
 
 commit_in_xfs() {
