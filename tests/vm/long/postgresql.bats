@@ -14,15 +14,15 @@ teardown() {
 	"$DATABASE" stop "$DECLARED/postgresql" || rm -rf /tmp/database
 }
 
-# The three largest waits are those that pg_stat_activity shows, and each share is within 10 points.
+# The three largest waits of each have shares within 10 points of the other's. The third is often a close call.
 assert_as_sampled() {
 	assert_json report --slurpfile sampled sampled '
 		def shares: add as $all | map_values(. / $all);
-		def largest: to_entries | sort_by(-.value)[:3] | map(.key) | sort;
+		def largest: to_entries | sort_by(-.value)[:3] | map(.key);
 		($sampled[0] | shares) as $theirs |
 		([.locks[] | select(.type == "declared") | { (.name): .wait_ns }] | add | shares) as $ours |
-		($ours | largest) == ($theirs | largest) and
-		all($theirs | largest[]; $ours[.] - $theirs[.] | fabs <= 0.1) and
+		($ours | largest[:2]) == ($theirs | largest[:2]) and
+		all($theirs, $ours | largest[]; ($ours[.] // 0) - ($theirs[.] // 0) | fabs <= 0.1) and
 		([.locks[] | select(.user)][0].type == "declared")'
 }
 
