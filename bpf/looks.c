@@ -223,18 +223,23 @@ void looks_watch(struct looks *looks, const struct watched_task *tasks, size_t c
 	if (period_ns > looks->period_ns / 3 * 2 && period_ns < looks->period_ns / 2 * 3)
 		return;
 	ioctl(looks->clock_fd, PERF_EVENT_IOC_PERIOD, &period_ns);
-	if (!looks->period_ns)
+	if (!looks->period_ns) {
+		looks->shared->glanced_ns = clock_now_ns();
 		ioctl(looks->clock_fd, PERF_EVENT_IOC_ENABLE, 0);
+	}
 	looks->period_ns = period_ns;
 }
 
-uint64_t looks_take_glances(struct looks *looks, struct look_list *seen, uint64_t *cost_ns)
+uint64_t looks_take_glances(struct looks *looks, struct look_list *seen, uint64_t *gaps_ns,
+			    uint64_t *cost_ns)
 {
 	struct sampling *shared = looks->shared;
 	uint64_t glances = __atomic_load_n(&shared->glances, __ATOMIC_ACQUIRE);
 	uint64_t head = __atomic_load_n(&shared->ring_head, __ATOMIC_ACQUIRE);
 	uint64_t count = glances - looks->glances, tail = shared->ring_tail;
 
+	*gaps_ns = shared->gaps_ns - looks->gaps_ns;
+	looks->gaps_ns += *gaps_ns;
 	/* A glance that is under way is left for the next time. */
 	for (; tail < head; tail++) {
 		const struct look *look = &looks->ring[tail % GLANCE_RING_SIZE];

@@ -28,7 +28,7 @@ struct looks {
 	struct bpf_link *iterator, *glancer;
 	const struct look *ring;
 	int clock_fd; /* the glancer's */
-	uint64_t period_ns, glances, glances_ns;
+	uint64_t period_ns, glances, glances_ns, gaps_ns;
 };
 
 /* Before loading. With @futexes, chains go on through the locks of programs. */
@@ -54,4 +54,5 @@ bool looks_take_caught(struct looks *looks, struct close_look *close);
 void looks_watch(struct looks *looks, const struct watched_task *tasks, size_t count,
 		 uint64_t period_ns);
 /* Adds what the glances have seen since the last call. Returns how many there were. */
-uint64_t looks_take_glances(struct looks *looks, struct look_list *seen, uint64_t *cost_ns);
+uint64_t looks_take_glances(struct looks *looks, struct look_list *seen, uint64_t *gaps_ns,
+			    uint64_t *cost_ns);

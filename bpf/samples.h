@@ -8,6 +8,7 @@
 #define TASK_STACK_DEPTH 40
 #define WATCHED_TASKS 32
 #define GLANCE_RING_SIZE 4096
+#define GLANCE_GAP_MAX_NS 50000000
 #define GLANCE_MARK 0x8000U
 
 enum task_state {
@@ -62,7 +63,8 @@ struct look {
 	/* Its innermost open wait, as in struct wait, unless it WAITS_FOR_NONE. */
 	__u64 lock, start_ns;
 	__u64 holder; /* a task_struct */
-	__u32 row, instance, unused;
+	__u32 row, instance;
+	__u32 gap_ns; /* from the glance before to the one that saw it */
 	__u8 type, mode;
 	__u16 glance;		 /* 0; or GLANCE_MARK, and the low bits of that glance's number */
 	struct futex_call futex; /* in STATE_FUTEX, and for a wait in a process */
@@ -110,7 +112,8 @@ struct sampling {
 		__u64 address, tid;
 	} watched[WATCHED_TASKS];
 	__u64 glances, glances_ns;
-	__u64 ring_head, ring_tail; /* the second is user space's */
+	__u64 glanced_ns, gap_ns, gaps_ns; /* when the last one came, after how long, and the sum */
+	__u64 ring_head, ring_tail;	   /* the second is user space's */
 	/* A holder that a glance interrupted. User space takes it, and then clears the flag. */
 	__u64 has_caught;
 	struct look caught_behind, caught;

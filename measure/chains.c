@@ -304,7 +304,7 @@ void tally_chains(struct sampler *sampler, const struct sample *sample)
 		for (count = 1; count < left && next[count].glance == next->glance;)
 			count++;
 		tally_moment((struct moment){ sampler, sample, next, .end = next + count },
-			     sample->glance_weight_ns);
+			     glance_weight_ns(sample, next));
 	}
 	if (pass->count)
 		tally_moment((struct moment){ sampler, sample, pass->items,

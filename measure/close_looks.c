@@ -164,7 +164,7 @@ size_t close_looks_take(struct close_looker *looker, struct sample *sample, bool
 	struct round round = { looker, sample, .taken = 0 };
 
 	for_each_chain(first, &sample->glances)
-		follow_chain(&round, first, sample->glance_weight_ns);
+		follow_chain(&round, first, glance_weight_ns(sample, first));
 	for_each_chain(first, &sample->pass.looks)
 	{
 		if (!(first->flags & LOOK_WANTED))

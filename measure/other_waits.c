@@ -125,7 +125,7 @@ void other_waits_tally(struct sampler *sampler, const struct sample *sample)
 		return;
 	for_each_chain(look, &sample->glances) if (is_elsewhere(look) && look_is_blocked(look))
 		blocked_time_of(others, look)
-			->ns += sample->glance_weight_ns;
+			->ns += glance_weight_ns(sample, look);
 	for_each_chain(look, &sample->pass.looks)
 	{
 		const struct task_stack *stack = look->flags & LOOK_HAS_STACK ? next_stack++ : NULL;

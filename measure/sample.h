@@ -15,7 +15,7 @@ struct sample {
 	uint64_t time_ns, weight_ns; /* it stands for the time since the one before */
 	struct pass pass;
 	struct look_list glances;
-	uint64_t glance_weight_ns;
+	uint64_t gaps_ns; /* of all its glances, which divide its weight by them */
 	ARRAY(struct close_look) holders;
 	ARRAY(struct close_look) suspects;
 	ARRAY(struct inquiry) inquiries;
@@ -34,6 +34,12 @@ void sample_free(struct sample *sample);
 /* The close look at the task with this task_struct, or NULL. */
 const struct close_look *sample_close_look(const struct sample *sample, uint64_t task);
 struct inquiry *sample_inquiry(const struct sample *sample, const struct look *waiter);
+
+static inline uint64_t glance_weight_ns(const struct sample *sample, const struct look *look)
+{
+	return (unsigned __int128)sample->weight_ns * look->gap_ns /
+	       (sample->gaps_ns ?: UINT64_MAX);
+}
 
 static inline const struct look *chain_end(const struct look *first)
 {

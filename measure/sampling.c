@@ -68,11 +68,11 @@ void sampling_charge(struct sampling_thread *sampling, uint64_t cost_ns)
 
 static void take_glances(struct sampling_thread *sampling, struct sample *sample)
 {
-	uint64_t cost_ns, count = looks_take_glances(&sampling->looks, &sample->glances, &cost_ns);
+	uint64_t cost_ns, count = looks_take_glances(&sampling->looks, &sample->glances,
+						     &sample->gaps_ns, &cost_ns);
 
 	if (!count)
 		return;
-	sample->glance_weight_ns = sample->weight_ns / count;
 	sampling->glances_ns += cost_ns;
 	cost_ns = believed(sampling, cost_ns,
 			   count * (sampling->watched.count + 1) * GLANCE_COST_MAX_NS);
@@ -116,7 +116,7 @@ static uint64_t take_sample(struct sampling_thread *sampling, uint64_t end_ns)
 	}
 	sampling->last_ns = sample->time_ns;
 	sampling->task_count = sample->pass.task_count;
-	if (sample->glance_weight_ns)
+	if (sample->gaps_ns)
 		watch_list_mark(&sampling->watched, &sample->pass.looks);
 	passed_ns = clock_thread_ns();
 	sampling->pass_cost_ns = believed(sampling, passed_ns - start_ns, ROUND_COST_MAX_NS);

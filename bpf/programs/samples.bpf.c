@@ -132,6 +132,7 @@ __noinline int glance_keep(__u64 index)
 	if (!look || !kept)
 		return 0;
 	*kept = *look;
+	kept->gap_ns = sampling.gap_ns;
 	kept->glance = sampling.glances | GLANCE_MARK;
 	barrier();
 	sampling.ring_head++;
@@ -198,10 +199,16 @@ int lp_glance(void *ctx)
 	if (!globals.counting || sampling.ring_head - load(sampling.ring_tail) >
 					 GLANCE_RING_SIZE - WATCHED_TASKS * CHAIN_DEPTH)
 		return 0;
+	/* An interrupt that was held up, as by a hypervisor, stands for those that were lost. */
+	sampling.gap_ns = start_ns - sampling.glanced_ns;
+	if (sampling.gap_ns > GLANCE_GAP_MAX_NS)
+		sampling.gap_ns = GLANCE_GAP_MAX_NS;
+	sampling.glanced_ns = start_ns;
 	for (__u64 i = 0; i < WATCHED_TASKS && i < sampling.watched_count; i++)
 		caught |= glance_at(i);
 	if (caught)
 		take_caught_stack(ctx);
+	sampling.gaps_ns += sampling.gap_ns;
 	barrier();
 	sampling.glances++;
 	sampling.glances_ns += bpf_ktime_get_ns() - start_ns;

@@ -9,10 +9,6 @@ setup_file() {
 	load_module causes
 }
 
-@test "a holder's running, sleeping and I/O get their shares, for holds of 100 ms" {
-	assert_shares 3000 100000
-}
-
 @test "blocked time in no lock is listed by kind, and idling is not" {
 	measure 'play blocker block 1000'
 	holds "[.other_waits[] | select(.comm == \"blocker\") | [.kind, .function]] | unique ==

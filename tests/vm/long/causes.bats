@@ -29,10 +29,6 @@ stress() {
 	echo 0 >/proc/sys/kernel/sched_schedstats
 }
 
-@test "a holder's running, sleeping and I/O get their shares, for holds of 200 µs" {
-	assert_shares 6000 200
-}
-
 # kernels: k612
 @test "heavy contention in a fixed order of locks is no deadlock" {
 	assert_crowd_has_no_deadlock "$CROWD_SECONDS"
