@@ -28,7 +28,7 @@ const struct option_info measure_options[] = {
 	{ "max-rate", 0, "HITS",
 	  "detach a probe that is hit more often in a second (1000000; 0: never)" },
 	{ "budget", 0, "PERCENT",
-	  "the share of all CPU time that taking stacks may use (1; 0: no limit)" },
+	  "the share of all CPU time that stacks and sampling may use (1; 0: no limit)" },
 	{ "source", 0, "SOURCE", "what sees the kernel's waits: auto, tracepoint or kprobe" },
 	{ "spin-holders", 0, NULL,
 	  "find the holders of spinlocks too (Linux 7.3); it slows every release" },

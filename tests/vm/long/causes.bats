@@ -36,8 +36,9 @@ stress() {
 
 # kernels: k612
 @test "with 10,000 threads, measuring stays within its budget" {
+	hide_debug_files
 	DINERS_PATIENCE=300 start_diners idle 10000
-	measure 'play blocker block 7000'
+	measure 'play blocker block 20000'
 	stop_diners
 	holds '.total.other_wait_ns >= 0'
 	times_hold '.cost.share <= 0.01'
