@@ -1,6 +1,6 @@
 #!/bin/bash
 # Runs in a guest whose clock counts instructions. For each kind of lock, it prints what the futex
-# programs take for one wait, with its wake-up, once the stacks are known.
+# programs take for one wait, with its wake-up.
 set -euo pipefail
 fixtures=$BUILD/fixtures/user
 pantry=$(dirname "$0")/../tests/fixtures/user/pantry.py
@@ -9,7 +9,7 @@ pantry=$(dirname "$0")/../tests/fixtures/user/pantry.py
 measure() {
 	lprobe contention --user --type futex,pthread-mutex,monitor,gil -o /tmp/recording -- "${@:2}" &>/dev/null
 	jq -r --arg name "$1" '([.locks[].waits] | add) as $waits |
-		([.programs[] | select(.name | startswith("lp_futex")).run_time_ns] | add) as $ns |
+		([.bpf.programs[] | select(.name | startswith("lp_futex")).run_time_ns] | add) as $ns |
 		"\($name): \($ns / $waits | round) instructions for each of \($waits) waits"' /tmp/recording
 }
 
