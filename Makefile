@@ -1,5 +1,10 @@
 # `make` builds build/lprobe. The files in mk/ add the BPF programs, tests, benchmarks and packages.
 VERSION := 0.1.0
+ifeq ($(ARCH),arm64)
+BUILD ?= build/arm64
+else ifneq ($(filter-out amd64 x86_64,$(ARCH)),)
+$(error ARCH may be arm64, or else left out for this machine's)
+endif
 BUILD ?= build
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g

@@ -27,11 +27,25 @@ static bool is_tracing(struct code_symbol symbol)
 	return symbol.name && !symbol.module && function_is_tracing(symbol.name);
 }
 
+/* A module reaches what is far away through stubs that the kernel has made for it. */
+static uint64_t past_stub(struct symbolizer *symbolizer, uint64_t address)
+{
+	const struct arch_code *arch = arch_running()->code;
+	uint8_t bytes[STUB_SIZE_MAX];
+	uint64_t far;
+
+	return arch->stub_address && symbolizer_read(symbolizer, address, bytes, sizeof(bytes)) &&
+			       arch->stub_address(
+				       (struct code_bytes){ bytes, sizeof(bytes), address }, &far)
+		       ? far
+		       : address;
+}
+
 /* The function that starts exactly where @branch leads. */
 static struct code_symbol branch_target(struct symbolizer *symbolizer, struct raw_branch branch,
 					uint32_t epoch)
 {
-	uint64_t address = branch.target, gap;
+	uint64_t address = past_stub(symbolizer, branch.target), gap;
 	const struct ksym *nearest;
 	struct code_symbol symbol;
 

@@ -19,7 +19,8 @@ static int64_t finding_at(void *data, int64_t distance, bool in_stack)
 	const struct findings *findings = data;
 
 	for (const __u64 *at = findings->first; at < findings->end; at++)
-		if ((int64_t)((*at >> FINDING_INDEX_SHIFT) * sizeof(*at)) == distance &&
+		if (*at < FINDING_OF_FUTEX &&
+		    (int64_t)((*at >> FINDING_INDEX_SHIFT) * sizeof(*at)) == distance &&
 		    !!(*at & FINDING_IN_STACK) == in_stack)
 			return (int64_t)FINDING_VALUE(*at);
 	return -1;
@@ -28,13 +29,17 @@ static int64_t finding_at(void *data, int64_t distance, bool in_stack)
 void user_stack_unwind(struct user_stack *stack, const struct stack *words)
 {
 	const __u64 *at = words->frames + USER_WORD_FRAMES, *end = words->frames + words->count;
+	uint64_t link = 0;
 
 	do
 		user_frames_add(&stack->frames, stack->space, stack->time_ns, *at++);
 	while (stack->frames.count < stack->shape.frame_count && at < end);
+	for (const __u64 *finding = at; finding < end; finding++)
+		if (*finding - FINDING_VALUE(*finding) == FINDING_OF_LINK)
+			link = FINDING_VALUE(*finding);
 	user_frames_unwind(&stack->frames,
 			   &(struct user_stack_reader){ stack->space, stack->time_ns, finding_at,
-							&(struct findings){ at, end } },
+							&(struct findings){ at, end }, link },
 			   (int64_t)stack->shape.frame_pointer - 1, USER_FRAME_LIMIT);
 }
 

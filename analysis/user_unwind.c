@@ -17,11 +17,13 @@ static struct unwind_rule derive_rule(struct user_place place)
 {
 	struct frame_layout layout;
 
-	if (!find_layout(place.object->image, place.site, &layout) || layout.size <= 0 ||
-	    layout.size > INT32_MAX ||
-	    layout.saved_frame_pointer != (int16_t)layout.saved_frame_pointer)
+	if (!find_layout(place.object->image, place.site, &layout) || layout.size < 0 ||
+	    layout.size > INT32_MAX || (!layout.size && layout.return_address) ||
+	    layout.saved_frame_pointer != (int32_t)layout.saved_frame_pointer ||
+	    layout.return_address != (int32_t)layout.return_address)
 		return (struct unwind_rule){ .base = UNWIND_STOP };
-	return (struct unwind_rule){ (int32_t)layout.size, (int16_t)layout.saved_frame_pointer,
+	return (struct unwind_rule){ (int32_t)layout.size, (int32_t)layout.saved_frame_pointer,
+				     (int32_t)layout.return_address,
 				     layout.from_frame_pointer ? UNWIND_FROM_FP : UNWIND_FROM_SP };
 }
 
@@ -64,7 +66,11 @@ void user_frames_unwind(struct user_frames *frames, const struct user_stack_read
 		/* In an epilogue, a slot below the stack pointer has been popped already. */
 		if (frame->rule.saved_fp && sp + frame->rule.saved_fp >= 0)
 			fp = reader->word_at(reader->data, sp + frame->rule.saved_fp, true);
-		caller = reader->word_at(reader->data, sp - arch_running()->frame_at_entry, false);
+		if (frame->rule.return_address)
+			caller = reader->word_at(reader->data, sp + frame->rule.return_address,
+						 false);
+		else
+			caller = frames->count == 1 ? (int64_t)arch_unsign(reader->link) : 0;
 		if (caller <= 0)
 			return;
 	}
@@ -87,7 +93,7 @@ static int64_t copied_word_at(void *data, int64_t distance, bool in_stack)
 		return -1;
 	}
 	memcpy(&word, (const char *)reader->copy.bytes + distance, sizeof(word));
-	return (int64_t)(in_stack ? word - reader->sp : word);
+	return (int64_t)(in_stack ? word - reader->sp : arch_unsign(word));
 }
 
 uint64_t user_unwind(struct space *space, uint64_t time_ns, struct user_registers registers,
@@ -97,7 +103,8 @@ uint64_t user_unwind(struct space *space, uint64_t time_ns, struct user_register
 
 	user_frames_add(frames, space, time_ns, registers.ip + 1);
 	user_frames_unwind(frames,
-			   &(struct user_stack_reader){ space, time_ns, copied_word_at, &reader },
+			   &(struct user_stack_reader){ space, time_ns, copied_word_at, &reader,
+							registers.link },
 			   (int64_t)(registers.fp - registers.sp), USER_COPY_FRAME_LIMIT);
 	return reader.lacking;
 }

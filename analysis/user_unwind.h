@@ -24,6 +24,7 @@ struct user_stack_reader {
 	 * unknown. */
 	int64_t (*word_at)(void *data, int64_t distance, bool in_stack);
 	void *data;
+	uint64_t link; /* the link register, in the innermost frame; or 0 */
 };
 
 struct user_frame *user_frames_add(struct user_frames *frames, struct space *space,
@@ -36,6 +37,7 @@ void user_frames_unwind(struct user_frames *frames, const struct user_stack_read
 
 struct user_registers {
 	uint64_t ip, sp, fp; /* @ip is the next instruction to run, not a return address */
+	uint64_t link;
 };
 
 /* The bytes from the stack pointer up. */

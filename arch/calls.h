@@ -40,6 +40,7 @@ enum passed {
 	PASSED_UNKNOWN,
 	PASSED_IN_REGISTERS,
 	PASSED_ON_STACK,
+	PASSED_OUT_OF_REACH, /* a result, in memory that no register points to afterwards */
 };
 
 struct passing {

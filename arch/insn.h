@@ -35,7 +35,9 @@ enum __attribute__((packed)) insn_idiom {
 	IDIOM_NONE,
 	IDIOM_IF_ZERO, /* a branch, by its condition */
 	IDIOM_IF_NOT_ZERO,
-	IDIOM_IF_ABOVE,	     /* unsigned */
+	IDIOM_IF_ABOVE, /* unsigned */
+	IDIOM_UNLESS_ABOVE,
+	IDIOM_PAGE,	     /* sets a register to the page of an address, which is its constant */
 	IDIOM_TEST_RESULT,   /* compares the int that a call returned with zero */
 	IDIOM_ATOMIC_ADD,    /* to memory; it may also subtract, or fetch */
 	IDIOM_MOVES_FRAME,   /* saves, sets or restores the frame pointer */
@@ -47,14 +49,17 @@ enum __attribute__((packed)) insn_idiom {
 
 /* What an instruction does to pointers. Its operand is base + index * scale + displacement. */
 enum __attribute__((packed)) op_kind {
-	OP_OTHER,    /* sets the registers that it writes to what cannot be followed */
-	OP_NONE,     /* changes none */
-	OP_SET,	     /* reg = operand */
-	OP_MASK,     /* reg = a multiple of scale */
-	OP_LOAD,     /* reg = *operand */
-	OP_ADD_LOAD, /* reg += *operand */
-	OP_STORE,    /* *operand = reg, or something else if there is no reg */
-	OP_SELECT,   /* reg = reg or operand; with a size, reg or *operand */
+	OP_OTHER,      /* sets the registers that it writes to what cannot be followed */
+	OP_NONE,       /* changes none */
+	OP_SET,	       /* reg = operand */
+	OP_MASK,       /* reg = a multiple of scale */
+	OP_LOAD,       /* reg = *operand */
+	OP_ADD_LOAD,   /* reg += *operand */
+	OP_STORE,      /* *operand = reg, or something else if there is no reg */
+	OP_SELECT,     /* reg = second, or else itself, or operand; with a size, *operand */
+	OP_MULTIPLY,   /* reg = base + index * second * scale */
+	OP_CURRENT,    /* reg = the current task */
+	OP_CPU_OFFSET, /* reg = what a per-CPU variable's address needs added */
 	OP_PUSH,
 	OP_POP,
 	/* decode() leaves these to whoever knows the function. */
@@ -67,8 +72,9 @@ struct insn_op {
 	int64_t displacement;
 	int32_t scale;
 	enum op_kind kind;
-	int8_t reg, base, index;
+	int8_t reg, base, index, second;
 	uint8_t size; /* of the memory that the operand addresses; 0 if none is touched */
+	bool is_pair; /* it also loads or stores second, in as much memory after that */
 	/* What the displacement may be, besides a number. */
 	bool is_target; /* the instruction's target, if it has one */
 	bool may_be_address;
@@ -109,15 +115,35 @@ struct insn {
 	enum insn_effect effect;
 	enum insn_idiom idiom;
 	int8_t reg;
-	int8_t source;	 /* NO_REGISTER means @constant */
-	uint8_t width;	 /* of the value that is moved or compared, in bytes */
-	bool indirect;	 /* a call or jump through @source, @memory or a retpoline */
-	uint32_t writes; /* a bit for each general register; a call's callee is not counted */
-	uint32_t reads;	 /* likewise, those whose value it uses */
+	int8_t source; /* NO_REGISTER means @constant */
+	int8_t second; /* the other of a pair that is loaded or stored, at @width bytes further on
+			*/
+	int16_t step;  /* what it adds to its memory's base; a push or pop, to the stack pointer */
+	bool sign_extends; /* what it loads, or the index that it adds */
+	uint8_t width;	   /* of the value that is moved or compared, in bytes */
+	bool indirect;	   /* a call or jump through @source, @memory or a retpoline */
+	uint32_t writes;   /* a bit for each general register; a call's callee is not counted */
+	uint32_t reads;	   /* likewise, those whose value it uses */
 	int64_t constant;
 	struct insn_memory memory;
 	struct insn_op op;
 };
+
+/* One that does nothing known, for a decoder to fill in. */
+static inline struct insn insn_blank(uint8_t size)
+{
+	return (struct insn){
+		.size = size,
+		.reg = NO_REGISTER,
+		.source = NO_REGISTER,
+		.second = NO_REGISTER,
+		.memory = { .base = NO_REGISTER, .index = NO_REGISTER },
+		.op = { .reg = NO_REGISTER,
+			.base = NO_REGISTER,
+			.index = NO_REGISTER,
+			.second = NO_REGISTER },
+	};
+}
 
 static inline bool insn_is_jump(const struct insn *insn)
 {
@@ -150,4 +176,10 @@ static inline bool insn_in_frame(const struct insn *insn, bool has_frame_pointer
 static inline bool insn_only_moves_frame(const struct insn *insn)
 {
 	return insn->idiom == IDIOM_MOVES_FRAME;
+}
+
+static inline bool insn_sets_frame_pointer(const struct insn *insn)
+{
+	return insn_only_moves_frame(insn) &&
+	       (insn->effect == EFFECT_COPY || insn->effect == EFFECT_ADDRESS);
 }

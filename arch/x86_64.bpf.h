@@ -12,6 +12,7 @@
 #include <bpf/bpf_tracing.h>
 
 #define SYSCALL_PREFIX "__x64_sys_"
+#define is_unseen_syscall(registers) false
 /* Where a 32-bit program's system call has its arguments. */
 #define COMPAT_PARM1(registers) ((__u32)(registers)->rbx)
 #define COMPAT_PARM2(registers) ((__u32)(registers)->rcx)
@@ -22,9 +23,16 @@
 #define SYSCALL_FUTEX_WAITV 449
 #define SYSCALL_FUTEX_WAKE 454
 #define SYSCALL_FUTEX_WAIT 455
-#define USER_ADDRESS_END (1ULL << 47)
+#define HAS_LINK_REGISTER 0
+#define LINK_REGISTER(registers) ((registers)->rip) /* never read */
 /* What a call pushes, and its return pops. */
 #define RETURN_ADDRESS_SIZE 8
+/* From the stack pointer that a BPF trampoline came with, down to its frame pointer. */
+#define TRAMPOLINE_FRAME_GAP 16
+#define SIGNS_RETURN_ADDRESSES 0
+/* Other CPUs see one's loads, and its stores, in their order. */
+#define fence() barrier()
+#define HAS_FRAMES_BEYOND_GAP 0
 /* Where Go code keeps its goroutine, from Go 1.17 on. */
 #define GOROUTINE(registers) ((registers)->r14)
 
@@ -45,12 +53,16 @@ struct task_struct___x86_compat {
 	bpf_core_field_offset(struct task_struct___x86_compat, thread_info.status)
 #define TASK_COMPAT_BIT 2
 
+#define preempt_count_address(per_cpu) (per_cpu)
+
 /* Where a task that is off its CPU has its stack pointer. */
 #define TASK_SP_OFFSET bpf_core_field_offset(struct task_struct___x86, thread.sp)
 /* There it has the scheduler's own registers. */
 #define SWITCH_FRAME_SIZE 56
-/* Where it has its thread pointer, which is what pthread_self() gives. */
-#define TASK_THREAD_POINTER_OFFSET bpf_core_field_offset(struct task_struct___x86, thread.fsbase)
+/* What pthread_self() gives is a word of the task, plus a distance. Here it is the thread pointer.
+ */
+#define thread_word_offset(is_musl) bpf_core_field_offset(struct task_struct___x86, thread.fsbase)
+#define thread_word_distance(is_musl) 0
 /* From there: glibc's pairs of a count and a value of pthread_setspecific(), and musl's pointer. */
 #define GLIBC_THREAD_KEYS 0x310
 #define MUSL_THREAD_KEYS 0x80
@@ -64,11 +76,11 @@ struct task_struct___x86_compat {
  * where FRED keeps two words for itself.
  */
 #define USER_REGISTERS_PLACES 4
-#define KERNEL_STACK_SIZE 16384
+#define kernel_stack_size(page_shift) 16384
 
-static __always_inline __u64 user_registers_offset(__u64 place)
+static __always_inline __u64 user_registers_offset(__u64 stack_size, __u64 place)
 {
-	return (KERNEL_STACK_SIZE << (place >> 1)) - (place & 1) * 16 - sizeof(struct pt_regs);
+	return (stack_size << (place >> 1)) - (place & 1) * 16 - sizeof(struct pt_regs);
 }
 
 /* Two of those registers, which tell that they are a 64-bit program's. */
@@ -82,24 +94,17 @@ static __always_inline __u64 user_registers_offset(__u64 place)
 #define USER_FP_OFFSET __builtin_offsetof(struct pt_regs, rbp)
 
 #define PAGE_TABLE_LEVELS_MAX 5
-#define PAGE_TABLE_INDEX_BITS 9
 #define PAGE_ENTRY_PRESENT 0x1
-#define PAGE_ENTRY_HUGE 0x80
 #define PAGE_ENTRY_PROTNONE 0x100
-
-/* With five levels, the kernel's half of memory starts lower. */
-static __always_inline __u64 page_table_levels(__u64 direct_map)
-{
-	return direct_map < -USER_ADDRESS_END ? 5 : 4;
-}
+#define page_entry_is_huge(entry) ((entry)&0x80)
 
 /*
  * The physical address in an entry, or 0. Memory encryption has its bit above. NUMA balancing
  * takes a page's access away for a while, and then the address is stored inverted.
  */
-static __always_inline __u64 page_entry_address(__u64 entry, __u64 levels)
+static __always_inline __u64 page_entry_address(__u64 entry, __u64 levels, __u64 page_shift)
 {
-	__u64 mask = (levels == 5 ? 1ULL << 50 : 1ULL << 46) - 4096;
+	__u64 mask = (levels == 5 ? 1ULL << 50 : 1ULL << 46) - (1ULL << page_shift);
 
 	if (entry & PAGE_ENTRY_PRESENT)
 		return entry & mask;
@@ -107,9 +112,9 @@ static __always_inline __u64 page_entry_address(__u64 entry, __u64 levels)
 }
 
 /* A kprobe sees the address after its breakpoint; a uprobe's is already set back. */
-static __always_inline __u64 probed_address(struct pt_regs *registers)
+static __always_inline __u64 probed_address_at(__u64 ip)
 {
-	return PT_REGS_IP(registers) - (PT_REGS_IP(registers) >> 63);
+	return ip - (ip >> 63);
 }
 
 /* Whether the code that starts with @word is a breakpoint whose handler runs as an NMI would. */

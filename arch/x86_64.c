@@ -53,6 +53,24 @@ static bool orc_frame_size(const void *bytes, int64_t *size)
 	return entry.bits & ORC_REGISTER_MASK;
 }
 
+static unsigned int address_bits(void)
+{
+	return 64;
+}
+
+static void describe_memory(const struct memory_reader *reader, struct arch_memory *memory)
+{
+	memory->direct_map = reader->variable(reader, "page_offset_base");
+	memory->direct_map_end = reader->variable(reader, "vmalloc_base");
+	memory->page_array = reader->variable(reader, "vmemmap_base");
+	/* With five levels, the kernel's half of memory starts lower. */
+	memory->page_levels = memory->direct_map && memory->direct_map < -(1ULL << 47) ? 5 : 4;
+	memory->address_bits = memory->page_levels == 5 ? 56 : 47;
+	/* They lie within reach of each other's 32-bit displacements. */
+	memory->statics_size = 1ULL << 31;
+	memory->statics = reader->text & -memory->statics_size;
+}
+
 const struct arch arch_x86_64 = {
 	.name = "x86-64",
 	.e_machine = EM_X86_64,
@@ -62,6 +80,7 @@ const struct arch arch_x86_64 = {
 		       { "r9", "r9", 8 },   { "r10", "r10", 7 }, { "r11", "r11", 6 },
 		       { "r12", "r12", 3 }, { "r13", "r13", 2 }, { "r14", "r14", 1 },
 		       { "r15", "r15", 0 } },
+	.register_count = 16,
 	.program_counter = "ip",
 	.program_counter_index = 16,
 	.perf_registers = { .ip = 8, .sp = 7, .fp = 6 },
@@ -82,6 +101,7 @@ const struct arch arch_x86_64 = {
 	.calls = &x86_64_calls,
 	.relocation_kind = relocation_kind,
 	.parse_operand = x86_64_parse_operand,
+	.address_bits = address_bits,
 	.loader = {
 		.directories = "/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:"
 			       "/lib:/usr/lib:/usr/local/lib",
@@ -92,13 +112,10 @@ const struct arch arch_x86_64 = {
 		.syscall_prefix = "__x64_sys_",
 		.compat_syscall_prefix = "__ia32_sys_",
 		.ftrace_hook = "__fentry__",
-		.direct_map = "page_offset_base",
-		.after_direct_map = "vmalloc_base",
-		.page_array = "vmemmap_base",
+		.fetches_stack_arguments = true,
+		.describe_memory = describe_memory,
 		/* The CPU entry area, with four levels of paging or five. */
 		.page_array_limit = 0xfffffe0000000000,
-		/* They lie within reach of each other's 32-bit displacements. */
-		.statics_size = 1ULL << 31,
 		.preempt_count = "__preempt_count",
 		.preempt_count_struct = "pcpu_hot", /* from Linux 6.2 to 6.14 */
 		.interrupt_entries = { "exc_nmi", "fred_exc_nmi", "fred_entry_from_kernel" },

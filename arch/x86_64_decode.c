@@ -10,6 +10,7 @@
 #define ALL_REGISTERS 0xffffU
 #define VECTOR_SIZE 16
 #define CALL_SIZE 5
+#define WORD 8
 
 struct decoder {
 	csh handle;
@@ -318,12 +319,7 @@ static bool decode(struct decoder *decoder, struct code_bytes code, struct insn 
 	size_t length = x86_vector_length(code, &opcode);
 
 	*reference = (struct code_reference){};
-	*insn = (struct insn){
-		.reg = NO_REGISTER,
-		.source = NO_REGISTER,
-		.memory = { .base = NO_REGISTER, .index = NO_REGISTER },
-		.op = { .reg = NO_REGISTER, .base = NO_REGISTER, .index = NO_REGISTER },
-	};
+	*insn = insn_blank(0);
 	/* What capstone lacks or has wrong is nearly all AVX-512. */
 	if (!detail || (length && length != detail->size)) {
 		insn->size = length ?: x86_system_length(code);
@@ -335,6 +331,8 @@ static bool decode(struct decoder *decoder, struct code_bytes code, struct insn 
 	insn->size = detail->size;
 	insn->flow = flow_of(decoder, detail);
 	insn->effect = effect_of(detail);
+	if (insn->effect == EFFECT_PUSH || insn->effect == EFFECT_POP)
+		insn->step = insn->effect == EFFECT_PUSH ? -WORD : WORD;
 	describe_registers(decoder, insn);
 	describe_operands(detail, insn);
 	insn->idiom = idiom_of(detail, insn);

@@ -6,13 +6,16 @@
 
 static void set_plain(struct insn_op *op, enum op_kind kind, int8_t base, int64_t displacement)
 {
-	*op = (struct insn_op){ displacement, 0, kind, op->reg, base, NO_REGISTER, .size = 0 };
+	*op = (struct insn_op){ displacement,	      0, kind, op->reg, base, NO_REGISTER,
+				.second = NO_REGISTER };
 }
 
 static void set_scaled(struct insn_op *op, enum op_kind kind, int8_t base, int8_t index,
 		       int64_t scale)
 {
-	*op = (struct insn_op){ 0, (int32_t)scale, kind, op->reg, base, index, .size = 0 };
+	*op =
+		(struct insn_op){ 0,	 (int32_t)scale,       kind, op->reg, base,
+				  index, .second = NO_REGISTER };
 }
 
 /* %gs adds the CPU's offset, which changes the instance of a variable and not its type. */

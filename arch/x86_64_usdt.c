@@ -10,7 +10,7 @@ static const char *whole_register(const char *name)
 {
 	if (*name++ != '%' || strlen(name) < 2)
 		return NULL;
-	for (size_t i = 0; i < GENERAL_REGISTERS; i++) {
+	for (int i = 0; i < arch_x86_64.register_count; i++) {
 		const char *whole = arch_x86_64.registers[i].name, *rest = str_after(name, whole);
 
 		if (rest && (!*rest || (!rest[1] && strchr("bwdl", *rest))))

@@ -95,7 +95,7 @@ static struct error *compile_register(const char *text, struct fetch *fetch)
 		fetch->constant = arch->program_counter_index * WORD;
 		return NULL;
 	}
-	for (int number = 0; number < GENERAL_REGISTERS; number++) {
+	for (int number = 0; number < arch->register_count; number++) {
 		if (str_equal(text + 1, arch->registers[number].name)) {
 			set_register(fetch, number);
 			return NULL;

@@ -110,6 +110,8 @@ struct user_shape {
  * possible return address or, with FINDING_IN_STACK, a distance from that frame's stack pointer.
  */
 #define FINDING_INDEX_SHIFT 56
+#define FINDING_OF_FUTEX ((__u64)USER_SCAN_WORDS << FINDING_INDEX_SHIFT)
+#define FINDING_OF_LINK ((USER_SCAN_WORDS + 1ULL) << FINDING_INDEX_SHIFT)
 #define FINDING_IN_STACK (1ULL << 55)
 #define FINDING_VALUE(finding) ((finding) & (FINDING_IN_STACK - 1))
 
@@ -169,6 +171,7 @@ enum unwind_base {
 /* How to get from a frame to its caller's. */
 struct unwind_rule {
 	__s32 frame_size; /* from the base register to the caller's stack pointer */
-	__s16 saved_fp;	  /* from there to where the frame pointer is saved; 0 if it is unchanged */
-	__u16 base;
+	__s32 saved_fp;	  /* from there to where the frame pointer is saved; 0 if it is unchanged */
+	__s32 return_address; /* likewise; 0 if it is in the link register */
+	__u32 base;
 };

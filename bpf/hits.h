@@ -102,6 +102,7 @@ struct hit_layout {
 	__u16 syscall; /* 1 + the one that is meant, of all that raw_syscalls sees; or 0 */
 	__u8 in_program, in_go, in_tracepoint;
 	__u8 unused[3];
+	__u32 function_offset, function_size; /* of a kprobe that takes stacks; else 0 */
 };
 
 /* One for each layout and CPU. */

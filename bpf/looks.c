@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "util/clock.h"
@@ -18,12 +19,20 @@
 
 DEFINE_CLEANUP(struct bpf_link *, bpf_link__destroy)
 
+static bool is_older_than(const char *version)
+{
+	struct utsname system;
+
+	return uname(&system) || strverscmp(system.release, version) < 0;
+}
+
 void looks_prepare(struct looks *looks, struct aggregator *aggregator, bool futexes)
 {
 	struct lprobe *skeleton = aggregator_skeleton(aggregator);
 
 	*looks = (struct looks){ .aggregator = aggregator };
 	skeleton->rodata->follows_futexes = futexes;
+	skeleton->rodata->warns_of_return_probes = is_older_than("6.10");
 	use_program(skeleton->progs.lp_look);
 	use_program(skeleton->progs.lp_look_running);
 	use_program(skeleton->progs.lp_glance);

@@ -10,6 +10,7 @@
 #define PER_CPU_UNIT_MAX (4ULL << 20)
 
 struct reader {
+	struct memory_reader for_arch;
 	struct aggregator *aggregator;
 	struct kernel *kernel;
 	const struct arch_kernel *arch;
@@ -74,18 +75,40 @@ struct address_range layout_page_array(uint64_t start, struct address_range dire
 	return (struct address_range){ start, start < limit ? MIN(size, limit - start) : 0 };
 }
 
-static void describe_pages(const struct reader *reader, struct memory_layout *memory)
+static uint64_t variable_for_arch(const struct memory_reader *reader, const char *name)
 {
-	uint64_t start = read_variable(reader, reader->arch->direct_map, 0);
-	uint64_t end = read_variable(reader, reader->arch->after_direct_map, 0);
-	uint64_t pages = read_variable(reader, reader->arch->page_array, 0);
-	uint64_t struct_size = type_size(find_struct(kernel_btf(reader->kernel), "page"));
+	return read_variable((const struct reader *)reader, name, 0);
+}
 
-	if (!start || end <= start || !pages || !struct_size)
+static bool read_for_arch(const struct memory_reader *reader, uint64_t address, void *into,
+			  size_t size)
+{
+	return aggregator_read_kernel(((const struct reader *)reader)->aggregator, address, into,
+				      size);
+}
+
+static void describe_pages(struct reader *reader, struct memory_layout *memory)
+{
+	uint64_t struct_size = type_size(find_struct(kernel_btf(reader->kernel), "page"));
+	const struct ksym *text = find(reader, "_stext");
+	struct arch_memory found = {};
+
+	reader->for_arch = (struct memory_reader){ variable_for_arch, read_for_arch,
+						   text ? text->address.value : 0, struct_size,
+						   memory->page_shift };
+	reader->arch->describe_memory(&reader->for_arch, &found);
+	memory->above_addresses = ~0ULL << found.address_bits;
+	memory->page_levels = found.page_levels;
+	if (reader->for_arch.text)
+		memory->statics = (struct address_range){ found.statics, found.statics_size };
+	if (!found.direct_map || found.direct_map_end <= found.direct_map || !found.page_array ||
+	    !struct_size)
 		return;
-	memory->direct_map = (struct address_range){ start, end - start };
-	memory->page_array =
-		layout_page_array(pages, memory->direct_map, memory->page_shift, struct_size);
+	memory->direct_map =
+		(struct address_range){ found.direct_map, found.direct_map_end - found.direct_map };
+	memory->physical_start = found.physical_start;
+	memory->page_array = layout_page_array(found.page_array, memory->direct_map,
+					       memory->page_shift, struct_size);
 }
 
 static void describe_kfence(const struct reader *reader, struct memory_layout *memory)
@@ -130,10 +153,10 @@ static void describe_preemption(const struct reader *reader, struct memory_layou
 						    "preempt_count")
 				: -1;
 	}
-	if (offset < 0)
-		return;
 	memory->hardirq_mask = moved ? 0x0f000000 : 0x000f0000;
 	memory->nmi_mask = moved ? 0x70000000 : 0x00f00000;
+	if (offset < 0)
+		return;
 	for (uint32_t cpu = 0; cpu < aggregator_settings(reader->aggregator)->cpu_count; cpu++) {
 		uint64_t base = read_variable(reader, "__per_cpu_offset", cpu);
 
@@ -142,17 +165,13 @@ static void describe_preemption(const struct reader *reader, struct memory_layou
 	}
 }
 
-static void describe_statics(const struct reader *reader, struct memory_layout *memory)
+static void describe_per_cpu(const struct reader *reader, struct memory_layout *memory)
 {
 	uint32_t cpus = aggregator_settings(reader->aggregator)->cpu_count;
-	const struct ksym *text = find(reader, "_stext"), *first = find(reader, "__per_cpu_start"),
+	const struct ksym *first = find(reader, "__per_cpu_start"),
 			  *end = find(reader, "__per_cpu_end");
 	uint64_t low, high;
 
-	if (text && text->address.value)
-		memory->statics =
-			(struct address_range){ text->address.value & -reader->arch->statics_size,
-						reader->arch->statics_size };
 	if (!first || !end)
 		return;
 	low = read_variable(reader, "__per_cpu_offset", 0) + first->address.value;
@@ -202,19 +221,20 @@ static void describe_stack_ends(const struct reader *reader, struct memory_layou
 {
 	memory->entry_code = range_between(reader, "__entry_text_start", "__entry_text_end");
 	memory->tracer = range_of_function(reader, "bpf_trace_run2");
+	memory->stack_mover = range_of_function(reader, reader->arch->moves_stack_at_random);
 }
 
 void layout_describe(struct aggregator *aggregator, struct kernel *kernel)
 {
 	struct memory_layout *memory = &aggregator_memory(aggregator)->globals->memory;
-	struct reader reader = { aggregator, kernel, &arch_running()->kernel };
+	struct reader reader = { {}, aggregator, kernel, &arch_running()->kernel };
 
 	memory->page_shift = __builtin_ctzl(sysconf(_SC_PAGESIZE));
 	describe_pages(&reader, memory);
 	describe_kfence(&reader, memory);
 	describe_nodes(&reader, memory);
 	describe_preemption(&reader, memory);
-	describe_statics(&reader, memory);
+	describe_per_cpu(&reader, memory);
 	describe_interrupts(&reader, memory);
 	describe_stack_ends(&reader, memory);
 }

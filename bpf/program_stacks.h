@@ -13,7 +13,7 @@ struct program_stack_copy {
 	__u32 writers;
 	__u64 task, switches; /* its task_struct, and how often that has left a CPU */
 	__u64 time_ns;
-	__u64 ip, sp, fp;
+	__u64 ip, sp, fp, link;
 	__u64 start;	     /* the address of @bytes; those below @sp are not copied */
 	__u64 wait_start_ns; /* of its open wait, which lasted through the copy; else 0 */
 	__u32 wait_row;

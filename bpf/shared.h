@@ -333,6 +333,7 @@ struct cpu_state {
 	__u64 counters[COUNTER_COUNT];
 	/* Room to take a stack in, at a wait's begin and at its end. */
 	__u64 frames[2][STACK_DEPTH];
+	__u64 links[2]; /* for each: a kprobe's link register, while its program has the turn */
 	struct draft draft;
 	struct guess guesses[GUESSES];
 	struct known_wait known_waits[KNOWN_WAITS];
@@ -429,7 +430,10 @@ struct memory_layout {
 	struct address_range entry_code; /* where system calls, exceptions and interrupts come in */
 	struct address_range tracer;	 /* the function that runs a lock tracepoint's program */
 	__u32 hardirq_mask, nmi_mask;	 /* in preempt_count */
-	__u32 page_shift;
+	struct address_range stack_mover; /* the function that moves a stack by a random amount */
+	__u64 physical_start;		  /* of what would be at the direct map's start */
+	__u64 above_addresses;		  /* the bits that no address in a process has */
+	__u32 page_shift, page_levels;
 	__u32 node_count;
 	__u64 nodes[NODES_MAX];
 };

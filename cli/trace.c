@@ -170,7 +170,8 @@ static struct error *prepare(struct tracing *tracing, const struct args *args,
 	TRY(probing_parse(probing, args));
 	TRY(probing_place(probing, args));
 	TRY(choose_reader(probing));
-	TRY(event_reader_new(buffer_kib * 1024, with_stacks ? hit_names_user_registers() : 0,
+	TRY(event_reader_new(buffer_kib * 1024,
+			     with_stacks ? hit_names_registers() : (struct sampled_registers){},
 			     &tracing->reader));
 	printer->names = tracing->names = hit_names_new(probing->kernel);
 	if (with_stacks) {

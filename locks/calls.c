@@ -28,6 +28,9 @@ static bool has_inline_unlocks(struct image *image)
 	size_t count;
 	const struct section *sections = image_sections(image, &count);
 
+	/* Where a lock is also taken inline, no hold starts that such an unlock could end. */
+	if (image_arch(image)->kernel.inlines_spinlocks)
+		return false;
 	if (module)
 		return !kallsyms_unique(kernel_kallsyms(module_kernel(module)), NULL, name);
 	for (size_t i = 0; i < count; i++) {
@@ -180,6 +183,8 @@ static bool find_use(const struct lock_finder *finder, const struct function *fu
 	if (insn->flow >= FLOW_CALL && insn->flow <= FLOW_BRANCH && !insn->target_offset &&
 	    !function_jump_target(function, insn))
 		use->what = lock_function_named(insn->target_name);
+	if (!use->what && insn->flow == FLOW_CALL && !function_is_locking(use->function->name))
+		use->what = lock_function_inlined_before(insn->target_name);
 	if (use->what) {
 		use->callee = insn->target_name;
 		use->tail = insn->flow != FLOW_CALL;
@@ -223,6 +228,8 @@ static const struct insn *on_success(const struct function *function, const stru
 	bool tested = false;
 
 	for (int i = 0; action != LOCK_ACQUIRE && at && i < LOOK_AHEAD; i++) {
+		if (at->flow == FLOW_BRANCH && at->effect == EFFECT_COMPARE)
+			tested = at->reg == image_arch(function->image)->results[0];
 		if (tested && (at->idiom == IDIOM_IF_ZERO || at->idiom == IDIOM_IF_NOT_ZERO))
 			return (at->idiom == IDIOM_IF_ZERO) == (action == LOCK_INTERRUPTIBLE)
 				       ? function_jump_target(function, at)

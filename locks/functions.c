@@ -232,6 +232,13 @@ const struct lock_function *lock_function_named(const char *name)
 		       : NULL;
 }
 
+const struct lock_function *lock_function_inlined_before(const char *name)
+{
+	return name && str_starts(name, "queued_") && str_ends(name, "_lock_slowpath")
+		       ? match(kernel_lock_functions, name)
+		       : NULL;
+}
+
 bool lock_function_acquires(const struct lock_function *function)
 {
 	return function->action == LOCK_ACQUIRE || function->action == LOCK_TRYLOCK ||

@@ -42,6 +42,8 @@ extern const struct lock_function kernel_lock_functions[];
 
 /* A function whose calls --locks times or warns of. NULL for any other, and for NULL. */
 const struct lock_function *lock_function_named(const char *name);
+/* For a spinning lock's slow path, which other code calls only if it takes the lock inline. */
+const struct lock_function *lock_function_inlined_before(const char *name);
 /* Whether it is an acquire, a trylock or an interruptible acquire. */
 bool lock_function_acquires(const struct lock_function *function);
 /* Whether @release can end a hold that @acquire began. */

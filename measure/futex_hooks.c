@@ -92,6 +92,22 @@ static void watch_32_bit_call(struct session *session, struct futex_hooks *hooks
 	      has_end ? skeleton->progs.lp_futex_enter : skeleton->progs.lp_futex_unread_32);
 }
 
+/* Where most of them come to a 64-bit program's functions, lp_futex_enter tells them apart. */
+static void watch_32_bit_calls(struct session *session, struct futex_hooks *hooks)
+{
+	const struct arch_kernel *arch = &arch_running()->kernel;
+	const struct bpf_program *unread = session->skeleton->progs.lp_futex_unread_32;
+
+	if (!arch->compat_syscall_prefix) {
+		watch(session, hooks, arch->syscall_prefix, "futex_time32", unread);
+		return;
+	}
+	watch_32_bit_call(session, hooks, "futex_time32");
+	watch_32_bit_call(session, hooks, "futex");
+	watch(session, hooks, arch->compat_syscall_prefix, "futex_waitv", unread);
+	watch(session, hooks, arch->compat_syscall_prefix, "futex_wait", unread);
+}
+
 struct error *futex_hooks_attach(struct session *session, struct futex_hooks *hooks)
 {
 	const struct arch_kernel *arch = &arch_running()->kernel;
@@ -106,12 +122,7 @@ struct error *futex_hooks_attach(struct session *session, struct futex_hooks *ho
 	watch_call(session, hooks, "futex_waitv");
 	watch_call(session, hooks, "futex_wait");
 	watch(session, hooks, arch->syscall_prefix, "futex_wake", skeleton->progs.lp_futex_enter);
-	watch_32_bit_call(session, hooks, "futex_time32");
-	watch_32_bit_call(session, hooks, "futex");
-	watch(session, hooks, arch->compat_syscall_prefix, "futex_waitv",
-	      skeleton->progs.lp_futex_unread_32);
-	watch(session, hooks, arch->compat_syscall_prefix, "futex_wait",
-	      skeleton->progs.lp_futex_unread_32);
+	watch_32_bit_calls(session, hooks);
 	watch(session, hooks, "", "io_futex_wait", skeleton->progs.lp_futex_uring);
 	return NULL;
 }

@@ -195,7 +195,17 @@ static struct hit_field circumstance(enum hit_field_kind kind)
 	return (struct hit_field){ .kind = kind, .fetch = { .size = WORD, .width = 64 } };
 }
 
-/* Where the unwind data has the return address. */
+/* Where a call leaves it. */
+static char *return_address_at_entry(void)
+{
+	const struct arch *arch = arch_running();
+
+	return arch_has_link_register(arch)
+		       ? xasprintf("%%%s", arch_register_name(arch, arch->return_address))
+		       : xstrdup("$stack0");
+}
+
+/* Where the unwind data has the return address, unless that is still where the call left it. */
 static struct error *find_return_address(const struct builder *builder, char **fetch)
 {
 	_cleanup_(probed_image_close) struct probed_image file = PROBED_IMAGE_NONE;
@@ -207,11 +217,25 @@ static struct error *find_return_address(const struct builder *builder, char **f
 	if (!program_site_at_offset(file.image, builder->probe->file_offset, &site) ||
 	    !frame_layout_at(file.image, site, &frame))
 		return error_failed("its file has no unwind data that leads to the caller");
-	*fetch =
-		xasprintf("%+" PRId64 "(%%%s)", frame.size - arch->frame_at_entry,
-			  arch_register_name(arch, frame.from_frame_pointer ? arch->frame_pointer
-									    : arch->stack_pointer));
+	if (frame.return_address)
+		*fetch = xasprintf("%+" PRId64 "(%%%s)", frame.size + frame.return_address,
+				   arch_register_name(arch, frame.from_frame_pointer
+								    ? arch->frame_pointer
+								    : arch->stack_pointer));
 	return NULL;
+}
+
+/* The program needs that to tell whether the link register has a caller. */
+static void describe_function(struct builder *builder)
+{
+	const struct probe *probe = builder->probe;
+	uint64_t size = 0;
+
+	if (!probe->is_return && !probe->is_tracepoint && probe->address.value &&
+	    builder->setting.kernel)
+		kallsyms_at(kernel_kallsyms(builder->setting.kernel), probe->address, &size);
+	builder->group->layout.function_offset = probe->offset;
+	builder->group->layout.function_size = size ?: probe->call_entry && !probe->is_return;
 }
 
 static struct error *record_stack(struct builder *builder, const char *name, size_t frames)
@@ -226,6 +250,8 @@ static struct error *record_stack(struct builder *builder, const char *name, siz
 	builder->group->layout.stack_size = frames * WORD;
 	builder->group->layout.stack_offset = reserve(builder, name, type, frames * WORD);
 	builder->tables->settings.has_stacks = true;
+	if (arch_has_link_register(arch_running()))
+		describe_function(builder);
 	return NULL;
 }
 
@@ -244,7 +270,11 @@ static struct error *record_caller(struct builder *builder, const char *name)
 		TRY(find_return_address(builder, &fetch));
 	/* The last kprobe to be placed runs first, before a return probe has changed the stack. */
 	builder->group->needs_own_event |= probe->kind == KPROBE && !probe->is_return;
-	TRY(fetch_compile(fetch ?: "$stack0", &builder->setting, &field.fetch));
+	fetch = fetch ?: return_address_at_entry();
+	TRY(fetch_compile(fetch, &builder->setting, &field.fetch));
+	/* The bits above may be a signature, which differs with the stack's depth. */
+	if (probe->kind == UPROBE)
+		field.fetch.width = arch_running()->address_bits();
 	record_field(builder, probe->is_return ? &builder->at_entry : &builder->at_hit, name, "x64",
 		     field);
 	if (probe->kind == UPROBE)

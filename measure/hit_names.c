@@ -132,16 +132,19 @@ char *hit_names_caller(struct hit_names *names, uint64_t address, pid_t pid, uin
 	return place.object ? name_function(place) : xasprintf("0x%" PRIx64, address);
 }
 
-uint64_t hit_names_user_registers(void)
+struct sampled_registers hit_names_registers(void)
 {
 	const struct arch_perf_registers *bits = &arch_running()->perf_registers;
+	uint64_t link = bits->link ? 1ULL << bits->link : 0;
 
-	return 1ULL << bits->ip | 1ULL << bits->sp | 1ULL << bits->fp;
+	return (struct sampled_registers){
+		1ULL << bits->ip | 1ULL << bits->sp | 1ULL << bits->fp | link, link
+	};
 }
 
 static uint64_t user_register(const struct hit *hit, unsigned int bit)
 {
-	return hit->user_registers[__builtin_popcountll(hit_names_user_registers() &
+	return hit->user_registers[__builtin_popcountll(hit_names_registers().user &
 							((1ULL << bit) - 1))];
 }
 
@@ -164,7 +167,8 @@ static void add_user_frames(struct hit_names *names, const struct hit *hit, stru
 	const struct arch_perf_registers *bits = &arch_running()->perf_registers;
 	struct user_registers registers = { user_register(hit, bits->ip),
 					    user_register(hit, bits->sp),
-					    user_register(hit, bits->fp) };
+					    user_register(hit, bits->fp),
+					    bits->link ? user_register(hit, bits->link) : 0 };
 	_array_ struct user_frames found = {};
 
 	user_unwind(spaces_find(names->spaces, (pid_t)hit->pid, hit->time_ns), hit->time_ns,
@@ -178,12 +182,34 @@ static void add_user_frames(struct hit_names *names, const struct hit *hit, stru
 	}
 }
 
+/*
+ * Where a function has not saved its link register yet, or has already taken it back, that has the
+ * caller which the frames lack. Otherwise it points into the function, or is the next frame.
+ */
+static void add_linked_caller(struct hit_names *names, const struct hit *hit, size_t first,
+			      struct strings *frames)
+{
+	uint64_t link = arch_unsign(*hit->kernel_registers), probed = hit->stack[first];
+	const struct ksym *own = find_function(names, probed);
+	uint64_t start = own ? own->address.value : 0;
+	const struct ksym *caller = find_function(names, link - 1);
+
+	if (start && caller &&
+	    (start == probed || (caller->address.value != start &&
+				 (first + 1 == hit->stack_depth || hit->stack[first + 1] != link))))
+		array_push(frames, name_in_kernel(caller, link));
+}
+
 void hit_names_stack(struct hit_names *names, const struct hit *hit, struct strings *frames)
 {
-	for (size_t i = 0; i < hit->stack_depth; i++)
-		if (hit->stack[i] < PERF_CONTEXT_MAX)
-			array_push(frames, name_in_kernel(find_function(names, hit->stack[i]),
-							  hit->stack[i]));
+	for (size_t i = 0, found = 0; i < hit->stack_depth; i++) {
+		if (hit->stack[i] >= PERF_CONTEXT_MAX)
+			continue;
+		array_push(frames,
+			   name_in_kernel(find_function(names, hit->stack[i]), hit->stack[i]));
+		if (!found++ && hit->kernel_registers)
+			add_linked_caller(names, hit, i, frames);
+	}
 	if (hit->user_registers && names->spaces)
 		add_user_frames(names, hit, frames);
 }

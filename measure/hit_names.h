@@ -24,6 +24,6 @@ char *hit_names_address(uint64_t address, void *context);
 /* The function that a return address is in. @pid and @time_ns matter in a program. */
 char *hit_names_caller(struct hit_names *names, uint64_t address, pid_t pid, uint64_t time_ns);
 /* What event_reader_new() needs for the next function. */
-uint64_t hit_names_user_registers(void);
+struct sampled_registers hit_names_registers(void);
 /* Adds the hit's frames, the kernel's and then the program's. */
 void hit_names_stack(struct hit_names *names, const struct hit *hit, struct strings *frames);

@@ -163,7 +163,7 @@ static int64_t word_at(void *data, int64_t distance, bool in_stack)
 	     !move_window(window, address)))
 		return -1;
 	memcpy(&word, window->current->bytes + (address - window->current->start), sizeof(word));
-	return (int64_t)(in_stack ? word - sp : word);
+	return (int64_t)(in_stack ? word - sp : arch_unsign(word));
 }
 
 static void unwind(const struct program_stacks *stacks, const struct program_stack_copy *copy,
@@ -174,10 +174,10 @@ static void unwind(const struct program_stacks *stacks, const struct program_sta
 	window.stacks = stacks;
 	window.first = window.current = copy;
 	user_frames_add(&stack->frames, stack->space, stack->time_ns, copy->ip + 1);
-	user_frames_unwind(
-		&stack->frames,
-		&(struct user_stack_reader){ stack->space, stack->time_ns, word_at, &window },
-		(int64_t)(copy->fp - copy->sp), USER_COPY_FRAME_LIMIT);
+	user_frames_unwind(&stack->frames,
+			   &(struct user_stack_reader){ stack->space, stack->time_ns, word_at,
+							&window, copy->link },
+			   (int64_t)(copy->fp - copy->sp), USER_COPY_FRAME_LIMIT);
 }
 
 static void resolve_pending(struct program_stacks *stacks, uint64_t until_ns)

@@ -4,12 +4,14 @@
 #include <errno.h>
 
 #include "bpf/attach.h"
+#include "probe/describe.h"
 #include "probe/registry.h"
 #include "tracefs/settings.h"
 #include "util/file.h"
 
 #define BEGIN_EVENT "wait_begin"
 #define END_EVENT "wait_end"
+#define RETURN_EVENT "wait_return"
 
 void slow_probes_prepare(struct session *session)
 {
@@ -45,9 +47,14 @@ static struct error *place(struct session *session, struct slow_probes *probes, 
 	_cleanup_(probe_free) struct probe probe = { .event = event_name(probes, stem),
 						     .location = xstrdup(where->location) };
 
+	probe.is_return = str_equal(stem, RETURN_EVENT);
+	probe.return_slots = probe.is_return ? RETURN_SLOTS_MAX : 0;
 	TRY(temp_probes_place(session->temp_probes, &probe));
-	if (str_equal(stem, BEGIN_EVENT))
-		array_push(&probes->begins, probe_take(&probe));
+	if (str_equal(stem, END_EVENT))
+		probes->has_ends = true;
+	else
+		array_push(probe.is_return ? &probes->returns : &probes->begins,
+			   probe_take(&probe));
 	return NULL;
 }
 
@@ -60,8 +67,7 @@ static struct error *explain(struct session *session, const struct slow_place *w
 	return NULL;
 }
 
-/* Its entry comes last: an end alone does no harm. */
-struct error *slow_probes_place(struct session *session, struct slow_probes *probes,
+static struct error *place_ends(struct session *session, struct slow_probes *probes,
 				const struct slow_function *function, struct slow_path meaning)
 {
 	if (!function->ends.count)
@@ -71,6 +77,27 @@ struct error *slow_probes_place(struct session *session, struct slow_probes *pro
 		if (meaning.object == OBJECT_FILE_LOCK)
 			TRY(explain(session, end, (struct slow_path){ .flags = HOOK_GIVES_UP }));
 		TRY(place(session, probes, END_EVENT, end));
+	}
+	return NULL;
+}
+
+/*
+ * Its entry comes last: an end alone does no harm. Where locks are inline, the kernel may refuse
+ * all that closely follows one, since it takes that for the inside of an exclusive access.
+ */
+struct error *slow_probes_place(struct session *session, struct slow_probes *probes,
+				const struct slow_function *function, struct slow_path meaning)
+{
+	struct error *err = place_ends(session, probes, function, meaning);
+
+	if (err && (!arch_running()->kernel.inlines_spinlocks || !function->entry.location ||
+		    return_probe_can_deadlock(function->name)))
+		return err;
+	if (error_ignore(err)) {
+		if (meaning.object == OBJECT_FILE_LOCK)
+			probes->needs_signals = true;
+		else
+			TRY(place(session, probes, RETURN_EVENT, &function->entry));
 	}
 	TRY(explain(session, &function->entry, meaning));
 	return place(session, probes, BEGIN_EVENT, &function->entry);
@@ -119,11 +146,21 @@ void slow_probes_count_misses(struct session *session, struct slow_probes *probe
 	more = subtract_capped(made, hits_seen(session, probes) + probes->excess);
 	probes->missed += more;
 	probes->excess += more;
+	if (!probes->returns.count)
+		return;
+	/* A call that finds no slot has no end. */
+	error_ignore(registry_refresh_counts(session->tracefs, &probes->returns));
+	made = 0;
+	array_for_each(probe, &probes->returns)
+		made += probe->missed;
+	probes->missed += subtract_capped(made, probes->missed_returns);
+	probes->missed_returns = made;
 }
 
 struct error *slow_probes_arm(struct session *session, struct slow_probes *probes)
 {
-	struct error *err;
+	const struct bpf_program *end = session->skeleton->progs.lp_slow_end;
+	struct error *err = NULL;
 	uint64_t seen;
 
 	if (probes->armed == probes->begins.count)
@@ -134,9 +171,17 @@ struct error *slow_probes_arm(struct session *session, struct slow_probes *probe
 					 session->skeleton->maps.slow_path_cpus,
 					 (void **)&probes->cpus));
 	slow_probes_count_misses(session, probes);
-	err = arm_event(session, probes, END_EVENT, session->skeleton->progs.lp_slow_end)
+	if (probes->has_ends)
+		err = arm_event(session, probes, END_EVENT, end);
+	if (!err && probes->armed_returns < probes->returns.count)
+		err = arm_event(session, probes, RETURN_EVENT, end);
+	/* The last to be armed runs first, before a return probe has replaced the return address.
+	 */
+	err = err
 		      ?: arm_event(session, probes, BEGIN_EVENT,
 				   session->skeleton->progs.lp_slow_begin);
+	probes->has_ends = false;
+	probes->armed_returns = probes->returns.count;
 	probes->armed = probes->begins.count;
 	probes->rounds++;
 	/* The kernel's count is read last here, and first later: no race looks like a miss. */
@@ -154,5 +199,6 @@ void slow_probes_disarm(struct slow_probes *probes)
 void slow_probes_free(struct slow_probes *probes)
 {
 	probe_list_free(&probes->begins);
+	probe_list_free(&probes->returns);
 	array_free(&probes->fds);
 }

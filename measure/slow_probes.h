@@ -6,13 +6,15 @@
 
 /* Zeroed, it is ready. */
 struct slow_probes {
-	struct probe_list begins;
-	size_t armed;	     /* how many of those are */
-	unsigned int rounds; /* of arming. Each has its own pair of events */
+	struct probe_list begins, returns;
+	size_t armed, armed_returns; /* how many of those are */
+	unsigned int rounds;	     /* of arming. Each has its own pair of events */
 	struct descriptor_list fds;
 	const struct slow_path_cpu *cpus;
 	uint64_t excess; /* of the kernel's count of hits over the program's, when last looked at */
-	uint64_t missed;
+	uint64_t missed, missed_returns;
+	bool has_ends;	    /* in this round */
+	bool needs_signals; /* only a signal shows that a wait for a file lock is given up */
 };
 
 /* Before loading. */

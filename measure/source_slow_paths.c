@@ -276,6 +276,8 @@ static struct error *prepare(struct session *session, void **state)
 	slow_probes_prepare(session);
 	if (types & WAIT_BIT(WAIT_FILE_LOCK))
 		use_program(session->skeleton->progs.lp_file_locked);
+	if (arch_running()->kernel.inlines_spinlocks)
+		use_program(session->skeleton->progs.lp_file_signalled);
 	aggregator_settings(session->aggregator)->takes_turns = !source->alone;
 	session->wait_source = session->wait_source ?: "kprobe";
 	return NULL;
@@ -300,6 +302,8 @@ static struct error *arm(struct session *session, struct slow_source *source)
 			return error_errno(errno, "cannot attach to %s", file_lock_tracepoints[i]);
 		session_keep_link(session, link);
 	}
+	if (source->probes.needs_signals)
+		TRY(session_attach(session, session->skeleton->progs.lp_file_signalled));
 	return slow_probes_arm(session, &source->probes);
 }
 

@@ -5,7 +5,7 @@ BPF_MACHINE = $(shell $(CC) -dumpmachine)
 BPF_ARCH = arch/$(firstword $(subst -, ,$(BPF_MACHINE))).bpf.h
 # Linux 5.10 has none of the later instructions.
 BPF_FLAGS = -target bpf -mcpu=v2 -std=gnu11 -include $(BPF_ARCH) -iquote . \
-	-idirafter /usr/include/$(BPF_MACHINE) -idirafter /usr/include \
+	-idirafter $(SYSROOT)/usr/include/$(BPF_MACHINE) -idirafter $(SYSROOT)/usr/include \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I libbpf))
 BPF_TIDY_FLAGS = $(BPF_FLAGS)
 BPF_SOURCES := $(filter-out %/aggregator.bpf.c,$(sort $(wildcard bpf/programs/*.bpf.c)))

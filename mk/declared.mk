@@ -13,10 +13,9 @@ $(DECLARED_OUT)/bank: $(DECLARED_IN)/bank.go
 	$(GO_BUILD) $(GO) build -o $@ $<
 
 $(DECLARED_OUT)/%-stripped: $(DECLARED_OUT)/%
-	strip -o $@ $<
+	$(CROSS)strip -o $@ $<
 
 LONG_FIXTURES += $(addprefix $(DECLARED_OUT)/,bank-new bank-new-stripped bank-pie-stripped postgresql)
-LAB = $(shell bash -c '. tests/vm/cache.sh; echo "$$LAB"')
 
 $(DECLARED_OUT)/bank-new: $(DECLARED_IN)/bank.go
 	tests/vm/fetch go

@@ -7,4 +7,4 @@ $(BUILD)/fixtures/clerk: tests/fixtures/clerk.c
 	$(CC) -O2 -g -fomit-frame-pointer -D_GNU_SOURCE -Wall $(WERROR) -pthread -o $@ $<
 
 $(BUILD)/fixtures/clerk-stripped: $(BUILD)/fixtures/clerk
-	objcopy --strip-all --remove-section .note.gnu.build-id $< $@
+	$(CROSS)objcopy --strip-all --remove-section .note.gnu.build-id $< $@

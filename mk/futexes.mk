@@ -3,18 +3,19 @@ RELAYS := $(addprefix $(BUILD)/fixtures/user/relay,-glibc -stripped -musl -musl-
 DEPOT := $(BUILD)/fixtures/user/Depot.class
 FIXTURES += $(RELAYS)
 
-relay-glibc := gcc -g
-relay-stripped := gcc -static
-relay-musl := musl-gcc -g
-relay-musl-static := musl-gcc -g -static
-relay-musl-bare := musl-gcc -static
+MUSL_CC ?= musl-gcc
+relay-glibc := $(CROSS)gcc -g
+relay-stripped := $(CROSS)gcc -static
+relay-musl := $(MUSL_CC) -g
+relay-musl-static := $(MUSL_CC) -g -static
+relay-musl-bare := $(MUSL_CC) -static
 relay-32 := gcc -m32 -static -idirafter /usr/include/x86_64-linux-gnu
 
 $(RELAYS): tests/fixtures/user/relay.c
 	mkdir -p $(@D)
 	echo "  CC      $@"
 	$($(@F)) -O2 -Wall $(WERROR) -D_GNU_SOURCE -pthread -o $@ $<
-	$(if $(filter %-stripped %-bare,$@),cp $@ $@.symbols && strip $@)
+	$(if $(filter %-stripped %-bare,$@),cp $@ $@.symbols && $(CROSS)strip $@)
 
 .PHONY: java-deps bench-user
 test-long: $(DEPOT)

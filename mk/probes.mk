@@ -23,7 +23,7 @@ census: deps
 	PERF=$$(scripts/find-perf) tests/census/run $(CENSUS_KERNELS)
 
 test-shuffled: deps
-	scripts/install-packages scripts/packages.d/shuffled.extra scripts/packages.d/bench.extra
+	scripts/install-packages scripts/packages.d/kernels.extra scripts/packages.d/bench.extra
 	tests/vm/fetch kshuf
 	+$(SUBMAKE) test-guest KERNELS=kshuf
 	PERF=$$(scripts/find-perf) tests/census/run kshuf

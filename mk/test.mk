@@ -19,7 +19,7 @@ deps:
 # only the long ones do.
 FIXTURES += $(BUILD)/fixtures/load
 .SECONDEXPANSION:
-fixtures: $$(FIXTURES)
+fixtures: $$(filter-out $$(addprefix $(BUILD)/fixtures/,$$(NOT_CROSS_BUILT)),$$(FIXTURES))
 
 $(BUILD)/fixtures/load: tests/fixtures/load.c
 	mkdir -p $(@D)

@@ -1,8 +1,8 @@
 # The programs that the tests of uprobes and of `contention --user` run.
 USER_IN := tests/fixtures/user
 USER_OUT := $(BUILD)/fixtures/user
-USER_CC = mkdir -p $(@D) && echo "  CC      $@" && gcc -O2 -g -Wall $(WERROR) -D_GNU_SOURCE
-USER_CXX = mkdir -p $(@D) && echo "  CXX     $@" && g++ -O2 -g -Wall $(WERROR) -std=c++17
+USER_CC = mkdir -p $(@D) && echo "  CC      $@" && $(CROSS)gcc -O2 -g -Wall $(WERROR) -D_GNU_SOURCE $(MARKER_FLAGS)
+USER_CXX = mkdir -p $(@D) && echo "  CXX     $@" && $(CROSS)g++ -O2 -g -Wall $(WERROR) -std=c++17
 RUSTC ?= /usr/bin/rustc
 GO ?= /usr/bin/go
 
@@ -11,8 +11,8 @@ calls_ld := -fuse-ld=bfd -fPIE -pie
 calls_fixed := -fuse-ld=bfd -fno-PIE -no-pie
 calls_static := -fuse-ld=bfd -static
 calls_gold := -fuse-ld=gold -Wl,-z,text-unlikely-segment
-calls_lld := -fuse-ld=lld -Wl,-z,keep-text-section-prefix
-calls_mold := -fuse-ld=mold -Wl,-z,keep-text-section-prefix
+calls_lld := -B$(dir $(realpath /usr/bin/ld.lld)) -fuse-ld=lld -Wl,-z,keep-text-section-prefix
+calls_mold := -B/usr/libexec/mold -Wl,-z,keep-text-section-prefix
 USER_LINKS := $(addprefix $(USER_OUT)/calls-,ld fixed static gold lld mold)
 
 FIXTURES += $(USER_LINKS) $(addprefix $(USER_OUT)/,calls-split calls-mini client libshop.so.1 \
@@ -22,21 +22,21 @@ $(USER_LINKS): $(USER_OUT)/calls-%: $(USER_IN)/calls.c
 	$(USER_CC) $(calls_$*) -Wl,--build-id -o $@ $<
 
 $(USER_OUT)/calls-split: $(USER_OUT)/calls-ld
-	objcopy --only-keep-debug $< $@.debug
-	objcopy --strip-all --add-gnu-debuglink=$@.debug $< $@
+	$(CROSS)objcopy --only-keep-debug $< $@.debug
+	$(CROSS)objcopy --strip-all --add-gnu-debuglink=$@.debug $< $@
 
 $(USER_OUT)/calls-mini: $(USER_OUT)/calls-fixed
-	objcopy --only-keep-debug $< $@.symbols
-	objcopy --strip-debug $@.symbols
+	$(CROSS)objcopy --only-keep-debug $< $@.symbols
+	$(CROSS)objcopy --strip-debug $@.symbols
 	xz -f $@.symbols
-	objcopy --strip-all --add-section .gnu_debugdata=$@.symbols.xz $< $@
+	$(CROSS)objcopy --strip-all --add-section .gnu_debugdata=$@.symbols.xz $< $@
 
 $(USER_OUT)/libshop.so.1: $(USER_IN)/library.c $(USER_IN)/library.map
 	$(USER_CC) -shared -fPIC -Wl,-soname,$(@F),--version-script=$(USER_IN)/library.map -o $@ $<
 
 $(USER_OUT)/stripped/libshop.so.1: $(USER_OUT)/libshop.so.1
 	mkdir -p $(@D)
-	strip -o $@ $<
+	$(CROSS)strip -o $@ $<
 
 $(USER_OUT)/client: $(USER_IN)/client.c $(USER_OUT)/libshop.so.1
 	$(USER_CC) -o $@ $^

@@ -3,10 +3,10 @@ VALUES_IN := tests/fixtures/values
 VALUES_OUT := $(BUILD)/fixtures/values
 VALUES_WAYS := gcc-O0 gcc-O2 clang-O0 clang-O2
 VALUES_LIBRARY := $(VALUES_OUT)/libglobals.so
-values_gcc := gcc
-values_clang := clang-19
-values_gcc_cxx := g++ -std=c++17
-values_clang_cxx := clang++-19 -std=c++17
+values_gcc := $(CROSS)gcc
+values_clang := clang-19 $(CROSS:%-=--target=%)
+values_gcc_cxx := $(CROSS)g++ -std=c++17
+values_clang_cxx := clang++-19 $(CROSS:%-=--target=%) -std=c++17
 values_O0 := -O0
 values_O2 := -O2
 values_lto := -O2 -flto
@@ -36,4 +36,4 @@ $(VALUES_OUT)/globals-%: $(addprefix $(VALUES_IN)/,globals.c globals_other.c glo
 
 $(VALUES_LIBRARY): $(VALUES_IN)/globals_library.c $(VALUES_IN)/globals_namesake.c
 	mkdir -p $(@D)
-	gcc -O2 -g -Wall $(WERROR) -shared -fPIC -Wl,-soname,$(@F) -o $@ $^
+	$(values_gcc) -O2 -g -Wall $(WERROR) -shared -fPIC -Wl,-soname,$(@F) -o $@ $^

@@ -512,7 +512,8 @@ static size_t translate_word(const struct fetcher *fetcher, const char *at, stru
 	unsigned long number = str_starts(at, "$arg") ? strtoul(at + 4, &end, 10) : 0;
 
 	if (number && is_entry &&
-	    !(fetcher->reach->by_own_name && fetcher->probe->kind == KPROBE)) {
+	    !(fetcher->reach->by_own_name && fetcher->probe->kind == KPROBE &&
+	      (number <= arch->argument_count || arch->kernel.fetches_stack_arguments))) {
 		bool is_go = pclntab_covers(fetcher->place->image, fetcher->place->site);
 		const int *registers = is_go ? arch->go_arguments : arch->arguments;
 		size_t count = is_go ? arch->go_argument_count : arch->argument_count;

@@ -88,7 +88,7 @@ static bool is_notrace(struct kernel_target *target, struct module *module,
 {
 	/* Without sizes, aliases are not known either. */
 	if (!target->tracefs || !place->symbol->size ||
-	    (target->placing && insn_starts_with_hook(place->image, place->symbol->site)))
+	    (target->placing && insn_hook_size(place->image, place->symbol->site)))
 		return false;
 	if (!target->traceable_read)
 		kprobe_limits_read_traceable(target->tracefs, &target->limits);

@@ -10,6 +10,7 @@
 /* In vmlinux, an unlock in another function is looked for this near: about one source file. */
 #define NEIGHBOURHOOD (64U << 10)
 #define NO_PROBE SIZE_MAX
+#define INLINE_HINT "`lprobe contention` counts their waits"
 
 /* One set while it is being planned. */
 struct request {
@@ -22,7 +23,7 @@ struct request {
 	struct probe_list probes;
 	struct strings unmeasured;
 	struct error *first_refusal;
-	size_t sites;
+	size_t sites, inline_sites;
 };
 
 /* The part of it that is in one image. */
@@ -249,7 +250,7 @@ static void follow_elsewhere(struct part *part, const struct lock_use *acquire)
 		    !is_function(symbol) || symbol_role(symbol->name) == ROLE_COLD)
 			continue;
 		array_for_each(use, &lock_finder_read(part->finder, symbol)->uses)
-			if (use->what->action != LOCK_UNMEASURED &&
+			if (use->what->action <= LOCK_RELEASE &&
 			    lock_function_pairs(acquire->what, use->what) &&
 			    locks_may_be_same(name, lock_name(part, use)) && choose(part, use))
 				add_use(part, use, true);
@@ -305,6 +306,8 @@ static const struct lock_findings *want_function(struct part *part, const struct
 			continue;
 		if (use->what->action == LOCK_UNMEASURED)
 			strings_add_once(&part->request->unmeasured, use->callee);
+		else if (use->what->action == LOCK_SLOW_PATH)
+			part->request->inline_sites += choose(part, use);
 		else if (choose(part, use))
 			array_push(&part->wanted, use);
 	}
@@ -419,7 +422,7 @@ static struct error *plan_request(struct request *request)
 {
 	const struct spec *spec = request->spec;
 	size_t limit = request->plan->limit ?: PLACE_LIMIT;
-	_free_ char *unmeasured = NULL;
+	_free_ char *unmeasured = NULL, *inlined = NULL;
 
 	if (request->target->kind != KPROBE)
 		return error_hint(error_usage("--locks is for the kernel and its modules"),
@@ -429,11 +432,19 @@ static struct error *plan_request(struct request *request)
 		return error_usage(
 			"--locks takes a function, a glob or a source file, and no more");
 	TRY(plan_images(request));
+	inlined = xasprintf(
+		"spinlocks or rwlocks inline, in %zu place%s, where no probe can time a hold",
+		request->inline_sites, request->inline_sites == 1 ? "" : "s");
 	if (request->unmeasured.count) {
 		unmeasured = strings_join(&request->unmeasured, ", ");
 		array_push(&request->plan->warnings,
 			   xasprintf("These calls get no hold times: %s.", unmeasured));
 	}
+	if (request->inline_sites && !request->sites)
+		return error_hint(error_failed("it takes %s", inlined), INLINE_HINT);
+	if (request->inline_sites)
+		array_push(&request->plan->warnings,
+			   xasprintf("%s also takes %s; " INLINE_HINT ".", request->stem, inlined));
 	if (!request->sites)
 		return take(request->first_refusal)
 			       ?: error_hint(

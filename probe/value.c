@@ -22,7 +22,9 @@ static uint64_t argument_in_register(const struct arch *arch, int dwarf_register
 static uint64_t argument_on_stack(const struct arch *arch, int64_t offset)
 {
 	offset -= arch->frame_at_entry;
-	return offset < 0 ? 0 : arch->argument_count + 1 + offset / WORD;
+	return offset < 0 || !arch->kernel.fetches_stack_arguments
+		       ? 0
+		       : arch->argument_count + 1 + offset / WORD;
 }
 
 /* A return probe has no registers of the call left, so the words that it asks for are saved. */

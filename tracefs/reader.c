@@ -28,7 +28,7 @@ struct pending {
 struct event_reader {
 	struct rings *rings;
 	uint64_t cpus_checked_ns;
-	uint64_t user_registers; /* 0 without stacks */
+	struct sampled_registers registers; /* none without stacks */
 	uint32_t user_stack_size;
 	output_handler *set_output;
 	void *output_context;
@@ -98,7 +98,7 @@ static void read_comms(struct event_reader *reader)
 	}
 }
 
-struct error *event_reader_new(size_t buffer_size, uint64_t user_registers,
+struct error *event_reader_new(size_t buffer_size, struct sampled_registers registers,
 			       struct event_reader **made)
 {
 	const struct perf_event_attr forks_and_names = { .sample_type = SAMPLE_IDENTITY,
@@ -106,7 +106,7 @@ struct error *event_reader_new(size_t buffer_size, uint64_t user_registers,
 							 .task = 1 };
 	_cleanup_(event_reader_freep) struct event_reader *reader = xcalloc(1, sizeof(*reader));
 
-	reader->user_registers = user_registers;
+	reader->registers = registers;
 	reader->user_stack_size = MIN(MAX(buffer_size / 64, 1) * 8, USER_STACK_SIZE);
 	TRY(explain(rings_open(&forks_and_names, buffer_size, &reader->rings)));
 	read_comms(reader);
@@ -137,11 +137,13 @@ static struct error *add_event(struct event_reader *reader, uint32_t type, uint6
 		.sample_type = SAMPLE_IDENTITY | PERF_SAMPLE_RAW,
 	};
 
-	if (reader->user_registers) {
+	if (reader->registers.user) {
 		attributes.sample_type |=
 			PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 		attributes.exclude_callchain_user = true;
-		attributes.sample_regs_user = reader->user_registers;
+		attributes.sample_regs_user = reader->registers.user;
+		attributes.sample_type |= reader->registers.kernel ? PERF_SAMPLE_REGS_INTR : 0;
+		attributes.sample_regs_intr = reader->registers.kernel;
 		attributes.sample_stack_user = reader->user_stack_size;
 	}
 	TRY(interrupt_check());
@@ -248,17 +250,21 @@ static void name_task(const struct event_reader *reader, struct hit *hit)
 		hit->comm = "swapper";
 }
 
-/* The kind of code and its registers; then the stack's size, its bytes, and how many are set. */
+/* The kind of code and its registers; then the stack's size, its bytes, and how many are set;
+ * then the same for the registers at the hit. */
 static void read_user_state(const struct event_reader *reader, const uint64_t *rest,
 			    struct hit *hit)
 {
 	uint64_t abi = *rest++, size;
 
 	hit->user_registers = abi == PERF_SAMPLE_REGS_ABI_64 ? rest : NULL;
-	rest += abi == PERF_SAMPLE_REGS_ABI_NONE ? 0 : __builtin_popcountll(reader->user_registers);
+	rest += abi == PERF_SAMPLE_REGS_ABI_NONE ? 0 : __builtin_popcountll(reader->registers.user);
 	size = *rest++;
 	hit->user_stack = rest;
 	hit->user_stack_size = size ? rest[size / sizeof(*rest)] : 0;
+	rest += size ? size / sizeof(*rest) + 1 : 0;
+	if (reader->registers.kernel && *rest == PERF_SAMPLE_REGS_ABI_64)
+		hit->kernel_registers = rest + 1;
 }
 
 static void deliver(struct event_reader *reader, const struct perf_event_header *record,
@@ -270,14 +276,14 @@ static void deliver(struct event_reader *reader, const struct perf_event_header 
 		.time_ns = who->time_ns, .cpu = who->cpu, .pid = who->pid, .tid = who->tid
 	};
 
-	if (reader->user_registers) {
+	if (reader->registers.user) {
 		hit.stack_depth = *rest++;
 		hit.stack = rest;
 		rest += hit.stack_depth;
 	}
 	hit.record_size = *(const uint32_t *)rest;
 	hit.record = (const uint32_t *)rest + 1;
-	if (reader->user_registers)
+	if (reader->registers.user)
 		read_user_state(reader, rest + (sizeof(uint32_t) + hit.record_size) / sizeof(*rest),
 				&hit);
 	hit.event =

@@ -23,6 +23,7 @@ struct hit {
 	size_t stack_depth;
 	const uint64_t
 		*user_registers; /* in the order of their bits; NULL unless 64-bit code runs */
+	const uint64_t *kernel_registers; /* likewise; NULL if none are asked for */
 	const void *user_stack;
 	size_t user_stack_size;
 };
@@ -32,11 +33,16 @@ typedef void hit_handler(const struct hit *hit, void *context);
 /* Is told the descriptor to which a BPF program writes on a CPU, and again when that changes. */
 typedef void output_handler(int cpu, int fd, void *context);
 
+/* Masks of perf's numbers for them. */
+struct sampled_registers {
+	uint64_t user, kernel;
+};
+
 /*
- * @buffer_size is for each CPU, in bytes, and is rounded up to a power of two. With a mask of
- * @user_registers, each hit has those, its kernel stack and the top of its program's stack.
+ * @buffer_size is for each CPU, in bytes, and is rounded up to a power of two. With some of a
+ * program's @registers, each hit has all of those, its kernel stack and the top of its program's.
  */
-struct error *event_reader_new(size_t buffer_size, uint64_t user_registers,
+struct error *event_reader_new(size_t buffer_size, struct sampled_registers registers,
 			       struct event_reader **made);
 void event_reader_free(struct event_reader *reader);
 DEFINE_CLEANUP(struct event_reader *, event_reader_free)

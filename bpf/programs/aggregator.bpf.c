@@ -56,7 +56,7 @@ static __always_inline int start_epoch(__u64 module)
 	event = &globals.modules[epoch % MODULE_LOG_SIZE];
 	bpf_probe_read_kernel_str(event->name, sizeof(event->name),
 				  (const void *)(module + offset_in(struct module, name)));
-	barrier();
+	fence();
 	event->epoch = epoch;
 	return 0;
 }

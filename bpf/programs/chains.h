@@ -62,17 +62,17 @@ __noinline __u64 holder_now(__u64 index)
 __noinline int look_at_futex(__u64 index)
 {
 	struct look *look = element(sampling.looks, index);
-	const struct pt_regs *registers;
+	__u64 registers;
 
 	if (!look)
 		return 0;
-	registers = (const void *)task_user_registers(look->address);
-	look->futex.address = read_word((__u64)&PT_REGS_PARM1(registers));
-	look->futex.ip = read_word((__u64)&PT_REGS_IP(registers));
-	look->futex.sp = read_word((__u64)&PT_REGS_SP(registers));
-	look->futex.operation = read_word((__u64)&PT_REGS_PARM2(registers));
-	look->futex.value = read_word((__u64)&PT_REGS_PARM3(registers));
-	if (read_word((__u64)&SYSCALL_PARM4(registers)))
+	registers = task_user_registers(look->address);
+	look->futex.address = register_at(registers, PT_REGS_PARM1);
+	look->futex.ip = register_at(registers, PT_REGS_IP);
+	look->futex.sp = register_at(registers, PT_REGS_SP);
+	look->futex.operation = register_at(registers, PT_REGS_PARM2);
+	look->futex.value = register_at(registers, PT_REGS_PARM3);
+	if (register_at(registers, SYSCALL_PARM4))
 		look->flags |= LOOK_TIMED;
 	return 0;
 }

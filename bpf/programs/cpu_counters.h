@@ -43,7 +43,7 @@ static __always_inline bool cpu_counter_add(struct cpu_counter *counters, __u64 
 	if (ns > counter->max_ns)
 		counter->max_ns = ns;
 	/* Last, since user space goes by it. */
-	barrier();
+	fence();
 	counter->waits++;
 	return true;
 }

@@ -146,7 +146,7 @@ __noinline __u32 declared_row(__u32 id, __u64 registers, __u64 stack_and_scope_p
 	found = array_item(&rows, row);
 	if (kept && found && load(found->first_lock) != row) {
 		*kept = key;
-		barrier();
+		fence();
 		found->first_lock = row;
 	}
 	if (row)
@@ -259,7 +259,7 @@ __noinline int declared_recurses(__u64 key, __u32 wait_id, __u64 position, __u64
 }
 
 /* Completes the call that has just been opened. */
-__noinline int declared_note_call(__u64 key, __u64 stack_pointer, __u64 entry, __u64 goroutine)
+__noinline int declared_note_call(__u64 key, __u64 return_address, __u64 entry, __u64 goroutine)
 {
 	struct context *context = context_find(key);
 	struct declared_call *call =
@@ -267,7 +267,7 @@ __noinline int declared_note_call(__u64 key, __u64 stack_pointer, __u64 entry, _
 
 	if (!call)
 		return 0;
-	call->return_address = user_word(stack_pointer);
+	call->return_address = return_address;
 	call->goroutine = call->traits & DECLARED_IN_GO ? goroutine : 0;
 	if (call->traits & DECLARED_SITES_PROBED && !is_direct_call(call->return_address, entry))
 		call->traits &= ~DECLARED_SITES_PROBED;
@@ -280,7 +280,7 @@ static __always_inline __u32 stack_at_probe(const struct pt_regs *registers)
 	if (current_pid() & PID_OUTSIDE)
 		return 0;
 	return user_stack_at(PT_REGS_IP(registers) + 1, PT_REGS_SP(registers),
-			     PT_REGS_FP(registers));
+			     PT_REGS_FP(registers), link_register(registers));
 }
 
 static __always_inline void program_begins(const struct declared_site *site, __u32 id, __u64 key,
@@ -298,8 +298,9 @@ static __always_inline void program_begins(const struct declared_site *site, __u
 		stack |= (__u64)scope_path_now(IN_TASK, position) << 32;
 	if (declared_begin(key, id, address, lock, position, stack) &&
 	    site->traits & DECLARED_IS_CALL)
-		declared_note_call(key, PT_REGS_SP(registers), PT_REGS_IP(registers),
-				   GOROUTINE(registers));
+		declared_note_call(
+			key, user_return_address(PT_REGS_SP(registers), link_register(registers)),
+			PT_REGS_IP(registers), GOROUTINE(registers));
 }
 
 static __always_inline void program_releases(__u32 id, const struct pt_regs *registers, __u64 now)
@@ -326,7 +327,7 @@ int lp_declared_user(struct pt_regs *registers)
 	if (site->traits & DECLARED_IN_GO) {
 		/* Too low for a task's, and too high for an interrupt's. */
 		key = hash_add(process_identity(), GOROUTINE(registers)) >> 2 | 1ULL << 62;
-		position = go_stack_position(registers);
+		position = go_stack_position(position, GOROUTINE(registers));
 	}
 	if (site->actions & DECLARED_IS_BACK)
 		declared_call_ends(key, site->wait, position - RETURN_ADDRESS_SIZE, now);
@@ -417,7 +418,9 @@ int lp_declared_kernel(struct pt_regs *registers)
 	if (!wait_counts(lock, WAIT_DECLARED, level))
 		return 0;
 	stack = declared_kernel_stack(registers,
-				      site->traits & DECLARED_AT_ENTRY ? read_word(position) : 0,
+				      site->traits & DECLARED_AT_ENTRY
+					      ? link_register(registers) ?: read_word(position)
+					      : 0,
 				      level != IN_TASK);
 	if (settings.scopes)
 		stack |= (__u64)scope_path_now(level, position) << 32;

@@ -183,7 +183,7 @@ static __always_inline __u32 cache_id(__u64 address, __u32 size)
 	if (cache) {
 		bpf_probe_read_kernel_str(cache->name, sizeof(cache->name), (const void *)name);
 		cache->object_size = read_member_u32(address, struct kmem_cache, object_size);
-		barrier();
+		fence();
 		cache->size = size;
 	}
 	return id;

@@ -2,16 +2,10 @@
 #pragma once
 
 #include "bpf/fetch.h"
-#include "bpf/programs/tables.h"
+#include "bpf/programs/registers.h"
 
 /* No offset leads from here to memory. */
 #define NOWHERE (1ULL << 62)
-
-/* A program's context as a number, which any function can take. */
-static __always_inline __u64 context_address(const void *ctx)
-{
-	return read_word((__u64)&ctx);
-}
 
 /* 0, or an error number. */
 static __always_inline long fetch_bytes(const struct fetch *fetch, __u64 address, void *into,

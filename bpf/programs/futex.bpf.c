@@ -76,6 +76,8 @@ __noinline int request_read(__u64 address)
 	    bpf_probe_read_kernel(&request->registers, sizeof(*registers), (void *)address))
 		return false;
 	registers = &request->registers;
+	if (is_unseen_syscall(registers))
+		return note_unread(UNREAD_32_BIT_CALLS);
 	number = SYSCALL_NUMBER(registers);
 	request->flags = 0;
 	request->futex = PT_REGS_PARM1(registers);
@@ -119,6 +121,7 @@ static __always_inline __u32 native_stack(const struct futex_request *request)
 	walk->ip = PT_REGS_IP(&request->registers);
 	walk->sp = PT_REGS_SP(&request->registers);
 	walk->fp = PT_REGS_FP(&request->registers);
+	walk->link = link_register(&request->registers);
 	return user_stack(0, use_and_flags(request),
 			  request->use == FUTEX_USE_WAKE ? 0 : request->futex);
 }

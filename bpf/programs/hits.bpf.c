@@ -103,7 +103,6 @@ __noinline int hit_is_wanted(__u32 id, __u64 context)
 	const struct hit_layout *layout = array_item(&hit_layouts, id);
 	const struct awaited_module *module;
 	bool is_own = bpf_get_current_pid_tgid() >> 32 == globals.self.global_pid;
-	struct pt_regs registers;
 	__u32 level = IN_TASK;
 
 	if (!layout || (layout->syscall && !is_syscall(context, layout->syscall - 1)))
@@ -111,10 +110,10 @@ __noinline int hit_is_wanted(__u32 id, __u64 context)
 	module = layout->module ? array_item(&awaited_modules, layout->module - 1) : NULL;
 	if (module && module->is_other)
 		return false;
-	if (!layout->in_program && (is_own || filters_tasks())) {
-		bpf_probe_read_kernel(&registers, sizeof(registers), (const void *)context);
-		level = probed_level(layout->in_tracepoint ? 0 : probed_address(&registers));
-	}
+	if (!layout->in_program && (is_own || filters_tasks()))
+		level = probed_level(layout->in_tracepoint
+					     ? 0
+					     : probed_address_at(register_at(context, PT_REGS_IP)));
 	if (!level_counts(level))
 		return false;
 	if (!is_own || in_interrupt(level))
@@ -132,17 +131,16 @@ struct call_place {
 static __always_inline void find_call(__u32 id, const struct hit_layout *layout, __u64 context,
 				      __u64 popped, struct call_place *place)
 {
-	struct pt_regs registers;
-
-	bpf_probe_read_kernel(&registers, sizeof(registers), (const void *)context);
-	place->stack_pointer = PT_REGS_SP(&registers) - popped;
-	place->address = PT_REGS_IP(&registers);
+	place->stack_pointer = register_at(context, PT_REGS_SP) - popped;
+	place->address = register_at(context, PT_REGS_IP);
 	place->key = (struct call_key){ layout->in_program ? process_identity()
 							   : bpf_get_current_pid_tgid(),
 					place->stack_pointer, id };
 	if (layout->in_go) {
-		place->key.process = hash_add(place->key.process, GOROUTINE(&registers));
-		place->key.place = go_stack_position(&registers) - popped;
+		__u64 goroutine = register_at(context, GOROUTINE);
+
+		place->key.process = hash_add(place->key.process, goroutine);
+		place->key.place = go_stack_position(place->stack_pointer, goroutine);
 	}
 }
 
@@ -156,7 +154,10 @@ __noinline int hit_keep_call(__u32 id, __u32 index, __u64 context)
 	if (!hit_options.call_size || !layout || !slot)
 		return 0;
 	find_call(id, layout, context, 0, &place);
-	slot->record.return_address = layout->in_program ? user_word(place.stack_pointer) : 0;
+	slot->record.return_address =
+		layout->in_program
+			? user_return_address(place.stack_pointer, link_register_at(context))
+			: 0;
 	slot->record.start_ns = bpf_ktime_get_ns();
 	if (bpf_map_update_elem(&hit_calls, &place.key, &slot->record, BPF_ANY))
 		count_one(id, lost);
@@ -245,6 +246,27 @@ static __always_inline bool passes_filter(__u32 passed)
 	return !hit_options.has_tests || (verdicts && *verdicts >> passed % 8 & 1);
 }
 
+/*
+ * Where a function has not saved its link register yet, or has already taken it back, that has the
+ * caller which the frames lack. Otherwise it points into the function, or is among the frames.
+ */
+static __always_inline void hit_take_stack(void *ctx, const struct hit_layout *layout,
+					   struct hit_slot *slot)
+{
+	__u64 *frames = record_at(slot, layout->stack_offset), context = context_address(ctx), link;
+
+	bpf_get_stack(ctx, frames, text_size(layout->stack_size), 0);
+	if (!HAS_LINK_REGISTER || !layout->function_size)
+		return;
+	link = kernel_code(link_register_at(context));
+	if (layout->function_offset &&
+	    (link == frames[1] || !in_range(&globals.memory.statics, link) ||
+	     link - (frames[0] - layout->function_offset) <= layout->function_size))
+		return;
+	bpf_get_stack(ctx, frames + 1, text_size(layout->stack_size - sizeof(*frames)), 0);
+	frames[1] = link;
+}
+
 /* Completes the record in a slot, reports it, and lets the slot go. */
 static __always_inline void hit_finish(void *ctx, __u32 id, int index)
 {
@@ -257,8 +279,7 @@ static __always_inline void hit_finish(void *ctx, __u32 id, int index)
 	header = &slot->record.header;
 	hit_fill(index, layout->at_hit.first, layout->at_hit.count, context_address(ctx));
 	if (hit_options.has_stacks && layout->stack_size)
-		bpf_get_stack(ctx, record_at(slot, layout->stack_offset),
-			      text_size(layout->stack_size), 0);
+		hit_take_stack(ctx, layout, slot);
 	if (passes_filter(slot->record.passed)) {
 		header->global_tid = bpf_get_current_pid_tgid();
 		if (hit_options.key_size)

@@ -160,7 +160,7 @@ __noinline __u32 holder_share(__u32 row, __u64 owner, __u32 tid, __u32 stack)
 			read_member(read_member(cgroup, struct cgroup, kn), struct kernfs_node, id);
 		read_task_id(owner, &share->task);
 		share->task.tid = tid;
-		barrier();
+		fence();
 		share->ready = true;
 	}
 	return id;
@@ -176,7 +176,7 @@ static __always_inline __u32 known_holder_share(__u32 row, const struct known_ta
 		share->cgroup = known->cgroup;
 		share->id = known->cgroup_id;
 		share->task = known->task;
-		barrier();
+		fence();
 		share->ready = true;
 	}
 	return id;

@@ -1,7 +1,7 @@
 /* Whether an interrupt is running. What it does is not the doing of the task that it landed on. */
 #pragma once
 
-#include "bpf/programs/tables.h"
+#include "bpf/programs/registers.h"
 
 #define SERVING_SOFTIRQ 0x100
 /* On every kernel, the bits of preempt_count that tell an interrupt are among these. */
@@ -13,7 +13,7 @@ static __always_inline __u64 level_on(const struct cpu_state *cpu, __u64 address
 	__u64 nmi, hardirq, count;
 
 	/* Where the address is not known, this gives 0. */
-	count = read_u32(cpu->preempt_count_address);
+	count = read_u32(preempt_count_address(cpu->preempt_count_address));
 	if (likely(!(count & INTERRUPT_BITS)))
 		return IN_TASK;
 	nmi = globals.memory.nmi_mask;

@@ -163,7 +163,8 @@ static __always_inline struct known_wait *wait_recall(void *ctx, struct cpu_stat
 	/* It is read before any id is, so that none is remembered as newer than it is. */
 	__u64 age = (__u64)load(globals.epoch) + load(globals.renewals);
 	__u64 kind = kind_at(start->kind, level) | age << KIND_AGE_SHIFT;
-	__u64 stack = pattern_find(pattern_root(kind, start->probed_address), start->stack_pointer);
+	__u64 stack =
+		pattern_find(pattern_root(cpu, kind, start->probed_address), start->stack_pointer);
 	struct known_wait *known;
 	__u64 index;
 
@@ -172,7 +173,7 @@ static __always_inline struct known_wait *wait_recall(void *ctx, struct cpu_stat
 			return NULL;
 		barrier_var(kind);
 		stack = stack_unwind_or_guess(ctx, cpu, start,
-					      pattern_root(kind, start->probed_address),
+					      pattern_root(cpu, kind, start->probed_address),
 					      kind >> KIND_INTERRUPT_SHIFT & 1);
 	}
 	stack = with_scope_path(stack, start, level);

@@ -52,7 +52,13 @@ __noinline __u32 cpython_key(void)
 		       : 0;
 }
 
-/* Even places are glibc's keys, from the thread pointer; and odd ones musl's, in its array. */
+/* What pthread_self() gives a task, if its C library is the one that @place is for. */
+static __always_inline __u64 thread_self(__u64 task, __u64 place)
+{
+	return read_word(task + thread_word_offset(place % 2)) + thread_word_distance(place % 2);
+}
+
+/* Even places are glibc's keys, from that; and odd ones musl's, in its array. */
 static __always_inline __u64 key_offset(__u64 place)
 {
 	return place % 2 ? place / 2 * sizeof(__u64)
@@ -60,10 +66,10 @@ static __always_inline __u64 key_offset(__u64 place)
 }
 
 /* Returns the state there, or 0. */
-__noinline __u64 state_at_key(__u32 key, __u64 self, __u64 place)
+__noinline __u64 state_at_key(__u32 key, __u64 place)
 {
 	const struct managed_runtime *runtime = runtime_of(key);
-	__u64 state, holder;
+	__u64 self = thread_self(bpf_get_current_task(), place), state, holder;
 
 	if (!runtime)
 		return 0;
@@ -78,15 +84,14 @@ __noinline __u64 state_at_key(__u32 key, __u64 self, __u64 place)
 /* The current thread's PyThreadState or Thread; 0 if it has none. */
 __noinline __u64 managed_thread(__u32 key)
 {
-	__u64 self = read_word(bpf_get_current_task() + TASK_THREAD_POINTER_OFFSET);
 	struct managed_runtime *runtime = runtime_of(key);
 
-	if (!runtime || !self)
+	if (!runtime)
 		return 0;
 	if (runtime->key_place)
-		return state_at_key(key, self, runtime->key_place - 1);
+		return state_at_key(key, runtime->key_place - 1);
 	for (__u64 place = 0; place < 2 * THREAD_KEYS; place++) {
-		__u64 state = state_at_key(key, self, place);
+		__u64 state = state_at_key(key, place);
 
 		if (state) {
 			runtime->key_place = key & PID_OUTSIDE ? 0 : place + 1;
@@ -214,7 +219,7 @@ __noinline int hotspot_step(__u32 key)
 		links = walk->sp - 2 * sizeof(__u64);
 	}
 	walk->fp = word_in_frame(links, 0);
-	walk->ip = word_in_frame(links, 1);
+	walk->ip = user_code(word_in_frame(links, 1));
 	return WALK_GOES_ON;
 }
 

@@ -72,7 +72,7 @@ static __always_inline bool is_blocker_of(const struct managed_runtime *runtime,
 					  __u64 lock)
 {
 	const struct hotspot_layout *layout = &runtime->hotspot;
-	__u64 self = read_word(task + TASK_THREAD_POINTER_OFFSET), place = runtime->key_place - 1;
+	__u64 place = runtime->key_place - 1, self = thread_self(task, place);
 	__u64 keys = place % 2 ? task_user_word(task, self + MUSL_THREAD_KEYS) : self;
 	__u64 thread = task_user_word(task, keys + key_offset(place));
 	__u64 object = task_user_word(task, thread + layout->thread_object);
@@ -126,7 +126,7 @@ __noinline __u64 managed_holder(__u64 task, __u64 lock, __u32 type)
 	holder = task_by_tid(task_pid_namespace(task), tid);
 	/* Nothing but the thread's own state has both of its ids. */
 	return holder && task_user_word(task, thread + runtime->pthread_id) ==
-				       read_word(holder + TASK_THREAD_POINTER_OFFSET)
+				       thread_self(holder, runtime->key_place - 1)
 		       ? holder
 		       : 0;
 }

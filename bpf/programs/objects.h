@@ -162,7 +162,7 @@ __noinline __u32 object_find(int guard, __u64 lock, __u64 stamp, __u32 type)
 
 		if (spins)
 			atomic_add(&current_bank()->spin_objects, 1);
-		barrier();
+		fence();
 		object->kind = kind;
 	}
 	return id ?: OBJECT_LOST;

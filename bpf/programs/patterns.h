@@ -20,8 +20,6 @@
 #define PATTERN_KEY (1ULL << 63)
 /* The offset of a last word, which matches nothing. It saves counting the others. */
 #define PATTERN_END 1
-/* A task's stack is at least this large, and aligned to its size. */
-#define TASK_STACK_SIZE 16384
 #define SCAN_PAGE_SIZE 4096
 #define SCAN_STEP_WORDS 32
 #define SCAN_STEPS 32
@@ -89,6 +87,7 @@ static __always_inline __u64 pattern_compare(const struct pattern *pattern, __u6
 		if (reading == BY_TYPED_POINTER)
 			at = (__u64)bpf_rdonly_cast((const void *)at, type);
 		*word = reading == BY_HELPER ? read_word_as(at, 0) : *(const volatile __u64 *)at;
+		*word = kernel_code(*word);
 		if (unlikely(*word != load(pattern->words[i])))
 			break;
 	}
@@ -101,7 +100,7 @@ static __always_inline __u64 pattern_compare(const struct pattern *pattern, __u6
 
 static __always_inline __u64 pattern_depth(__u64 base)
 {
-	return base % TASK_STACK_SIZE | 1;
+	return base % KERNEL_STACK_SIZE | 1;
 }
 
 /* Tries one pattern on the stack at @base. Returns its stack's id, the next key, or 0. */
@@ -110,6 +109,7 @@ __noinline __u64 pattern_try(__u64 key, __u64 base)
 	const struct shared_pattern *shared = pattern_at(key);
 	__u64 version = load(shared->writes_ended), offset, word, stack, depth;
 
+	fence();
 	if (load(shared->key) != key)
 		return 0;
 	if (bpf_core_enum_value_exists(enum bpf_features, BPF_FEAT_RDONLY_CAST_TO_VOID))
@@ -126,6 +126,7 @@ __noinline __u64 pattern_try(__u64 key, __u64 base)
 	if (unlikely(depth) && depth != pattern_depth(base))
 		return hash_add(key, PATTERN_END) | PATTERN_KEY;
 	stack = load(shared->pattern.stack);
+	fence();
 	return load(shared->writes_begun) == version ? stack : 0;
 }
 
@@ -190,7 +191,7 @@ static __always_inline bool draft_is_whole(const struct draft *draft)
 /* A loop's branches are cheaper to verify in a function of their own. */
 __noinline int draft_consider_again(__u64 base, __u64 offset, __u64 word)
 {
-	return read_word(base + offset) == word ? draft_consider(offset, word) : 0;
+	return kernel_code(read_word(base + offset)) == word ? draft_consider(offset, word) : 0;
 }
 
 /* Drafts the pattern with @key, less the words that changed. False if it is another stack's. */
@@ -199,10 +200,12 @@ __noinline int draft_refine(__u64 key, __u64 base, __u32 stack)
 	const struct shared_pattern *shared = pattern_at(key);
 	__u64 version = load(shared->writes_ended);
 
+	fence();
 	if (load(shared->key) != key || load(shared->pattern.stack) != stack)
 		return false;
 	for (__u64 i = 0; i < PATTERN_WORDS && shared->pattern.offsets[i] != PATTERN_END; i++)
 		draft_consider_again(base, shared->pattern.offsets[i], shared->pattern.words[i]);
+	fence();
 	return load(shared->writes_begun) == version;
 }
 
@@ -210,7 +213,7 @@ __noinline int draft_refine(__u64 key, __u64 base, __u32 stack)
 __noinline int draft_scan(__u64 base, __u64 offset)
 {
 	for (int i = 0; i < SCAN_STEP_WORDS; i++) {
-		__u64 word = read_word(base + offset);
+		__u64 word = kernel_code(read_word(base + offset));
 
 		if (in_range(&globals.memory.statics, word))
 			draft_consider(offset, word);
@@ -230,9 +233,9 @@ __noinline int stack_ends_at(__u64 address)
 {
 	__u64 stack = read_member(bpf_get_current_task(), struct task_struct, stack);
 
-	if (address - stack <= TASK_STACK_SIZE)
-		return address - stack == TASK_STACK_SIZE;
-	return read_word(address - sizeof(__u64)) - stack < TASK_STACK_SIZE;
+	if (address - stack <= KERNEL_STACK_SIZE)
+		return address - stack == KERNEL_STACK_SIZE;
+	return read_word(address - sizeof(__u64)) - stack < KERNEL_STACK_SIZE;
 }
 
 /* These two give 1 or 0. */
@@ -246,10 +249,16 @@ __noinline __u64 in_tracer(__u64 address)
 	return in_range(&globals.memory.tracer, address);
 }
 
+__noinline __u64 in_stack_mover(__u64 address)
+{
+	return in_range(&globals.memory.stack_mover, address);
+}
+
 /*
  * Chooses the frames that must be found. The tracer's own lie below @base; for a kprobe that is
- * only the probed address. The entry code at the far end follows from the function that it calls,
- * and is on another stack or beyond a gap of random size.
+ * only the probed address. With a link register, so may the frame after those. The entry code at
+ * the far end follows from the function that it calls, and is on another stack or beyond a gap of
+ * random size.
  *
  * An exception in a program leaves the same frames as one in the kernel, whose stack goes on. Only
  * the depth tells them apart. An interrupt's stack is cut there anyway.
@@ -257,7 +266,7 @@ __noinline __u64 in_tracer(__u64 address)
 __noinline int draft_choose_frames(__u64 base, __u32 probed, __u32 interrupt)
 {
 	struct cpu_state *cpu = this_cpu();
-	__u64 first = probed, end = 0;
+	__u64 first = probed << HAS_LINK_REGISTER, end = 0, before_gap = 0;
 	const __u64 *last;
 
 	if (!cpu)
@@ -268,7 +277,9 @@ __noinline int draft_choose_frames(__u64 base, __u32 probed, __u32 interrupt)
 		__u64 frame = cpu->frames[AT_BEGIN][i];
 
 		end += is_nonzero(frame);
-		first += (i + 1) * (in_tracer(frame) & ~is_nonzero(first));
+		first += (i + 1 + HAS_LINK_REGISTER) * (in_tracer(frame) & ~is_nonzero(first));
+		if (HAS_FRAMES_BEYOND_GAP)
+			before_gap += (i + 1) * (in_stack_mover(frame) & ~is_nonzero(before_gap));
 	}
 	last = element(cpu->frames[AT_BEGIN], end - 1);
 	if (!last)
@@ -278,6 +289,8 @@ __noinline int draft_choose_frames(__u64 base, __u32 probed, __u32 interrupt)
 	cpu->draft.pattern.depth = !interrupt && enters_interrupt(*last) ? pattern_depth(base) : 0;
 	if (in_range(&globals.memory.entry_code, *last))
 		cpu->draft.end--;
+	if (before_gap)
+		cpu->draft.end = before_gap;
 	return cpu->draft.first && cpu->draft.first < cpu->draft.end;
 }
 
@@ -296,8 +309,10 @@ static __always_inline void pattern_write(__u64 key, const struct pattern *patte
 		atomic_add(&shared->writes_begun, -1);
 		return;
 	}
+	fence();
 	shared->key = key;
 	bpf_probe_read_kernel(&shared->pattern, sizeof(*pattern), pattern);
+	fence();
 	atomic_add(&shared->writes_ended, 1);
 }
 

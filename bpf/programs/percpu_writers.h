@@ -50,11 +50,11 @@ __noinline int percpu_writer_note(__u64 lock, __u64 task)
 	struct percpu_writer *writer = percpu_writer_place(lock);
 
 	load(writer->lock) = 0;
-	barrier();
+	fence();
 	writer->address = task;
 	writer->global_tid = read_member_u32(task, struct task_struct, pid);
 	read_known_task(task, &writer->known);
-	barrier();
+	fence();
 	load(writer->lock) = lock;
 	return 0;
 }

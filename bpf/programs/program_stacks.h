@@ -52,6 +52,7 @@ static __always_inline bool fill_copy(struct program_stack_copy *copy, __u64 tas
 	copy->ip = read_word(registers + USER_IP_OFFSET);
 	copy->sp = read_word(registers + USER_SP_OFFSET);
 	copy->fp = read_word(registers + USER_FP_OFFSET);
+	copy->link = link_register_at(registers);
 	copy_pages(copy, task, from ?: copy->sp);
 	wait = top_sleep(context);
 	if (!wait || wait->start_ns != copy->wait_start_ns)
@@ -80,10 +81,10 @@ __noinline __u32 program_stack_copy_from(__u64 task, __u64 from)
 	atomic_add(&copy->writers, 1);
 	if (load(copy->writers) == 1) {
 		load(copy->ticket) = 0;
-		barrier();
+		fence();
 		if (!fill_copy(copy, task, registers, from))
 			ticket = 0;
-		barrier();
+		fence();
 		load(copy->ticket) = ticket;
 	} else {
 		ticket = 0;

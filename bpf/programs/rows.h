@@ -36,7 +36,7 @@ static __always_inline __u32 row_search(__u32 table, const struct row_key *key, 
 		} else if (key->class == CLASS_ADDRESS) {
 			atomic_add(&current_bank()->address_rows, 1);
 		}
-		barrier();
+		fence();
 		row->ready = true;
 	}
 	return id;
@@ -103,7 +103,7 @@ __noinline __u32 share_find(__u32 table, __u32 row, __u64 what, __u32 object)
 		share->object = object;
 		if (table == TABLE_CGROUPS)
 			share->cgroup = task_cgroup(bpf_get_current_task());
-		barrier();
+		fence();
 		share->ready = true;
 	}
 	if (!id)
@@ -135,7 +135,7 @@ __noinline __u32 task_share(__u32 row)
 		share->id = cgroup;
 		share->cgroup = task_cgroup(bpf_get_current_task());
 		share->task = who.task;
-		barrier();
+		fence();
 		share->ready = true;
 	}
 	return id;

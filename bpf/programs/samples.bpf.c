@@ -5,6 +5,14 @@
 #define BLOCKER_TYPE_BITS 3
 #define BEHIND (ROOM_COUNT * CHAIN_DEPTH)
 
+struct task_struct___hooked {
+	struct llist_head___hooked {
+		void *first;
+	} rethooks;
+} __attribute__((preserve_access_index));
+
+const volatile bool warns_of_return_probes;
+
 SHARED_ARRAY(glance_ring, struct look);
 
 static __always_inline __u64 recorded_lock(__u64 task)
@@ -73,8 +81,21 @@ __noinline int stack_complete(__s64 size)
 	       holder_now(BEHIND) == look->address;
 }
 
+/*
+ * Before Linux 6.10, the kernel warns if it unwinds through a return probe of another task that is
+ * runnable. Any task can wake at any moment, and a warning may be set to panic.
+ */
+static __always_inline bool unwinding_may_warn(__u64 task)
+{
+	return warns_of_return_probes &&
+	       bpf_core_field_exists(struct task_struct___hooked, rethooks) &&
+	       read_member(task, struct task_struct___hooked, rethooks);
+}
+
 static __always_inline bool needs_stack(const struct look *look)
 {
+	if (unwinding_may_warn(look->address))
+		return false;
 	if (sampling.target)
 		return !task_is_on_cpu(look->address);
 	if (!(look->flags & LOOK_WANTED) || look->holding != WAITS_FOR_NONE)
@@ -134,7 +155,7 @@ __noinline int glance_keep(__u64 index)
 	*kept = *look;
 	kept->gap_ns = sampling.gap_ns;
 	kept->glance = sampling.glances | GLANCE_MARK;
-	barrier();
+	fence();
 	sampling.ring_head++;
 	return 0;
 }
@@ -184,7 +205,7 @@ static __always_inline void take_caught_stack(void *ctx)
 	stack->count = size > 0 ? size / sizeof(__u64) : 0;
 	stack->epoch = globals.epoch;
 	stack->ticket = program_stack_copy(bpf_get_current_task());
-	barrier();
+	fence();
 	sampling.has_caught = true;
 }
 
@@ -209,7 +230,7 @@ int lp_glance(void *ctx)
 	if (caught)
 		take_caught_stack(ctx);
 	sampling.gaps_ns += sampling.gap_ns;
-	barrier();
+	fence();
 	sampling.glances++;
 	sampling.glances_ns += bpf_ktime_get_ns() - start_ns;
 	return 0;

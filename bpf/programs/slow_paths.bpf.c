@@ -104,6 +104,13 @@ __noinline int prepare_end(__u64 request)
 	return 0;
 }
 
+static __always_inline void note_link(struct cpu_state *cpu, const enum frames_room room,
+				      __u64 link)
+{
+	if (HAS_LINK_REGISTER)
+		cpu->links[room] = link;
+}
+
 /* On Linux 5.10 this and all that it calls have little stack to spare. */
 SEC("kprobe")
 int lp_slow_begin(struct pt_regs *registers)
@@ -125,6 +132,7 @@ int lp_slow_begin(struct pt_regs *registers)
 		count_loss(LOST_BEGIN);
 		return 1;
 	}
+	note_link(cpu, AT_BEGIN, link_register(registers));
 	start = (struct wait_start){ .lock = own->found.lock,
 				     .stack_pointer = PT_REGS_SP(registers),
 				     .probed_address = probed_address(registers),
@@ -138,6 +146,7 @@ int lp_slow_begin(struct pt_regs *registers)
 		sleep_begin(registers, cpu, &start);
 		prepare_end(PT_REGS_PARM2(registers));
 	}
+	note_link(cpu, AT_BEGIN, 0);
 	turn_end(&cpu->beginning);
 	return 1;
 }
@@ -179,8 +188,8 @@ static __always_inline bool is_exit_of(const struct wait *wait, __u64 stack_poin
 {
 	__u64 gap = wait->stack_pointer - frame;
 
-	return wait->stack_pointer == stack_pointer || gap == sizeof(frame) + RETURN_ADDRESS_SIZE ||
-	       (gap == sizeof(frame) && settings.takes_turns);
+	return wait->stack_pointer == stack_pointer || gap == TRAMPOLINE_FRAME_GAP ||
+	       (gap == TRAMPOLINE_FRAME_GAP - RETURN_ADDRESS_SIZE && settings.takes_turns);
 }
 
 /* The lock of the wait that is ending at the probe at @address, or 0. */
@@ -241,7 +250,9 @@ int lp_slow_end(struct pt_regs *registers)
 	if (!found || !cpu)
 		return 1;
 	if (turn_take(&cpu->ending)) {
+		note_link(cpu, AT_END, link_register(registers));
 		wait_end(registers, cpu, found | NOT_ACQUIRED, found & NOT_ACQUIRED);
+		note_link(cpu, AT_END, 0);
 		turn_end(&cpu->ending);
 	} else if (!cpu->spin_count) {
 		sleep_end_anywhere(found | NOT_ACQUIRED, found >> 63);
@@ -269,4 +280,14 @@ int lp_file_locked(const __u64 *args)
 		return 0;
 	lock = file_wait_ends();
 	return sleep_end_anywhere(lock, !result && !(wait->flags & WAIT_ONLY_WAKES));
+}
+
+/* Where no probe can see a task give up its wait for a file lock: it does that only for a signal.
+ */
+SEC("raw_tp/signal_deliver")
+int lp_file_signalled(void *ctx __attribute__((unused)))
+{
+	__u64 lock = file_wait_ends();
+
+	return lock ? sleep_end_anywhere(lock, false) : 0;
 }

@@ -37,8 +37,11 @@ struct wait_start {
 };
 
 /* @kind differs between stacks that cannot be alike. @probed_address is 0 for a tracepoint. */
-static __always_inline __u64 pattern_root(__u64 kind, __u64 probed_address)
+static __always_inline __u64 pattern_root(const struct cpu_state *cpu, __u64 kind,
+					  __u64 probed_address)
 {
+	if (HAS_LINK_REGISTER)
+		kind = hash_add(kind, cpu->links[AT_BEGIN]);
 	return (kind + probed_address * HASH_SEED) * HASH_SEED >> 16 | PATTERN_KEY;
 }
 
@@ -56,8 +59,10 @@ __noinline __u32 stack_keep_from(__u64 room, __s64 size, __u32 interrupt)
 static __always_inline __u32 stack_unwind(void *ctx, struct cpu_state *cpu,
 					  const enum frames_room room, bool interrupt)
 {
-	return stack_keep_from(room, bpf_get_stack(ctx, cpu->frames[room], sizeof(*cpu->frames), 0),
-			       interrupt);
+	return stack_keep_from(
+		room,
+		stack_with_link(ctx, cpu->frames[room], sizeof(*cpu->frames), cpu->links[room]),
+		interrupt);
 }
 
 /* For a stack that no pattern from @root matches. 0 if it is lost. */

@@ -37,13 +37,19 @@ SHARED_ARRAY(scope_states, struct scope_state);
 #define load(place) (*(volatile typeof(place) *)&(place))
 
 /* Whoever adds to a count of claims and then reads exactly 1 has the thing, until unclaim(). */
-#define unclaim(claims) atomic_add(claims, -1)
+static __always_inline void unclaim(__u32 *claims)
+{
+	fence();
+	atomic_add(claims, -1);
+}
 
 static __always_inline bool claim(__u32 *claims)
 {
 	atomic_add(claims, 1);
-	if (load(*claims) == 1)
+	if (load(*claims) == 1) {
+		fence();
 		return true;
+	}
 	unclaim(claims);
 	return false;
 }
@@ -180,7 +186,7 @@ static __always_inline __u32 stack_intern(const __u64 *frames, __u32 count, cons
 	if (stack) {
 		bpf_probe_read_kernel(stack->frames, room * sizeof(*frames), frames);
 		stack->epoch = epoch;
-		barrier();
+		fence();
 		stack->count = count;
 	}
 	return id;

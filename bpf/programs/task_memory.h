@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "bpf/programs/tables.h"
+#include "bpf/programs/registers.h"
 
-#define SMALL_PAGE_SHIFT 12
-#define SMALL_PAGE_SIZE (1 << SMALL_PAGE_SHIFT)
+/* No page is smaller. */
+#define SMALL_PAGE_SIZE 4096
 
 struct mm_struct___tables {
 	void *pgd;
@@ -23,24 +23,27 @@ __u32 page_tables_mislead;
 /* Where the kernel sees an address of @task's process; 0 if that page is not in memory. */
 __noinline __u64 task_user_address(__u64 task, __u64 address)
 {
-	__u64 start = globals.memory.direct_map.start, levels = page_table_levels(start);
+	const struct memory_layout *memory = &globals.memory;
+	__u64 start = memory->direct_map.start - memory->physical_start;
+	__u64 index_bits = memory->page_shift - 3;
 	__u64 table = read_member(read_member(task, struct task_struct, mm),
 				  struct mm_struct___tables, pgd);
-	__u64 shift = SMALL_PAGE_SHIFT + levels * PAGE_TABLE_INDEX_BITS;
+	__u64 shift = memory->page_shift + memory->page_levels * index_bits;
 
-	if (!start || !table || page_tables_mislead || address >= USER_ADDRESS_END)
+	if (!memory->direct_map.size || !table || page_tables_mislead ||
+	    address & memory->above_addresses)
 		return 0;
 	for (int i = 0; i < PAGE_TABLE_LEVELS_MAX; i++) {
 		__u64 entry, physical, within;
 
-		shift -= PAGE_TABLE_INDEX_BITS;
-		entry = read_word(table + (address >> shift & ((1 << PAGE_TABLE_INDEX_BITS) - 1)) *
-						  sizeof(entry));
-		physical = page_entry_address(entry, levels);
+		shift -= index_bits;
+		entry = read_word(table +
+				  (address >> shift & ((1ULL << index_bits) - 1)) * sizeof(entry));
+		physical = page_entry_address(entry, memory->page_levels, memory->page_shift);
 		within = (1ULL << shift) - 1;
 		if (!physical)
 			return 0;
-		if (shift == SMALL_PAGE_SHIFT || entry & PAGE_ENTRY_HUGE)
+		if (shift == memory->page_shift || page_entry_is_huge(entry))
 			return start + (physical & ~within) + (address & within);
 		table = start + physical;
 	}
@@ -69,7 +72,7 @@ __noinline __u64 task_user_registers(__u64 task)
 	if (!read_member(task, struct task_struct, mm))
 		return 0;
 	for (__u64 place = 0; place < USER_REGISTERS_PLACES; place++) {
-		__u64 registers = stack + user_registers_offset(place);
+		__u64 registers = stack + user_registers_offset(KERNEL_STACK_SIZE, place);
 
 		if (is_user_mark(read_word(registers + USER_MARK_OFFSET(0)), 0) &&
 		    is_user_mark(read_word(registers + USER_MARK_OFFSET(1)), 1))

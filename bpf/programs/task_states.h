@@ -105,7 +105,7 @@ static __always_inline bool task_calls_futex(__u64 task)
 {
 	__u64 registers = task_user_registers(task);
 
-	return registers && read_word(registers + SYSCALL_NUMBER_OFFSET) == SYSCALL_FUTEX &&
+	return registers && read_u32(registers + SYSCALL_NUMBER_OFFSET) == SYSCALL_FUTEX &&
 	       !futex_sleep_is_seen(task);
 }
 

@@ -84,13 +84,15 @@ static __always_inline __u32 thread_at(__u64 place)
 }
 
 /* @entry is its address if the direct calls of it have probes; or else 0. */
-__noinline int call_begin(__u64 process, __u64 place, __u32 scope, __u64 entry, __u64 goroutine)
+__noinline int call_begin(__u64 process, __u64 place, __u32 scope, __u64 entry, __u64 registers)
 {
+	__u64 goroutine = place_is_in_go(place) ? register_at(registers, GOROUTINE) : 0;
 	struct call_key key = { process, thread_at(place), scope };
 	const struct thread_calls *thread = bpf_map_lookup_elem(&thread_calls, &key);
 	struct call_stats *stats = array_item(&call_stats, scope);
-	__u64 stack_end = goroutine ? user_word(goroutine + GO_STACK_END) : 0;
-	struct user_call call = { .return_address = user_word(stack_end + place),
+	struct user_call call = { .return_address =
+					  user_return_address(register_at(registers, PT_REGS_SP),
+							      link_register_at(registers)),
 				  .goroutine = goroutine,
 				  .counted_ns = thread ? thread->counted_ns : 0,
 				  .tid = key.place ?: current_pid() };
@@ -196,7 +198,7 @@ int lp_user_call(struct pt_regs *registers)
 
 	if (goroutine) {
 		process = hash_add(process, goroutine);
-		place = go_stack_position(registers);
+		place = go_stack_position(place, goroutine);
 	}
 	if (events & CALL_IS_BACK)
 		call_end_outside(process, place - RETURN_ADDRESS_SIZE, scope,
@@ -204,7 +206,8 @@ int lp_user_call(struct pt_regs *registers)
 	if (events & CALL_BEGINS) {
 		call_abandon(process, place, scope);
 		call_begin(process, place, scope,
-			   events & CALL_SITES_PROBED ? PT_REGS_IP(registers) : 0, goroutine);
+			   events & CALL_SITES_PROBED ? PT_REGS_IP(registers) : 0,
+			   context_address(registers));
 	}
 	if (events & (CALL_JUMPS_OUT | CALL_ESCAPES))
 		call_jump(process, place, scope, events);

@@ -2,10 +2,13 @@
 #pragma once
 
 #include "bpf/programs/scopes.h"
+#include "bpf/programs/task_memory.h"
 #include "bpf/user_calls.h"
 
 /* An entry's probe may lie behind a few instructions that the kernel cannot step over. */
 #define ENTRY_REACH 32
+#define SEARCHED_WORDS 8
+#define SEARCHES 64
 
 struct uprobe_task___own {
 	unsigned int depth;
@@ -42,9 +45,48 @@ static __always_inline __u64 process_identity(void)
 }
 
 /* Go moves a stack that grows, and keeps each frame's distance from its end, g.stack.hi. */
-static __always_inline __u64 go_stack_position(const struct pt_regs *registers)
+static __always_inline __u64 go_stack_position(__u64 stack_pointer, __u64 goroutine)
 {
-	return PT_REGS_SP(registers) - user_word(GOROUTINE(registers) + GO_STACK_END);
+	return stack_pointer - user_word(goroutine + GO_STACK_END);
+}
+
+/* At a function's first instruction. */
+static __always_inline __u64 user_return_address(__u64 stack_pointer, __u64 link)
+{
+	return HAS_LINK_REGISTER ? user_code(link) : user_word(stack_pointer);
+}
+
+__noinline int words_have_code(__u64 from, __u64 address)
+{
+	__u64 words[SEARCHED_WORDS];
+
+	if (bpf_probe_read_user(words, sizeof(words), (const void *)from))
+		return false;
+	for (int i = 0; i < SEARCHED_WORDS; i++)
+		if (user_code(words[i]) == address)
+			return true;
+	return false;
+}
+
+/*
+ * A function saves its link register anywhere in its frame, or not at all if it calls nothing. So
+ * a call is known to be over only if all the stack below its start is near enough to be searched.
+ */
+static __always_inline bool link_may_stand(__u64 place, __u64 address)
+{
+	__u64 registers = task_user_registers(bpf_get_current_task());
+	__u64 stack_pointer = read_word(registers + USER_SP_OFFSET);
+
+	if (!registers || user_code(link_register_at(registers)) == address)
+		return true;
+	for (int i = 0; i < SEARCHES; i++) {
+		if (place <= stack_pointer)
+			return false;
+		place -= SEARCHED_WORDS * sizeof(__u64);
+		if (words_have_code(place < stack_pointer ? stack_pointer : place, address))
+			break;
+	}
+	return true;
 }
 
 /* Whether a call's return address is still on the stack, or somebody's return probe may have it. */
@@ -52,7 +94,7 @@ __noinline int return_address_stands(__u64 place, __u64 address)
 {
 	__u64 probes;
 
-	if (user_word(place) == address)
+	if (HAS_LINK_REGISTER ? link_may_stand(place, address) : user_word(place) == address)
 		return true;
 	if (!bpf_core_field_exists(struct task_struct___uprobes, utask))
 		return false;

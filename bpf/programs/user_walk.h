@@ -19,7 +19,7 @@
 /* The room of one program that is running on a CPU. */
 struct user_walk {
 	__u64 claims;
-	__u64 ip, sp, fp, count;
+	__u64 ip, sp, fp, link, count;
 	__u64 words[STACK_DEPTH];
 	__u64 window[USER_SCAN_WORDS];
 };
@@ -91,7 +91,7 @@ __noinline __u32 walk_intern(__u32 room)
 	if (id && site && !site->first_ns) {
 		site->pid = current_pid();
 		read_process_name(site->comm);
-		barrier();
+		fence();
 		site->first_ns = bpf_ktime_get_ns();
 	}
 	return id;
@@ -113,14 +113,15 @@ __noinline int user_scan_word(__u32 room, __u64 index)
 {
 	struct user_walk *walk = array_item(&user_walks, room);
 	const __u64 *word = walk ? element(walk->window, index) : NULL;
-	__u64 place = index << FINDING_INDEX_SHIFT;
+	__u64 place = index << FINDING_INDEX_SHIFT, code = word ? user_code(*word) : 0;
 
-	if (!walk || !word || *word < USER_ADDRESS_START || *word >= USER_ADDRESS_END)
+	if (!walk || !word || code < USER_ADDRESS_START ||
+	    code & (globals.memory.above_addresses | -FINDING_IN_STACK))
 		return 0;
 	/* It may be either: a thread's stack can lie just below a library. */
 	if (*word - walk->sp < STACK_REACH)
 		walk_push(walk, place | FINDING_IN_STACK | (*word - walk->sp));
-	return follows_call(*word) && walk_push(walk, place | *word);
+	return follows_call(code) && walk_push(walk, place | code);
 }
 
 __noinline int user_scan(__u32 room)
@@ -131,6 +132,8 @@ __noinline int user_scan(__u32 room)
 		return 0;
 	walk_shape(walk)->frame_pointer =
 		walk->fp - walk->sp < STACK_REACH ? 1 + walk->fp - walk->sp : 0;
+	if (HAS_LINK_REGISTER && walk->link)
+		walk_push(walk, FINDING_OF_LINK | user_code(walk->link));
 	/* In pieces, since a page of the stack may be absent. */
 	for (__u64 i = 0; i < USER_SCAN_WORDS; i += SCAN_CHUNK_WORDS)
 		bpf_probe_read_user(&walk->window[i], SCAN_CHUNK_WORDS * sizeof(__u64),
@@ -163,7 +166,9 @@ __noinline int user_step(__u32 room)
 	walk->sp = (rule->base == UNWIND_FROM_FP ? walk->fp : walk->sp) + rule->frame_size;
 	if (rule->saved_fp)
 		walk->fp = user_word(walk->sp + rule->saved_fp);
-	walk->ip = user_word(walk->sp - RETURN_ADDRESS_SIZE);
+	walk->ip = user_code(rule->return_address ? user_word(walk->sp + rule->return_address)
+						  : walk->link);
+	walk->link = 0;
 	return walk->ip && walk_push(walk, walk->ip) ? WALK_GOES_ON : WALK_ENDED;
 }
 
@@ -185,12 +190,12 @@ __noinline __u32 user_stack(__u32 room, __u32 use_and_flags, __u64 futex)
 	if (result == WALK_LACKS_RULE)
 		user_scan(room);
 	else if (walk_shape(walk)->frame_count <= TELLING_FRAMES && futex)
-		walk_push(walk, (__u64)USER_SCAN_WORDS << FINDING_INDEX_SHIFT | futex);
+		walk_push(walk, FINDING_OF_FUTEX | futex);
 	return walk_intern(room);
 }
 
 /* For a program that can be preempted. @ip is past the first byte of an instruction. */
-__noinline __u32 user_stack_at(__u64 ip, __u64 sp, __u64 fp)
+__noinline __u32 user_stack_at(__u64 ip, __u64 sp, __u64 fp, __u64 link)
 {
 	for (__u32 room = 1; room < USER_WALK_ROOMS; room++) {
 		struct user_walk *walk = array_item(&user_walks, room);
@@ -205,6 +210,7 @@ __noinline __u32 user_stack_at(__u64 ip, __u64 sp, __u64 fp)
 			walk->ip = ip;
 			walk->sp = sp;
 			walk->fp = fp;
+			walk->link = link;
 			id = user_stack(room, FUTEX_USE_NONE, 0);
 		}
 		atomic_add(&walk->claims, -1);

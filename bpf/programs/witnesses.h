@@ -68,7 +68,7 @@ __noinline int release_log_add(__u64 lock)
 	release->call = task_call(bpf_get_current_task());
 	release->evidence = kind_of_task(bpf_get_current_task());
 	read_known_task(bpf_get_current_task(), &release->by);
-	barrier();
+	fence();
 	log->count++;
 	return 0;
 }

@@ -26,11 +26,13 @@ static bool parse_spot(const struct binder *binder, const Dwarf_Op *ops, size_t 
 
 	if (!count)
 		return false;
-	if (ops->atom >= DW_OP_reg0 && ops->atom < DW_OP_reg0 + GENERAL_REGISTERS) {
+	if (ops->atom >= DW_OP_reg0 &&
+	    ops->atom < DW_OP_reg0 + binder->flow->arch->register_count) {
 		*spot = (struct spot){ .reg = ops->atom - DW_OP_reg0 };
 		return count == 1;
 	}
-	if (ops->atom >= DW_OP_breg0 && ops->atom < DW_OP_breg0 + GENERAL_REGISTERS)
+	if (ops->atom >= DW_OP_breg0 &&
+	    ops->atom < DW_OP_breg0 + binder->flow->arch->register_count)
 		*spot = (struct spot){ ops->atom - DW_OP_breg0, (int64_t)ops->number, true };
 	else if (ops->atom == DW_OP_fbreg && binder->has_frame_base)
 		*spot = (struct spot){ binder->frame_base, (int64_t)ops->number, true };
@@ -227,7 +229,8 @@ static void find_frame_base(struct binder *binder, Dwarf_Die *function)
 		return;
 	if (ops->atom == DW_OP_call_frame_cfa)
 		binder->frame_base = NO_REGISTER;
-	else if (ops->atom >= DW_OP_reg0 && ops->atom < DW_OP_reg0 + GENERAL_REGISTERS)
+	else if (ops->atom >= DW_OP_reg0 &&
+		 ops->atom < DW_OP_reg0 + binder->flow->arch->register_count)
 		binder->frame_base = ops->atom - DW_OP_reg0;
 	else
 		return;

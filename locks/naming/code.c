@@ -71,6 +71,25 @@ static bool looks_like_address(struct image *image, int64_t value)
 						  : value < -LOWEST_ADDRESS;
 }
 
+void operand_refer_anew(struct image *image, struct operand *operand)
+{
+	const struct symbol *symbol = operand->global.symbol;
+	struct operand other = {};
+	struct site site;
+
+	if (!operand->global.name && looks_like_address(image, operand->displacement))
+		refer_to_address(operand, image);
+	if (!symbol || (uint64_t)operand->displacement < symbol->size)
+		return;
+	image = operand->global.image;
+	site = site_add(symbol->site, operand->displacement);
+	other.displacement = (int64_t)site_link(site).value;
+	if (site.offset >= site.section->size || !refer_to_site(&other, image, site))
+		refer_to_address(&other, image);
+	if (other.global.name)
+		*operand = other;
+}
+
 static void find_variable(struct operand *operand, struct image *image, const struct insn *insn)
 {
 	if (insn->op.is_target && refer_to_target(operand, image, insn))
@@ -99,6 +118,11 @@ static struct op op_of(const struct function *function, const struct basic_block
 			 from->kind,
 			 insn->flow,
 			 from->reg,
+			 from->second,
+			 from->is_pair,
+			 (int16_t)(from->size && from->kind != OP_PUSH && from->kind != OP_POP
+					   ? insn->step
+					   : 0),
 			 from->size,
 			 .operand = { from->base, from->index, from->scale, from->displacement } };
 

@@ -27,7 +27,9 @@ struct op {
 	uint8_t length;
 	enum op_kind kind;
 	enum insn_flow flow; /* FLOW_TRAP for a call that does not return */
-	int8_t reg;
+	int8_t reg, second;
+	bool is_pair;
+	int16_t step;	   /* what it then adds to its operand's base */
 	uint8_t size;	   /* of the memory that @operand addresses; 0 if none is touched */
 	uint32_t clobbers; /* a bit a register */
 	/* For a call, .global is the callee, or has no name if the call is indirect. */
@@ -52,5 +54,7 @@ void code_free(struct code *code);
 /* The op that covers @site, or NULL. */
 const struct op *code_op_at(const struct code *code, struct site site);
 const struct basic_block *code_block_of(const struct code *code, const struct op *op);
+/* Makes @operand refer to the variable that it points into, if that is not the one it has. */
+void operand_refer_anew(struct image *image, struct operand *operand);
 /* Makes @operand refer to the per-CPU variable whose offset is its displacement, if any. */
 void operand_refer_to_percpu(struct image *image, struct operand *operand);

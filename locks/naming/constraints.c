@@ -198,6 +198,15 @@ static void add_from_result(struct frame *frame, const struct root *root, struct
 		add_type(frame, facts, 0, pointee);
 }
 
+static void add_current_task(struct frame *frame, struct fact_list *facts)
+{
+	struct type task;
+
+	if (catalog_struct(frame->catalog, catalog_own_btf(flow_of(frame)->code.image),
+			   "task_struct", &task))
+		add_type(frame, facts, 0, task);
+}
+
 static void add_with_stride(const struct fact_list *from, uint64_t stride, struct fact_list *facts)
 {
 	array_for_each(known, from) {
@@ -326,6 +335,9 @@ static void add_from_source(struct frame *frame, uint32_t index, struct fact_lis
 		break;
 	case ROOT_CHOICE:
 		add_from_choice(frame, index, facts);
+		break;
+	case ROOT_CURRENT:
+		add_current_task(frame, facts);
 		break;
 	case ROOT_UNKNOWN:
 		add_origin(frame, facts);

@@ -115,6 +115,28 @@ static struct value add(struct flow *flow, struct value a, struct value b)
 			    offset);
 }
 
+/* An address that was built from a page or from a neighbour's, by the variable that it is in. */
+static struct value in_own_variable(struct flow *flow, struct value value)
+{
+	const struct root *root = &flow->roots.items[value.root];
+	struct operand operand = { .displacement = value.offset };
+	struct value index = constant(0);
+
+	if (value.root && !value_is_pointer(value))
+		return value;
+	if (root->kind == ROOT_SUM &&
+	    value_is_pointer(root->left) != value_is_pointer(root->right)) {
+		index = value_is_pointer(root->left) ? root->right : root->left;
+		root = &flow->roots.items[(value_is_pointer(root->left) ? root->left : root->right)
+						  .root];
+	}
+	if (value.root && root->kind != ROOT_GLOBAL)
+		return value;
+	operand.global = root->global;
+	operand_refer_anew(flow->code.image, &operand);
+	return add(flow, operand_global(flow, &operand), index);
+}
+
 static struct value evaluate(struct flow *flow, const struct machine_state *state,
 			     const struct operand *operand)
 {
@@ -122,7 +144,31 @@ static struct value evaluate(struct flow *flow, const struct machine_state *stat
 
 	if (operand->index != NO_REGISTER)
 		value = add(flow, value, multiply(flow, state->at[operand->index], operand->scale));
-	return add(flow, value, operand_global(flow, operand));
+	value = add(flow, value, operand_global(flow, operand));
+	return flow->arch->code->builds_addresses ? in_own_variable(flow, value) : value;
+}
+
+/* Only a product with a constant can be followed. */
+static struct value multiply_and_add(struct flow *flow, const struct machine_state *state,
+				     const struct op *op)
+{
+	struct value left = state->at[op->operand.index], right = state->at[op->second];
+	struct value product = made_by(flow, ROOT_UNKNOWN, op, op->reg);
+
+	if (!left.root || !right.root)
+		product = left.root ? multiply(flow, left, right.offset)
+				    : multiply(flow, right, left.offset);
+	product = multiply(flow, product, op->operand.scale);
+	return op->operand.base == NO_REGISTER ? product
+					       : add(flow, state->at[op->operand.base], product);
+}
+
+/* As if it were read from the kernel's table of them. */
+static struct value cpu_offset(struct flow *flow)
+{
+	static const struct operand table = { .global.name = "__per_cpu_offset" };
+
+	return intern(flow, (struct root){ ROOT_LOAD, .left = operand_global(flow, &table) });
 }
 
 static bool is_on_stack(struct value address)
@@ -178,7 +224,7 @@ static struct value load(struct flow *flow, struct machine_state *state, const s
 	return value;
 }
 
-static void store(struct flow *flow, struct machine_state *state, const struct op *op,
+static void store(struct flow *flow, struct machine_state *state, const struct op *op, int reg,
 		  struct value address)
 {
 	struct value *slot;
@@ -186,17 +232,17 @@ static void store(struct flow *flow, struct machine_state *state, const struct o
 	if (!is_on_stack(address) || address.offset != (int32_t)address.offset)
 		return;
 	forget_slots(flow, state, address.offset, address.offset + op->size);
-	if (op->reg == NO_REGISTER || op->size != WORD)
+	if (reg == NO_REGISTER || op->size != WORD)
 		return;
 	slot = slot_at(flow, state, address, true);
 	if (slot)
-		*slot = state->at[op->reg];
+		*slot = state->at[reg];
 }
 
 static void select_value(struct flow *flow, struct machine_state *state, const struct op *op,
 			 struct value other)
 {
-	struct value own = state->at[op->reg], choice;
+	struct value own = state->at[op->second == NO_REGISTER ? op->reg : op->second], choice;
 
 	/* `link ? container_of(link) : NULL` is compiled as a choice between the two. */
 	if (own.root == other.root && value_is_pointer(own) && value_is_pointer(other) &&
@@ -206,7 +252,7 @@ static void select_value(struct flow *flow, struct machine_state *state, const s
 	}
 	choice = made_by(flow, ROOT_CHOICE, op, SELECTED);
 	if (flow->recording) {
-		array_push(&flow->roots.items[choice.root].choices, state->at[op->reg]);
+		array_push(&flow->roots.items[choice.root].choices, own);
 		array_push(&flow->roots.items[choice.root].choices, other);
 	}
 	state->at[op->reg] = choice;
@@ -235,8 +281,10 @@ static bool sets_frame_pointer(const struct flow *flow, const struct op *op)
 {
 	int frame = flow->arch->frame_pointer, stack = flow->arch->stack_pointer;
 
-	if (op->reg != frame || op->operand.base != stack || op->operand.displacement)
+	if (op->reg != frame || op->operand.base != stack)
 		return false;
+	if (arch_has_link_register(flow->arch) || op->operand.displacement)
+		return arch_has_link_register(flow->arch);
 	while (op-- > flow->code.ops.items && op->flow == FLOW_NEXT)
 		if (op->kind == OP_PUSH || op->reg == stack)
 			return op->reg == frame;
@@ -255,18 +303,39 @@ static void set_register(struct flow *flow, struct machine_state *state, const s
 
 static void clobber(struct flow *flow, struct machine_state *state, const struct op *op)
 {
-	for (int reg = 0; op->clobbers >> reg; reg++)
+	for (int reg = 0; (uint64_t)op->clobbers >> reg; reg++)
 		if (op->clobbers >> reg & 1)
 			state->at[reg] = made_by(flow, ROOT_UNKNOWN, op, reg);
 }
 
+/* Moves one register to or from memory, if the op is of that kind, and notes the access. */
+static void transfer(struct flow *flow, struct machine_state *state, const struct op *op, int reg,
+		     struct value address)
+{
+	struct value moved = constant(0);
+
+	if (op->kind == OP_LOAD && reg != NO_REGISTER)
+		state->at[reg] = moved = load(flow, state, op, address);
+	if (op->kind == OP_STORE) {
+		if (reg != NO_REGISTER && op->size == WORD)
+			moved = state->at[reg];
+		store(flow, state, op, reg, address);
+	}
+	if (flow->recording)
+		array_push(&flow->accesses, (struct access){ op, address, moved });
+}
+
 static void execute(struct flow *flow, struct machine_state *state, const struct op *op)
 {
-	struct value operand = constant(0), moved = constant(0);
+	struct value operand = constant(0), base = op->step ? state->at[op->operand.base] : operand;
 	struct value *stack = &state->at[flow->arch->stack_pointer];
 
 	if (op->size || op->kind == OP_SET || op->kind == OP_SELECT)
 		operand = evaluate(flow, state, &op->operand);
+	if (op->size)
+		transfer(flow, state, op, op->reg, operand);
+	if (op->is_pair)
+		transfer(flow, state, op, op->second, add_constant(operand, op->size));
 	switch (op->kind) {
 	case OP_SET:
 		set_register(flow, state, op, operand);
@@ -275,17 +344,17 @@ static void execute(struct flow *flow, struct machine_state *state, const struct
 		state->at[op->reg] =
 			multiply(flow, made_by(flow, ROOT_UNKNOWN, op, op->reg), op->operand.scale);
 		break;
-	case OP_LOAD:
-		state->at[op->reg] = moved = load(flow, state, op, operand);
+	case OP_MULTIPLY:
+		state->at[op->reg] = multiply_and_add(flow, state, op);
+		break;
+	case OP_CURRENT:
+		state->at[op->reg] = intern(flow, (struct root){ .kind = ROOT_CURRENT });
+		break;
+	case OP_CPU_OFFSET:
+		state->at[op->reg] = cpu_offset(flow);
 		break;
 	case OP_ADD_LOAD:
 		state->at[op->reg] = add(flow, state->at[op->reg], load(flow, state, op, operand));
-		break;
-	case OP_STORE:
-		if (op->reg != NO_REGISTER && op->size == WORD)
-			moved = state->at[op->reg];
-		store(flow, state, op, operand);
-		clobber(flow, state, op);
 		break;
 	case OP_SELECT:
 		select_value(flow, state, op, op->size ? load(flow, state, op, operand) : operand);
@@ -306,14 +375,16 @@ static void execute(struct flow *flow, struct machine_state *state, const struct
 		if (flow->recording)
 			array_push(&flow->returned, state->at[flow->arch->results[0]]);
 		break;
+	case OP_STORE:
 	case OP_OTHER:
 		clobber(flow, state, op);
 		break;
+	case OP_LOAD:
 	case OP_NONE:
 		break;
 	}
-	if (op->size && flow->recording)
-		array_push(&flow->accesses, (struct access){ op, operand, moved });
+	if (op->step)
+		state->at[op->operand.base] = add_constant(base, op->step);
 }
 
 static void start_state(struct flow *flow, const struct basic_block *block,

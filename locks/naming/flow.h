@@ -24,10 +24,11 @@ enum root_kind {
 	ROOT_STACK, /* the stack pointer at the entry; its index is 1 */
 	ROOT_PARAMETER,
 	ROOT_GLOBAL,
-	ROOT_LOAD,   /* *left */
-	ROOT_SUM,    /* left + right */
-	ROOT_RESULT, /* of a call */
-	ROOT_CHOICE, /* one of several values: paths join, or a move is conditional */
+	ROOT_LOAD,    /* *left */
+	ROOT_SUM,     /* left + right */
+	ROOT_RESULT,  /* of a call */
+	ROOT_CHOICE,  /* one of several values: paths join, or a move is conditional */
+	ROOT_CURRENT, /* the task, where a register has that */
 	ROOT_UNKNOWN,
 };
 

@@ -48,15 +48,30 @@ static bool only_zeros_follow(struct image *image, const struct symbol *part, ui
 	return !memcmp(bytes, zeros, sizeof(zeros));
 }
 
+/* By the processor's features, a jump may become a nop and a nop a jump. Gives where that leads. */
+static bool find_alternative_jump(struct image *image, const struct insn *insn, struct site *target)
+{
+	const struct site *alternative = image_alternative(image, insn->site);
+	struct insn other = *insn;
+
+	if (!alternative || (insn->flow != FLOW_JUMP && !insn_read(image, *alternative, &other)))
+		return false;
+	*target = other.target;
+	return other.flow == FLOW_JUMP && target->section;
+}
+
 static void resolve_target(struct function *function, const struct symbol *part, struct insn *insn)
 {
 	struct image *image = function->image;
 	const struct site *label = NULL;
 	const struct symbol *other;
+	struct site alternative;
 
 	if (image->kind != IMAGE_PROGRAM &&
 	    (insn->effect == EFFECT_NONE || insn->flow == FLOW_JUMP))
-		label = image_jump_label_target(image, insn->site);
+		label = image_jump_label_target(image, insn->site)
+				?: find_alternative_jump(image, insn, &alternative) ? &alternative
+										    : NULL;
 	if (label) {
 		insn->jump_label = true;
 		insn->target = *label;
@@ -72,12 +87,28 @@ static void resolve_target(struct function *function, const struct symbol *part,
 		array_push(&function->parts, other);
 }
 
+/* Without a file, a function also seems to have the pointer that ftrace keeps before the next. */
+static size_t literal_at_end(struct image *image, const struct symbol *part)
+{
+	const struct arch_code *code = image_arch(image)->code;
+	uint8_t bytes[sizeof(uint64_t)];
+
+	if (image->file || !code->ftrace_literal_size || part->size <= sizeof(bytes))
+		return 0;
+	return code->ftrace_literal_size((struct code_bytes){
+		bytes,
+		image_read(image, site_add(part->site, part->size - sizeof(bytes)), bytes,
+			   sizeof(bytes)),
+		.address = 0 });
+}
+
 static void read_part(struct function *function, const struct symbol *part)
 {
 	uint64_t size = MIN(part->size, PART_SIZE_LIMIT);
 	struct insn insn;
 
 	function->complete &= size && size == part->size;
+	size -= literal_at_end(function->image, part);
 	for (uint64_t at = 0; at < size; at += insn.size) {
 		bool decoded = insn_read(function->image, site_add(part->site, at), &insn);
 
@@ -247,8 +278,10 @@ bool function_exits_at(const struct function *function, const struct insn *insn)
 
 bool function_always_exits_at(const struct function *function, const struct insn *insn)
 {
+	/* What nothing leads to may be data that only looks like a jump, as kCFI's hashes can. */
 	return insn->flow == FLOW_RETURN ||
-	       (insn->flow == FLOW_JUMP && insn->target_name && function_exits_at(function, insn));
+	       (insn->flow == FLOW_JUMP && insn->target_name && function_exits_at(function, insn) &&
+		!(insn->target_offset && function_block_of(function, insn)->detached));
 }
 
 bool function_joins_at(const struct function *function, const struct insn *insn)

@@ -1,14 +1,9 @@
 /* The ways between a function's instructions: jumps, jump tables, and the kernel's own tables. */
-#include <sys/param.h>
-
 #include "symbols/code/function_private.h"
 #include "symbols/code/insn.h"
+#include "symbols/code/jump_table.h"
 #include "symbols/code/patched.h"
-#include "symbols/elf/reloc.h"
 
-#define TABLE_ENTRY_LIMIT 65536
-/* How many instructions before a jump its table's load, or the check of its index, can be. */
-#define TABLE_REACH 12
 #define CPU_TEST_INSNS 3
 
 struct edge {
@@ -40,122 +35,20 @@ static bool add_edge(struct builder *builder, const struct insn *from, const str
 	return true;
 }
 
-struct jump_table {
-	struct site site;
-	bool relative; /* its entries are 32-bit distances from its start, not addresses */
-	uint64_t count;
-};
-
-/* The nearest earlier instruction that sets @reg. With @far, only one that takes an address. */
-static const struct insn *last_writer(const struct builder *builder, const struct insn *insn,
-				      int reg, bool far)
-{
-	for (int steps = 0; reg != NO_REGISTER && insn-- > builder->insns; steps++) {
-		if (!far && steps == TABLE_REACH)
-			break;
-		if (insn->writes & 1U << reg &&
-		    (!far || (insn->effect == EFFECT_ADDRESS && insn->target.section)))
-			return insn;
-	}
-	return NULL;
-}
-
-static bool address_in(const struct builder *builder, const struct insn *user, int reg,
-		       struct site *site)
-{
-	const struct insn *writer = last_writer(builder, user, reg, true);
-
-	if (writer)
-		*site = writer->target;
-	return writer;
-}
-
-/* An entry is either jumped through or loaded first, and is then perhaps added to the start. */
-static bool find_table(const struct builder *builder, const struct insn *jump,
-		       struct jump_table *table)
-{
-	const struct insn *use =
-		jump->memory.present ? jump : last_writer(builder, jump, jump->source, false);
-	const struct insn *other;
-
-	if (use && use->effect == EFFECT_ADD && use->source != NO_REGISTER) {
-		other = last_writer(builder, use, use->source, false);
-		table->relative = true;
-		return address_in(builder, use,
-				  other && other->effect == EFFECT_LOAD ? use->reg : use->source,
-				  &table->site);
-	}
-	if (!use || (use != jump && use->effect != EFFECT_LOAD) ||
-	    use->memory.scale != sizeof(uint64_t))
-		return false;
-	if (use->memory.base != NO_REGISTER)
-		return !use->memory.displacement &&
-		       address_in(builder, use, use->memory.base, &table->site);
-	table->site = use->target;
-	return use->target.section ||
-	       image_site_at(builder->function->image,
-			     (struct link_address){ use->memory.displacement }, &table->site);
-}
-
-/* A table ends with the check of its index, and where the next thing that the code uses starts. */
-static void bound_table(const struct builder *builder, const struct insn *jump,
-			struct jump_table *table)
-{
-	size_t entry_size = table->relative ? sizeof(int32_t) : sizeof(uint64_t);
-	const struct insn *insn = jump;
-
-	table->count = TABLE_ENTRY_LIMIT;
-	while (insn > builder->insns && jump - insn < TABLE_REACH &&
-	       !builder->states[insn - builder->insns].leads)
-		insn--;
-	if (insn - builder->insns >= 2 && insn[-1].flow == FLOW_BRANCH &&
-	    insn[-2].effect == EFFECT_COMPARE && insn[-2].source == NO_REGISTER &&
-	    insn[-2].constant > 0 && insn[-1].idiom == IDIOM_IF_ABOVE)
-		table->count = MIN(table->count, (uint64_t)insn[-2].constant + 1);
-	array_for_each(other, &builder->function->insns) {
-		struct site used = other->target;
-
-		if (!used.section && other->memory.present && other->memory.base == NO_REGISTER)
-			image_site_at(builder->function->image,
-				      (struct link_address){ other->memory.displacement }, &used);
-		if (used.section == table->site.section && used.offset > table->site.offset)
-			table->count =
-				MIN(table->count, (used.offset - table->site.offset) / entry_size);
-	}
-}
-
-static bool read_entry(struct image *image, const struct jump_table *table, uint64_t index,
-		       struct site *target)
-{
-	size_t size = table->relative ? sizeof(int32_t) : sizeof(uint64_t);
-	struct site field = site_add(table->site, index * size);
-	const struct relocation *relocation = image_relocation_in(image, field, size);
-	uint64_t value = 0;
-
-	if (relocation) {
-		*target = site_add(relocation->target,
-				   relocation->addend - (table->relative ? index * size : 0));
-		return target->section;
-	}
-	if (image_read(image, field, &value, size) != size)
-		return false;
-	if (table->relative)
-		value = site_link(table->site).value + (int32_t)value;
-	return image_site_at(image, (struct link_address){ value }, target);
-}
-
 static bool follow_table(struct builder *builder, const struct insn *jump)
 {
 	const struct function *function = builder->function;
 	const struct symbol *own = function->parts.items[0];
 	size_t before = builder->edges.count;
-	struct jump_table table = {};
+	const struct insn *first = jump;
+	struct jump_table table;
 	struct site site;
 
-	if (!find_table(builder, jump, &table))
+	while (first > builder->insns && !builder->states[first - builder->insns].leads)
+		first--;
+	if (!jump_table_find(function, first, jump, &table))
 		return false;
-	bound_table(builder, jump, &table);
-	for (uint64_t i = 0; i < table.count && read_entry(function->image, &table, i, &site);
+	for (uint64_t i = 0; i < table.count && jump_table_entry(function->image, &table, i, &site);
 	     i++) {
 		/* A case that cannot happen is given the function's end. */
 		if (site_equal(site, site_add(own->site, own->size)))

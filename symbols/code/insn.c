@@ -41,7 +41,7 @@ static struct insn_reader *reader_at(struct image *image, struct site site)
 		reader->code = image_arch(image)->code;
 		reader->decoder = reader->code->decoder_new();
 	}
-	if (!site_equal(site, reader->next) || reader->rest.size < INSN_SIZE_MAX)
+	if (!site_equal(site, reader->next) || reader->rest.size < INSN_LOOK_AHEAD)
 		reader->rest = read_code(image, site, reader->window, WINDOW_SIZE);
 	reader->next = site;
 	return reader->decoder && reader->rest.size ? reader : NULL;
@@ -68,6 +68,37 @@ static size_t call_thunk_size(struct image *image, struct site target)
 		read_code(image, target, bytes, sizeof(bytes)));
 }
 
+bool insn_stub_address(struct image *image, struct site site, struct link_address *address)
+{
+	const struct arch_code *code = image_arch(image)->code;
+	uint8_t bytes[STUB_SIZE_MAX];
+
+	return code->stub_address &&
+	       code->stub_address(read_code(image, site, bytes, sizeof(bytes)), &address->value);
+}
+
+/* A loaded module reaches what is far away through stubs that the kernel has made for it. */
+static struct link_address past_stub(struct image *image, struct link_address target)
+{
+	struct link_address far;
+	struct site site;
+
+	if (image->file || image->kind != IMAGE_MODULE || !image_site_at(image, target, &site) ||
+	    (!str_equal(site.section->name, ".plt") && !strstr(site.section->name, "trampoline")))
+		return target;
+	return insn_stub_address(image, site, &far) ? far : target;
+}
+
+/* The relocation has the whole address, so the register with its page no longer matters. */
+static void forget_page(struct insn *insn)
+{
+	if (insn->effect == EFFECT_ADD)
+		insn->effect = EFFECT_ADDRESS;
+	insn->memory.present = true;
+	insn->memory.base = insn->op.base = NO_REGISTER;
+	insn->memory.by_frame_pointer = false;
+}
+
 static void name_live_target(struct image *image, struct link_address target, struct insn *insn)
 {
 	insn->target_name = image->live->name_at(image->module, target, &insn->target_offset);
@@ -87,6 +118,8 @@ static void find_target(struct image *image, struct code_reference reference, st
 
 		if (relocation->relative) /* the processor counts from the instruction's end */
 			distance += insn->site.offset + insn->size - relocation->offset;
+		if (relocation->in_page)
+			forget_page(insn);
 		insn->target_name = relocation->import;
 		insn->target_offset = (int64_t)distance;
 		if (!relocation->import) {
@@ -94,6 +127,8 @@ static void find_target(struct image *image, struct code_reference reference, st
 			name_target(image, insn);
 		}
 	} else if (reference.present) {
+		if (insn->flow != FLOW_NEXT)
+			target = past_stub(image, target);
 		if (image_site_at(image, target, &insn->target)) {
 			if (image->live && insn->flow == FLOW_CALL && !insn->site.section->bytes)
 				insn->target = site_add(insn->target,
@@ -182,13 +217,42 @@ size_t insn_landing_pad_size(struct image *image, struct site site)
 		read_code(image, site, bytes, sizeof(bytes)));
 }
 
-bool insn_starts_with_hook(struct image *image, struct site site)
+size_t insn_hook_size(struct image *image, struct site site)
 {
 	uint8_t bytes[INSN_SIZE_MAX];
 
 	site.offset += insn_landing_pad_size(image, site);
 	return image_arch(image)->code->ftrace_hook_size(
 		read_code(image, site, bytes, sizeof(bytes)));
+}
+
+/* The size of the padding of the function that covers @site, which it gives too. */
+static size_t padding_around(struct image *image, struct site site, struct site *start)
+{
+	const struct arch *arch = image_arch(image);
+	const struct symbol *function =
+		arch->dwarf_may_skip_padding ? image_symbol_at(image, site) : NULL;
+
+	*start = function ? function->site : site;
+	return function && site.offset - start->offset <= arch->entry_padding
+		       ? insn_hook_size(image, *start)
+		       : 0;
+}
+
+struct site site_past_padding(struct image *image, struct site site)
+{
+	struct site start;
+	size_t size = padding_around(image, site, &start);
+
+	return site.offset - start.offset < size ? site_add(start, size) : site;
+}
+
+struct site site_before_padding(struct image *image, struct site site)
+{
+	struct site start;
+	size_t size = padding_around(image, site, &start);
+
+	return site.offset - start.offset == size ? start : site;
 }
 
 struct error *insn_check_boundary(struct image *image, const struct symbol *function,

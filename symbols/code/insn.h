@@ -13,14 +13,20 @@ bool insn_read(struct image *image, struct site site, struct insn *insn);
 bool insn_call_before(struct image *image, struct site site, struct insn *call);
 /* As in struct arch_code. The name is valid until the image's next instruction is read. */
 const char *insn_uprobe_refusal(struct image *image, struct site site, bool *keeps_registers);
+/* As stub_address() in struct arch_code, for the stub at @site. */
+bool insn_stub_address(struct image *image, struct site site, struct link_address *address);
 /* Whether the kernel rewrites it as a static call. */
 bool insn_is_static_call(const struct insn *insn);
 /* Whether it calls ftrace's hook, as a function first does. */
 bool insn_calls_ftrace(struct image *image, const struct symbol *function, const struct insn *insn);
 /* The size of the landing pad at @site, or of what the kernel overwrites one with; or 0. */
 size_t insn_landing_pad_size(struct image *image, struct site site);
-/* Whether the function at @site starts with ftrace's hook. */
-bool insn_starts_with_hook(struct image *image, struct site site);
+/* The size of ftrace's hook, if the function at @site starts with one; or 0. */
+size_t insn_hook_size(struct image *image, struct site site);
+/* The first site of its function that debug data can describe, if @site is before that. */
+struct site site_past_padding(struct image *image, struct site site);
+/* The start of its function, if @site is that first one. */
+struct site site_before_padding(struct image *image, struct site site);
 
 /*
  * Fails unless an instruction of @function starts at @offset, and then names the nearest that do.

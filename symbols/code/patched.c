@@ -27,6 +27,7 @@ enum {
 	TABLE_STATIC_CALLS,
 	TABLE_FIXUPS,
 	TABLE_BUGS,
+	TABLE_ALTERNATIVES,
 	CODE_TABLE_COUNT
 };
 
@@ -47,12 +48,21 @@ static const struct table_format {
 				 "__stop_static_call_sites",
 				 { 8 },
 				 false },
-	[TABLE_FIXUPS] = { "__ex_table", "__start___ex_table", "__stop___ex_table", { 12 }, true },
+	[TABLE_FIXUPS] = { "__ex_table",
+			   "__start___ex_table",
+			   "__stop___ex_table",
+			   { 12, 8 },
+			   true },
 	[TABLE_BUGS] = { "__bug_table",
 			 "__start___bug_table",
 			 "__stop___bug_table",
 			 { 12, 16, 8 },
 			 false },
+	[TABLE_ALTERNATIVES] = { ".altinstructions",
+				 "__alt_instructions",
+				 "__alt_instructions_end",
+				 { 12 },
+				 true },
 };
 
 /* A table's bytes. They are read at once, since each read of the running kernel is a system call.
@@ -183,6 +193,13 @@ bool image_patches_site(struct image *image, struct site site)
 const struct site *image_jump_label_target(struct image *image, struct site site)
 {
 	return target_of(find_entry(image, TABLE_JUMP_LABELS, site));
+}
+
+const struct site *image_alternative(struct image *image, struct site site)
+{
+	return image->file && image_arch(image)->code->has_branch_alternatives
+		       ? target_of(find_entry(image, TABLE_ALTERNATIVES, site))
+		       : NULL;
 }
 
 const struct site *image_fault_fixup(struct image *image, struct site site)

@@ -49,12 +49,15 @@ static const char *import_in_slot(struct image *image, struct site slot)
 
 const char *plt_import_at(struct image *image, struct site site)
 {
+	struct link_address address;
 	struct insn insn;
 
 	if (str_starts(site.section->name, ".got"))
 		return import_in_slot(image, site);
 	if (!str_starts(site.section->name, ".plt") || !insn_read(image, site, &insn))
 		return NULL;
+	if (insn_stub_address(image, site, &address))
+		return image_site_at(image, address, &site) ? import_in_slot(image, site) : NULL;
 	if (insn.effect == EFFECT_NONE && !insn_read(image, insn_end(&insn), &insn))
 		return NULL;
 	return insn.indirect && insn.target.section ? import_in_slot(image, insn.target) : NULL;

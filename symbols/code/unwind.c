@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 #include <string.h>
 
+#include "symbols/code/insn.h"
 #include "symbols/elf/cursor.h"
 #include "symbols/elf/pclntab.h"
 
@@ -70,6 +71,17 @@ bool frame_address_at(struct image *image, struct site site, int *dwarf_register
 	return read_address(second, dwarf_register, offset);
 }
 
+/* Not so in the outermost frame, and where another register has it for a while. */
+static bool link_register_holds(const struct arch *arch, Dwarf_Frame *frame)
+{
+	Dwarf_Op room[3], *ops;
+	size_t count;
+
+	return dwarf_frame_info(frame, NULL, NULL, NULL) == arch->return_address &&
+	       !dwarf_frame_register(frame, arch->return_address, room, &ops, &count) && !count &&
+	       !ops;
+}
+
 static bool read_layout(const struct arch *arch, Dwarf_Frame *frame, struct frame_layout *layout)
 {
 	int64_t size;
@@ -79,24 +91,31 @@ static bool read_layout(const struct arch *arch, Dwarf_Frame *frame, struct fram
 	    (base != arch->frame_pointer && base != arch->stack_pointer))
 		return false;
 	*layout = (struct frame_layout){ base == arch->frame_pointer, size,
-					 saved_at(frame, arch->frame_pointer) };
-	return saved_at(frame, arch->return_address) == -arch->frame_at_entry;
+					 saved_at(frame, arch->frame_pointer),
+					 saved_at(frame, arch->return_address) };
+	if (arch_has_link_register(arch))
+		return layout->return_address || link_register_holds(arch, frame);
+	return layout->return_address == -arch->frame_at_entry;
 }
 
-/* A Go function that has a frame keeps the frame pointer just below its return address. */
+/*
+ * A Go function that has a frame keeps the frame pointer just below its return address. It saves a
+ * link register at the frame's lower end.
+ */
 static bool go_layout_at(struct image *image, struct site site, struct frame_layout *layout)
 {
 	int64_t word = image_arch(image)->frame_at_entry, size;
 
 	if (!pclntab_frame_size(image, site, &size))
 		return false;
-	*layout = (struct frame_layout){ false, size + word, size ? -2 * word : 0 };
+	*layout = (struct frame_layout){ false, size + word, size ? -2 * word : 0,
+					 word ? -word : -size };
 	return true;
 }
 
 bool frame_layout_at(struct image *image, struct site site, struct frame_layout *layout)
 {
-	_free_ Dwarf_Frame *frame = frame_in(eh_frame_of(image), site);
+	_free_ Dwarf_Frame *frame = frame_in(eh_frame_of(image), site_past_padding(image, site));
 
 	if (!frame && go_layout_at(image, site, layout))
 		return true;
@@ -117,7 +136,8 @@ enum frame_state frame_state_at(struct image *image, struct site site)
 	if (state != FRAME_UNKNOWN)
 		return state;
 	if (go_layout_at(image, site, &layout))
-		return layout.saved_frame_pointer ? FRAME_OPEN : FRAME_EMPTY;
+		return layout.size == arch->frame_at_entry ? FRAME_EMPTY : FRAME_OPEN;
+	site = site_past_padding(image, site);
 	frame = frame_in(eh_frame_of(image), site) ?: debug_frame_at(image, site);
 	if (!frame)
 		return FRAME_UNKNOWN;

@@ -8,6 +8,7 @@ struct frame_layout {
 	bool from_frame_pointer;     /* else from the stack pointer */
 	int64_t size;		     /* from that register to the caller's stack pointer */
 	int64_t saved_frame_pointer; /* from there; 0 if the register is unchanged */
+	int64_t return_address;	     /* likewise; 0 if it is in the link register */
 };
 
 /* False for the outermost frame, and for one that is not that simple, such as a signal's. */
@@ -19,7 +20,8 @@ bool function_start(struct image *image, struct site site, struct site *start);
 
 enum frame_state {
 	FRAME_UNKNOWN,
-	FRAME_EMPTY, /* the return address is on top of the stack, as at an entry or a tail call */
+	FRAME_EMPTY, /* the return address is where the call left it, as at an entry or a tail call
+		      */
 	FRAME_OPEN,
 };
 

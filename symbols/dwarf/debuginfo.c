@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "symbols/code/insn.h"
 #include "symbols/dwarf/debuginfo_private.h"
 #include "symbols/dwarf/line_table.h"
 #include "symbols/elf/image_private.h"
@@ -117,6 +118,7 @@ static void read_unit_spans(struct debuginfo *info)
  */
 bool debuginfo_unit_at(struct debuginfo *info, struct site site, Dwarf_Die *unit)
 {
+	site = site_past_padding(info->image, site);
 	if (image_kind(info->image) == IMAGE_PROGRAM ||
 	    !dwarf_addrdie(info->dwarf, site_link(site).value, unit)) {
 		if (!info->units_read)
@@ -166,7 +168,7 @@ static bool function_at(struct debuginfo *info, struct site site, Dwarf_Die *fun
 		add_function_spans(info, *spans, &unit, unit_nesting(&unit));
 		array_sort_by(*spans, start);
 	}
-	return find_span(*spans, site, function);
+	return find_span(*spans, site_past_padding(info->image, site), function);
 }
 
 bool image_function_die(struct image *image, struct site site, Dwarf_Die *function)
@@ -248,6 +250,17 @@ Dwarf_Die die_origin(Dwarf_Die *die)
 bool die_is_function(Dwarf_Die *die)
 {
 	return dwarf_tag(die) == DW_TAG_subprogram || dwarf_tag(die) == DW_TAG_inlined_subroutine;
+}
+
+bool die_call_entry(struct image *image, Dwarf_Die *die, struct link_address *entry)
+{
+	struct site site;
+
+	if (!die_entry(die, entry))
+		return false;
+	if (dwarf_tag(die) == DW_TAG_subprogram && image_site_at(image, *entry, &site))
+		*entry = site_link(site_before_padding(image, site));
+	return true;
 }
 
 bool die_entry(Dwarf_Die *die, struct link_address *entry)

@@ -111,3 +111,5 @@ bool die_static_address(Dwarf_Die *die, struct link_address *address);
 bool die_has_code(Dwarf_Die *die);
 /* Where a function or an inlined copy starts to run. */
 bool die_entry(Dwarf_Die *die, struct link_address *entry);
+/* The same, but for a function it is where its symbol is, before any padding that DWARF skips. */
+bool die_call_entry(struct image *image, Dwarf_Die *die, struct link_address *entry);

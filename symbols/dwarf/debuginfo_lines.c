@@ -1,4 +1,5 @@
 /* The source files and lines of an image's code. */
+#include "symbols/code/insn.h"
 #include "symbols/dwarf/debuginfo_private.h"
 #include "symbols/dwarf/file_table.h"
 #include "symbols/dwarf/line_table.h"
@@ -193,7 +194,7 @@ void debuginfo_frames_at(struct debuginfo *info, struct site site, struct source
 
 	if (!debuginfo_unit_at(info, site, &unit))
 		return;
-	has_row = find_row(info, &unit, site, &frame);
+	has_row = find_row(info, &unit, site_past_padding(info->image, site), &frame);
 	debuginfo_scopes_at(info, site, &scopes);
 	if (!scopes.count && has_row) {
 		const struct symbol *symbol = image_symbol_at(info->image, site);

@@ -5,6 +5,7 @@
  */
 #include <sys/param.h>
 
+#include "symbols/code/insn.h"
 #include "symbols/dwarf/debuginfo_private.h"
 
 /* A kernel's code lies far above any offset. Of a program's, only the symbols can tell. */
@@ -22,7 +23,7 @@ bool debuginfo_code_starts_at(struct debuginfo *info, uint64_t address)
 	    !site.section->executable)
 		return false;
 	symbol = program_symbol_at(info, site);
-	return !symbol || site_equal(symbol->site, site);
+	return !symbol || site_equal(symbol->site, site_before_padding(info->image, site));
 }
 
 /* The size of the largest section that the unit lost. */

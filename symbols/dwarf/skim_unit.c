@@ -260,8 +260,7 @@ static bool header_may_match(const struct unit *unit)
 }
 
 /* Whether the four bytes of @value occur anywhere. The first two are looked for in bulk. */
-__attribute__((target_clones("avx2", "default"))) static bool
-holds_word(const uint8_t *at, const uint8_t *end, uint32_t value)
+WITH_WIDEST_VECTORS static bool holds_word(const uint8_t *at, const uint8_t *end, uint32_t value)
 {
 	typedef uint8_t block __attribute__((vector_size(32), aligned(1), may_alias));
 	typedef uint64_t words __attribute__((vector_size(32)));

@@ -76,7 +76,8 @@ static struct error *check_header(struct elf_file *file)
 	file->arch = arch_of(header->e_machine);
 	if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_ident[EI_DATA] != ELFDATA2LSB ||
 	    !file->arch)
-		return error_new(ERROR_UNSUPPORTED, "it is not an %s file", arch_running()->name);
+		return error_new(ERROR_UNSUPPORTED, "it is for another processor than %s",
+				 ARCH_NAMES);
 	if (!header->e_shoff)
 		return error_new(ERROR_UNSUPPORTED, "it has no section table");
 	if (!holds(file, header->e_shoff, sizeof(first)))

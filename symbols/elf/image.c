@@ -314,6 +314,11 @@ bool name_is_padding(const char *name)
 	       (!strncmp(name + 2, "pfx_", 4) || !strncmp(name + 2, "cfi_", 4));
 }
 
+bool name_maps_code(const char *name)
+{
+	return name[0] == '$' && (name[1] == 'x' || name[1] == 'd') && (!name[2] || name[2] == '.');
+}
+
 bool symbol_covers(const struct symbol *symbol, struct site site)
 {
 	return site.section == symbol->site.section &&

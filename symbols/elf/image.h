@@ -111,5 +111,7 @@ size_t symbol_base_length(const char *name);
 size_t symbol_owner_length(const char *name);
 /* Whether the name is that of the padding before a function. */
 bool name_is_padding(const char *name);
+/* $x and $d only mark where code and data start. */
+bool name_maps_code(const char *name);
 bool symbol_covers(const struct symbol *symbol, struct site site);
 bool symbol_is_code(const struct symbol *symbol);

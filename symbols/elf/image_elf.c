@@ -160,7 +160,8 @@ static void add_symbols(struct image *image, const struct elf_file *file, const 
 		if (ELF64_ST_TYPE(entry->st_info) == STT_FILE)
 			unit = symbol.name && *symbol.name ? path_base(symbol.name) : NULL;
 		if (kind < 0 || !symbol.name || !*symbol.name || name_is_padding(symbol.name) ||
-		    (kind == SYMBOL_LABEL && symbol.name[0] == '.') ||
+		    (kind == SYMBOL_LABEL &&
+		     (symbol.name[0] == '.' || name_maps_code(symbol.name))) ||
 		    !site_of_entry(image, file, starts, symbol_table_section(&table, i),
 				   entry->st_value, &symbol.site))
 			continue;

@@ -35,11 +35,13 @@ static void add_relocations(const struct image *image, const struct symbol_table
 {
 	for (const Elf64_Rela *entry = rela->entries; entry < rela->entries + rela->count;
 	     entry++) {
-		size_t symbol = ELF64_R_SYM(entry->r_info), type = ELF64_R_TYPE(entry->r_info);
+		size_t symbol = ELF64_R_SYM(entry->r_info);
+		enum relocation_kind kind =
+			image_arch(image)->relocation_kind(ELF64_R_TYPE(entry->r_info));
 		struct relocation relocation = {
 			.offset = entry->r_offset,
-			.relative =
-				image_arch(image)->relocation_kind(type) == RELOCATION_PC_RELATIVE,
+			.relative = kind == RELOCATION_PC_RELATIVE,
+			.in_page = kind == RELOCATION_IN_PAGE,
 			.addend = entry->r_addend,
 		};
 

@@ -6,6 +6,7 @@
 struct relocation {
 	uint64_t offset;    /* of the patched bytes, in their section */
 	bool relative;	    /* to those bytes' own address */
+	bool in_page;	    /* a register has the rest of the address */
 	const char *import; /* the symbol's name if another file defines it, else NULL */
 	struct site target; /* otherwise the symbol's site */
 	int64_t addend;

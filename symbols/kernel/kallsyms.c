@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "symbols/elf/image.h"
 #include "util/file.h"
 #include "util/sort.h"
 
@@ -49,7 +50,7 @@ void kallsyms_parse(struct kallsyms *kallsyms, char *text)
 
 	*kallsyms = (struct kallsyms){ .text = text, .hidden = true };
 	for (char *line; (line = next_line(&text));) {
-		if (!parse_line(line, &ksym))
+		if (!parse_line(line, &ksym) || name_maps_code(ksym.name))
 			continue;
 		if (str_equal(ksym.module, module))
 			ksym.module = module; /* so that most comparisons are of pointers */

@@ -124,7 +124,8 @@ static bool has_other_code(struct debuginfo *info, Dwarf_Die *die, const struct 
 {
 	struct link_address entry;
 
-	return !debuginfo_is_discarded(info, die) && die_entry(die, &entry) &&
+	return !debuginfo_is_discarded(info, die) &&
+	       die_call_entry(debuginfo_image(info), die, &entry) &&
 	       entry.value != site_link(symbol->site).value;
 }
 

@@ -164,8 +164,7 @@ static void read_host(struct inline_host *host, Dwarf_Die *die)
 	if (function->parts.count > 1)
 		array_sort(&host->rows, compare_rows);
 	array_for_each(insn, &function->insns)
-		host->has_frame_pointer |=
-			insn->effect == EFFECT_COPY && insn_only_moves_frame(insn);
+		host->has_frame_pointer |= insn_sets_frame_pointer(insn);
 }
 
 static void read_ranges(struct inline_copy *copy)

@@ -533,7 +533,7 @@ static bool has_frame_pointer(const struct function *function)
 
 	for (const struct insn *insn = block_first(function, entry);
 	     insn <= block_last(function, entry); insn++)
-		if (insn->effect == EFFECT_COPY && insn_only_moves_frame(insn))
+		if (insn_sets_frame_pointer(insn))
 			return true;
 	return false;
 }

@@ -90,7 +90,8 @@ static bool is_fragment(struct place *place)
 	    site_link(place->site).value != place->image->file->header.e_entry)
 		return true;
 	return place->scope.addr && dwarf_hasattr(&place->scope, DW_AT_ranges) &&
-	       die_entry(&place->scope, &entry) && entry.value != site_link(place->site).value &&
+	       die_call_entry(place->image, &place->scope, &entry) &&
+	       entry.value != site_link(place->site).value &&
 	       !die_is_named_like(&place->scope, place->symbol->name);
 }
 
@@ -279,7 +280,8 @@ static bool locate_copy(struct finder *finder, Dwarf_Die *copy, Dwarf_Die *host,
 			"it is inlined into a function that was folded with another into one body";
 		return place->symbol;
 	}
-	if (!die_entry(copy, &entry) || !image_site_at(finder->image, entry, &place->site))
+	if (!die_call_entry(finder->image, copy, &entry) ||
+	    !image_site_at(finder->image, entry, &place->site))
 		return false;
 	/* Without a symbol it is dead code, such as a weak function that was overridden. */
 	place->symbol = image_symbol_at(finder->image, place->site);

@@ -9,6 +9,8 @@
 #define STACK_SLOTS 4
 /* With this bit, a value is whatever the function at that address returns. */
 #define RESULT_OF (1ULL << 63)
+/* With this one, it is only the page of an address. */
+#define PAGE_OF (1ULL << 62)
 
 /* A value is a link address of code, or 0 for anything else. */
 struct path {
@@ -75,16 +77,53 @@ static void forget(struct path *path, uint32_t registers)
 			path->values[reg] = 0;
 }
 
+/* For an instruction that adds to a page, or loads from the GOT in one. */
+static uint64_t value_in_page(const struct walk *walk, uint64_t page, const struct insn *insn)
+{
+	struct link_address address = { (page & ~PAGE_OF) + insn->op.displacement };
+	struct site slot;
+
+	if (insn->op.kind == OP_LOAD && !(image_site_at(walk->image, address, &slot) &&
+					  program_got_value(walk->image, slot, &address)))
+		return 0;
+	return if_code(walk, address);
+}
+
+/* Returns whether the instruction is a step in building an address. */
+static bool build_address(const struct walk *walk, struct path *path, const struct insn *insn)
+{
+	const uint64_t *base = register_home(path, insn->op.base);
+
+	if (insn->idiom == IDIOM_PAGE && insn->reg != NO_REGISTER)
+		path->values[insn->reg] = insn->constant | PAGE_OF;
+	else if (base && *base & PAGE_OF && insn->effect != EFFECT_COPY && !insn->op.is_pair &&
+		 insn->op.index == NO_REGISTER &&
+		 (insn->op.kind == OP_SET || insn->op.kind == OP_LOAD))
+		path->values[insn->reg] = value_in_page(walk, *base, insn);
+	else
+		return false;
+	return true;
+}
+
 static void execute(struct walk *walk, struct path *path, const struct insn *insn)
 {
 	uint64_t *home = insn->memory.written ? memory_home(path, &insn->memory)
 					      : register_home(path, insn->reg);
 	bool is_choice = insn->op.kind == OP_SELECT;
 
-	if (is_choice)
-		array_push(&walk->pending, *path);
+	if (build_address(walk, path, insn))
+		return;
+	if (is_choice) {
+		struct path *other = array_push(&walk->pending, *path);
+
+		if (insn->op.second != NO_REGISTER)
+			other->values[insn->reg] = path->values[insn->op.second];
+	}
 	if (home && (is_choice || (insn->effect >= EFFECT_COPY && insn->effect <= EFFECT_STORE))) {
-		*home = source_value(walk, path, insn);
+		uint64_t value = source_value(walk, path, insn);
+
+		forget(path, insn->writes);
+		*home = value;
 		return;
 	}
 	if (home && insn->memory.written)

@@ -74,14 +74,25 @@ static void parse_operand(const struct arch *arch, char *text, struct marker_ope
 	operand->kind = arch->parse_operand(sized ? end + is_float + 1 : text, operand);
 }
 
+/* A space ends one, but not between brackets. */
+static size_t operand_length(const char *text)
+{
+	size_t length = strcspn(text, " \t[");
+
+	if (text[length] == '[')
+		length += strcspn(text + length, "]");
+	return length + strcspn(text + length, " \t");
+}
+
 void marker_operands_parse(const struct arch *arch, const char *arguments,
 			   struct marker_operands *operands)
 {
-	_strings_ struct strings words = {};
+	while (*(arguments += strspn(arguments, " \t"))) {
+		_free_ char *text = xstrndup(arguments, operand_length(arguments));
 
-	strings_split(&words, arguments, " \t");
-	array_for_each(word, &words)
-		parse_operand(arch, *word, array_push(operands, (struct marker_operand){}));
+		arguments += strlen(text);
+		parse_operand(arch, text, array_push(operands, (struct marker_operand){}));
+	}
 }
 
 void marker_operands_free(struct marker_operands *operands)

@@ -29,7 +29,7 @@ static bool overwrites(const struct question *question, const struct insn *insn,
 	const struct arch *arch = image_arch(question->context->place->image);
 	int number = home->cell.dwarf_register;
 
-	if (!home->cell.size || number >= GENERAL_REGISTERS)
+	if (!home->cell.size || number >= arch->register_count)
 		return false;
 	if (number < 0)
 		return insn->memory.written && is_stack_access(insn);

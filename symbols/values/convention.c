@@ -128,7 +128,8 @@ static bool seen_arrival(struct value_context *context, const struct place *entr
 	location->base = BASE_ENTRY_VALUE;
 	if (home.cell.dwarf_register >= 0 && (!home.whole_scope || has_tracked_variables(entry)))
 		return home.cell.dwarf_register != image_arch(entry->image)->stack_pointer;
-	if (home.cell.dwarf_register >= GENERAL_REGISTERS || !context_flow(context))
+	if (home.cell.dwarf_register >= image_arch(entry->image)->register_count ||
+	    !context_flow(context))
 		return false;
 	history = dataflow_history(context->flow, &home.cell, entry->site);
 	if (home.cell.dwarf_register >= 0 && !history.writers)
@@ -207,7 +208,8 @@ static bool find_call(struct value_context *context, struct call *call)
 
 static bool is_used(struct value_context *context, const struct passing *passing)
 {
-	if (passing->how != PASSED_IN_REGISTERS || passing->registers[0] >= GENERAL_REGISTERS)
+	if (passing->how != PASSED_IN_REGISTERS ||
+	    passing->registers[0] >= image_arch(context->place->image)->register_count)
 		return passing->how != PASSED_UNKNOWN;
 	return passing->registers[0] >= 0 && context_flow(context) &&
 	       dataflow_used(context->flow) >> passing->registers[0] & 1;
@@ -364,6 +366,8 @@ const char *result_as_returned(struct value_context *context, const struct type 
 	if (language_of(place) == DW_LANG_Go || (!simple && !find_call(context, &call)) ||
 	    call.result.how == PASSED_UNKNOWN)
 		return "is returned in a way that the debug data does not tell";
+	if (call.result.how == PASSED_OUT_OF_REACH)
+		return "is returned in memory that no register points to at the return";
 	if (!locate_passed(&call.result, part, location))
 		return WHY_IN_PIECES;
 	location->base = BASE_REGISTER;

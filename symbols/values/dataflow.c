@@ -79,15 +79,17 @@ static void run(const struct dataflow *flow, const struct insn *insn, struct reg
 	struct content result = result_of(registers, insn);
 	struct content before = registers->of[flow->arch->stack_pointer];
 	struct content *stack = &registers->of[flow->arch->stack_pointer];
+	struct content base = held(registers, insn->memory.base);
 	uint32_t written = written_by(flow, insn);
 
 	for (int i = 0; i < GENERAL_REGISTERS; i++)
 		if (written >> i & 1)
 			registers->of[i] = i == insn->reg ? result : (struct content){};
-	if (insn->effect == EFFECT_PUSH)
-		*stack = moved(before, -WORD);
-	else if (insn->effect == EFFECT_POP && insn->reg != flow->arch->stack_pointer)
-		*stack = moved(before, WORD);
+	if (insn->effect == EFFECT_PUSH ||
+	    (insn->effect == EFFECT_POP && insn->reg != flow->arch->stack_pointer))
+		*stack = moved(before, insn->step);
+	else if (insn->step && insn->memory.present)
+		registers->of[insn->memory.base] = moved(base, insn->step);
 	else if (insn->effect == EFFECT_OTHER && insn->reg == flow->arch->stack_pointer &&
 		 insn->constant < 0 && before.kind == CONTENT_STACK &&
 		 before.origin == ANCHOR_FRAME)
@@ -169,7 +171,7 @@ struct dataflow *dataflow_new(struct image *image, const struct symbol *symbol)
 				  ? ~(1U << flow->arch->stack_pointer)
 				  : ~flow->arch->callee_saved;
 	entry = &flow->at_block[function->entry];
-	for (uint32_t i = 0; i < GENERAL_REGISTERS; i++)
+	for (int i = 0; i < flow->arch->register_count; i++)
 		entry->of[i] = (struct content){ .kind = CONTENT_ENTRY, .size = WORD, .origin = i };
 	entry->of[flow->arch->stack_pointer] =
 		(struct content){ .kind = CONTENT_STACK, .offset = -flow->arch->frame_at_entry };
@@ -303,14 +305,16 @@ static struct access stack_access(const struct dataflow *flow, const struct cell
 {
 	const struct insn_memory *memory = &insn->memory;
 	struct content to = moved(held(registers, memory->base), memory->displacement);
-	struct content source = held(registers, insn->source);
+	struct content source = held(registers, insn->source),
+		       second = held(registers, insn->second);
 	struct access access = {
 		.may_write =
 			is_true_call(flow, insn) || (memory->written && to.kind != CONTENT_STACK),
 		/* A loop may start from the end of an array. */
 		.takes_address = insn->effect == EFFECT_ADDRESS
 					 ? points_into(cell, to) || points_into(cell, moved(to, -1))
-					 : points_into(cell, source),
+					 : points_into(cell, source) ||
+						   (memory->written && points_into(cell, second)),
 	};
 	int64_t into;
 
@@ -318,13 +322,17 @@ static struct access stack_access(const struct dataflow *flow, const struct cell
 	    __builtin_sub_overflow(cell->address.offset, to.offset, &into))
 		return access;
 	/* A store with an index, or a repeated one, may reach any part of the variable. */
-	if (memory->index != NO_REGISTER || insn->writes >> memory->base & 1) {
+	if (memory->index != NO_REGISTER || (insn->writes >> memory->base & 1 && !insn->step)) {
 		access.writes = points_into(cell, to) ||
 				(uint64_t)cell->variable_end - cell->variable_start > WORD;
 		return access;
 	}
 	access.writes = into < memory->size && into > -(int64_t)cell->size;
-	source = copied(source, memory->size);
+	if (insn->second != NO_REGISTER && into >= insn->width) {
+		source = second;
+		into -= insn->width;
+	}
+	source = copied(source, insn->op.is_pair ? insn->width : memory->size);
 	if (insn->effect == EFFECT_STORE && source.kind == CONTENT_ENTRY && into >= 0 &&
 	    into + cell->size <= source.size) {
 		access.value = source;

@@ -461,7 +461,10 @@ static bool locate_directly(struct evaluation *state, Dwarf_Op *op, struct bits 
 	if (names_register(op, &number)) {
 		*location = (struct location){ .dwarf_register = (int)MIN(number, INT16_MAX) };
 		if (!location_move_into(location, part))
-			state->why = number < GENERAL_REGISTERS ? WHY_IN_PIECES : WHY_VECTOR;
+			state->why = arch_register_name(image_arch(state->place->image),
+							location->dwarf_register)
+					     ? WHY_IN_PIECES
+					     : WHY_VECTOR;
 	} else if (op->atom == DW_OP_implicit_value) {
 		state->why = dwarf_getlocation_implicit_value(state->attribute, op, &block)
 				     ? WHY_OPTIMISED_OUT

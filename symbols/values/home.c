@@ -110,6 +110,13 @@ static struct content settled_stack_pointer(const struct dataflow *flow, const s
 	return content;
 }
 
+/* Beside a link register, the frame's record may lie anywhere in it. */
+static bool is_frame_pointer(const struct arch *arch, int number, struct content first)
+{
+	return arch_has_link_register(arch) ? number == arch->frame_pointer
+					    : first.offset == -2 * arch->frame_at_entry;
+}
+
 /* The address that a register is meant to hold, if it is one that the frame is counted from. */
 static struct content frame_register(struct value_context *context, const struct place *place,
 				     const struct home *home)
@@ -119,7 +126,7 @@ static struct content frame_register(struct value_context *context, const struct
 	int number = home->location.dwarf_register;
 	struct content content;
 
-	if (number >= GENERAL_REGISTERS || !(arch->callee_saved >> number & 1) ||
+	if (number >= arch->register_count || !(arch->callee_saved >> number & 1) ||
 	    (!location_reads_memory(&home->location) && !home->location.addend) ||
 	    (is_exact && !home->range.is_new) || !context_flow(context))
 		return (struct content){};
@@ -128,7 +135,7 @@ static struct content frame_register(struct value_context *context, const struct
 	if (number == arch->stack_pointer)
 		return settled_stack_pointer(context->flow, context->place);
 	content = dataflow_settled(context->flow, number, false);
-	if (content.origin == ANCHOR_FRAME ? content.offset == -2 * arch->frame_at_entry
+	if (content.origin == ANCHOR_FRAME ? is_frame_pointer(arch, number, content)
 					   : home->whole_scope)
 		return content;
 	return (struct content){};

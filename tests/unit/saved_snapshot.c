@@ -50,7 +50,18 @@ static void copy_row(struct json_object *json, struct snapshot_row *entry)
 
 static void copy_share(struct json_object *json, struct snapshot_share *entry)
 {
-	copy_number(json, entry, table);
+	static const char *const tables[TABLE_COUNT] = {
+		[TABLE_INSTANCES] = "instances",
+		[TABLE_TASKS] = "tasks",
+		[TABLE_CGROUPS] = "cgroups",
+		[TABLE_HOLDERS] = "holders",
+	};
+
+	if (saving)
+		json_set_string(json, "table", tables[entry->table]);
+	for (enum table table = TABLE_INSTANCES; table < TABLE_COUNT; table++)
+		if (str_equal(tables[table], json_get_string(json, "table")))
+			entry->table = table;
 	copy_number(json, &entry->share, id);
 	copy_number(json, &entry->share, row);
 	copy_number(json, &entry->share, stack);

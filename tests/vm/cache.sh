@@ -30,7 +30,7 @@ debian_mirror() {
 }
 
 apt_update_once() {
-	local suite=$1 state=$LAB/apt/$1 mirror
+	local suite=${1%:*} state=$LAB/apt/${1/:/-} mirror
 
 	# A day-old index may name packages that the mirror has since dropped.
 	[ -z "$(find "$state/updated" -mmin -720 2>/dev/null)" ] || return 0
@@ -44,28 +44,29 @@ apt_update_once() {
 	apt-get "${@:2}" -qq update >&2 && touch "$state/updated"
 }
 
-# apt_in SUITE COMMAND ARGS...: apt-get or apt-cache on a suite, with state of its own.
+# apt_in SUITE[:ARCH] COMMAND ARGS...: apt-get or apt-cache on a suite, as an empty machine would run it.
 apt_in() {
-	local suite=$1 command=$2 state=$LAB/apt/$1
+	local suite=$1 command=$2 state=$LAB/apt/${1/:/-}
 	local options=(-o Dir::State="$state" -o Dir::State::status=/dev/null -o Dir::Cache="$state/cache"
 		-o Dir::Cache::pkgcache=pkgcache.bin -o Dir::Etc::SourceList="$state/list"
 		-o Dir::Etc::SourceParts=- -o Acquire::Check-Valid-Until=false -o Acquire::Languages=none
 		-o Acquire::Retries=5 -o APT::Sandbox::User="$(id -un)")
 
+	[[ $suite != *:* ]] || options+=(-o APT::Architecture="${suite#*:}" -o APT::Architectures="${suite#*:}")
 	locked "apt-$suite" apt_update_once "$suite" "${options[@]}" || return
 	"$command" "${options[@]}" "${@:3}"
 }
 
 download_once() {
-	local suite=$1 package=$2 partial=$LAB/debs/partial/$2
+	local suite=$1 package=$2 folder=$LAB/debs/${1/:/-} partial=$LAB/debs/${1/:/-}/partial/$2
 
-	! compgen -G "$LAB/debs/${package}_*.deb" >/dev/null || return 0
+	! compgen -G "$folder/${package}_*.deb" >/dev/null || return 0
 	echo "  FETCH   $package" >&2
 	rm -rf "$partial"
 	mkdir -p "$partial"
 	(cd "$partial" && apt_in "$suite" apt-get -qq download "$package") ||
 		die "cannot download $package from Debian's $suite"
-	mv "$partial"/*.deb "$LAB/debs"
+	mv "$partial"/*.deb "$folder"
 	rmdir "$partial"
 }
 
@@ -76,9 +77,43 @@ unpack() {
 	mkdir -p "$into"
 	for package in "${@:3}"; do
 		locked "deb-$package" download_once "$suite" "$package"
-		debs=("$LAB/debs/${package}"_*.deb)
+		debs=("$LAB/debs/${suite/:/-}/${package}"_*.deb)
 		dpkg-deb -x "${debs[-1]}" "$into"
 	done
+}
+
+# unpack_root DIRECTORY SUITE PACKAGE...: a file system of these and of all that they depend on.
+unpack_root() {
+	local root=$1 suite=$2 packages name
+
+	mapfile -t packages < <(apt_in "$suite" apt-get -s install --no-install-recommends "${@:3}" |
+		awk '$1 == "Inst" { print $2 }')
+	((${#packages[@]})) || die "Debian's $suite does not have all of: ${*:3}"
+	echo "  FETCH   ${#packages[@]} packages of $suite" >&2
+	mkdir -p "$root"/{.debs,usr/{bin,sbin,lib,lib64}}
+	ln -s usr/{bin,sbin,lib,lib64} "$root"
+	(cd "$root/.debs" && apt_in "$suite" apt-get -qq download "${packages[@]}")
+	for name in "$root"/.debs/*.deb; do
+		dpkg-deb --fsys-tarfile "$name" | tar -x --keep-directory-symlink --exclude './usr/share/[dl]oc*' -C "$root"
+	done
+	rm -r "$root/.debs"
+	# A linker would follow an absolute link, such as libz.so, out of the root.
+	find "$root/usr" -lname '/*' | while read -r name; do
+		ln -sfnr "$root$(readlink "$name")" "$name"
+	done
+}
+
+# arch_of KERNEL: as Debian names it.
+arch_of() {
+	if [ "$1" = karm ]; then echo arm64; else echo amd64; fi
+}
+
+# build_of KERNEL PROJECT: the folder with the programs that this guest can run.
+build_of() {
+	local build=${BUILD:-$2/build}
+
+	[ "$1" != karm ] || build=${build%/arm64}/arm64
+	realpath -m "$build"
 }
 
 # release_of KERNEL: what `uname -r` prints in that guest.

@@ -8,7 +8,7 @@ BEGIN { file_kernels = "k61 k612 k73" }
 pending != "" && !/^(@test|#)/ { file_kernels = pending; pending = "" }
 /^# kernels: / {
 	pending = substr($0, 12)
-	if (pending !~ /^(\(?(k510|k61|k612|krt|k73|kshuf|all)\)?( |$))+$/) {
+	if (pending !~ /^(\(?(k510|k61|k612|krt|k73|karm|kshuf|kclang|all)\)?( |$))+$/) {
 		print FILENAME ":" FNR ": no such kernels: " pending >"/dev/stderr"
 		exit 2
 	}
@@ -23,6 +23,8 @@ pending != "" && !/^(@test|#)/ { file_kernels = pending; pending = "" }
 		gsub(/[()]/, "", kernels)
 	else
 		gsub(/\([^)]*\)/, "", kernels)
+	if (all && kernels ~ /k61/)
+		kernels = kernels " karm"
 	number++
 	if (index(" " kernels " ", " " kernel " ") && name ~ filter) {
 		printf "HARNESS_NAMES[%d]=%s HARNESS_FOLDERS[%d]=%d\n", number, name, number, number >(script ".index")
