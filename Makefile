@@ -15,7 +15,7 @@ LIBRARIES := libbpf libdw libelf libtraceevent json-c libzstd liblzma zlib capst
 LIBRARY_CFLAGS = $(eval LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,\
 	$(shell $(PKG_CONFIG) --cflags-only-I $(LIBRARIES))))$(LIBRARY_CFLAGS)
 LIBRARY_LIBS = $(eval LIBRARY_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARIES)))$(LIBRARY_LIBS)
-OTHER_LIBS := -liberty -lm -pthread
+OTHER_LIBS := -liberty -lunistring -lm -pthread
 
 WARNINGS := -Wall -Wextra -Wstrict-prototypes -Wmissing-prototypes -Wshadow -Wformat=2 \
 	-Wno-format-nonliteral

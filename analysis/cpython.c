@@ -1,7 +1,7 @@
 #include "analysis/cpython.h"
 
-#include <iconv.h>
 #include <string.h>
+#include <unistr.h>
 
 #include "symbols/elf/cursor.h"
 
@@ -144,36 +144,32 @@ struct managed_runtime cpython_runtime(const struct cpython *python)
 					 .cpython = python->layout };
 }
 
-static char *to_utf8(const struct text *text, const char *encoding)
+/* Each @width bytes are a code point. */
+static char *to_utf8(const struct text *text, size_t width)
 {
-	size_t left = text->length, room = 2 * left;
-	_free_ char *converted = xcalloc(1, room + 1);
-	iconv_t converter = iconv_open("UTF-8", encoding);
-	char *from = text->data, *to = converted;
+	size_t count = text->length / width, size;
+	_free_ uint32_t *points = xcalloc(count + 1, sizeof(*points));
 
-	if ((intptr_t)converter == -1)
-		return NULL;
-	iconv(converter, &from, &left, &to, &room);
-	iconv_close(converter);
-	return take(converted);
+	for (size_t i = 0; i < count; i++)
+		memcpy(&points[i], text->data + i * width, width);
+	return (char *)u32_to_u8(points, count + 1, NULL, &size);
 }
 
 /* NULL if it is no string. The caller frees it. */
 static char *read_string(const struct cpython *python, struct process_memory *memory,
 			 uint64_t string)
 {
-	static const char *const encodings[8] = { [1] = "ISO-8859-1", "UCS-2LE", [4] = "UCS-4LE" };
 	uint64_t length = memory_word(memory, string + OBJECT_LENGTH);
 	uint64_t state = memory_number(memory, string + STRING_STATE, 1);
 	bool is_ascii = state & STRING_IS_ASCII;
 	_text_ struct text text = {};
 
-	if (!(state & STRING_IS_COMPACT) || !encodings[STRING_WIDTH(state)] ||
+	if (!(state & STRING_IS_COMPACT) || __builtin_popcountll(STRING_WIDTH(state)) != 1 ||
 	    length > NAME_LIMIT ||
 	    !memory_read(memory, string + (is_ascii ? python->ascii_size : python->compact_size),
 			 length * STRING_WIDTH(state), &text))
 		return NULL;
-	return is_ascii ? text_take(&text) : to_utf8(&text, encodings[STRING_WIDTH(state)]);
+	return is_ascii ? text_take(&text) : to_utf8(&text, STRING_WIDTH(state));
 }
 
 /* In bytes. A frame that has not started is before its first instruction. */

@@ -217,6 +217,7 @@ const struct arch_code aarch64_code = {
 	.ftrace_hook_size = aarch64_ftrace_hook_size,
 	.call_thunk_size = none,
 	.ftrace_literal_size = aarch64_ftrace_literal_size,
+	.alignment = AARCH64_INSN_SIZE,
 	.call_size = AARCH64_INSN_SIZE,
 	.entry_size = 3UL * AARCH64_INSN_SIZE,
 	.builds_addresses = true,

@@ -1,4 +1,4 @@
-/* The operands of USDT markers: "x1", "5", "[x0]" or "[sp, 16]". */
+/* The operands of USDT markers: "x1", "5", "[x0]", "[sp, 16]" or "[x2, #:lo12:table+8]". */
 #include <string.h>
 
 #include "arch/aarch64.h"
@@ -26,6 +26,17 @@ static bool parse_number(const char *text, int64_t *value)
 	return true;
 }
 
+/* The register has only the page, so the symbol says all. */
+static enum operand_kind parse_static(const char *text, struct marker_operand *operand)
+{
+	size_t length = strcspn(text, "+-");
+
+	if (text[length] && !parse_number(text + length + (text[length] == '+'), &operand->value))
+		return OPERAND_UNREADABLE;
+	operand->symbol = xstrndup(text, length);
+	return OPERAND_STATIC;
+}
+
 enum operand_kind aarch64_parse_operand(char *text, struct marker_operand *operand)
 {
 	char *offset = strchr(text, ',');
@@ -40,6 +51,8 @@ enum operand_kind aarch64_parse_operand(char *text, struct marker_operand *opera
 	text[strlen(text) - 1] = '\0';
 	if (offset)
 		*offset++ = '\0';
+	if (offset && strstr(offset, ":lo12:"))
+		return parse_static(strstr(offset, ":lo12:") + strlen(":lo12:"), operand);
 	operand->register_name = whole_register(text + 1);
 	return operand->register_name && (!offset || parse_number(offset, &operand->value))
 		       ? OPERAND_MEMORY

@@ -63,6 +63,7 @@ struct arch_code {
 	/* Of ftrace's pointer before a function, if all of @code is that. It may be NULL. */
 	size_t (*ftrace_literal_size)(struct code_bytes code);
 
+	uint8_t alignment; /* of every instruction */
 	size_t call_size;  /* of a direct call, and of a jump that reaches as far */
 	size_t entry_size; /* the most that a landing pad and ftrace's hook take */
 	/* A variable's address is a page or a neighbour's address, to which the code then adds. */

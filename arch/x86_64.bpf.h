@@ -61,7 +61,8 @@ struct task_struct___x86_compat {
 #define SWITCH_FRAME_SIZE 56
 /* What pthread_self() gives is a word of the task, plus a distance. Here it is the thread pointer.
  */
-#define thread_word_offset(is_musl) bpf_core_field_offset(struct task_struct___x86, thread.fsbase)
+#define thread_word_offset(is_musl) \
+	((void)(is_musl), bpf_core_field_offset(struct task_struct___x86, thread.fsbase))
 #define thread_word_distance(is_musl) 0
 /* From there: glibc's pairs of a count and a value of pthread_setspecific(), and musl's pointer. */
 #define GLIBC_THREAD_KEYS 0x310

@@ -373,6 +373,7 @@ const struct arch_code x86_64_code = {
 	.landing_pad_size = x86_landing_pad_size,
 	.ftrace_hook_size = x86_ftrace_hook_size,
 	.call_thunk_size = x86_call_thunk_size,
+	.alignment = 1,
 	.call_size = CALL_SIZE,
 	.entry_size = 4 + CALL_SIZE,
 	.indirect_thunk_prefix = "__x86_indirect_",

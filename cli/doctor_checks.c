@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "measure/session.h"
+#include "symbols/elf/debug_package.h"
 #include "symbols/kernel/kernel.h"
 #include "tracefs/settings.h"
 #include "tracefs/tracefs.h"
@@ -290,7 +291,7 @@ static void check_cgroups(struct examiner *examiner)
 static void check_debug_files(struct examiner *examiner)
 {
 	const struct module_list *modules = kernel_modules(examiner->kernel);
-	_free_ char *hint = search_kernel_package_hint(kernel_release(examiner->kernel));
+	_free_ char *hint = debug_package_hint(kernel_release(examiner->kernel));
 	struct check *check =
 		begin(examiner, "kernel-debug",
 		      "no source lines, inlined copies or local variables, and fewer lock names",

@@ -128,21 +128,38 @@ uint64_t thread_stack_pointer(pid_t tid)
 	return words.count >= 3 && parse_u64(words.items[words.count - 2], 0, &value) ? value : 0;
 }
 
+/* A link register is saved anywhere in the frame below @place, which reaches down to @lowest at
+ * most. */
+static bool stack_has_return_address(pid_t tid, uint64_t place, uint64_t lowest, uint64_t address)
+{
+	uint64_t word;
+
+	if (!arch_has_link_register(arch_running()))
+		return process_read(tid, place, &word, sizeof(word)) && word == address;
+	if (place == lowest)
+		return true;
+	if (!lowest || place - lowest > SAME_STACK_REACH)
+		lowest = place - SAME_STACK_REACH;
+	while (place > lowest && process_read(tid, place -= sizeof(word), &word, sizeof(word)))
+		if (arch_unsign(word) == address)
+			return true;
+	return false;
+}
+
 /* A call that longjmp() or an exception has ended is still in the map, but not on the stack. */
 static bool goes_on(const struct call_key *key, const struct user_call *call, bool has_coroutines)
 {
-	uint64_t word, stack_end = 0, stack_pointer;
 	pid_t tid = (pid_t)call->tid;
+	uint64_t stack_end = 0, stack_pointer = call->goroutine ? 0 : thread_stack_pointer(tid);
 
 	if (call->tid & PID_OUTSIDE ||
 	    (call->goroutine &&
 	     !process_read(tid, call->goroutine + GO_STACK_END, &stack_end, sizeof(stack_end))) ||
-	    !process_read(tid, stack_end + key->place, &word, sizeof(word)) ||
-	    word != call->return_address)
+	    !stack_has_return_address(tid, stack_end + key->place, stack_pointer,
+				      call->return_address))
 		return false;
 	if (call->goroutine)
 		return true;
-	stack_pointer = thread_stack_pointer(tid);
 	if (!stack_pointer)
 		return !call->jumped_out;
 	return stack_pointer <= key->place ||

@@ -14,9 +14,10 @@ override CPPFLAGS += --sysroot=$(SYSROOT) -isystem $(SYSROOT)/usr/include/aarch6
 override LDFLAGS += --sysroot=$(SYSROOT)
 
 MUSL_CC := $(CC) -mno-outline-atomics -specs $(LAB)/root-arm64/usr/lib/aarch64-linux-musl/musl-gcc.specs
-MARKER_FLAGS := -idirafter $(LAB)/root-arm64/usr/include/aarch64-linux-gnu
+# With anchors, a marker names a variable by a label that is in no symbol table.
+MARKER_FLAGS := -fno-section-anchors -idirafter $(LAB)/root-arm64/usr/include/aarch64-linux-gnu
 # These fixtures are for the tests on this machine, or have no compiler here.
-NOT_CROSS_BUILT := name_calls count_hits compare_searches compare_lines tiny-vmlinux snapshot/snapshot.json \
+NOT_CROSS_BUILT := name_calls count_hits compare_searches compare_lines list_insns tiny-vmlinux snapshot/snapshot.json \
 	user/crab user/relay-32
 
 .PHONY: sysroot

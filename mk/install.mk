@@ -1,4 +1,4 @@
-# `make install`, `make uninstall` and `make deb`. docs/installing.md describes them.
+# `make install`, `make uninstall`, `make deb` and `make static`. docs/installing.md describes them.
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 MANDIR ?= $(PREFIX)/share/man
@@ -6,7 +6,7 @@ DOCDIR ?= $(PREFIX)/share/doc/lprobe
 COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 
-.PHONY: install uninstall deb
+.PHONY: install uninstall deb static
 
 $(BUILD)/cli/manual.o $(BUILD)/san/cli/manual.o: packaging/manual-head.roff packaging/manual-tail.roff
 $(BUILD)/cli/completion.o $(BUILD)/san/cli/completion.o: packaging/completion.bash
@@ -29,6 +29,14 @@ uninstall:
 		"$(DESTDIR)$(COMPLETIONDIR)/lprobe" "$(DESTDIR)$(UNITDIR)/lprobe-export.service" \
 		$(foreach file,LICENSE README.md prometheus-rules.yml $(wildcard docs/*.*),"$(DESTDIR)$(DOCDIR)/$(file)")
 	rmdir "$(DESTDIR)$(DOCDIR)/docs" "$(DESTDIR)$(DOCDIR)" 2>/dev/null || true
+
+static: $(BUILD)/static/lprobe
+
+$(BUILD)/static/lprobe: $(CLI_SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/packaging/static.o $(BUILD)/liblprobe.a
+	mkdir -p $(@D)
+	echo "  LINK    $@"
+	$(CC) -static -Wl,--wrap=dlopen $(CFLAGS) $(LDFLAGS) -o $@ $^ $(OTHER_LIBS) $(LDLIBS) \
+		$$($(PKG_CONFIG) --static --libs $(LIBRARIES))
 
 # The folders are Debian's, whatever the command line or the environment says.
 deb: $(BUILD)/lprobe

@@ -28,7 +28,7 @@ test-shuffled: deps
 	+$(SUBMAKE) test-guest KERNELS=kshuf
 	PERF=$$(scripts/find-perf) tests/census/run kshuf
 
-COMPARERS := $(BUILD)/fixtures/compare_searches $(BUILD)/fixtures/compare_lines
+COMPARERS := $(addprefix $(BUILD)/fixtures/,compare_searches compare_lines list_insns)
 FIXTURES += $(COMPARERS)
 
 $(COMPARERS): $(BUILD)/fixtures/%: $(BUILD)/tests/fixtures/%.o $(BUILD)/liblprobe.a
@@ -38,7 +38,7 @@ $(COMPARERS): $(BUILD)/fixtures/%: $(BUILD)/tests/fixtures/%.o $(BUILD)/liblprob
 .PHONY: lint-python
 lint: lint-python
 lint-python:
-	pyflakes3 tests/census tests/oracle
+	pyflakes3 tests/census tests/oracle tests/cli tests/vm
 	mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy tests/census tests/oracle
 
 .PHONY: bench bench-planning

@@ -1,7 +1,7 @@
 # `make test`, its parts, and `make demo`. docs/testing.md describes them.
 JOBS ?= $(shell nproc)
 # The slowest first, so that no core is left idle at the end.
-KERNELS ?= k73 k61 k612 k510 krt
+KERNELS ?= k612 k73 k61 karm k510 krt
 SANITIZED_KERNELS ?= k73
 RESULTS := $(BUILD)/results
 SUBMAKE = $(MAKE) --no-print-directory -j$(JOBS)
@@ -30,7 +30,7 @@ UNIT_NAMES := $(basename $(notdir $(wildcard tests/unit/*.c)))
 UNIT_RESULTS := $(UNIT_NAMES:%=$(RESULTS)/unit-%.tap)
 CLI_RESULTS := $(patsubst tests/cli/%.bats,$(RESULTS)/cli-%.tap,$(wildcard tests/cli/*.bats))
 GUEST_RESULTS := $(KERNELS:%=$(RESULTS)/guest-%.tap)
-LONG_RESULTS := $(KERNELS:%=$(RESULTS)/long-%.tap)
+LONG_RESULTS := $(KERNELS:%=$(RESULTS)/long-%.tap) $(PLATFORM_RESULTS)
 LINT_RESULTS := $(addprefix $(RESULTS)/,lint-format.tap lint-layout.tap lint-shell.tap lint-tidy.tap \
 	lint-python.tap)
 
@@ -49,9 +49,11 @@ $(RESULTS)/guest-%.tap: $(BUILD)/lprobe fixtures FORCE
 
 $(SANITIZED_KERNELS:%=$(RESULTS)/guest-%.tap): $(BUILD)/san/lprobe
 
+long_files = $(if $(filter karm,$(1)),tests/vm/*.bats,tests/vm/long/*.bats $$(grep -l '^# kernels: .*(' tests/vm/*.bats))
+
 $(RESULTS)/long-%.tap: $(BUILD)/lprobe fixtures $$(LONG_FIXTURES) FORCE
 	GUEST_TIMEOUT=7200 scripts/record-tap $@ "the long tests on $*" \
-		tests/vm/run -k $* -a tests/vm/long/*.bats $$(grep -l '^# kernels: .*(' tests/vm/*.bats)
+		tests/vm/run -k $* -a $(call long_files,$*)
 
 $(RESULTS)/lint-%.tap: FORCE | libraries $$(GENERATED)
 	scripts/record-tap -1 $@ lint-$* $(MAKE) --no-print-directory -k lint-$*
@@ -65,7 +67,7 @@ endef
 
 # The downloads go on while the compilers and linters run. Whatever needs one waits for it.
 test: deps
-	tests/vm/fetch qemu $(KERNELS) $(KERNELS:%=headers-%) &
+	tests/vm/fetch qemu $(KERNELS) $(KERNELS:%=headers-%) sysroot-arm64 root-arm64 qemu-arm64 &
 	$(call run_tests,$(UNIT_RESULTS) $(LINT_RESULTS) $(GUEST_RESULTS) $(ORACLE_RESULTS) $(CLI_RESULTS))
 
 test-unit:

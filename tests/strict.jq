@@ -25,3 +25,6 @@ def all: all(.);
 def has_lock($name): any(.locks[]; .name == $name);
 def lock($name): [.locks[] | select(.name == $name)][0] // error("no lock is named \($name)");
 def near($percent; $truth): $truth > 0 and (. - $truth | fabs) * 100 <= $truth * $percent;
+
+# For what an arm64 kernel has no counterpart of, such as a call that takes a spinlock.
+def unless_arm64(values): if env.ON_ARM64 then empty else values end;

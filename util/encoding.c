@@ -1,27 +1,28 @@
 #include "util/encoding.h"
 
 #include <errno.h>
-#include <iconv.h>
 #include <string.h>
+#include <unistd.h>
+#include <unistr.h>
 
+#define BYTE_ORDER_MARK 0xfeff
+
+/* Not by iconv(), which loads code as it runs. */
 static struct error *convert_utf16(struct text *text)
 {
-	size_t left = text->length, room = left / 2 * 3;
-	_free_ char *converted = xrealloc(NULL, 1, room);
-	iconv_t converter = iconv_open("UTF-8", "UTF-16");
-	char *from = text->data, *to = converted;
-	int failure;
+	_free_ uint16_t *units = xmemdup(text->data, text->length);
+	_free_ uint8_t *converted = NULL;
+	size_t size;
 
-	if ((intptr_t)converter == -1)
-		return error_errno(errno, "cannot convert it from UTF-16");
-	failure = iconv(converter, &from, &left, &to, &room) == (size_t)-1 ? errno : 0;
-	iconv_close(converter);
-	if (failure)
-		return error_failed(failure == EINVAL
+	if (*units != BYTE_ORDER_MARK)
+		swab(text->data, units, (ssize_t)text->length);
+	converted = u16_to_u8(units, text->length / sizeof(*units), NULL, &size);
+	if (!converted || text->length % sizeof(*units))
+		return error_failed(converted || errno == EINVAL
 					    ? "its UTF-16 is cut off"
 					    : "it starts as UTF-16 but does not go on so");
 	text->length = 0;
-	text_add_bytes(text, converted, to - converted);
+	text_add_bytes(text, (const char *)converted, size);
 	return NULL;
 }
 

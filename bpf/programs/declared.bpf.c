@@ -393,6 +393,8 @@ static __noinline __u32 declared_kernel_stack(void *ctx, __u64 return_address, b
 	/* At a function's entry, the frame pointers do not yet lead to its caller. */
 	if (return_address)
 		frames[0] = return_address;
+	else if (HAS_LINK_REGISTER)
+		frames[0] = as_frame(frames[0]);
 	return size > 0 ? stack_keep(frames, size / sizeof(*frames), DECLARED_KERNEL_FRAMES,
 				     interrupt)
 			: 0;

@@ -294,6 +294,8 @@ static __always_inline void hold_blame(void *ctx, __u64 lock, bool interrupt)
 	frames[0] = hold_unlock_frame;
 	if (queues_accrued(ids, bpf_ktime_get_ns()) >= RELEASE_STACK_NS)
 		size = bpf_get_stack(ctx, &frames[1], sizeof(frames) - sizeof(*frames), 0);
+	if (HAS_LINK_REGISTER && size > 0)
+		frames[1] = as_frame(frames[1]);
 	stack = size > 0 ? stack_keep(frames, 1 + size / sizeof(*frames), RELEASE_DEPTH, interrupt)
 			 : 0;
 	queues_release(ids, stack, interrupt, bpf_ktime_get_ns());

@@ -34,6 +34,10 @@ static __always_inline __u64 user_code(__u64 word)
 #define link_register(registers) (HAS_LINK_REGISTER ? LINK_REGISTER(registers) : 0)
 #define link_register_at(address) (HAS_LINK_REGISTER ? register_at(address, LINK_REGISTER) : 0)
 
+/* A kprobe's program counter. Like a return address, a frame is past its instruction's first byte.
+ */
+#define as_frame(pc) (probed_address_at(pc) + 1)
+
 /*
  * As bpf_get_stack(). At a function's first and last instructions, the frames do not lead to its
  * caller. That is then the @link register, which otherwise is 0.
@@ -45,7 +49,7 @@ static __always_inline long stack_with_link(void *ctx, __u64 *frames, __u32 size
 	if (!HAS_LINK_REGISTER || !link)
 		return bpf_get_stack(ctx, frames, size, 0);
 	taken = bpf_get_stack(ctx, frames + 1, size - sizeof(*frames), 0);
-	frames[0] = frames[1];
+	frames[0] = as_frame(frames[1]);
 	frames[1] = kernel_code(link);
 	return taken > 0 ? taken + (long)sizeof(*frames) : taken;
 }

@@ -80,13 +80,14 @@ bool insn_stub_address(struct image *image, struct site site, struct link_addres
 /* A loaded module reaches what is far away through stubs that the kernel has made for it. */
 static struct link_address past_stub(struct image *image, struct link_address target)
 {
+	const struct arch_code *code = image_arch(image)->code;
+	/* They have no symbols, and so lie in none of the image's sections. */
+	const struct section stub = { .link_start = target.value, .size = STUB_SIZE_MAX };
 	struct link_address far;
-	struct site site;
 
-	if (image->file || image->kind != IMAGE_MODULE || !image_site_at(image, target, &site) ||
-	    (!str_equal(site.section->name, ".plt") && !strstr(site.section->name, "trampoline")))
+	if (image->file || image->kind != IMAGE_MODULE || !code->stub_address)
 		return target;
-	return insn_stub_address(image, site, &far) ? far : target;
+	return insn_stub_address(image, (struct site){ &stub, 0 }, &far) ? far : target;
 }
 
 /* The relocation has the whole address, so the register with its page no longer matters. */

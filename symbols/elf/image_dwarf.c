@@ -2,6 +2,7 @@
 #include <elfutils/libdwelf.h>
 #include <string.h>
 
+#include "symbols/elf/debug_package.h"
 #include "symbols/elf/image_private.h"
 #include "util/log.h"
 
@@ -112,7 +113,7 @@ struct error *image_no_debuginfo(struct image *image)
 {
 	struct error *err =
 		error_new(ERROR_NOT_FOUND, "there is no debug data for %s", image->name);
-	_free_ char *install = image->release ? search_kernel_package_hint(image->release) : NULL;
+	_free_ char *install = image->release ? debug_package_hint(image->release) : NULL;
 
 	array_for_each(reason, image_refused_files(image))
 		err = error_hint(err, "%s", *reason);

@@ -18,12 +18,12 @@
 #define TREES_CHECKED 16
 
 static const struct version {
-	uint8_t header[8];
+	uint8_t magic;
 	size_t after_unit;		    /* in a _func: the bytes from cuOffset to funcID */
 	size_t call_size, call_name_offset; /* of an inlinedCall, whose parentPc follows its name */
 } versions[] = {
-	{ { 0xf0, 0xff, 0xff, 0xff, 0, 0, 1, WORD }, 0, 20, 12 }, /* Go 1.18 */
-	{ { 0xf1, 0xff, 0xff, 0xff, 0, 0, 1, WORD }, 4, 16, 4 },  /* Go 1.20 */
+	{ 0xf0, 0, 20, 12 }, /* Go 1.18 */
+	{ 0xf1, 4, 16, 4 },  /* Go 1.20 */
 };
 
 struct pclntab {
@@ -48,6 +48,7 @@ struct run {
 	struct cursor cursor;
 	uint64_t end; /* from the function's entry */
 	int32_t value;
+	uint8_t quantum; /* what distances in the code are counted in */
 };
 
 struct inlined_call {
@@ -96,7 +97,8 @@ static struct bytes bytes_at(struct image *image, uint64_t address)
 
 static struct run run_before(const struct pclntab *table, uint32_t values)
 {
-	return (struct run){ cursor_at(values ? table->values : (struct bytes){}, values), 0, -1 };
+	return (struct run){ cursor_at(values ? table->values : (struct bytes){}, values), 0, -1,
+			     image_arch(table->image)->code->alignment };
 }
 
 static bool run_next(struct run *run)
@@ -106,7 +108,7 @@ static bool run_next(struct run *run)
 	if (!step && run->end)
 		return false;
 	run->value = (int32_t)((uint32_t)run->value + (step & 1 ? ~(step >> 1) : step >> 1));
-	run->end += read_leb(&run->cursor);
+	run->end += read_leb(&run->cursor) * run->quantum;
 	return !run->cursor.failed && run->end;
 }
 
@@ -252,8 +254,16 @@ static bool read_header(struct pclntab *table, uint64_t address)
 static bool find_in_section(struct pclntab *table, const struct section *section)
 {
 	for (size_t i = 0; section && section->bytes && i < ARRAY_SIZE(versions); i++) {
-		const uint8_t *found = memmem(section->bytes, section->size, versions[i].header,
-					      sizeof(versions[i].header));
+		const uint8_t header[] = { versions[i].magic,
+					   0xff,
+					   0xff,
+					   0xff,
+					   0,
+					   0,
+					   image_arch(table->image)->code->alignment,
+					   WORD };
+		const uint8_t *found =
+			memmem(section->bytes, section->size, header, sizeof(header));
 
 		table->version = &versions[i];
 		if (found && read_header(table, section->link_start + (found - section->bytes)))

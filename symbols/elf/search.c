@@ -1,11 +1,11 @@
 #include "symbols/elf/search.h"
 
-#include <dlfcn.h>
 #include <elfutils/libdwelf.h>
 #include <string.h>
 #include <unistd.h>
 #include <zlib.h>
 
+#include "symbols/elf/debuginfod.h"
 #include "util/file.h"
 #include "util/log.h"
 
@@ -129,38 +129,13 @@ struct elf_file *search_run(struct search *search)
 	return NULL;
 }
 
-/* The client brings curl and TLS with it, which would slow every start: load it when asked. */
-static char *download_debug_file(const char *build_id)
-{
-	void *library = dlopen("libdebuginfod.so.1", RTLD_LAZY | RTLD_NODELETE);
-	void *(*begin)(void) = library ? dlsym(library, "debuginfod_begin") : NULL;
-	void (*end)(void *) = library ? dlsym(library, "debuginfod_end") : NULL;
-	int (*find)(void *, const char *, int, char **) =
-		library ? dlsym(library, "debuginfod_find_debuginfo") : NULL;
-	void *client = begin && end && find ? begin() : NULL;
-	char *path = NULL;
-
-	if (client) {
-		_close_ int fd = find(client, build_id, 0, &path);
-
-		if (fd < 0)
-			log_debug("debuginfod has no %s: %s", build_id, strerror(-fd));
-		end(client);
-	} else {
-		log_warning("DEBUGINFOD_URLS is set, but libdebuginfod is not installed");
-	}
-	if (library)
-		dlclose(library);
-	return path;
-}
-
 struct elf_file *search_ask_debuginfod(struct search *search)
 {
 	const char *servers = getenv("DEBUGINFOD_URLS") ?: "";
 	_free_ char *path = NULL;
 
 	if (search->build_id && servers[strspn(servers, " ")])
-		path = download_debug_file(search->build_id);
+		path = debuginfod_download(search->build_id);
 	return path ? try_candidate(search, path) : NULL;
 }
 
@@ -168,22 +143,4 @@ void search_free(struct search *search)
 {
 	strings_free(&search->candidates);
 	strings_free(&search->refused);
-}
-
-char *search_kernel_package_hint(const char *release)
-{
-	_text_ struct text system = {};
-	const char *facts;
-
-	error_ignore(file_read("/etc/os-release", &system));
-	facts = text_string(&system);
-	if (strstr(facts, "ubuntu"))
-		return xasprintf("apt install linux-image-%s-dbgsym", release);
-	if (strstr(facts, "debian"))
-		return xasprintf("apt install linux-image-%s-dbg", release);
-	if (strstr(facts, "suse"))
-		return xstrdup("zypper install kernel-default-debuginfo");
-	if (strstr(facts, "fedora") || strstr(facts, "rhel"))
-		return xasprintf("dnf debuginfo-install kernel-%s", release);
-	return xasprintf("install the debug package of kernel %s", release);
 }

@@ -35,6 +35,3 @@ struct elf_file *search_run(struct search *search);
 /* Asks the servers in DEBUGINFOD_URLS, if it is set. */
 struct elf_file *search_ask_debuginfod(struct search *search);
 void search_free(struct search *search);
-
-/* "install linux-image-...-dbg", for this distribution. The caller frees it. */
-char *search_kernel_package_hint(const char *release);

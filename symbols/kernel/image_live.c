@@ -1,5 +1,6 @@
 /* An image for which there is no file: its sections and symbols are those of kallsyms and sysfs. */
 #include <ctype.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "symbols/kernel/kernel_private.h"
@@ -118,6 +119,19 @@ static void fit_sections(struct image *image, const struct live_symbols *symbols
 	}
 }
 
+/* Without lockdep, a lock's class is an empty struct, at the address of whatever variable follows.
+ */
+static bool is_empty_class(const struct live_symbols *symbols, const struct live_symbol *symbol)
+{
+	const char *name = symbol->ksym->name;
+
+	return !ksym_is_code(symbol->ksym) &&
+	       ((symbol > symbols->items && symbol[-1].start == symbol->start) ||
+		(symbol + 1 < symbols->items + symbols->count &&
+		 symbol[1].start == symbol->start)) &&
+	       (strstr(name, "_key") || strstr(name, "_class"));
+}
+
 static void add_symbol(struct image *image, const struct live_symbol *live, bool hidden)
 {
 	const struct ksym *ksym = live->ksym;
@@ -153,6 +167,7 @@ struct image *image_from_kallsyms(struct module *module)
 	array_keep_if(section, &image->sections, section->size);
 	image_order_sections(image);
 	array_for_each(symbol, &symbols)
-		add_symbol(image, symbol, hidden);
+		if (!is_empty_class(&symbols, symbol))
+			add_symbol(image, symbol, hidden);
 	return image;
 }

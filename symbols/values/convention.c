@@ -126,7 +126,7 @@ static bool seen_arrival(struct value_context *context, const struct place *entr
 		return false;
 	*location = home.location;
 	location->base = BASE_ENTRY_VALUE;
-	if (home.cell.dwarf_register >= 0 && (!home.whole_scope || has_tracked_variables(entry)))
+	if (home.cell.dwarf_register >= 0 && home_is_tracked(entry, &home))
 		return home.cell.dwarf_register != image_arch(entry->image)->stack_pointer;
 	if (home.cell.dwarf_register >= image_arch(entry->image)->register_count ||
 	    !context_flow(context))

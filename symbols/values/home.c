@@ -79,12 +79,25 @@ static bool shows_tracking(Dwarf_Die *scope, int depth)
 	return false;
 }
 
-bool has_tracked_variables(const struct place *place)
+static bool has_tracked_variables(const struct place *place)
 {
 	Dwarf_Die function;
 
 	return !is_compiled_by_gcc(place) ||
 	       (compiled_function(place, &function) && shows_tracking(&function, 0));
+}
+
+/* gcc does not track a pointer that the convention made, to what is passed by reference. */
+bool home_is_tracked(const struct place *place, const struct home *home)
+{
+	const struct arch *arch = image_arch(place->image);
+	int number = home->location.dwarf_register;
+
+	if (!home->whole_scope)
+		return true;
+	return has_tracked_variables(place) &&
+	       !(is_compiled_by_gcc(place) && location_reads_memory(&home->location) &&
+		 number != arch->stack_pointer && number != arch->frame_pointer);
 }
 
 /*

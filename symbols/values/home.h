@@ -37,5 +37,5 @@ struct location home_before_filling(const struct home *home, const struct cell_h
 /* Whether the line table puts @site before the end of the prologue of the place's function. */
 bool is_in_prologue(const struct place *place, struct site site);
 bool is_compiled_by_gcc(const struct place *place);
-/* Whether the compiler followed the variables from one register to the next. */
-bool has_tracked_variables(const struct place *place);
+/* Whether the compiler followed it from one register to the next. */
+bool home_is_tracked(const struct place *place, const struct home *home);

@@ -188,9 +188,8 @@ static const char *check_register_home(struct query *query, struct location *loc
 	struct cell_history history = { .origin = -1 };
 
 	*location = query->home.location;
-	if (!query->home.whole_scope ||
-	    !arch_register_name(query->arch, location->dwarf_register) ||
-	    has_tracked_variables(place))
+	if (!arch_register_name(query->arch, location->dwarf_register) ||
+	    home_is_tracked(place, &query->home))
 		return NULL;
 	if (location->dwarf_register == query->arch->stack_pointer)
 		return !is_in_prologue(place, place->site) || as_passed(query, location)

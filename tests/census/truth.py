@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CLONE = re.compile(r"(\.(isra|constprop|part|llvm)\.\d+)+$")
+NO_FUNCTIONS = ("__pfx_", "__cfi_", "$")
 
 
 @dataclass(frozen=True, order=True)
@@ -51,7 +52,7 @@ class Running:
         for line in (folder / "kallsyms").read_text().splitlines():
             address, kind, rest = line.split(None, 2)
             name, module = name_and_module(rest)
-            if kind in "tTwW" and not name.startswith("__pfx_") and not module.startswith(("bpf", "__builtin")):
+            if kind in "tTwW" and not name.startswith(NO_FUNCTIONS) and not module.startswith(("bpf", "__builtin")):
                 self.functions.append(Function(int(address, 16), name, module))
         self.functions.sort()
         self.starts = [function.address for function in self.functions]
@@ -91,11 +92,13 @@ class DebugFile:
 
     def __init__(self, path: Path, module: str, running: Running) -> None:
         self.path, self.module = path, module
+        self.is_arm64 = "AArch64" in output("readelf", "-h", path)
+        self.objdump = "aarch64-linux-gnu-objdump" if self.is_arm64 else "objdump"
         self.symbols: list[tuple[str, int, int, str]] = []  # section, value, size, name
         counts: dict[str, int] = defaultdict(int)
-        for line in output("objdump", "-t", path).splitlines():
+        for line in output(self.objdump, "-t", path).splitlines():
             found = re.match(r"(\w{16}) .{6}F (\S+)\t(\w{16}) (?:\.hidden )?(\S+)", line)
-            if found and not found[4].startswith("__pfx_"):
+            if found and not found[4].startswith(NO_FUNCTIONS):
                 self.symbols.append((found[2], int(found[1], 16), int(found[3], 16), found[4]))
                 counts[found[4]] += 1
         self.symbols.sort()
@@ -121,7 +124,8 @@ class DebugFile:
         files: dict[int, str] = {}
         for section in {self.at[address][0] for address in addresses}:
             here = [address for address in addresses if self.at[address][0] == section]
-            values = [hex(address - self.slides[section]) for address in here]
+            # On arm64 the debug data starts after ftrace's two nops.
+            values = [hex(address - self.slides[section] + 8 * self.is_arm64) for address in here]
             # Binutils' own mistakes DWARF 5's first file for the unit's, and LLVM's knows no sections.
             command = ["eu-addr2line", "-j", section] if self.module else ["llvm-addr2line-19"]
             answers = output(*command, "-a", "-i", "-e", self.path, *values)
@@ -133,9 +137,9 @@ class DebugFile:
         """Whether objdump shows one function branching to another."""
         section, value, size = self.at[function.address]
         their_section, their_value, _ = self.at[other.address]
-        code = output("objdump", "-dr", "-j", section, f"--start-address={value}",
+        code = output(self.objdump, "-dr", "-j", section, f"--start-address={value}",
                       f"--stop-address={value + size}", self.path)
-        relocated = f"{their_section}{their_value - 4:+#x}\n"
+        relocated = f"{their_section}{their_value - 4 * (not self.is_arm64):+#x}\n"
         return f"\t{relocated}" in code or bool(re.search(rf" {their_value:x} <{re.escape(other.name)}>", code))
 
     def inlined_copies(self, names: list[str]) -> list[InlinedCopy]:

@@ -37,7 +37,7 @@ complete_line() {
 	touch night.json
 	assert_equal "$(complete_line lprobe rep)" report
 	assert_equal "$(complete_line lprobe diff --fai)" --fail-over
-	assert_equal "$(complete_line lprobe report --by c)" "caller cgroup"
+	assert_equal "$(complete_line lprobe report --by c)" "caller cause cgroup"
 	assert_equal "$(complete_line lprobe count --by c)" caller
 	assert_equal "$(complete_line lprobe trace --sl) $(complete_line lprobe top --chi)" "--slower --children"
 	assert_equal "$(complete_line lprobe report --format = ht)" html

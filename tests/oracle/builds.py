@@ -11,9 +11,10 @@ from generate import Generator, Program
 
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parent.parent
-KERNEL = "k612"
-COMPILERS = {("gcc", "c"): "gcc-12", ("gcc", "cxx"): "g++-12", ("clang", "c"): "clang-19",
-             ("clang", "cxx"): "clang++-19"}
+KERNEL = os.environ.get("ORACLE_KERNEL", "k612")
+GCC_PREFIX, CLANG_TARGET = ("aarch64-linux-gnu-", " --target=aarch64-linux-gnu") if KERNEL == "karm" else ("", "")
+COMPILERS = {("gcc", "c"): f"{GCC_PREFIX}gcc-12", ("gcc", "cxx"): f"{GCC_PREFIX}g++-12",
+             ("clang", "c"): f"clang-19{CLANG_TARGET}", ("clang", "cxx"): f"clang++-19{CLANG_TARGET}"}
 LEVELS = ("O0", "O2", "O3", "Os")
 SECTIONS = "-ffunction-sections -fdata-sections"
 # For each way, the flags of gcc and of clang. dwz 0.15 cannot read clang's DWARF 5.
@@ -68,8 +69,8 @@ class Build:
     def compile_program(self, folder: Path, sources: list[str]) -> None:
         fixed = [folder / f"{name}.o" for name in ("runtime", "program")]
         compiler = COMPILERS[self.compiler, self.form]
-        run(folder, "gcc-12", "-O1", "-c", HERE / "runtime.c", HERE / "program.c")
-        run(folder, compiler, *self.flags(), "-o", "program", *sources, *fixed)
+        run(folder, COMPILERS["gcc", "c"], "-O1", "-c", HERE / "runtime.c", HERE / "program.c")
+        run(folder, *compiler.split(), *self.flags(), "-o", "program", *sources, *fixed)
         if self.way == "dwz":
             shutil.copy(folder / "program", folder / "sibling")
             run(folder, "dwz", "-m", folder / "common.debug", "program", "sibling")
@@ -98,7 +99,9 @@ class Build:
 
 
 def matrix(seed: int) -> list[Build]:
-    """Every way, each with a program of its own."""
+    """Every way, each with a program of its own. A kernel with kCFI loads only modules built as it was."""
+    if KERNEL == "kclang":
+        return [Build("module", "clang", level, "plain", seed) for level in LEVELS]
     return [Build(form, compiler, level, way, seed)
             for form, ways in (("c", PROGRAM_WAYS), ("cxx", PROGRAM_WAYS), ("module", MODULE_WAYS))
             for way, compiler, level in itertools.product(ways, ("gcc", "clang"), LEVELS)]

@@ -4,6 +4,7 @@
 A check is the number of one SPEC's hits, or all the values of one of its ARGs. It is right if it
 equals the record. It is refused if lprobe refuses it, or lists a place as skipped or unreadable and
 what it does give is part of the record. Anything else is wrong. Prints TAP: a test for each build.
+ORACLE_KERNEL=karm or kclang chooses another guest. The SPECs are first planned on this machine.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from builds import HERE, KERNEL, PROJECT, Build, matrix
 from generate import Spec
 
 BUILD = Path(os.environ.get("BUILD", PROJECT / "build")).resolve()
-FOLDER = BUILD / "oracle"
+FOLDER = BUILD / "oracle" / KERNEL
 REFUSED_LIMIT = 5  # percent
 SMALL_SET = ("c-gcc-O2-plain|c-gcc-O3-lto|c-clang-O3-icf|c-gcc-Os-dwz|cxx-clang-O0-split|cxx-clang-O2-gc|"
              "module-gcc-O2-plain")
@@ -149,7 +150,7 @@ def report(results: dict[Build, list[Check]], large: bool) -> bool:
     everything = [check for checks in results.values() for check in checks]
     for build, checks in results.items():
         wrong = [check for check in checks if check.outcome == "wrong"]
-        print(f"{'not ok' if wrong else 'ok'} - oracle: {build}: {summary(checks)}")
+        print(f"{'not ok' if wrong else 'ok'} - oracle on {KERNEL}: {build}: {summary(checks)}")
         for check in wrong:
             print(f"#   {check.kind}: '{check.what}': {check.detail}")
     (FOLDER / "refused").write_text("".join(
@@ -164,7 +165,7 @@ def report(results: dict[Build, list[Check]], large: bool) -> bool:
     # A few programs vary more than many do.
     limit = REFUSED_LIMIT if large else 2 * REFUSED_LIMIT
     few_refused = 100 * sum(check.outcome == "refused" for check in everything) < limit * len(everything)
-    print(f"{'ok' if few_refused else 'not ok'} - oracle: under {limit}% is refused: {summary(everything)}")
+    print(f"{'ok' if few_refused else 'not ok'} - oracle on {KERNEL}: under {limit}% is refused: {summary(everything)}")
     return few_refused and all(check.outcome != "wrong" for check in everything)
 
 

@@ -50,7 +50,7 @@ setup() {
 
 # kernels: k61 (k510 k612 krt k73)
 @test "in the kernel, a function's calls are counted by their argument, and nothing is left behind" {
-	lprobe contention --type declared --wait 'nap=hrtimer_nanosleep %di:s64' --json -- \
+	lprobe contention --type declared --wait "nap=hrtimer_nanosleep $FIRST_REGISTER:s64" --json -- \
 		sh -c 'sleep 0.123; sleep 0.123; sleep 0.234' >kernel
 	assert_json kernel '.locks | map({ (.name): . }) | add |
 		(.["nap:123000000"] | .waits == 2 and .wait_ns >= 246e6 and (.user | not) and

@@ -4,6 +4,19 @@
 
 export TRACEFS=/sys/kernel/tracing
 
+# By processor: a kernel function's first offset past ftrace's hook, a function that takes no probe,
+# the start of a system call's function, and the register of a first argument.
+if [ "$HOSTTYPE" = aarch64 ]; then
+	export PAST_HOOK=8 BLACKLISTED=do_mem_abort SYSCALL=__arm64_sys_ FIRST_REGISTER=%x0 ON_ARM64=1
+else
+	export PAST_HOOK=5 BLACKLISTED=do_int3 SYSCALL=__x64_sys_ FIRST_REGISTER=%di
+fi
+
+# skip_on_arm64 REASON
+skip_on_arm64() {
+	[ -z "${ON_ARM64:-}" ] || skip "on arm64, $1"
+}
+
 hide_debug_files() {
 	[ -e /usr/lib/debug/.hidden ] && return
 	/bin/busybox mount -t tmpfs none /usr/lib/debug && : >/usr/lib/debug/.hidden

@@ -17,12 +17,12 @@ setup_file() {
 
 @test "acquisitions are exact, and hold and wait times agree with the module's own" {
 	check "$RUN" 'site("job_reader").waits == 0 and
-		(. as $run | all("mutex", "reader", "writer", "irqsave";
+		(. as $run | all("mutex", "reader", "writer", unless_arm64("irqsave");
 		$run.own[.] as $own | "job_\(.)" as $name | $run | site($name) |
 		.calls == $own.acquisitions and .calls == 30 and .hold_count == .calls and .missed == 0))'
 	check_times "$RUN" '(.own.mutex as $own | site("job_mutex") |
 		.waits > 0 and .waits < .calls and (.wait_ns | near(15; $own.wait_ns))) and
-		(. as $run | all("mutex", "reader", "writer", "irqsave";
+		(. as $run | all("mutex", "reader", "writer", unless_arm64("irqsave");
 		$run.own[.] as $own | "job_\(.)" as $name | $run | site($name) | (.hold_ns | near(10; $own.hold_ns)) and
 		.hold_p50_ns >= 2e7 and .hold_p99_ns >= .hold_p50_ns and .hold_max_ns >= 25e6))' \
 		-- "${TIMED[@]}"
@@ -35,12 +35,14 @@ setup_file() {
 
 # kernels: k510 k612
 @test "a site has its lock's name, its longest holder and the probes' cost" {
+	skip_on_arm64 "no probe can time a spinlock's hold"
 	check "$RUN" '(site("job_irqsave") | .lock == "held_spinlock" and .type == "spinlock" and
 		.longest_holder.comm == "irqsave" and .cost_ns > 0 and .line > 0) and
 		(site("take_tail").lock == "other_mutex")'
 }
 
 @test "a spinlock gets a holder" {
+	skip_on_arm64 "no probe can time a spinlock's hold"
 	check_times "$RUN" 'lock("held_spinlock").holders[0] |
 		.function == "job_irqsave" and .comm == "irqsave"' -- 'irqsave 30 25000 2'
 }
@@ -51,9 +53,9 @@ setup_file() {
 }
 
 @test "tail calls, cold pieces, jump labels and inline unlocks are followed" {
-	check "$RUN" '(all(site("take_tail", "job_cold", "job_spin", "job_read_lock", "job_write_lock",
+	check "$RUN" '(all(site("take_tail", "job_cold", unless_arm64("job_spin", "job_read_lock", "job_write_lock"),
 		"job_rtmutex"); .calls == 10 and .hold_count == 10 and .hold_ns >= 1e7)) and
-		(site("job_cold").place | contains(".cold")) and
+		(site("job_cold").place | contains(".cold") or env.ON_ARM64) and
 		(site("take_labelled") | .calls == 20 and .hold_count == 20)'
 }
 

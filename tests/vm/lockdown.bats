@@ -7,7 +7,7 @@
 	mountpoint -q /sys/kernel/security || mount -t securityfs none /sys/kernel/security
 	run -0 lprobe trace --filter 'count == 4321' 'vfs_read count' -- dd if=/dev/zero of=/dev/null bs=4321 count=3 status=none
 	assert_contains "$output" "3 hits"
-	run -1 lprobe add do_int3
+	run -1 lprobe add "$BLACKLISTED"
 	assert_contains "$output" "blacklist"
 	echo confidentiality >/sys/kernel/security/lockdown
 	run -1 lprobe add vfs_read

@@ -47,8 +47,8 @@ check_main_job() {
 	cold=$(awk '$3 ~ /^tcp_[a-z_]+\.cold$/ { print substr($3, 1, length($3) - 5); exit }' symbols)
 	cold=${cold:-tcp_sendmsg} # Debian's 6.12 has no .cold pieces
 	lprobe add --json finish_task_switch load_elf_phdrs "$cold" "by_glob=*${cold%?}[${cold: -1}]" \
-		'do_[is][ny][tn][3c]*' >plan.json
-	assert_json plan.json '(.skipped | map(select(.reason | contains("blacklist")).symbol) | index("do_int3")) and
+		"do_[${BLACKLISTED:3:1}s][${BLACKLISTED:4:1}y][${BLACKLISTED:5:1}n][${BLACKLISTED:6:1}c]*" >plan.json
+	assert_json plan.json '(.skipped | map(select(.reason | contains("blacklist")).symbol) | index(env.BLACKLISTED)) and
 		(.probes | map(.symbol) | all(startswith("__pfx") or endswith(".cold") | not))'
 	for name in 'finish_task_switch[.].*0' load_elf_phdrs "$cold"; do
 		# With IBT a probe is 4 bytes in, and functions are aligned: compare all but the last digit.
@@ -84,9 +84,9 @@ check_main_job() {
 	before=$(cat "$TRACEFS"/{kprobe_events,tracing_on,current_tracer,set_event,trace_options})
 	lprobe add -m nf_conntrack nf_ct_delete 'mine/named=nf_ct_delete%return'
 	assert_contains "$(lprobe add -f -m nf_conntrack nf_ct_delete)" "Already there: lprobe/nf_ct_delete"
-	run -1 lprobe add -m nf_conntrack nf_ct_delete+5
+	run -1 lprobe add -m nf_conntrack "nf_ct_delete+$PAST_HOOK"
 	assert_contains "$output" "is already the name of another probe"
-	assert_contains "$(lprobe add -f -m nf_conntrack nf_ct_delete+5)" "Added lprobe/nf_ct_delete_1"
+	assert_contains "$(lprobe add -f -m nf_conntrack "nf_ct_delete+$PAST_HOOK")" "Added lprobe/nf_ct_delete_1"
 	lprobe list --all --json >list.json
 	assert_json list.json '(.probes | map(.event)) == ["theirs/nf_ct_delete", "lprobe/nf_ct_delete", "mine/named", "lprobe/nf_ct_delete_1"] and
 		.probes[0].file == "net/netfilter/nf_conntrack_core.c"'
@@ -142,8 +142,8 @@ refused() {
 	refused 'no such function.*did you mean nf_ct_resolve_clash\?' -m nf_conntrack nf_ct_resolv_clash
 	refused 'is init code' -m nf_conntrack nf_conntrack_standalone_init
 	refused 'offset 99999 is outside nf_ct_delete' -m nf_conntrack nf_ct_delete+99999
-	refused 'inside an instruction.*\+0 .* and \+5 ' vfs_read+2
-	refused 'kprobe blacklist.*callers' do_int3
+	refused 'inside an instruction.*\+0 .* and \+[45] ' vfs_read+2
+	refused 'kprobe blacklist.*callers' "$BLACKLISTED"
 	refused 'notrace function.*callers' sched_clock
 	refused 'no debug data for nf_conntrack.*apt install linux-image-6.1.*-dbg' -m nf_conntrack nf_ct_delete:3
 	run -1 setpriv --reuid 65534 --regid 65534 --clear-groups "$(cp "$BUILD/lprobe" /tmp/copy && echo /tmp/copy)" add vfs_read

@@ -101,6 +101,7 @@ check_values() {
 
 # kernels: k61 k73
 @test "a patched function is probed in the body that runs" {
+	[ -d /sys/kernel/livepatch ] || skip "this kernel has no live patching"
 	insmod "$module"
 	insmod "$KMOD/patch/patch.ko"
 	wait_until 60 grep -qx 0 /sys/kernel/livepatch/patch/transition
@@ -115,7 +116,7 @@ check_values() {
 # kernels: k61
 @test "a probe whose module came back as another build is stale, and is not read until it is added again" {
 	insmod "$module"
-	lprobe add -m "$module" shapes_answer+5
+	lprobe add -m "$module" "shapes_answer+$PAST_HOOK"
 	rmmod shapes
 	assert_matches "$(lprobe list)" "stale .* shapes is not loaded"
 	insmod "$KMOD/shapes_rebuilt/shapes.ko"

@@ -160,7 +160,7 @@ hold_lock() {
 @test "a run with --duration does not wait for the lock for ever, and add waits until it is free" {
 	hold_lock
 	start add vfs_read 2>log
-	run -0 --separate-stderr timeout 100 lprobe trace --duration 100ms __x64_sys_sync
+	run -0 --separate-stderr timeout 100 lprobe trace --duration 100ms "${SYSCALL}sync"
 	assert_contains "$stderr" "Going on without the lock"
 	has_no_probes
 	exec 9<&-

@@ -62,6 +62,7 @@ unchanged() {
 }
 
 @test "Rust is probed by source name" {
+	skip_on_arm64 "there is no compiler for the Rust program here"
 	lprobe add -x "$USER/crab" add=crab::shop::Till::add open=crab::shop::Till::open shop::larger
 	unchanged "$USER/crab"
 	assert_hits add=6 open=2 shop_larger=2

@@ -2,6 +2,7 @@
 #include <linux/livepatch.h>
 #include <linux/module.h>
 
+#ifdef CONFIG_LIVEPATCH
 static noinline int better_answer(int question)
 {
 	return question + 60;
@@ -23,6 +24,7 @@ static void __exit patch_stop(void)
 
 module_init(patch_start);
 module_exit(patch_stop);
+MODULE_INFO(livepatch, "Y");
+#endif
 MODULE_DESCRIPTION("A live patch, for probes");
 MODULE_LICENSE("GPL");
-MODULE_INFO(livepatch, "Y");

@@ -31,3 +31,12 @@ teardown() {
 	holds 'any(lock("convoy_mutex").holders[]; .function == "hold_long")' \
 		'none(lock("convoy_mutex").holders[]; .function == "job_long")'
 }
+
+@test "a plan from the patched code in memory is the plan from the file" {
+	local places='[.probes[] | [.event, .symbol, .offset]]'
+
+	lprobe add -n --json --locks do_unlinkat pipe_write >memory.json
+	show_debug_files
+	lprobe add -n --json --locks do_unlinkat pipe_write >file.json
+	assert_same "$(jq -c "$places" memory.json)" "$(jq -c "$places" file.json)"
+}
