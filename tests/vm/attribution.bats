@@ -21,7 +21,7 @@ start_bystander() {
 	echo $! >/sys/fs/cgroup/known/cgroup.procs
 }
 
-# kernels: k510 (k73)
+# kernels: (k510 k61 k73)
 @test "an interrupt's waits have no task or cgroup, and its stack ends at its entry" {
 	start_bystander
 	lprobe contention --json -- taskset -c 0 bash -c 'known hard 30; known soft 30; known turn 2' >r.json
@@ -46,7 +46,7 @@ start_bystander() {
 		'[.stuck[] | select(.lock == "gate").pid] == [$own.early.pid]'
 }
 
-# kernels: k612
+# kernels: (k612)
 @test "in a cgroup namespace, paths are those of /proc/PID/cgroup, whichever hierarchy is mounted" {
 	local remount
 

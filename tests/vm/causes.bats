@@ -41,6 +41,7 @@ setup_file() {
 	wait
 }
 
+# kernels: (k510 k61 k612 krt k73)
 @test "a cycle that is longer than a chain stays in the report though its tasks are killed" {
 	measure 'echo links 10 >/proc/causes
 		for i in {0..9}; do play ring$i link $i $(((i + 1) % 10)) & done

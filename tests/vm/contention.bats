@@ -14,7 +14,7 @@ teardown() {
 	[ ! -d "$TRACEFS/events/lprobe" ] || lprobe del --all
 }
 
-# kernels: k61 k73
+# kernels: k61 karm (k73 kclang)
 @test "calls are exact, and waits and time inside are what the module timed" {
 	lprobe add -m waits job_outer job_inner job_sleep recurse
 	measure 'job mutex 4 8 8000; job semaphore 3 8 8000
@@ -46,14 +46,14 @@ teardown() {
 		'probe("recurse").time_ns | near(25; $own.recurse.inside_ns)'
 }
 
-# kernels: k612 krt
+# kernels: krt (k612 kclang)
 @test "the function that holds a mutex longest is its top holder, though it ends in a jump" {
 	measure 'job long 1 60 20000 & job brief 2 60 2000; wait'
 	holds 'lock("convoy_mutex") | ([.holders[].wait_ns] | add) <= .wait_ns'
 	times_hold 'lock("convoy_mutex").holders | top(.function) == "hold_long" and top(.comm) == "long"'
 }
 
-# kernels: k61 krt k73
+# kernels: k61 (krt k73 kclang)
 @test "stuck waits are reported with their holder, also those that began before the run" {
 	job reset
 	job keep 1 1 0 &

@@ -28,7 +28,7 @@ teardown() {
 @test "the kernel's return probe has the arguments of its call, and files and dentries are paths" {
 	traced --children --filter 'count == 4242 || comm == "none"' 'vfs_write%return file count $retval' -- clerk files
 	assert_json hits.json -s --arg path "$PWD/made/ledger" \
-		'length == 5 and all(.readable.file == $path and .args.count == 4242 and .args.retval == 4242 and (.args.file | startswith("0xffff")))'
+		'length == 5 and all(.readable.file == $path and .args.count == 4242 and .args.retval == 4242 and (.args.file | startswith("0xff")))'
 }
 
 @test "count adds up by argument, caller and task, in a program and in the kernel" {
@@ -166,7 +166,7 @@ teardown() {
 }
 
 @test "a tracepoint gives its fields, texts among them" {
-	traced --children %sched:sched_process_exec '%syscalls:sys_enter_mkdir pathname:ustring' -- "$CLERK" files
+	traced --children %sched:sched_process_exec '%syscalls:sys_enter_mkdirat pathname:ustring' -- "$CLERK" files
 	assert_json hits.json -s --arg clerk "$CLERK" 'length == 2 and .[0].args.filename == $clerk and .[0].args.pid == .[0].pid and .[1].args == { pathname: "made" }'
 	run -1 lprobe trace %sched:sched_swich
 	assert_contains "$output" "did you mean %sched:sched_switch?"

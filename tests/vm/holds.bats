@@ -15,6 +15,7 @@ setup_file() {
 		{spin,read_lock,write_lock,try,attempt,tail,hidden,sometimes,label,cold,inlined}' 10 1000'
 }
 
+# kernels: k510 k61 k612 k73 karm (kclang)
 @test "acquisitions are exact, and hold and wait times agree with the module's own" {
 	check "$RUN" 'site("job_reader").waits == 0 and
 		(. as $run | all("mutex", "reader", "writer", unless_arm64("irqsave");

@@ -35,7 +35,7 @@ queue_on_everything() {
 	wait
 }
 
-# kernels: k510 (k61) k612 (krt) (k73)
+# kernels: k510 k612 (k61 krt k73)
 @test "bits, sockets, a percpu-rwsem's writer and file locks have the waits that the waiters timed" {
 	# Timing it puts an fexit trampoline beneath the function.
 	lprobe add __lock_sock
@@ -60,6 +60,7 @@ queue_on_everything() {
 			["folio", "buffer", "bit-lock", "socket", "percpu-rwsem"]'
 }
 
+# kernels: (k510 k61 k612 krt k73)
 @test "those that have waited since before the run are stuck, and a frozen file system's writer too" {
 	local lock
 

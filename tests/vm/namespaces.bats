@@ -30,7 +30,7 @@ assert_visits() {
 		all(.pid == $own.pid and .comm == "tenant" and .time_ns > $own.start and .time_ns < $own.end)'
 }
 
-# kernels: k510 k612
+# kernels: k612 (k510)
 @test "--user has the same answer in every namespace at once, and names the programs outside" {
 	cp "$TENANT" neighbour
 	start_tenant ./neighbour

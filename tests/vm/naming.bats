@@ -44,7 +44,7 @@ assert_no_wrong_name() {
 	done <"$KEY"
 }
 
-# kernels: k510 k61 k73 krt
+# kernels: k510 k61 krt karm (k73 kclang)
 @test "with DWARF, each of a module's locks has its name in the source" {
 	load_module naming
 	measure_module --symfs "$KMOD/naming"
@@ -90,7 +90,7 @@ assert_no_wrong_name() {
 	is_unnamed visit_ticket
 }
 
-# kernels: k612 krt
+# kernels: k612 (krt)
 @test "the kernel's own locks are named without debug files" {
 	hide_debug_files
 	assert_workloads_named dir pipe epoll

@@ -29,18 +29,19 @@ check_main_job() {
 		["nf_conntrack", $section, "p:lprobe/nf_ct_resolve_clash nf_conntrack:nf_ct_resolve_clash+0"]'
 }
 
+# kernels: k510 k61 k73 karm (k612 kclang)
 @test "the main job counts what a kprobe written by hand counts" {
 	check_main_job
 	assert_json list.json '.probes[0] | .file == "net/netfilter/nf_conntrack_core.c" and .line > 900'
 }
 
-# kernels: k61 k612 k73
+# kernels: k61 (k612 k73 kclang)
 @test "the main job needs no debug files" {
 	hide_debug_files
 	check_main_job
 }
 
-# kernels: k61 k612 k73
+# kernels: k612 (k61 k73)
 @test "clones, twins and globs come to exactly the kernel's own copies" {
 	hide_debug_files
 	cat /proc/kallsyms >symbols

@@ -14,7 +14,7 @@ teardown() {
 	end_known_test
 }
 
-# kernels: k510 k73
+# kernels: k510 (k73)
 @test "export counts each wait once through renewals, also one that spans several, with its probe" {
 	local before age
 
@@ -82,7 +82,7 @@ teardown() {
 	assert_equal "$(waits_for turnstile)" 4
 }
 
-# kernels: k612
+# kernels: (k612)
 @test "top empties tables that are full, and reports the whole run" {
 	lprobe top --map-scale 1 --type semaphore,rwsem --json -v -- bash -c '
 		known turn 3

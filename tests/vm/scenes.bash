@@ -19,7 +19,7 @@ measure() {
 first_wait() {
 	holds "has_lock(\"$1\")" "\"$2\" == \"\" or (lock(\"$1\").instances[0].what | test(\"$2\"))" &&
 		times_hold "[.locks[] | select(.type | IN(\"spinlock\", \"rwlock\") | not)][0].name == \"$1\"" \
-			"lock(\"$1\").wait_ns | near(15; $3)"
+			"($3) as \$truth | lock(\"$1\").wait_ns | near(15; \$truth)"
 }
 
 # first_cause NAME COMM STATE FUNCTION [FILTER]...: the lock's first cause is a task whose name matches

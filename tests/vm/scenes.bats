@@ -24,6 +24,7 @@ load scenes
 	first_cause journal_s.j_wait_done_commit jbd2/dm-0-8 io jbd2_journal_commit_transaction
 }
 
+# kernels: k612 karm (k61 k73 k510 krt)
 @test "a flock's holder sleeps in its program" {
 	measure flock-convoy
 	first_wait flock '^/srv/app/state.lock$' '$own.worker.ns + $own.deploy.ns'

@@ -53,6 +53,7 @@ check_values() {
 	assert_equal "$(<"$TRACEFS/kprobe_events")" ""
 }
 
+# kernels: k510 k61 k612 k73 karm
 @test "from gcc, one call is one hit in every copy, and arguments are what was passed" {
 	check_copies
 	assert_json plan.json '[.probes[] | select(.event == "lprobe/everywhere") | .inlined] == [false, true, true, true] and

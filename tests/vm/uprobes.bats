@@ -93,7 +93,7 @@ unchanged() {
 	assert_contains "$(<"$TRACEFS/trace")" 'item="tea" arg4=4242'
 }
 
-# kernels: k61
+# kernels: k61 karm
 @test "trace reads a program's arguments, globals and results" {
 	# shellcheck disable=SC2016 # it is lprobe's syntax
 	lprobe trace --json -x "$USER/calls-ld" 'plain number word:string limit motto' \

@@ -25,6 +25,7 @@ holds() {
 	assert_contains "$(grep "^$1 " "$BATS_FILE_TMPDIR/verdicts")" "$1 true "
 }
 
+# kernels: k61 karm (k73)
 @test "a global mutex is named to the member, with its caller, its holders and the time it took" {
 	holds global
 }

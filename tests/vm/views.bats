@@ -23,7 +23,7 @@ sample() {
 	awk -v series="$2" '$1 == series { print $2 }' "$1"
 }
 
-# kernels: k612 k73
+# kernels: k612 (k73)
 @test "top shows waits as they come, holds still while paused, and reports when it ends" {
 	screen_start 80 40 'lprobe top --interval 300ms -o top.json'
 	screen_shows 'lprobe top'
@@ -43,7 +43,7 @@ sample() {
 	assert_json top.json '[.locks[].name] | contains(["plain_mutex", "plain_rwsem"])'
 }
 
-# kernels: k612 k73
+# kernels: k73 (k612)
 @test "export keeps counting in bounded series, also after its tables have been emptied" {
 	local waits='lprobe_lock_waits_total{lock="plain_mutex",type="mutex"}' first pid
 
