@@ -148,6 +148,13 @@ static bool waits_for_constant(const struct user_stack *stack)
 					     insn->constant == 2);
 }
 
+static bool calls_atomic_helper(const struct arch *arch, const struct insn *insn)
+{
+	const char *prefix = arch->code->atomic_helper_prefix;
+
+	return prefix && insn->target_name && str_starts(insn->target_name, prefix);
+}
+
 /* Whether its function does nothing but that call, or that system call. */
 static bool only_passes_on(struct user_place place)
 {
@@ -156,9 +163,11 @@ static bool only_passes_on(struct user_place place)
 
 	return own &&
 	       !array_any(insn, &function->insns,
-			  insn != own && (insn->flow == FLOW_CALL ||
-					  (insn->size == own->size && insn->reads == own->reads &&
-					   insn->writes == own->writes)));
+			  insn != own &&
+				  !calls_atomic_helper(image_arch(place.object->image), insn) &&
+				  (insn->flow == FLOW_CALL ||
+				   (insn->size == own->size && insn->reads == own->reads &&
+				    insn->writes == own->writes)));
 }
 
 /* Passes the functions that a program has put around the system call. */

@@ -222,4 +222,5 @@ const struct arch_code aarch64_code = {
 	.entry_size = 3UL * AARCH64_INSN_SIZE,
 	.builds_addresses = true,
 	.has_branch_alternatives = true,
+	.atomic_helper_prefix = "__aarch64_",
 };

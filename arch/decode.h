@@ -71,5 +71,7 @@ struct arch_code {
 	bool has_branch_alternatives; /* at boot, the kernel swaps nops and jumps */
 	/* The kernel's names. One that an architecture lacks is NULL. */
 	const char *indirect_thunk_prefix, *return_thunk_suffix;
+	const char
+		*atomic_helper_prefix; /* in programs: of functions that are one atomic operation */
 	const char *cpu_test_section; /* holds tests of the CPU's features until they are patched */
 };

@@ -11,7 +11,7 @@
 #include "measure/declared_rows.h"
 #include "measure/kernel_waits.h"
 #include "measure/runtime_search.h"
-#include "measure/user_calls.h"
+#include "measure/thread_stack.h"
 #include "probe/kernel_target.h"
 #include "probe/user_target.h"
 #include "util/clock.h"
@@ -247,17 +247,19 @@ struct sweep_job {
 static bool call_was_left(const struct task_id *task, const struct declared_call *call,
 			  uint64_t position)
 {
-	uint64_t stack_end = 0, word, above = 0;
+	uint64_t stack_end = 0;
+	uint64_t stack_pointer = call->goroutine ? 0 : thread_stack_pointer((pid_t)task->tid);
 
-	if (!call->goroutine)
-		above = thread_stack_pointer((pid_t)task->tid) - position;
-	if (above && above < SAME_STACK_REACH)
+	if (stack_pointer > position && stack_pointer - position < SAME_STACK_REACH)
 		return true;
+	/* A thread that runs may have its return address in a register alone. */
+	if (!call->goroutine && !stack_pointer && arch_has_link_register(arch_running()))
+		return false;
 	if (call->goroutine && !process_read((pid_t)task->pid, call->goroutine + GO_STACK_END,
 					     &stack_end, sizeof(stack_end)))
 		return false;
-	return process_read((pid_t)task->pid, stack_end + position, &word, sizeof(word)) &&
-	       word != call->return_address;
+	return thread_return_address((pid_t)task->pid, stack_end + position, stack_pointer,
+				     call->return_address) == RETURN_ADDRESS_GONE;
 }
 
 /* A thread's other waits are given up when it exits, but a goroutine's are no thread's. */

@@ -4,11 +4,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "measure/thread_stack.h"
 #include "probe/probed_image.h"
 #include "probe/user_exits.h"
 #include "symbols/user/process.h"
 #include "symbols/user/program.h"
-#include "util/file.h"
 
 #define CALLS_PER_SCALE 16384
 #define THREADS_PER_SCALE 8192
@@ -117,35 +117,6 @@ uint64_t user_calls_stray_hits(const struct user_calls *calls, uint32_t scope)
 	return calls && calls->stats ? calls->stats[scope].stray_hits : 0;
 }
 
-/* The line ends with it and the instruction pointer. */
-uint64_t thread_stack_pointer(pid_t tid)
-{
-	_free_ char *line = file_read_line("/proc/%d/syscall", tid);
-	_strings_ struct strings words = {};
-	uint64_t value;
-
-	strings_split(&words, line ?: "", " ");
-	return words.count >= 3 && parse_u64(words.items[words.count - 2], 0, &value) ? value : 0;
-}
-
-/* A link register is saved anywhere in the frame below @place, which reaches down to @lowest at
- * most. */
-static bool stack_has_return_address(pid_t tid, uint64_t place, uint64_t lowest, uint64_t address)
-{
-	uint64_t word;
-
-	if (!arch_has_link_register(arch_running()))
-		return process_read(tid, place, &word, sizeof(word)) && word == address;
-	if (place == lowest)
-		return true;
-	if (!lowest || place - lowest > SAME_STACK_REACH)
-		lowest = place - SAME_STACK_REACH;
-	while (place > lowest && process_read(tid, place -= sizeof(word), &word, sizeof(word)))
-		if (arch_unsign(word) == address)
-			return true;
-	return false;
-}
-
 /* A call that longjmp() or an exception has ended is still in the map, but not on the stack. */
 static bool goes_on(const struct call_key *key, const struct user_call *call, bool has_coroutines)
 {
@@ -155,8 +126,8 @@ static bool goes_on(const struct call_key *key, const struct user_call *call, bo
 	if (call->tid & PID_OUTSIDE ||
 	    (call->goroutine &&
 	     !process_read(tid, call->goroutine + GO_STACK_END, &stack_end, sizeof(stack_end))) ||
-	    !stack_has_return_address(tid, stack_end + key->place, stack_pointer,
-				      call->return_address))
+	    thread_return_address(tid, stack_end + key->place, stack_pointer,
+				  call->return_address) != RETURN_ADDRESS_STANDS)
 		return false;
 	if (call->goroutine)
 		return true;

@@ -41,6 +41,3 @@ struct call_times {
 /* Adds to @notes what a reader should know of them. */
 struct call_times user_calls_times(const struct user_calls *calls, uint32_t scope,
 				   struct strings *notes);
-
-/* 0 if the thread is running. */
-uint64_t thread_stack_pointer(pid_t tid);

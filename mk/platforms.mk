@@ -14,11 +14,16 @@ $(foreach kind,guest long oracle_on,$(BUILD)/results/$(kind)-karm.tap): arm64-pr
 $(foreach kind,guest long oracle_on,$(BUILD)/results/$(kind)-kclang.tap): kclang
 $(BUILD)/results/guest-k510.tap: $(BUILD)/static/lprobe
 
-PLATFORM_RESULTS := $(BUILD)/results/trixie.tap $(BUILD)/results/guest-kclang.tap \
+PLATFORM_RESULTS := $(BUILD)/results/trixie.tap $(BUILD)/results/trixie-guests.tap $(BUILD)/results/guest-kclang.tap \
 	$(foreach kind,census naming,$(PLATFORMS:%=$(BUILD)/results/$(kind)-%.tap))
 
 $(BUILD)/results/trixie.tap: FORCE
 	scripts/record-tap -1 $@ "the build on Debian 13" scripts/build-on-trixie
+
+# Another clang writes other BPF code, which each kernel's verifier has to accept.
+$(BUILD)/results/trixie-guests.tap: $(BUILD)/results/trixie.tap all fixtures FORCE
+	scripts/record-tap $@ "the tests of Debian 13's build" tests/vm/run -B trixie/static \
+		-k k510 -k k61 -k k73 $(patsubst %,tests/vm/%.bats,holds hooks declared everyday user-scopes)
 
 $(BUILD)/results/census-%.tap: all arm64-programs kclang FORCE
 	scripts/record-tap -1 $@ "the census of $*" tests/census/run $*

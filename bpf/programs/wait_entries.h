@@ -26,7 +26,9 @@ struct waited_bit {
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+/* clang 19 crashes on the offset of an empty struct. */
 struct wait_queue_entry___bits {
+	unsigned int flags;
 };
 
 struct wait_page_queue___bits {

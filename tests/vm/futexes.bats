@@ -68,6 +68,7 @@ only_lock() {
 }
 
 @test "a 32-bit program's lock is ranked" {
+	skip_on_arm64 "32-bit programs are not read"
 	only_lock relay-32 mutex '.type == "futex"'
 }
 

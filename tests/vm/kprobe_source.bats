@@ -14,7 +14,8 @@ setup_file() {
 
 @test "the slow paths of every type of lock are found" {
 	check "$RUN" '.source == "kprobe" and
-		["spinlock", "rwlock", "mutex", "rwsem", "rtmutex"] - .types == []'
+		[unless_arm64("spinlock"), "rwlock", "mutex", "rwsem", "rtmutex"] - .types == [] and
+		(any(.types[]; . == "spinlock") or any(.not_seen[]; startswith("spinlock waits")))'
 	assert_equal "$(<"$TRACEFS/kprobe_events")" ""
 }
 

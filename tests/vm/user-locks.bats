@@ -50,8 +50,13 @@ holds() {
 	holds library
 }
 
-@test "C++ and Rust locks have their source names, and their wrappers are not callers" {
-	holds languages
+@test "C++ locks have their source names, and their wrappers are not callers" {
+	holds c++
+}
+
+@test "so have Rust's" {
+	skip_on_arm64 "there is no compiler for the Rust program here"
+	holds rust
 }
 
 @test "a static program with frame pointers and no debug data has its symbol and its caller" {

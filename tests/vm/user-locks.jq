@@ -22,8 +22,8 @@ check("kinds"; [$row | .catalog_lock, .timed_lock, .inheriting_lock | .type, .ca
 	. == ["pthread-rwlock", "rwlock", "pthread-mutex", "timed", "pthread-mutex", "inheriting"]),
 check("malloc"; $row["lock in malloc"]; .callers | any(.function == "allocating")),
 check("library"; [.locks[] | select(.user).callers[] | [.function, .object]]; any(.[1] == "libc.so.6")),
-check("languages"; [$row["Stock.mutex", "shop::prices", "crab::LEDGER"].callers[0].function];
-	. == ["shop::Stock::take", "shop::reprice", "crab::book"]),
-check("static"; $row["cache+0xa0"]; .callers | all(.function == "update_shard")),
+check("c++"; [$row["Stock.mutex", "shop::prices"].callers[0].function]; . == ["shop::Stock::take", "shop::reprice"]),
+check("rust"; $row["crab::LEDGER"].callers[0].function; . == "crab::book"),
+check("static"; $row[if env.ON_ARM64 then "cache+0xb8" else "cache+0xa0" end]; .callers | all(.function == "update_shard")),
 check("stuck"; [.stuck[] | select(.lock == "forgotten_lock") | .holder.tid]; . == [$stuck, $stuck]),
 check("kernel"; $row["mm_struct.mmap_lock"]; .wait_ns > 0)
