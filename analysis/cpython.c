@@ -111,7 +111,7 @@ bool file_is_cpython(const char *name)
 {
 	const char *version = version_in(name);
 
-	return version && glob_match("[23].[0-9]*", version);
+	return version && glob_matches("[23].[0-9]*", version);
 }
 
 /* A letter after the version marks a build with another layout. */

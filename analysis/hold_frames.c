@@ -47,9 +47,9 @@ static enum step direct_step(const struct function *function, const struct insn 
 	if (!insn->target_name || (insn->flow != FLOW_CALL && !function_exits_at(function, insn)))
 		return STEP_NONE;
 	for (size_t i = 0; i < ARRAY_SIZE(calls->release); i++) {
-		if (calls->release[i] && glob_match(calls->release[i], insn->target_name))
+		if (calls->release[i] && glob_matches(calls->release[i], insn->target_name))
 			return STEP_RELEASES;
-		if (calls->acquire[i] && glob_match(calls->acquire[i], insn->target_name))
+		if (calls->acquire[i] && glob_matches(calls->acquire[i], insn->target_name))
 			return STEP_ACQUIRES;
 	}
 	return STEP_NONE;
@@ -145,7 +145,7 @@ static enum frame_role role_of(struct symbolizer *symbolizer, uint64_t address,
 		return ROLE_NONE;
 	symbol = image_symbol_at(module_image(module), site);
 	for (size_t i = 0; symbol && i < ARRAY_SIZE(calls->under) && calls->under[i]; i++)
-		if (glob_match(calls->under[i], symbol->name))
+		if (glob_matches(calls->under[i], symbol->name))
 			return ROLE_HOLDS;
 	if (!symbol || error_ignore(function_decode(module_image(module), symbol, &function)))
 		return ROLE_NONE;

@@ -229,7 +229,7 @@ void hotspot_classify(const struct hotspot *jvm, struct process_memory *memory, 
 	if (class)
 		stack->proof = PROOF_NONE;
 	for (size_t i = 0; class && i < ARRAY_SIZE(blockers); i++)
-		if (glob_match(blockers[i].glob, class)) {
+		if (glob_matches(blockers[i].glob, class)) {
 			stack->purpose = blockers[i].purpose;
 			return;
 		}

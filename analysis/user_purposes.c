@@ -255,7 +255,7 @@ static bool may_be_java_lock(const struct user_stack *stack)
 	for (size_t at = stack->caller; str_starts(file_at(stack, at), HOTSPOT_FILE); at++) {
 		const struct symbol *symbol = symbol_at(stack->frames.items[at].place);
 
-		if (!symbol || glob_match("*ObjectMonitor*[eE]nter*", symbol->name) ||
+		if (!symbol || glob_matches("*ObjectMonitor*[eE]nter*", symbol->name) ||
 		    strstr(symbol->name, "Parker"))
 			return true;
 	}

@@ -75,7 +75,7 @@ bool function_is_named_for_locking(const char *function)
 					     "*Futex*", "*::Lock",   "*::Unlock" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(globs); i++)
-		if (glob_match(globs[i], function))
+		if (glob_matches(globs[i], function))
 			return true;
 	return false;
 }

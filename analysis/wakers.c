@@ -21,7 +21,7 @@ static bool frame_is(struct symbolizer *symbolizer, struct raw_stack stack, size
 	_strings_ struct strings list = {};
 
 	strings_split(&list, globs, " ");
-	return array_any(glob, &list, glob_match(*glob, plain));
+	return array_any(glob, &list, glob_matches(*glob, plain));
 }
 
 void callers_of_waker(struct symbolizer *symbolizer, struct raw_stack stack,

@@ -50,7 +50,7 @@ static enum insn_flow flow_of(const struct decoder *decoder, const cs_insn *deta
 		return FLOW_BRANCH;
 	case X86_INS_INT3:
 	case X86_INS_UD2:
-	case X86_INS_UD2B:
+	case X86_INS_UD1:
 	case X86_INS_HLT:
 		return FLOW_TRAP;
 	default:
@@ -277,7 +277,7 @@ static enum insn_idiom idiom_of(const cs_insn *detail, const struct insn *insn)
 	case X86_INS_JA:
 		return IDIOM_IF_ABOVE;
 	case X86_INS_UD2:
-	case X86_INS_UD2B:
+	case X86_INS_UD1:
 		return IDIOM_BUG;
 	case X86_INS_TEST:
 		return str_equal(detail->op_str, "eax, eax") ? IDIOM_TEST_RESULT : IDIOM_NONE;

@@ -5,6 +5,10 @@
 
 #include "arch/x86_64.h"
 
+#if CS_API_MAJOR < 5
+#define X86_INS_UD1 X86_INS_UD2B
+#endif
+
 /* The DWARF number of a general register of any width, or NO_REGISTER. */
 int8_t x86_register_number(unsigned int name);
 /* For an instruction that goes on to the next. */

@@ -90,7 +90,7 @@ static bool is_inlined_from(struct image *image, struct site site, const char *p
 
 	if (info)
 		debuginfo_frames_at(info, site, &frames);
-	return array_any(frame, &frames, frame->function && glob_match(pattern, frame->function));
+	return array_any(frame, &frames, frame->function && glob_matches(pattern, frame->function));
 }
 
 /* Sets the lock of @use to the memory operand, if that is a variable or at a register. */

@@ -66,7 +66,7 @@ static const char *const machinery_files[] = {
 
 static bool matches_any(const char *const *patterns, const char *text)
 {
-	while (*patterns && !glob_match(*patterns, text))
+	while (*patterns && !glob_matches(*patterns, text))
 		patterns++;
 	return *patterns;
 }

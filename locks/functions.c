@@ -206,7 +206,7 @@ static const struct lock_function *match(const struct lock_function *table, cons
 		const char *glob = row->pattern + (*row->pattern == '~');
 		const char *text = glob == row->pattern ? name : plain;
 
-		if ((*glob == *text || *glob == '*') && glob_match(glob, text))
+		if ((*glob == *text || *glob == '*') && glob_matches(glob, text))
 			return row;
 	}
 	return NULL;

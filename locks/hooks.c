@@ -78,7 +78,7 @@ static bool is_among(const char *globs, const char *name)
 	_strings_ struct strings list = {};
 
 	strings_split(&list, globs, " ");
-	return array_any(glob, &list, glob_match(*glob, plain));
+	return array_any(glob, &list, glob_matches(*glob, plain));
 }
 
 const struct hook *hook_that_sleeps_in(const char *function)

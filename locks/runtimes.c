@@ -97,7 +97,7 @@ const struct runtime *runtime_of_file(struct elf_file *file)
 const struct runtime_function *runtime_locking_function(const char *name)
 {
 	for (size_t i = 0; name && i < ARRAY_SIZE(functions); i++)
-		if (glob_match(functions[i].glob, name))
+		if (glob_matches(functions[i].glob, name))
 			return &functions[i];
 	return NULL;
 }

@@ -27,7 +27,7 @@ enum wait_type wait_type_of_struct(const char *name)
 {
 	for (enum wait_type type = 0; name && type < WAIT_TYPE_COUNT; type++)
 		for (const char *const *glob = types[type].structs; *glob; glob++)
-			if (**glob == *name && glob_match(*glob, name))
+			if (**glob == *name && glob_matches(*glob, name))
 				return type;
 	return WAIT_TYPE_COUNT;
 }

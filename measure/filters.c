@@ -121,11 +121,11 @@ static bool lock_name_matches(const char *pattern, const char *name)
 	_free_ char *family = rec_name_without_indexes(name);
 	char *index;
 
-	if (str_equal(pattern, name) || glob_match(pattern, name) || str_equal(pattern, family))
+	if (str_equal(pattern, name) || glob_matches(pattern, name) || str_equal(pattern, family))
 		return true;
 	while ((index = strstr(family, "[*]")))
 		memmove(index, index + strlen("[*]"), strlen(index + strlen("[*]")) + 1);
-	return glob_match(pattern, family);
+	return glob_matches(pattern, family);
 }
 
 static bool passes_lock(const struct session_filters *filters, const char *name)
@@ -140,7 +140,7 @@ static bool passes_caller(const struct session_filters *filters, const struct fr
 {
 	array_for_each(pattern, &filters->callers)
 		array_for_each(frame, frames)
-			if (frame->function && glob_match(*pattern, frame->function))
+			if (frame->function && glob_matches(*pattern, frame->function))
 				return true;
 	return !filters->callers.count;
 }

@@ -186,7 +186,7 @@ static struct error *compile_pattern(const char *pattern, bool is_glob, struct h
 		for (size_t byte = 1; byte < ARRAY_SIZE(test->next); byte++) {
 			const char alone[] = { (char)byte, '\0' };
 
-			if (is_glob ? glob_match(step, alone) : *step == *alone)
+			if (is_glob ? glob_matches(step, alone) : *step == *alone)
 				test->next[byte] |= test->end;
 		}
 	}

@@ -32,7 +32,7 @@ uninstall:
 
 static: $(BUILD)/static/lprobe
 
-$(BUILD)/static/lprobe: $(CLI_SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/packaging/static.o $(BUILD)/liblprobe.a
+$(BUILD)/static/lprobe: $(patsubst %.c,$(BUILD)/%.o,$(CLI_SOURCES) $(wildcard packaging/*.c)) $(BUILD)/liblprobe.a
 	mkdir -p $(@D)
 	echo "  LINK    $@"
 	$(CC) -static -Wl,--wrap=dlopen $(CFLAGS) $(LDFLAGS) -o $@ $^ $(OTHER_LIBS) $(LDLIBS) \

@@ -23,7 +23,7 @@ $(BUILD)/results/trixie.tap: FORCE
 # Another clang writes other BPF code, which each kernel's verifier has to accept.
 $(BUILD)/results/trixie-guests.tap: $(BUILD)/results/trixie.tap all fixtures FORCE
 	scripts/record-tap $@ "the tests of Debian 13's build" tests/vm/run -B trixie/static \
-		-k k510 -k k61 -k k73 $(patsubst %,tests/vm/%.bats,holds hooks declared everyday user-scopes)
+		-k k510 -k k61 -k k73 $(patsubst %,tests/vm/%.bats,shapes naming holds hooks declared everyday user-scopes)
 
 $(BUILD)/results/census-%.tap: all arm64-programs kclang FORCE
 	scripts/record-tap -1 $@ "the census of $*" tests/census/run $*

@@ -210,8 +210,8 @@ bool probe_matches(const struct probe *probe, const char *pattern)
 	_free_ char *group = separator ? xstrndup(pattern, separator - pattern) : NULL;
 	const char *name = separator ? separator + 1 : pattern;
 
-	if (group && !glob_match(group, probe->group))
+	if (group && !glob_matches(group, probe->group))
 		return false;
-	return glob_match(name, probe->event) || (probe->set && glob_match(name, probe->set)) ||
+	return glob_matches(name, probe->event) || (probe->set && glob_matches(name, probe->set)) ||
 	       (probe->family && str_equal(name, probe->family));
 }

@@ -136,7 +136,7 @@ static struct error *list_tracepoints(const struct tracefs *tracefs, const char 
 		_free_ char *path = xasprintf("%s/%s", directory, *system);
 		_strings_ struct strings events = {};
 
-		if (!glob_match(pattern, *system) || str_equal(*system, "ftrace"))
+		if (!glob_matches(pattern, *system) || str_equal(*system, "ftrace"))
 			continue;
 		error_ignore(file_list(path, &events));
 		array_for_each(event, &events)
@@ -181,7 +181,7 @@ struct error *tracepoints_find(const struct tracefs *tracefs, const struct spec 
 	array_for_each(name, &names) {
 		const char *colon = strchr(*name, ':');
 
-		if (glob_match(wanted, *name))
+		if (glob_matches(wanted, *name))
 			TRY(add_tracepoint(
 				tracefs, spec,
 				array_push(probes,

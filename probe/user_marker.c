@@ -61,9 +61,9 @@ static bool marker_matches(const struct marker *marker, const struct spec *spec)
 
 	for (const char *at = marker->name; *at; at += str_starts(at, "__") ? 2 : 1)
 		text_add_bytes(&dashed, str_starts(at, "__") ? "-" : at, 1);
-	return glob_match(spec->provider, marker->provider) &&
-	       (glob_match(spec->function, marker->name) ||
-		glob_match(spec->function, text_string(&dashed)));
+	return glob_matches(spec->provider, marker->provider) &&
+	       (glob_matches(spec->function, marker->name) ||
+		glob_matches(spec->function, text_string(&dashed)));
 }
 
 struct error *user_find_markers(struct target *base, const struct spec *spec,

@@ -42,7 +42,7 @@ static bool has_number(const struct strings *values, uint64_t number)
 static bool has_match(const struct strings *patterns, const char *name)
 {
 	array_for_each(pattern, patterns)
-		if (name && (str_equal(*pattern, name) || glob_match(*pattern, name)))
+		if (name && (str_equal(*pattern, name) || glob_matches(*pattern, name)))
 			return true;
 	return false;
 }

@@ -101,7 +101,7 @@ static bool in_c_library(const struct rec_frame *frame)
 						 "libpthread*", "ld-musl-*",   "\\[vdso]" };
 
 	for (size_t i = 0; frame->object && i < ARRAY_SIZE(libraries); i++)
-		if (glob_match(libraries[i], path_base(frame->object)))
+		if (glob_matches(libraries[i], path_base(frame->object)))
 			return true;
 	return false;
 }

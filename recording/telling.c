@@ -37,7 +37,7 @@ static bool only_waits(const struct rec_frame *frame)
 	const char *name = frame->function ? frame->function + strspn(frame->function, "_") : "";
 
 	for (size_t i = 0; i < ARRAY_SIZE(ways_to_wait); i++)
-		if (glob_match(ways_to_wait[i], name))
+		if (glob_matches(ways_to_wait[i], name))
 			return true;
 	return false;
 }

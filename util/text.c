@@ -147,7 +147,7 @@ bool is_glob(const char *pattern)
 	return strpbrk(pattern, "*?[");
 }
 
-bool glob_match(const char *pattern, const char *string)
+bool glob_matches(const char *pattern, const char *string)
 {
 	/* Most candidates differ in the literal start, which is far cheaper to test. */
 	return !strncmp(pattern, string, strcspn(pattern, "*?[\\")) && !fnmatch(pattern, string, 0);

@@ -49,7 +49,7 @@ const char *path_base(const char *path);
 /* Whether @tail is @path, or its last whole components. */
 bool path_ends(const char *path, const char *tail);
 bool is_glob(const char *pattern);
-bool glob_match(const char *pattern, const char *string);
+bool glob_matches(const char *pattern, const char *string);
 
 /* The whole of @string as a number without sign. Base 0 takes decimal, or hex after 0x. */
 bool parse_u64(const char *string, int base, uint64_t *value);

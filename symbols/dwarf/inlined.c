@@ -37,7 +37,7 @@ bool die_is_inlined_part(Dwarf_Die *copy, Dwarf_Die *enclosing)
 
 static bool matches(const struct walk *walk, const char *name)
 {
-	return name && (!walk->pattern || (walk->is_glob ? glob_match(walk->pattern, name)
+	return name && (!walk->pattern || (walk->is_glob ? glob_matches(walk->pattern, name)
 							 : str_equal(walk->pattern, name)));
 }
 

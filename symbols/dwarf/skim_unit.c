@@ -148,7 +148,7 @@ static bool name_may_match(const struct unit *unit, uint64_t form, uint64_t valu
 		return true;
 	if (strncmp(name, search->name, search->literal_length) != 0)
 		return false;
-	return search->is_glob ? glob_match(search->name, name) : !name[search->literal_length];
+	return search->is_glob ? glob_matches(search->name, name) : !name[search->literal_length];
 }
 
 static void note_unit_attribute(struct unit *unit, uint64_t name, uint64_t value)

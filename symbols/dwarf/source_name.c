@@ -366,8 +366,8 @@ bool name_pattern_matches(const struct name_pattern *pattern, const char *name)
 
 	if (pattern->is_glob) {
 		key = xstrndup(name, pattern->is_go ? strlen(name) : name_without_signature(name));
-		return glob_match(pattern->key, key) ||
-		       (strchr(pattern->key, '(') && glob_match(pattern->key, name));
+		return glob_matches(pattern->key, key) ||
+		       (strchr(pattern->key, '(') && glob_matches(pattern->key, name));
 	}
 	if (str_equal(pattern->typed, name))
 		return true;

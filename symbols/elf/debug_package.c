@@ -17,7 +17,7 @@ static void read_names(const char *os_release, struct strings *names)
 
 static bool is_like(const struct strings *names, const char *glob)
 {
-	return array_any(name, names, glob_match(glob, *name));
+	return array_any(name, names, glob_matches(glob, *name));
 }
 
 /* "5.14.0-427.el9.aarch64+64k" is of the package kernel-64k. */

@@ -21,7 +21,7 @@ bool source_file_matches(const char *file, const char *wanted)
 	if (wanted[0] == '/' && file[0] != '/' && strchr(file, '/') && path_ends(wanted, file))
 		return true;
 	for (const char *tail = file; tail; tail = strchr(tail, '/'), tail += tail != NULL)
-		if (str_equal(tail, wanted) || (is_glob(wanted) && glob_match(wanted, tail)))
+		if (str_equal(tail, wanted) || (is_glob(wanted) && glob_matches(wanted, tail)))
 			return true;
 	return false;
 }
@@ -166,7 +166,7 @@ static bool is_over_limit(const struct finder *finder)
 
 static bool name_matches(const struct finder *finder, const char *name)
 {
-	return name && (finder->is_glob ? glob_match(finder->query->name, name)
+	return name && (finder->is_glob ? glob_matches(finder->query->name, name)
 					: !strcmp(finder->query->name, name));
 }
 

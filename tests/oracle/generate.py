@@ -475,7 +475,7 @@ class Generator:
         function = self.new_function("unused", unit, ["long"], "void")
         scope = Scope(function, tuple(function.parameters))
         self.open_function(function, "")
-        self.emit(f'__asm__ volatile(".fill {self.random.randrange(4200, 7000)}, 1, 0x90");')
+        self.emit(f'__asm__ volatile(".rept {self.random.randrange(4200, 7000)}; nop; .endr");')
         self.threaded_call(self.call(scope))
         self.emit("}")
 

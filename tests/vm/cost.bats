@@ -30,7 +30,7 @@ is_true() {
 # shellcheck disable=SC2016 # jq's variables
 @test "two callers at a million waits a second are counted exactly, and a third's one long wait too" {
 	meter callers 200000
-	is_true '.waits == 200001 and .sampled == false and $own.each_ns < 1600' \
+	is_true '.waits == 200001 and .sampled == false and $own.each_ns < if env.ON_ARM64 then 2100 else 1600 end' \
 		'waits_through("often") == 150000 and waits_through("seldom") == 50000' \
 		'through("once") | length == 1 and .[0].waits == 1 and .[0].wait_ns >= 50e6' \
 		'([.tasks[].waits] | add) == 200001 and ([.instances[].waits] | add) == 200001' \
