@@ -2,6 +2,7 @@
 # Five-level paging, and an arm64 processor with 48 bits of address and no signed pointers.
 # kernels: (k612)
 # machine: other width
+# shellcheck disable=SC2016 # jq's variables
 
 load naming
 
@@ -20,5 +21,5 @@ load naming
 
 @test "a stack goes on into the program, which is read through its page tables" {
 	lprobe contention --json -- "$(type -P load)" dir 3 8 >r.json
-	assert_json r.json 'any(lock("inode.i_rwsem") | .. | objects; .function == "dir_step")'
+	assert_json r.json '.frames as $frames | any(lock("inode.i_rwsem").paths[].stack[]; $frames[.].function == "dir_step")'
 }

@@ -30,6 +30,7 @@ check_copies() {
 	[ "${counted[*]}" = "${calls[*]}" ]
 }
 
+# check_values [STEPS]: those of everywhere() that the debug data has.
 check_values() {
 	local members=(members 'outer->name' 'outer->low' 'outer->middle' 'outer->negative'
 		'outer->inner[1].numbers[2]' 'all=outer->inner[0].numbers' 'outer->next->label:string'
@@ -41,7 +42,7 @@ check_values() {
 		'next=members%return $retval->numbers[3]' 'everywhere step' \
 		"late=values.c:$(marked_line values.c 'after the first call') doubled squared" \
 		-- bash -c 'printf "hello\0" >/proc/shapes' >hits.json
-	assert_json hits.json -s '(group_by(.event) | map({ key: .[0].event[7:], value: map(.args) }) | from_entries) as $hits |
+	assert_json hits.json -s --argjson steps "${1:-[1, 2, 3, 4]}" '(group_by(.event) | map({ key: .[0].event[7:], value: map(.args) }) | from_entries) as $hits |
 		$hits.scalars == [{ tiny: -5, small: 65000, negative: -123456, wide: 1250999896491, flag: 1,
 			sixth: 4000000000, seventh: -7, eighth: 8 }] and
 		$hits.sum == [{ retval: (-5 + 65000 - 123456 + 1250999896491 + 1 + 4000000000 - 7 + 8) }] and
@@ -49,7 +50,7 @@ check_values() {
 			all: [10, 11, 12, 13], label: "far away", grid: 6, first: 31, second: -32,
 			text: "hello", byte: 101, global: "second" }] and
 		$hits.next == [{ numbers: 4 }] and $hits.late == [{ doubled: 42, squared: 1764 }] and
-		[.[].args.step | values] == [1, 2, 3, 4] and all(.comm == "bash")'
+		[.[].args.step | values] == $steps and all(.comm == "bash")'
 	assert_equal "$(<"$TRACEFS/kprobe_events")" ""
 }
 
@@ -65,7 +66,7 @@ check_values() {
 @test "from clang, one call is one hit in every copy, and arguments are what was passed" {
 	module=$KMOD/shapes_clang/shapes.ko
 	check_copies
-	check_values
+	check_values "${ON_ARM64:+[2, 3, 4]}"
 }
 
 # kernels: k612
