@@ -82,6 +82,7 @@ const struct arch arch_aarch64 = {
 	.kernel = {
 		.syscall_prefix = "__arm64_sys_",
 		.ftrace_hook = "_mcount",
+		.also_refused = ", nor within 32 instructions after some atomic ones",
 		.inlines_spinlocks = true,
 		.describe_memory = aarch64_describe_memory,
 		.page_array_limit = UINT64_MAX,

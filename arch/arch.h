@@ -85,6 +85,7 @@ struct arch_memory {
 struct arch_kernel {
 	const char *syscall_prefix, *compat_syscall_prefix;
 	const char *ftrace_hook;      /* what a traceable function calls first */
+	const char *also_refused;     /* where else it allows no probe, to end a sentence with */
 	bool inlines_spinlocks;	      /* it takes them inline wherever it releases them so */
 	bool fetches_stack_arguments; /* tracefs's $argN goes on past the registers */
 	void (*describe_memory)(const struct memory_reader *reader, struct arch_memory *memory);

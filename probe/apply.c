@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "arch/arch.h"
 #include "probe/registry.h"
 #include "symbols/user/process.h"
 #include "util/file.h"
@@ -146,7 +147,8 @@ static struct error *place_event(struct placing *placing, struct planned_event *
 			err = error_hint(
 				err,
 				"it allows no probe in blacklisted or notrace functions, nor on "
-				"an instruction that it patches or cannot step over");
+				"an instruction that it patches or cannot step over%s",
+				arch_running()->kernel.also_refused ?: "");
 		}
 		err = error_wrap(err, "cannot probe %s at %s", probe->spec ?: event->name,
 				 probe->location ?: probe->symbol);

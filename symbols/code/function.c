@@ -54,7 +54,8 @@ static bool find_alternative_jump(struct image *image, const struct insn *insn, 
 	const struct site *alternative = image_alternative(image, insn->site);
 	struct insn other = *insn;
 
-	if (!alternative || (insn->flow != FLOW_JUMP && !insn_read(image, *alternative, &other)))
+	if (!alternative || (insn->flow != FLOW_JUMP &&
+			     !(alternative->section && insn_read(image, *alternative, &other))))
 		return false;
 	*target = other.target;
 	return other.flow == FLOW_JUMP && target->section;

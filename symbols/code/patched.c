@@ -197,9 +197,12 @@ const struct site *image_jump_label_target(struct image *image, struct site site
 
 const struct site *image_alternative(struct image *image, struct site site)
 {
-	return image->file && image_arch(image)->code->has_branch_alternatives
-		       ? target_of(find_entry(image, TABLE_ALTERNATIVES, site))
-		       : NULL;
+	const struct code_table_entry *entry =
+		image->file && image_arch(image)->code->has_branch_alternatives
+			? find_entry(image, TABLE_ALTERNATIVES, site)
+			: NULL;
+
+	return entry ? &entry->target : NULL;
 }
 
 const struct site *image_fault_fixup(struct image *image, struct site site)

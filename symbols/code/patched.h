@@ -7,7 +7,10 @@
 bool image_patches_site(struct image *image, struct site site);
 /* Where the jump label at @site goes when it is a jump; NULL if there is none. */
 const struct site *image_jump_label_target(struct image *image, struct site site);
-/* What the kernel may put at @site as it boots: code, or a function that writes it; or NULL. */
+/*
+ * What the kernel may put at @site as it boots: code, or a function that writes it; or NULL. It has
+ * no section if a module imports that function.
+ */
 const struct site *image_alternative(struct image *image, struct site site);
 /* Where the kernel goes on if the instruction at @site faults; NULL if the file does not say. */
 const struct site *image_fault_fixup(struct image *image, struct site site);

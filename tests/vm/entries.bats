@@ -11,6 +11,7 @@ teardown() {
 }
 
 @test "an inlined spin_unlock that the compiler duplicated is hit once a call" {
+	skip_on_arm64 "the kernel allows no probe so soon after the atomic instruction that takes the lock"
 	lprobe add --json spin_unlock@kernel/sys.c >plan.json
 	assert_json plan.json '.skipped == [] and (.probes | map(select(.symbol == "do_prlimit")) | length > 1)'
 	start_waiting "$BUILD/fixtures/prlimits" 40

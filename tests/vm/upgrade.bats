@@ -7,6 +7,7 @@
 load user
 
 setup_file() {
+	skip_on_arm64 "the first release did not run"
 	cd "$BATS_FILE_TMPDIR" || return
 	hide_debug_files
 	load_module holds
@@ -19,7 +20,7 @@ setup_file() {
 }
 
 teardown_file() {
-	rm -r /tmp/kept
+	rm -rf /tmp/kept
 }
 
 @test "the first release's probes are listed with all that it knew of them" {
