@@ -68,6 +68,7 @@ const struct arch arch_aarch64 = {
 	.code = &aarch64_code,
 	.entry_padding = 3UL * AARCH64_INSN_SIZE, /* bti and two nops */
 	.dwarf_may_skip_padding = true,
+	.schedules_after_allocation = true,
 	.nop = "\x1f\x20\x03\xd5",
 	.calls = &aarch64_calls,
 	.relocation_kind = relocation_kind,

@@ -124,7 +124,8 @@ struct arch {
 	int64_t frame_at_entry;	     /* from the stack pointer to the canonical frame address */
 	size_t entry_padding;	     /* the most that a landing pad and ftrace's hook take */
 	bool dwarf_may_skip_padding; /* gcc starts a function's DWARF and unwind data after that */
-	const char *nop;	     /* the bytes at a USDT marker */
+	bool schedules_after_allocation; /* clang does, for every model of it */
+	const char *nop;		 /* the bytes at a USDT marker */
 
 	const struct arch_calls *calls;
 	const struct arch_code *code;

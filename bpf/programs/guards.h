@@ -196,7 +196,9 @@ __noinline __u64 guard_subject(int guard, __u64 lock)
 	case GUARDS_JOURNAL:
 		return super_behind(start);
 	case GUARDS_BUFFER:
-		return read_member(start, struct buffer_head, b_bdev);
+		return bpf_core_type_exists(struct buffer_head)
+			       ? read_member(start, struct buffer_head, b_bdev)
+			       : 0;
 	case GUARDS_MM:
 		return process_of_mm(start);
 	default:

@@ -132,7 +132,7 @@ static __always_inline int describe(struct guarded_object *object, __u32 id, int
 		dentry = guard_kind(guard) == GUARDS_FILE
 				 ? read_member(guard_start(guard, lock), struct file, f_path.dentry)
 				 : inode_dentry(subject);
-		if (magic == BDEVFS_MAGIC)
+		if (bpf_core_type_exists(struct bdev_inode) && magic == BDEVFS_MAGIC)
 			return describe_device(object,
 					       subject - offset_in(struct bdev_inode, vfs_inode));
 		if (magic != SOCKFS_MAGIC)

@@ -211,8 +211,11 @@ __noinline int find_folio_wait(__u64 entry)
 /* A buffer_head starts with its state. Its cache may be merged with others, so its shape tells. */
 static __always_inline bool is_buffer_lock(struct waited_bit bit)
 {
-	__u64 size = read_member(bit.word, struct buffer_head___bits, b_size);
+	__u64 size;
 
+	if (!bpf_core_type_exists(struct buffer_head___bits))
+		return false;
+	size = read_member(bit.word, struct buffer_head___bits, b_size);
 	return bit.number == BUFFER_LOCK && size >= BLOCK_SIZE_MIN && !(size & (size - 1)) &&
 	       (__s64)read_member(bit.word, struct buffer_head___bits, b_page) < 0;
 }

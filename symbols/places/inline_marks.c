@@ -170,6 +170,24 @@ static void find_marks(const struct inline_host *host, struct entry_marks *marks
 	}
 }
 
+/* Whether a block ends in a test of the copy's own, or is no more than one arm of such tests. */
+static bool is_decided_by_copy(const struct function *function, const struct inline_copy *copy,
+			       const struct basic_block *block)
+{
+	const struct insn *last = block_last(function, block);
+
+	if (!copy_covers(copy, last) || !insn_is_jump(last))
+		return false;
+	if (last->flow == FLOW_BRANCH)
+		return true;
+	array_for_each(before, &block->predecessors) {
+		last = block_last(function, &function->blocks.items[*before]);
+		if (last->flow != FLOW_BRANCH || !copy_covers(copy, last))
+			return false;
+	}
+	return true;
+}
+
 /* Whether the copy's own code jumps back to the mark, with no statement of the caller's between. */
 static bool starts_with_loop(const struct inline_host *host, const struct entry_mark *mark)
 {
@@ -178,8 +196,8 @@ static bool starts_with_loop(const struct inline_host *host, const struct entry_
 	array_for_each(before, &function_block_of(function, mark->insn)->predecessors) {
 		const struct insn *last = block_last(function, &function->blocks.items[*before]);
 
-		if (last + 1 != mark->insn && last->flow == FLOW_BRANCH &&
-		    copy_covers(mark->copy, last) &&
+		if (last + 1 != mark->insn &&
+		    is_decided_by_copy(function, mark->copy, &function->blocks.items[*before]) &&
 		    (last == mark->insn || host_reaches_within(host, mark->copy, mark->insn, last)))
 			return true;
 	}
@@ -254,6 +272,49 @@ static void settle_side(const struct inline_host *host, const struct entry_marks
 		mark->doubt =
 			loops ? AT_LOOP_HEAD
 			      : "that inlined copy has no code at its start, which other paths reach too";
+	}
+}
+
+static bool leads_to_mark(const struct inline_host *host, const struct entry_marks *marks,
+			  const struct entry_mark *from, const struct insn *insn)
+{
+	for (int i = 0; insn && i < INSN_REACH; i++, insn = host_next(host, insn)) {
+		if (array_any(mark, marks,
+			      mark != from && mark->insn == insn && mark->copy == from->copy))
+			return true;
+		if (copy_covers(from->copy, insn))
+			break;
+	}
+	return false;
+}
+
+/* Where both arms of the caller's test have the call, one's mark may be lifted above the test. */
+static void settle_lifted(const struct inline_host *host, const struct entry_marks *marks,
+			  struct entry_mark *mark)
+{
+	const struct function *function = host->function;
+	const struct basic_block *block = function_block_of(function, mark->insn), *unmarked = NULL;
+	size_t marked = 0;
+
+	for (const struct insn *insn = mark->insn; insn <= block_last(function, block); insn++)
+		if (copy_covers(mark->copy, insn))
+			return;
+	if (block->successors.count != 2)
+		return;
+	array_for_each(next, &block->successors) {
+		const struct basic_block *arm = &function->blocks.items[*next];
+
+		if (leads_to_mark(host, marks, mark, block_first(function, arm)))
+			marked++;
+		else
+			unmarked = arm;
+	}
+	if (marked == 1 && unmarked->predecessors.count == 1 &&
+	    copy_covers(mark->copy, block_first(function, unmarked))) {
+		*mark = (struct entry_mark){ block_first(function, unmarked), .copy = mark->copy,
+					     .displaced = true };
+	} else if (marked) {
+		mark->doubt = "the compiler moved the start of that inlined copy ahead of a test";
 	}
 }
 
@@ -410,6 +471,9 @@ void inline_entries_by_marks(const struct inline_host *host)
 	array_for_each(mark, &marks)
 		if (function_joins_at(host->function, mark->insn))
 			settle_side(host, &marks, mark);
+	array_for_each(mark, &marks)
+		if (!mark->doubt)
+			settle_lifted(host, &marks, mark);
 	for (size_t i = 1; i < marks.count; i++)
 		settle_piled(host, &marks.items[i - 1], &marks.items[i]);
 	array_for_each(mark, &marks)

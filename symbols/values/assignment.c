@@ -1,7 +1,5 @@
 #include "symbols/values/assignment.h"
 
-#include <string.h>
-
 #include "symbols/code/insn.h"
 #include "symbols/values/location_list.h"
 
@@ -36,20 +34,10 @@ static bool overwrites(const struct question *question, const struct insn *insn,
 	return (insn->flow == FLOW_CALL ? ~arch->callee_saved : insn->writes) >> number & 1;
 }
 
-/* The scheduler has put some of the line's own work ahead of the place. */
-static bool computes_on_line(const struct question *question, const struct insn *insn)
+bool computes_on_line(const struct place *place, const struct insn *insn)
 {
-	const struct place *place = question->context->place;
-
 	return !is_effect(insn) && insn->effect != EFFECT_COPY && !is_stack_access(insn) &&
 	       place_line_of(place, insn->site) == place->line;
-}
-
-static bool is_same(const struct location *a, const struct location *b)
-{
-	return a->base == b->base && a->dwarf_register == b->dwarf_register &&
-	       a->addend == b->addend && a->in_memory == b->in_memory && a->shift == b->shift &&
-	       a->load_count == b->load_count && !memcmp(a->loads, b->loads, sizeof(a->loads));
 }
 
 static bool is_first_location(const struct question *question)
@@ -74,14 +62,14 @@ static bool is_explained(const struct question *question, const struct insn *bef
 	    before->source == NO_REGISTER)
 		return is_first_location(question);
 	if (overwrites(question, before, question->home))
-		return !computes_on_line(question, before);
+		return !computes_on_line(&earlier, before);
 	/* The step of a loop lies between. */
 	if (line > earlier.line || (line == earlier.line && is_effect(before)))
 		return true;
 	earlier.site = before->site;
 	if (home_at(question->context, &earlier, question->variable, question->part, &old))
 		return is_first_location(question);
-	return is_same(&old.location, &question->home->location) ||
+	return location_equal(&old.location, &question->home->location) ||
 	       (overwrites(question, before, &old) &&
 		question->home->location.base != BASE_CONSTANT);
 }
@@ -122,7 +110,7 @@ bool line_may_have_assigned(struct value_context *context, const struct variable
 		if (starts_here)
 			return !is_explained(&question, insn - 1);
 		if (home->cell.dwarf_register >= 0 && overwrites(&question, insn - 1, home))
-			return computes_on_line(&question, insn - 1);
+			return computes_on_line(place, insn - 1);
 		if (is_effect(insn - 1))
 			return false;
 	}
@@ -176,7 +164,7 @@ bool parameter_may_be_another(struct value_context *context, const struct variab
 		if (each->position != parameter->position &&
 		    !home_at(context, place, each, part, &other) &&
 		    other.range.start.value == home->range.start.value &&
-		    is_same(&other.location, &home->location))
+		    location_equal(&other.location, &home->location))
 			return true;
 	return false;
 }

@@ -6,6 +6,8 @@
 
 #include "symbols/values/home.h"
 
+/* Whether @insn is some of the line's own work, which the scheduler may put ahead of the place. */
+bool computes_on_line(const struct place *place, const struct insn *insn);
 /* Whether @home, from a location list, may hold what the place's line is about to assign. */
 bool line_may_have_assigned(struct value_context *context, const struct variable *variable,
 			    struct bits part, const struct home *home);

@@ -7,6 +7,7 @@
 #include "symbols/values/binding.h"
 #include "symbols/values/convention.h"
 #include "symbols/values/location_list.h"
+#include "symbols/values/schedule.h"
 
 #define CLAIMED_BYTES_MAX 64
 #define WHY_NOT_YET "has no value yet here"
@@ -322,6 +323,9 @@ static const char *find(struct query *query, struct location *location)
 			       : why;
 	if (line_may_have_assigned(query->context, &variable, query->part, &query->home))
 		return "changes at this very address, and the debug data does not say whether before the line or in it";
+	why = schedule_doubt(query->context, &variable, query->part, &query->home);
+	if (why)
+		return why;
 	if (parameter_may_be_another(query->context, &variable, query->part, &query->home))
 		return place_is_call_entry(query->place) && as_passed(query, location)
 			       ? NULL

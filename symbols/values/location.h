@@ -2,6 +2,7 @@
 #pragma once
 
 #include <elfutils/libdw.h>
+#include <string.h>
 
 #include "symbols/elf/address.h"
 
@@ -53,6 +54,13 @@ static inline bool location_move_into(struct location *location, struct bits par
 	location->addend = (int64_t)((uint64_t)location->addend + offset / 8);
 	location->shift = offset % 8;
 	return true;
+}
+
+static inline bool location_equal(const struct location *a, const struct location *b)
+{
+	return a->base == b->base && a->dwarf_register == b->dwarf_register &&
+	       a->addend == b->addend && a->in_memory == b->in_memory && a->shift == b->shift &&
+	       a->load_count == b->load_count && !memcmp(a->loads, b->loads, sizeof(a->loads));
 }
 
 static inline bool location_reads_memory(const struct location *location)

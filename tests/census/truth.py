@@ -49,9 +49,12 @@ class Running:
 
     def __init__(self, folder: Path) -> None:
         self.functions: list[Function] = []
+        self.addresses: dict[str, int] = {}
         for line in (folder / "kallsyms").read_text().splitlines():
             address, kind, rest = line.split(None, 2)
             name, module = name_and_module(rest)
+            if not module:
+                self.addresses.setdefault(name, int(address, 16))
             if kind in "tTwW" and not name.startswith(NO_FUNCTIONS) and not module.startswith(("bpf", "__builtin")):
                 self.functions.append(Function(int(address, 16), name, module))
         self.functions.sort()
@@ -74,7 +77,7 @@ class Running:
         return self.functions[bisect.bisect_left(self.starts, self.starts[end - 1]) : end]
 
     def start_of(self, name: str) -> int:
-        return self.by_name[name, ""][0].address
+        return self.addresses[name]
 
     def allows(self, address: int) -> bool:
         """Whether the kernel's own lists allow a kprobe event in that function."""
