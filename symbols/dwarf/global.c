@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "symbols/dwarf/skim.h"
+#include "symbols/dwarf/type.h"
 
 bool die_static_address(Dwarf_Die *die, struct link_address *address)
 {
@@ -28,21 +29,30 @@ bool die_static_address(Dwarf_Die *die, struct link_address *address)
 	return ops->atom == DW_OP_addr;
 }
 
-static bool find_variable(Dwarf_Die *parent, uint64_t address, int levels, Dwarf_Die *found)
+/* clang gives an empty struct, such as a lock's class key, the address of the next variable. */
+static bool is_variable_of(Dwarf_Die *die, const struct symbol *symbol)
+{
+	struct link_address at;
+
+	return dwarf_tag(die) == DW_TAG_variable && die_static_address(die, &at) &&
+	       at.value == site_link(symbol->site).value &&
+	       (str_equal(dwarf_diename(die), symbol->name) || type_size(type_of_die(die)));
+}
+
+static bool find_variable(Dwarf_Die *parent, const struct symbol *symbol, int levels,
+			  Dwarf_Die *found)
 {
 	die_for_each_child(child, parent) {
 		int tag = dwarf_tag(&child);
-		struct link_address at;
 
-		if (tag == DW_TAG_variable && die_static_address(&child, &at) &&
-		    at.value == address) {
+		if (is_variable_of(&child, symbol)) {
 			*found = child;
 			return true;
 		}
 		if (levels &&
 		    (tag == DW_TAG_namespace || tag == DW_TAG_subprogram ||
 		     tag == DW_TAG_lexical_block) &&
-		    find_variable(&child, address, levels - 1, found))
+		    find_variable(&child, symbol, levels - 1, found))
 			return true;
 	}
 	return false;
@@ -51,7 +61,6 @@ static bool find_variable(Dwarf_Die *parent, uint64_t address, int levels, Dwarf
 bool debuginfo_variable_of(struct debuginfo *info, const struct symbol *symbol, Dwarf_Die *die)
 {
 	_array_ struct die_list units = {};
-	uint64_t address = site_link(symbol->site).value;
 
 	/* A mangled name, and that of a static inside a function, is not the one in the DIE. */
 	if (!strchr(symbol->name, '.') && !str_starts(symbol->name, "_Z") &&
@@ -65,5 +74,5 @@ bool debuginfo_variable_of(struct debuginfo *info, const struct symbol *symbol, 
 		array_keep_if(unit, &units,
 			      str_equal(path_base(dwarf_diename(unit) ?: ""), symbol->unit));
 	}
-	return array_any(unit, &units, find_variable(unit, address, DIE_DEPTH_LIMIT, die));
+	return array_any(unit, &units, find_variable(unit, symbol, DIE_DEPTH_LIMIT, die));
 }

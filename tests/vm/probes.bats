@@ -24,7 +24,11 @@ check_main_job() {
 	lprobe list --json >list.json
 	assert_json list.json --argjson hits "$hits" --slurpfile report report.json \
 		'(.probes | map(.event, .hits)) == ["lprobe/nf_ct_resolve_clash", $hits] and $report[0].probes[0].calls == $hits'
-	case $KERNEL in k510 | k61) section=.text.unlikely ;; *) section=.text ;; esac
+	case $KERNEL in
+	k510 | k61) section=.text.unlikely ;;
+	kclang) section=.text.unlikely.nf_ct_resolve_clash ;;
+	*) section=.text ;;
+	esac
 	assert_json plan.json --arg section "$section" '.probes | map(.module, .section, .definition) ==
 		["nf_conntrack", $section, "p:lprobe/nf_ct_resolve_clash nf_conntrack:nf_ct_resolve_clash+0"]'
 }
