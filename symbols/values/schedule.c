@@ -54,12 +54,21 @@ static bool may_be_early(const struct region *region, const struct home *home)
 	return before && end && !writes_home(before, home) && writes_home(end, home);
 }
 
-/* Whether the line itself, ahead of the place, computed what the register holds. */
-static bool is_computed_on_line(const struct region *region, const struct home *home)
+/* Whether the line or the inlined copy itself, ahead of the place, computed what the register
+ * holds. */
+static bool is_computed_ahead(const struct region *region, const struct home *home)
 {
-	for (const struct insn *insn = region->at; insn-- > region->first;)
-		if (writes_home(insn, home))
-			return computes_on_line(region->place, insn);
+	const struct place *place = region->place;
+	Dwarf_Die copy = place->scope;
+
+	for (const struct insn *insn = region->at; insn-- > region->first;) {
+		if (!writes_home(insn, home))
+			continue;
+		if (!place->entry)
+			return place->function_line && computes_on_line(place, insn);
+		return place->inlined && insn->effect != EFFECT_COPY &&
+		       dwarf_haspc(&copy, insn_address(insn)) > 0;
+	}
 	return false;
 }
 
@@ -93,9 +102,9 @@ const char *schedule_doubt(struct value_context *context, const struct variable 
 		return NULL;
 	if (may_be_early(&region, home))
 		return "may not have reached its register yet, since the compiler reordered the instructions here";
-	if (place->function_line && !place->entry &&
-	    (is_computed_on_line(&region, home) ||
+	if (is_computed_ahead(&region, home) ||
+	    (place->function_line && !place->entry &&
 	     may_be_late(&region, context, variable, part, home)))
-		return "changes among instructions that the compiler reordered, and the debug data does not say whether before the line or in it";
+		return "changes among instructions that the compiler reordered, and the debug data does not say whether before this place or after it";
 	return NULL;
 }

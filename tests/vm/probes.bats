@@ -36,7 +36,7 @@ check_main_job() {
 # kernels: k510 k61 k73 karm (k612 kclang)
 @test "the main job counts what a kprobe written by hand counts" {
 	check_main_job
-	assert_json list.json '.probes[0] | .file == "net/netfilter/nf_conntrack_core.c" and .line > 900'
+	assert_json list.json '.probes[0] | (.file | test("(^|/)net/netfilter/nf_conntrack_core.c$")) and .line > 900'
 }
 
 # kernels: k61 (k612 k73 kclang)
