@@ -20,7 +20,7 @@ static bool is_like(const struct strings *names, const char *glob)
 	return array_any(name, names, glob_matches(glob, *name));
 }
 
-/* "5.14.0-427.el9.aarch64+64k" is of the package kernel-64k. */
+/* "5.14.0-427.el9.ARCH+rt" is of the package kernel-rt. */
 static char *rpm_hint(const char *release)
 {
 	const char *variant = strchrnul(release, '+');

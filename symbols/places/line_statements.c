@@ -5,6 +5,7 @@
  */
 #include <dwarf.h>
 
+#include "symbols/code/insn.h"
 #include "symbols/places/line_flow.h"
 #include "symbols/places/line_starts.h"
 
@@ -304,6 +305,40 @@ static bool is_stray(const struct statement_search *search, const struct insn *i
 	return false;
 }
 
+/*
+ * gcc can schedule the first instructions of a line, and its mark with them, ahead of the test that
+ * guards it. Gives the start of the arm that has the rest; NULL if the mark is not of that kind.
+ */
+static const struct insn *guarded_rest(const struct statement_search *search,
+				       const struct insn *insn, const struct line_row *mark)
+{
+	const struct function *function = search->function;
+	const struct basic_block *block = function_block_of(function, insn);
+	const struct insn *test = block_last(function, block), *rest = NULL;
+	const struct line_row *row = line_body_row_at(search->body, insn_address(test));
+
+	if (test->flow != FLOW_BRANCH || !row || row->file != mark->file ||
+	    row->line >= mark->line || row->line < search->owner->line ||
+	    is_code_of(search->body, test, mark, true))
+		return NULL;
+	for (; insn < test; insn++)
+		if (insn->flow == FLOW_CALL || (insn->memory.written && !insn_in_frame(insn, true)))
+			return NULL;
+	array_for_each(next, &block->successors) {
+		const struct basic_block *arm = &function->blocks.items[*next];
+
+		if (arm->predecessors.count != 1 ||
+		    !block_has_code(search, block_first(function, arm), mark, true))
+			continue;
+		if (rest || array_any(event, &search->flow.events,
+				      !event->passage && event->insn >= arm->first &&
+					      event->insn < arm->end))
+			return NULL;
+		rest = block_first(function, arm);
+	}
+	return rest;
+}
+
 void starts_by_statements(const struct line_body *body, const struct function *function, int line,
 			  struct line_starts *starts)
 {
@@ -337,6 +372,10 @@ void starts_by_statements(const struct line_body *body, const struct function *f
 			start.doubt = DOUBT_LABEL;
 		else if (is_stray(&search, insn, row, start.copy))
 			start.doubt = DOUBT_STRAY;
+		else if (search.owner && (insn = guarded_rest(&search, insn, row))) {
+			start.site = insn->site;
+			start.view = 0;
+		}
 		array_push(starts, start);
 	}
 	line_flow_free(&search.flow);

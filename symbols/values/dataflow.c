@@ -288,6 +288,7 @@ struct content dataflow_settled(const struct dataflow *flow, int dwarf_register,
 
 /* What one instruction does to a cell. */
 struct access {
+	bool tears;
 	bool writes, may_write, takes_address;
 	struct content value;
 	uint32_t shift; /* where the cell is in that value */
@@ -328,6 +329,7 @@ static struct access stack_access(const struct dataflow *flow, const struct cell
 		return access;
 	}
 	access.writes = into < memory->size && into > -(int64_t)cell->size;
+	access.tears = !into && 2 * memory->size == cell->size;
 	if (insn->second != NO_REGISTER && into >= insn->width) {
 		source = second;
 		into -= insn->width;
@@ -365,7 +367,7 @@ static uint8_t states_after(uint8_t states, const struct access *access)
 	if (access->writes && access->value.kind && (states & ~CELL_ESCAPED) == CELL_UNWRITTEN)
 		return escaped | CELL_FILLED;
 	if (access->writes || (access->may_write && escaped))
-		return escaped | CELL_CHANGED;
+		return escaped | CELL_CHANGED | (access->tears ? CELL_TORN : 0);
 	return escaped | states;
 }
 

@@ -51,6 +51,7 @@ enum {
 	CELL_UNWRITTEN = 1,
 	CELL_FILLED = 2, /* by the first write, with a register's entry value */
 	CELL_CHANGED = 4,
+	CELL_TORN = 16, /* changed, and last by a store to its lower half alone */
 };
 
 struct cell_history {

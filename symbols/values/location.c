@@ -154,6 +154,19 @@ static bool awaits_spill(struct query *query)
 				      home->range.end);
 }
 
+/* gcc can also go on giving a slot as a word's home after it has spilled an int there. */
+static bool is_torn(struct query *query)
+{
+	const struct home *home = &query->home;
+
+	return !home->whole_scope && home->cell.size == sizeof(uint64_t) &&
+	       is_compiled_by_gcc(query->place) &&
+	       !type_is_aggregate(type_strip(query->variable->type)) &&
+	       context_flow(query->context) &&
+	       dataflow_history(query->context->flow, &home->cell, query->place->site).states &
+		       CELL_TORN;
+}
+
 /* One location for the whole scope is stated also for the code that has yet to store there. */
 static const char *check_stack_home(struct query *query, struct location *location)
 {
@@ -163,6 +176,8 @@ static const char *check_stack_home(struct query *query, struct location *locati
 
 	if (location_reads_memory(&query->home.location) && awaits_spill(query))
 		return WHY_NOT_STORED;
+	if (location_reads_memory(&query->home.location) && is_torn(query))
+		return WHY_OPTIMISED_OUT;
 	if (!location_reads_memory(&query->home.location) ||
 	    (!query->home.whole_scope &&
 	     !(is_at_start(place) && home_is_in_own_frame(&query->home))))

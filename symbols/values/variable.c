@@ -216,6 +216,58 @@ static void add_blocks(const struct place *place, Dwarf_Die *scope, struct varia
 	}
 }
 
+/* Whether, outside @but, a variable is declared after line @after and by the place's line. */
+static bool declares_since(const struct place *place, Dwarf_Die *scope, const Dwarf_Die *but,
+			   uint64_t after, int depth)
+{
+	die_for_each_child(child, scope) {
+		uint64_t line = die_number(&child, DW_AT_decl_line, 0);
+
+		if (dwarf_tag(&child) == DW_TAG_variable && line > after &&
+		    line <= (uint64_t)place->line)
+			return true;
+		if (dwarf_tag(&child) == DW_TAG_lexical_block && child.addr != but->addr &&
+		    depth < DIE_DEPTH_LIMIT && declares_since(place, &child, but, after, depth + 1))
+			return true;
+	}
+	return false;
+}
+
+static bool has_copy(Dwarf_Die *scope, const Dwarf_Die *abstract, int depth)
+{
+	die_for_each_child(child, scope)
+		if (die_origin(&child).addr == abstract->addr ||
+		    (dwarf_tag(&child) == DW_TAG_lexical_block && depth < DIE_DEPTH_LIMIT &&
+		     has_copy(&child, abstract, depth + 1)))
+			return true;
+	return false;
+}
+
+/*
+ * clang leaves a block out of a copy if none of its variables has a place. They still hide outer
+ * ones, and only a later declaration outside the block shows that it has ended.
+ */
+static void add_dropped_blocks(const struct place *place, Dwarf_Die *abstract,
+			       struct variable_list *locals, int depth)
+{
+	Dwarf_Die copy = place->scope, function = die_origin(&copy);
+
+	die_for_each_child(block, abstract) {
+		_array_ struct variable_list own = {};
+
+		if (dwarf_tag(&block) != DW_TAG_lexical_block || depth > DIE_DEPTH_LIMIT)
+			continue;
+		add_of_scope(&block, DW_TAG_variable, &own);
+		array_for_each(variable, &own)
+			if (array_any(outer, locals, str_equal(outer->name, variable->name)) &&
+			    !has_copy(&copy, &variable->die, 0) &&
+			    !declares_since(place, &function, &block,
+					    die_number(&variable->die, DW_AT_decl_line, 0), 0))
+				array_push(locals, *variable);
+		add_dropped_blocks(place, &block, locals, depth + 1);
+	}
+}
+
 struct error *variables_at(const struct place *place, struct variable_list *variables)
 {
 	_array_ struct variable_list all = {};
@@ -229,6 +281,12 @@ struct error *variables_at(const struct place *place, struct variable_list *vari
 		add_of_scope(&function, DW_TAG_variable, &all);
 	if (function.addr && !place->entry)
 		add_blocks(place, &function, &all, 0);
+	if (function.addr && !place->entry && place->function_line) {
+		Dwarf_Die origin = die_origin(&function);
+
+		if (origin.addr != function.addr)
+			add_dropped_blocks(place, &origin, &all, 0);
+	}
 	add_visible(place, &all, variables, variables->count);
 	return NULL;
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The .deb is installed in a 6.1 guest, and what it measures there is read here: by lprobe, by
 # Chromium and by Prometheus.
-# shellcheck disable=SC2016 # jq has variables too
+# shellcheck disable=SC2016,SC2153 # jq has variables too; common sets BUILD
 load common
 load ../browser
 load ../journey
