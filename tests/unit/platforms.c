@@ -122,3 +122,14 @@ TEST(arm64s_direct_map_is_found_for_every_page_size_and_address_width)
 		assert_int_equal(found.physical_start, machine.memstart);
 	}
 }
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(each_distribution_is_told_its_own_debug_package),
+		cmocka_unit_test(an_arm64_markers_operands_may_have_spaces_in_them),
+		cmocka_unit_test(arm64s_direct_map_is_found_for_every_page_size_and_address_width),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
