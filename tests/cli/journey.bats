@@ -9,7 +9,7 @@ load ../journey
 setup_file() {
 	export GUEST=$BATS_FILE_TMPDIR/guest TOOLS=$BATS_FILE_TMPDIR/tools/usr/bin
 	mkdir "$GUEST"
-	MAKEFLAGS='' make -C "$PROJECT" -o "$BUILD/lprobe" BUILD="$BUILD" deb
+	DEBEMAIL=builder@lprobe.test MAKEFLAGS='' make -C "$PROJECT" -o "$BUILD/lprobe" BUILD="$BUILD" deb
 	cp "$BUILD/lprobe_$(lprobe --version | cut -d ' ' -f 2)_"*.deb "$GUEST/lprobe.deb"
 	# With this machine's list of packages, dpkg checks the dependencies.
 	cp /var/lib/dpkg/status "$GUEST/status"
