@@ -26,6 +26,16 @@ static bool lists_function(struct module *module, const char *pattern)
 	return false;
 }
 
+static const struct ksym_list *rust_in_modules(struct kernel_target *target)
+{
+	if (!target->rust_listed)
+		array_for_each(ksym, kernel_kallsyms(target->kernel))
+			if (ksym->module && str_starts(ksym->name, "_R"))
+				array_push(&target->rust, ksym);
+	target->rust_listed = true;
+	return &target->rust;
+}
+
 static void list_images(struct target *base, const struct spec *spec, struct image_list *images)
 {
 	struct kernel_target *target = (struct kernel_target *)base;
@@ -36,9 +46,9 @@ static void list_images(struct target *base, const struct spec *spec, struct ima
 		return;
 	}
 	if (spec && spec->function)
-		array_for_each(ksym, kernel_kallsyms(target->kernel))
-			if (ksym->module && rust_symbol_matches(ksym->name, spec->function))
-				strings_add_once(&in_rust, ksym->module);
+		array_for_each(ksym, rust_in_modules(target))
+			if (rust_symbol_matches((*ksym)->name, spec->function))
+				strings_add_once(&in_rust, (*ksym)->module);
 	array_for_each(module, kernel_modules(target->kernel))
 		if (!spec || !module_name(*module) || module_has_image(*module) ||
 		    strings_contain(&in_rust, module_name(*module)) ||
@@ -97,6 +107,7 @@ static void free_target(struct target *base)
 	struct kernel_target *target = (struct kernel_target *)base;
 
 	kprobe_limits_free(&target->limits);
+	array_free(&target->rust);
 	tracefs_close(target->tracefs);
 	image_free(target->offline);
 	free(target->module_file);

@@ -33,7 +33,8 @@ struct kernel_target {
 	bool awaited;		 /* that file is a module that may yet be loaded here */
 	struct tracefs *tracefs; /* NULL if it cannot be used */
 	struct kprobe_limits limits;
-	bool blacklist_read, traceable_read;
+	struct ksym_list rust; /* the modules' Rust symbols */
+	bool blacklist_read, traceable_read, rust_listed;
 	bool placing;		 /* the kernel will have the last word */
 	int arguments_at_return; /* -1 until it is known */
 };

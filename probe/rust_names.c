@@ -65,10 +65,23 @@ static const char *match_copy(void *context, Dwarf_Die *copy)
 								   : NULL;
 }
 
+struct rust_presence {
+	bool sought, found;
+};
+
+static void forget_presence(void *presence _unused_)
+{
+}
+
 static bool has_rust(struct image *image)
 {
-	return array_any(symbol, image_symbol_array(image),
-			 str_starts(symbol->name, "_R") && symbol_is_code(symbol));
+	struct rust_presence *rust = image_state(image, sizeof(*rust), forget_presence);
+
+	if (!rust->sought)
+		rust->found = array_any(symbol, image_symbol_array(image),
+					str_starts(symbol->name, "_R") && symbol_is_code(symbol));
+	rust->sought = true;
+	return rust->found;
 }
 
 static struct error *places_of_rust_function(struct image *image, struct function_query query,

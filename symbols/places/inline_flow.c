@@ -256,8 +256,23 @@ static bool repeats(const struct copy_flow *flow, const struct insn *head, const
 
 struct repeat_step {
 	const struct insn *insn, *head;
-	bool caller_stored; /* since the head */
+	bool caller_stored, went_on; /* since the head */
 };
+
+static bool goes_on_from(const struct copy_flow *flow, const struct insn *head,
+			 const struct insn *insn)
+{
+	return role_of(flow, insn) == ROLE_INSIDE && !same_position(flow, head, insn);
+}
+
+/* A scheduler may mix a first statement with the caller's, whose variables then change in it. */
+static bool is_another_call(const struct copy_flow *flow, const struct repeat_step *step)
+{
+	return step->caller_stored ||
+	       (caller_moves_on(flow, step->head, step->insn) &&
+		(step->went_on ||
+		 !array_any(insn, &flow->function->insns, goes_on_from(flow, step->head, insn))));
+}
 
 /* Follows the calls that start at @head, for bodies that follow one another with nothing between.
  */
@@ -266,7 +281,7 @@ static void find_repeats(struct copy_flow *flow, const struct insn *head, bool *
 	const struct function *function = flow->function;
 	_array_ ARRAY(struct repeat_step) pending = {};
 
-	array_push(&pending, (struct repeat_step){ head, head, false });
+	array_push(&pending, (struct repeat_step){ .insn = head, .head = head });
 	while (pending.count) {
 		struct repeat_step step = pending.items[--pending.count];
 		const struct basic_block *block = function_block_of(function, step.insn);
@@ -276,15 +291,16 @@ static void find_repeats(struct copy_flow *flow, const struct insn *head, bool *
 			continue;
 		seen[insn - function->insns.items] = true;
 		if (insn != step.head && repeats(flow, step.head, insn)) {
-			if (step.caller_stored || caller_moves_on(flow, step.head, insn))
+			if (is_another_call(flow, &step))
 				accept(flow, insn);
 			else
 				doubt(flow, insn,
 				      "the start of that inlined copy is repeated here, by another call or by a loop of its own");
-			step = (struct repeat_step){ insn, insn, false };
+			step = (struct repeat_step){ .insn = insn, .head = insn };
 		}
 		step.caller_stored |= !is_own(flow, insn) && host_has_effect(flow->host, insn) &&
 				      host_row_of(flow->host, insn)->line;
+		step.went_on |= goes_on_from(flow, step.head, insn);
 		step.insn++;
 		if (insn < block_last(function, block)) {
 			array_push(&pending, step);

@@ -23,7 +23,8 @@ from generate import Spec
 
 BUILD = Path(os.environ.get("BUILD", PROJECT / "build")).resolve()
 FOLDER = BUILD / "oracle" / KERNEL
-REFUSED_LIMIT = 5  # percent
+# Percent. clang schedules arm64's code a second time, and does not keep its debug data in step.
+REFUSED_LIMIT = 8 if KERNEL == "karm" else 5
 SMALL_SET = ("c-gcc-O2-plain|c-gcc-O3-lto|c-clang-O3-icf|c-gcc-Os-dwz|cxx-clang-O0-split|cxx-clang-O2-gc|"
              "module-gcc-O2-plain")
 
