@@ -250,6 +250,14 @@ static bool is_wanted_origin(const struct finder *finder, Dwarf_Die *copy)
 		die_is_named_like(copy, finder->renamed->symbol->name));
 }
 
+static bool has_alias(struct image *image, const struct symbol *symbol, const char *name)
+{
+	_array_ struct symbol_list named = {};
+
+	image_symbols_named(image, name, &named);
+	return array_any(alias, &named, site_equal((*alias)->site, symbol->site));
+}
+
 /* Whether a compiled function is one that no symbol's name finds: __asm__ renamed it, or it has
  * none. */
 static bool has_other_name(struct finder *finder, Dwarf_Die *function, struct place *place)
@@ -262,7 +270,8 @@ static bool has_other_name(struct finder *finder, Dwarf_Die *function, struct pl
 	lost = folded_symbol_of(finder->image, function, symbol);
 	place->symbol = lost ?: symbol;
 	return lost || (!str_starts(symbol->name, "_Z") && !str_starts(symbol->name, "_R") &&
-			(!rest || (*rest && *rest != '.')));
+			(!rest || (*rest && *rest != '.')) &&
+			!has_alias(finder->image, symbol, dwarf_diename(function)));
 }
 
 /* The DWARF of a folded function is void, but the calls that were inlined into it still happen. */

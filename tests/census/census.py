@@ -113,7 +113,7 @@ class Census:
                  if each.module == function.module and ".part" not in each.name and self.running.allows(each.address)]
         if inlined is not None:
             return not heads and not any(self.running.aliases(at)[0].module == function.module
-                                         for at in inlined if self.allows(at))
+                                         for at in inlined if self.running.allows(at))
         pieces = heads + [cold for head in heads for cold in self.running.by_name[f"{head.name}.cold", head.module]]
         return not any(self.files[function.module].refers_to(piece, function) for piece in pieces)
 
@@ -129,9 +129,10 @@ class Census:
     def compare(self, placed: set[int], expected: set[int]) -> Faults:
         """With IBT, a probe on a function's first byte lands 4 bytes in. An inlined copy may have been
         duplicated, so it may have any probes within its ranges: the oracle counts their hits."""
-        copies = [copy for copy in self.inlined if copy.entry in expected and any(map(copy.covers, placed))]
+        copies = [copy for copy in self.inlined
+                  if (copy.entry in expected or copy.entry in self.refused) and any(map(copy.covers, placed))]
         placed = {at for at in placed if at in expected or not any(copy.covers(at) for copy in copies)}
-        placed |= {copy.entry for copy in copies}
+        placed |= {copy.entry for copy in copies} & expected
         entries = {address for address in expected if self.running.aliases(address)[0].address == address}
         wrong = {address for address in placed - expected if address - 4 not in entries}
         missing = {address for address in expected - placed if address not in entries or address + 4 not in placed}

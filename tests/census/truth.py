@@ -94,7 +94,7 @@ class DebugFile:
     """The true file of vmlinux or of a module, and where its sections are in memory."""
 
     def __init__(self, path: Path, module: str, running: Running) -> None:
-        self.path, self.module = path, module
+        self.path, self.module, self.running = path, module, running
         self.is_arm64 = "AArch64" in output("readelf", "-h", path)
         self.objdump = "aarch64-linux-gnu-objdump" if self.is_arm64 else "objdump"
         self.symbols: list[tuple[str, int, int, str]] = []  # section, value, size, name
@@ -122,6 +122,11 @@ class DebugFile:
                 return value + self.slides[name]
         return None
 
+    def addr2line(self, section: str, values: list[str]) -> str:
+        # Binutils' own mistakes DWARF 5's first file for the unit's, and LLVM's knows no sections.
+        command = ["eu-addr2line", "-j", section] if self.module else ["llvm-addr2line-19"]
+        return output(*command, "-a", "-i", "-e", self.path, *values)
+
     def source_files(self, addresses: list[int]) -> dict[int, str]:
         """The file of each function, as addr2line has it."""
         files: dict[int, str] = {}
@@ -129,9 +134,7 @@ class DebugFile:
             here = [address for address in addresses if self.at[address][0] == section]
             # On arm64 the debug data starts after ftrace's two nops.
             values = [hex(address - self.slides[section] + 8 * self.is_arm64) for address in here]
-            # Binutils' own mistakes DWARF 5's first file for the unit's, and LLVM's knows no sections.
-            command = ["eu-addr2line", "-j", section] if self.module else ["llvm-addr2line-19"]
-            answers = output(*command, "-a", "-i", "-e", self.path, *values)
+            answers = self.addr2line(section, values)
             for address, answer in zip(here, re.split(r"^0x\w+\n", answers, flags=re.M)[1:]):
                 files[address] = answer.strip().splitlines()[-1].split(":")[0]
         return files
@@ -143,7 +146,7 @@ class DebugFile:
         code = output(self.objdump, "-dr", "-j", section, f"--start-address={value}",
                       f"--stop-address={value + size}", self.path)
         relocated = f"{their_section}{their_value - 4 * (not self.is_arm64):+#x}\n"
-        return f"\t{relocated}" in code or bool(re.search(rf" {their_value:x} <{re.escape(other.name)}>", code))
+        return f"\t{relocated}" in code or bool(re.search(rf"\s{their_value:x} <{re.escape(other.name)}>", code))
 
     def inlined_copies(self, names: list[str]) -> list[InlinedCopy]:
         """Each one, but for a function's own .part inlined back into it."""
@@ -167,4 +170,16 @@ class DebugFile:
                          if (at := self.address(section, int(low, 16)))]
                 length = int(values.get("high_pc", "0").rstrip(")"), 0)
                 copies.append((position, InlinedCopy(name[0], address, (*spans, range(address, address + length + 1)))))
-        return [copy for position, copy in copies if (copy.function, position) not in declared]
+        return [copy for position, copy in copies if (copy.function, position) not in declared
+                or (not self.lies_in_own_function(copy, [other for _, other in copies]) and self.is_of_macro(copy))]
+
+    def is_of_macro(self, copy: InlinedCopy) -> bool:
+        """A macro may define a function and call it. The body and the call then have one position."""
+        section = self.at[self.running.aliases(copy.entry)[0].address][0]
+        positions = self.addr2line(section, [hex(copy.spans[0][-1] - 1 - self.slides[section])]).split("\n")
+        return any(inner == outer for inner, outer in zip(positions, positions[1:]) if ":" in inner)
+
+    def lies_in_own_function(self, copy: InlinedCopy, others: list[InlinedCopy]) -> bool:
+        return (any(each.name.split(".")[0] == copy.function for each in self.running.aliases(copy.entry))
+                or any(other is not copy and other.function == copy.function and other.covers(copy.entry)
+                       for other in others))

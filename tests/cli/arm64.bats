@@ -52,3 +52,9 @@ disassemble() {
 	run -1 lprobe add -n -k "$VMLINUX" --locks __lock_sock
 	assert_matches "$output" "inline, in $calls place.* no probe can time a hold.*lprobe contention"
 }
+
+@test "a function with weak aliases is shown under the name that was asked for" {
+	run -0 lprobe add -n -k "$VMLINUX" cpu_show_not_affected
+	assert_contains "$output" "1 place:"
+	assert_contains "$output" "cpu_show_not_affected+0  .text"
+}
