@@ -104,4 +104,6 @@ def matrix(seed: int) -> list[Build]:
         return [Build("module", "clang", level, "plain", seed) for level in LEVELS]
     return [Build(form, compiler, level, way, seed)
             for form, ways in (("c", PROGRAM_WAYS), ("cxx", PROGRAM_WAYS), ("module", MODULE_WAYS))
-            for way, compiler, level in itertools.product(ways, ("gcc", "clang"), LEVELS)]
+            for way, compiler, level in itertools.product(ways, ("gcc", "clang"), LEVELS)
+            # ftrace on arm64 needs aligned functions, which gcc does not give at -Os.
+            if (KERNEL, form, compiler, level) != ("karm", "module", "gcc", "Os")]
