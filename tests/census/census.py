@@ -91,7 +91,9 @@ class Census:
                     if each.module == module and each.address in file.at and self.running.allows(each.address)]
             found = file.source_files([each.address for each in here])
             files.update({each: "/".join(Path(os.path.normpath(found[each.address])).parts[-2:]) for each in here})
-        return {each: path.split("/", 1)[1] if path.startswith("build") else path for each, path in files.items()}
+        # elfutils finds no lines in a module that has no .debug_aranges.
+        return {each: path.split("/", 1)[1] if path.startswith("build") else path
+                for each, path in files.items() if path != "??"}
 
     def perf_definitions(self, names: list[str]) -> list[str]:
         lines: list[str] = []
@@ -133,10 +135,16 @@ class Census:
                   if (copy.entry in expected or copy.entry in self.refused) and any(map(copy.covers, placed))]
         placed = {at for at in placed if at in expected or not any(copy.covers(at) for copy in copies)}
         placed |= {copy.entry for copy in copies} & expected
+        placed = {at for at in placed if at in expected or at - 4 in expected or not self.runs_into(at, copies)}
         entries = {address for address in expected if self.running.aliases(address)[0].address == address}
         wrong = {address for address in placed - expected if address - 4 not in entries}
         missing = {address for address in expected - placed if address not in entries or address + 4 not in placed}
         return {self.describe(address) for address in wrong}, {self.describe(address) for address in missing}
+
+    def runs_into(self, address: int, copies: list[InlinedCopy]) -> bool:
+        """Where calls join one that is under way, their probe is on the way there."""
+        run = self.files[self.running.aliases(address)[0].module].straight_run(address)
+        return any(copy.covers(at) for copy in copies for at in run)
 
     def describe(self, address: int) -> str:
         holder = self.running.aliases(address)[-1]

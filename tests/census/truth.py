@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CLONE = re.compile(r"(\.(isra|constprop|part|llvm)\.\d+)+$")
+BRANCH = re.compile(r"\b(j[a-z]+|call|ret\w*|ud2|b|bl?r?|brk|[ct]bn?z)(\s|\.|$)")
 NO_FUNCTIONS = ("__pfx_", "__cfi_", "$")
 
 
@@ -138,6 +139,19 @@ class DebugFile:
             for address, answer in zip(here, re.split(r"^0x\w+\n", answers, flags=re.M)[1:]):
                 files[address] = answer.strip().splitlines()[-1].split(":")[0]
         return files
+
+    def straight_run(self, address: int) -> list[int]:
+        """The instructions that run from there up to the first branch, as objdump has them."""
+        section = self.at[self.running.aliases(address)[0].address][0]
+        value = address - self.slides[section]
+        code = output(self.objdump, "-d", "--no-show-raw-insn", "-j", section, f"--start-address={value}",
+                      f"--stop-address={value + 64}", self.path)
+        run: list[int] = []
+        for at, text in re.findall(r"^ *(\w+):\t(.*)", code, re.M):
+            run.append(int(at, 16) + self.slides[section])
+            if BRANCH.search(text):
+                break
+        return run
 
     def refers_to(self, function: Function, other: Function) -> bool:
         """Whether objdump shows one function branching to another."""
