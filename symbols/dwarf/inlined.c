@@ -6,6 +6,8 @@
 
 /* After this many searches, reading every unit once costs less than skimming for more. */
 #define SEARCHES_BEFORE_READING_ALL 48
+/* Walking this many counts as another search. After LTO, a skim can rule out few units. */
+#define UNITS_FOR_A_SEARCH 128
 
 struct walk {
 	bool nested; /* in this unit, types can hold functions */
@@ -98,8 +100,9 @@ void inlined_find(struct debuginfo *info, const char *pattern, bool plain_walk,
 	struct inlined_index *index = debuginfo_inlined_index(info);
 	_array_ struct die_list units = {};
 
-	if (!plain_walk && (index->skim_only || index->searches++ < SEARCHES_BEFORE_READING_ALL)) {
+	if (!plain_walk && (index->skim_only || index->searches < SEARCHES_BEFORE_READING_ALL)) {
 		skim_for_function(info, pattern, &units);
+		index->searches += 1 + units.count / UNITS_FOR_A_SEARCH;
 		walk_units(&walk, &units);
 		return;
 	}
