@@ -24,8 +24,9 @@ shows_python() {
 		.callers[0].line == $(waiting_line pantry.py 'with shelf') and .holders[0].function == \"stock\""
 	shows "lock_in(\"^restock$\") | (.wait_ns | near(20; said(\"python\"; \"rlock\"))) and
 		.callers[0].line == $(waiting_line pantry.py cellar.acquire)"
-	shows '[.locks[] | select(.type == "gil").callers[] | select(.function == "grind").wait_ns] | add |
-		near(20; said("python"; "gil"))'
+	shows '($said[] | select(.mode == "gil")) as $own |
+		[.locks[] | select(.type == "gil").callers[] | select(.function == "grind").wait_ns] | add |
+		. > 0.9 * ($own.wait_ns - $own.runnable_ns) and . < 1.1 * $own.wait_ns and . > $own.wait_ns / 2'
 	shows '[.locks[] | select(.type == "futex").callers[] | select(.file // "" | endswith(".py")).function] |
 		unique == ["restock", "stock"]'
 }
