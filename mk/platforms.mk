@@ -28,7 +28,5 @@ $(BUILD)/results/trixie-guests.tap: $(BUILD)/results/trixie.tap all fixtures FOR
 $(BUILD)/results/census-%.tap: all arm64-programs kclang FORCE
 	scripts/record-tap -1 $@ "the census of $*" tests/census/run $*
 
-# docs/naming.md says why one workload has less than the others on kclang.
-$(BUILD)/results/naming-kclang.tap: export LEAST = 0
 $(BUILD)/results/naming-%.tap: all fixtures arm64-programs kclang FORCE
 	PERF=none scripts/record-tap -1 $@ "the naming benchmark on $*" bench/naming $*

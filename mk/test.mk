@@ -45,7 +45,8 @@ $(RESULTS)/cli-%.tap: tests/cli/%.bats $(BUILD)/lprobe $(BUILD)/san/lprobe fixtu
 	scripts/record-tap $@ $< bats --tap --print-output-on-failure $<
 
 $(RESULTS)/guest-%.tap: $(BUILD)/lprobe fixtures FORCE
-	scripts/record-tap $@ "the tests on $*" tests/vm/run -k $* $(if $(filter $*,$(SANITIZED_KERNELS)),-S)
+	scripts/record-tap $@ "the tests on $*" \
+		tests/vm/run -k $* $(if $(filter $*,$(SANITIZED_KERNELS)),-S) $(if $(filter kclang,$*),-a)
 
 $(SANITIZED_KERNELS:%=$(RESULTS)/guest-%.tap): $(BUILD)/san/lprobe
 

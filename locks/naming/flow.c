@@ -1,6 +1,7 @@
 #include "locks/naming/flow.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #define WORD 8
 #define LOCATION_COUNT (GENERAL_REGISTERS + SLOT_COUNT)
@@ -274,7 +275,7 @@ static void call(struct flow *flow, struct machine_state *state, const struct op
 		return;
 	for (int word = 0; word < (int)ARRAY_SIZE(flow->arch->results); word++)
 		state->at[flow->arch->results[word]] = made_by(flow, ROOT_RESULT, op, word);
-	forget_slots(flow, state, flow->lowest_escape, INT64_MAX);
+	forget_slots(flow, state, state->lowest_escape, INT64_MAX);
 }
 
 static bool sets_frame_pointer(const struct flow *flow, const struct op *op)
@@ -295,9 +296,9 @@ static void set_register(struct flow *flow, struct machine_state *state, const s
 			 struct value value)
 {
 	if (is_on_stack(value) && op->reg != flow->arch->stack_pointer &&
-	    value.offset < flow->lowest_escape && value.offset > INT32_MIN &&
+	    value.offset < state->lowest_escape && value.offset > INT32_MIN &&
 	    !sets_frame_pointer(flow, op))
-		flow->lowest_escape = value.offset;
+		state->lowest_escape = value.offset;
 	state->at[op->reg] = value;
 }
 
@@ -396,6 +397,7 @@ static void start_state(struct flow *flow, const struct basic_block *block,
 		state->at[at] = at < GENERAL_REGISTERS
 					? made_by(flow, ROOT_UNKNOWN, first, SELECTED + at)
 					: empty;
+	state->lowest_escape = INT64_MAX;
 	if (block != flow->code.entry)
 		return;
 	state->at[flow->arch->stack_pointer] = stack_value(0);
@@ -464,8 +466,9 @@ static bool visit(struct flow *flow, struct pass *pass, uint32_t index)
 		start_state(flow, block, &start);
 		array_push(&sources, &start);
 	}
-	if (sources.count == 1)
-		state = *sources.items[0];
+	state = *sources.items[0];
+	array_for_each(source, &sources)
+		state.lowest_escape = MIN(state.lowest_escape, (*source)->lowest_escape);
 	for (int at = 0; sources.count > 1 && at < LOCATION_COUNT; at++)
 		state.at[at] =
 			join(flow, block, at, &sources,
@@ -482,12 +485,11 @@ static bool visit(struct flow *flow, struct pass *pass, uint32_t index)
 
 static bool run_pass(struct flow *flow, struct pass *pass)
 {
-	int64_t escape = flow->lowest_escape;
 	bool changed = false;
 
 	array_for_each(index, &flow->code.order)
 		changed |= visit(flow, pass, *index);
-	return changed || escape != flow->lowest_escape;
+	return changed;
 }
 
 static bool settle(struct flow *flow)
@@ -512,7 +514,6 @@ struct flow *flow_new(struct image *image, const struct symbol *function)
 	struct flow *flow = xcalloc(1, sizeof(*flow));
 
 	flow->arch = image_arch(image);
-	flow->lowest_escape = INT64_MAX;
 	intern(flow, (struct root){ .kind = ROOT_ZERO });
 	intern(flow, (struct root){ .kind = ROOT_STACK });
 	if (code_read(image, function, &flow->code)) {

@@ -47,6 +47,7 @@ struct root {
 
 struct machine_state {
 	struct value at[GENERAL_REGISTERS + SLOT_COUNT]; /* the registers, then stack slots */
+	int64_t lowest_escape; /* by now, callees may write to the stack from here up */
 };
 
 struct call {
@@ -73,7 +74,6 @@ struct flow {
 	struct machine_state *entries; /* of each block */
 	int64_t slots[SLOT_COUNT];
 	size_t slot_count;
-	int64_t lowest_escape; /* callees may write to the stack from here up */
 	bool recording;
 };
 
