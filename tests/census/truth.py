@@ -123,6 +123,11 @@ class DebugFile:
                 return value + self.slides[name]
         return None
 
+    def link_place(self, address: int) -> tuple[str, int]:
+        """The section and value of an address in memory."""
+        section = self.at[self.running.aliases(address)[0].address][0]
+        return section, address - self.slides[section]
+
     def addr2line(self, section: str, values: list[str]) -> str:
         # Binutils' own mistakes DWARF 5's first file for the unit's, and LLVM's knows no sections.
         command = ["eu-addr2line", "-j", section] if self.module else ["llvm-addr2line-19"]
@@ -142,8 +147,7 @@ class DebugFile:
 
     def straight_run(self, address: int) -> list[int]:
         """The instructions that run from there up to the first branch, as objdump has them."""
-        section = self.at[self.running.aliases(address)[0].address][0]
-        value = address - self.slides[section]
+        section, value = self.link_place(address)
         code = output(self.objdump, "-d", "--no-show-raw-insn", "-j", section, f"--start-address={value}",
                       f"--stop-address={value + 64}", self.path)
         run: list[int] = []
@@ -189,7 +193,7 @@ class DebugFile:
 
     def is_of_macro(self, copy: InlinedCopy) -> bool:
         """A macro may define a function and call it. The body and the call then have one position."""
-        section = self.at[self.running.aliases(copy.entry)[0].address][0]
+        section, _ = self.link_place(copy.entry)
         positions = self.addr2line(section, [hex(copy.spans[0][-1] - 1 - self.slides[section])]).split("\n")
         return any(inner == outer for inner, outer in zip(positions, positions[1:]) if ":" in inner)
 

@@ -17,21 +17,28 @@ judge_workload() {
 	jq -r --arg workload "$1" --rawfile key "$PROJECT/tests/fixtures/load.key" -f "$PROJECT/tests/vm/naming.jq" "$2"
 }
 
-# assert_workloads_named WORKLOAD...: each, in a run of its own, shows its lock by name. Whether threads
-# meet is up to the host's scheduler, so one that shows no such wait runs again for longer. A wrong
-# name gets no second try.
+# record_workload WORKLOAD RECORDING SECONDS...: sets `verdict`, and leaves the report in RECORDING.txt.
+# Whether threads meet is up to the host's scheduler, so a run that shows no such wait is followed by
+# the next longer one. A wrong name gets no second try.
+record_workload() {
+	local seconds workload
+
+	for seconds in "${@:3}"; do
+		workload_command "$1" "$seconds"
+		lprobe contention -o "$2" -- "${workload[@]}" >"$2.txt" || return
+		verdict=$(judge_workload "$1" "$2") || return
+		echo "$1, $seconds s: $verdict"
+		[[ $verdict == unseen* ]] || break
+	done
+}
+
+# assert_workloads_named WORKLOAD...: each, in a run of its own, shows its lock by name.
 assert_workloads_named() {
-	local name seconds verdict workload failed=()
+	local name verdict failed=()
 
 	(($# > 0)) || fail "no workload was given" || return
 	for name; do
-		for seconds in 1 3 9 27; do
-			workload_command "$name" "$seconds"
-			lprobe contention -o "$name.json" -- "${workload[@]}" >/dev/null || return
-			verdict=$(judge_workload "$name" "$name.json") || return
-			echo "$name, $seconds s: $verdict"
-			[[ $verdict == unseen* ]] || break
-		done
+		record_workload "$name" "$name.json" 1 3 9 27 || return
 		[[ $verdict == right* ]] || failed+=("$name")
 	done
 	[ ${#failed[@]} = 0 ] || fail "not named as the key has it: ${failed[*]}"
