@@ -11,10 +11,10 @@ kclang:
 	tests/vm/fetch kclang
 
 $(foreach kind,guest long oracle_on,$(BUILD)/results/$(kind)-karm.tap): arm64-programs
-$(foreach kind,guest long oracle_on,$(BUILD)/results/$(kind)-kclang.tap): kclang
+$(foreach kind,long oracle_on,$(BUILD)/results/$(kind)-kclang.tap): kclang
 $(BUILD)/results/guest-k510.tap: $(BUILD)/static/lprobe
 
-PLATFORM_RESULTS := $(BUILD)/results/trixie.tap $(BUILD)/results/trixie-guests.tap $(BUILD)/results/guest-kclang.tap \
+PLATFORM_RESULTS := $(BUILD)/results/trixie.tap $(BUILD)/results/trixie-guests.tap $(BUILD)/results/long-kclang.tap \
 	$(foreach kind,census naming,$(PLATFORMS:%=$(BUILD)/results/$(kind)-%.tap))
 
 $(BUILD)/results/trixie.tap: FORCE

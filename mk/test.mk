@@ -45,12 +45,13 @@ $(RESULTS)/cli-%.tap: tests/cli/%.bats $(BUILD)/lprobe $(BUILD)/san/lprobe fixtu
 	scripts/record-tap $@ $< bats --tap --print-output-on-failure $<
 
 $(RESULTS)/guest-%.tap: $(BUILD)/lprobe fixtures FORCE
-	scripts/record-tap $@ "the tests on $*" \
-		tests/vm/run -k $* $(if $(filter $*,$(SANITIZED_KERNELS)),-S) $(if $(filter kclang,$*),-a)
+	scripts/record-tap $@ "the tests on $*" tests/vm/run -k $* $(if $(filter $*,$(SANITIZED_KERNELS)),-S)
 
 $(SANITIZED_KERNELS:%=$(RESULTS)/guest-%.tap): $(BUILD)/san/lprobe
 
-long_files = $(if $(filter karm,$(1)),tests/vm/*.bats,tests/vm/long/*.bats $$(grep -l '^# kernels: .*(' tests/vm/*.bats))
+# On its own, since make would count its parenthesis.
+DEFERRED_KERNELS := '^\# kernels: .*('
+long_files = $(if $(filter karm,$(1)),tests/vm/*.bats,tests/vm/long/*.bats $$(grep -l $(DEFERRED_KERNELS) tests/vm/*.bats))
 
 $(RESULTS)/long-%.tap: $(BUILD)/lprobe fixtures $$(LONG_FIXTURES) FORCE
 	GUEST_TIMEOUT=7200 scripts/record-tap $@ "the long tests on $*" \
